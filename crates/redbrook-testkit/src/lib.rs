@@ -1,0 +1,29 @@
+//! Real servers and injected faults for Redbrook's tests.
+//!
+//! Everything listens on loopback, lives in a scratch folder and stops when dropped. A failure panics,
+//! so a missing server fails the test that needs it.
+//!
+//! The calls block, which suits tests with and without a runtime. Where tasks must keep running meanwhile,
+//! use `#[tokio::test(flavor = "multi_thread")]`.
+//!
+//! ```
+//! let server = redbrook_testkit::Server::start();
+//! assert_eq!(server.query::<i64>(&["INCR", "visits"]), 1);
+//! ```
+
+mod flavour;
+mod port;
+mod process;
+mod proxy;
+mod server;
+mod wait;
+
+pub use flavour::Flavour;
+pub use proxy::Proxy;
+pub use server::{Server, ServerBuilder};
+pub use wait::{PATIENCE, eventually, eventually_blocking};
+
+/// Whether tests should use their long forms, as `scripts/test --full` asks with `REDBROOK_SOAK=1`.
+pub fn soak() -> bool {
+    std::env::var_os("REDBROOK_SOAK").is_some_and(|value| value == "1")
+}

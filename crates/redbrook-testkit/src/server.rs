@@ -1,0 +1,179 @@
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use redis::{FromRedisValue, RedisResult};
+use tempfile::TempDir;
+
+use crate::port::Port;
+use crate::process::Process;
+use crate::{Flavour, PATIENCE, eventually_blocking};
+
+/// The settings of a [`Server`] that is not running yet.
+#[derive(Clone, Debug, Default)]
+pub struct ServerBuilder {
+    flavour: Flavour,
+    args: Vec<String>,
+    password: Option<String>,
+    config_file: String,
+}
+
+impl ServerBuilder {
+    /// Chooses the server program.
+    pub fn flavour(mut self, flavour: Flavour) -> Self {
+        self.flavour = flavour;
+        self
+    }
+
+    /// Adds command-line arguments, such as `["--maxmemory", "8mb"]`. They override the defaults.
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    /// Adds a line to the server's configuration file.
+    pub fn config_line(mut self, line: &str) -> Self {
+        self.config_file.push_str(line);
+        self.config_file.push('\n');
+        self
+    }
+
+    /// Requires this password, which [`Server::query`] then uses and [`Server::url`] leaves out.
+    pub fn password(mut self, password: &str) -> Self {
+        self.password = Some(password.into());
+        self.args(["--requirepass", password])
+    }
+
+    /// Syncs every write to disk, so that data survives [`Server::kill`].
+    pub fn durable(self) -> Self {
+        self.args(["--appendonly", "yes", "--appendfsync", "always"])
+    }
+
+    /// Starts the server and waits until it answers.
+    pub fn start(self) -> Server {
+        let folder = TempDir::with_prefix("redbrook-server-").expect("cannot create a scratch folder");
+        let defaults = "bind 127.0.0.1\nsave \"\"\nrepl-diskless-sync-delay 0\n";
+        fs::write(folder.path().join("server.conf"), format!("{defaults}{}", self.config_file))
+            .expect("cannot write the server's configuration");
+        let program = self.flavour.program();
+        let mut server = Server { process: None, program, settings: self, port: Port::reserve(), folder };
+        server.restart();
+        server
+    }
+}
+
+/// A real server on a free loopback port. It is killed when dropped, or when the test process dies.
+#[derive(Debug)]
+pub struct Server {
+    process: Option<Process>,
+    program: PathBuf,
+    settings: ServerBuilder,
+    port: Port,
+    folder: TempDir,
+}
+
+impl Server {
+    /// Starts a Valkey server that keeps nothing on disk.
+    pub fn start() -> Self {
+        Self::builder().start()
+    }
+
+    /// Begins the settings of a server.
+    pub fn builder() -> ServerBuilder {
+        ServerBuilder::default()
+    }
+
+    /// The port, which is the same after a restart.
+    pub fn port(&self) -> u16 {
+        self.port.number
+    }
+
+    /// The address that the server listens on.
+    pub fn address(&self) -> SocketAddr {
+        (Ipv4Addr::LOCALHOST, self.port()).into()
+    }
+
+    /// `redis://127.0.0.1:PORT`.
+    pub fn url(&self) -> String {
+        format!("redis://{}", self.address())
+    }
+
+    /// Runs a command on a connection of its own, and panics if it fails.
+    #[track_caller]
+    pub fn query<T: FromRedisValue>(&self, command: &[&str]) -> T {
+        match self.try_query(command) {
+            Ok(reply) => reply,
+            Err(error) => panic!("{command:?} failed on {}: {error}", self.address()),
+        }
+    }
+
+    /// Runs a command on a connection of its own.
+    pub fn try_query<T: FromRedisValue>(&self, command: &[&str]) -> RedisResult<T> {
+        redis::Cmd::new().arg(command).query(&mut self.connect()?)
+    }
+
+    /// Opens a blocking connection that shares no code with the client under test.
+    pub fn connect(&self) -> RedisResult<redis::Connection> {
+        let mut connection = redis::Client::open(self.url())?.get_connection_with_timeout(PATIENCE)?;
+        connection.set_read_timeout(Some(PATIENCE))?;
+        if let Some(password) = &self.settings.password {
+            redis::cmd("AUTH").arg(password).exec(&mut connection)?;
+        }
+        Ok(connection)
+    }
+
+    /// Closes the connection of every client and subscriber, and returns how many there were.
+    pub fn kill_connections(&self) -> usize {
+        ["normal", "pubsub"].iter().map(|kind| self.query::<usize>(&["CLIENT", "KILL", "TYPE", kind])).sum()
+    }
+
+    /// Ends the server with SIGKILL. Its folder and port are kept for [`restart`](Self::restart).
+    pub fn kill(&mut self) {
+        self.process = None;
+    }
+
+    /// Whether the server has not been killed.
+    pub fn is_running(&self) -> bool {
+        self.process.is_some()
+    }
+
+    /// Kills the server if it runs, starts it again, and waits until it has loaded its data.
+    pub fn restart(&mut self) {
+        self.kill();
+        let folder = self.folder.path();
+        let log = File::options().create(true).append(true).open(folder.join("server.log"));
+        let log = log.expect("cannot open the server's log");
+        let mut command = Command::new(&self.program);
+        command
+            .arg(folder.join("server.conf"))
+            .args(["--port", &self.port().to_string()])
+            .args(&self.settings.args)
+            .current_dir(folder)
+            .stdin(Stdio::null())
+            .stderr(log.try_clone().expect("cannot share the server's log"))
+            .stdout(log);
+        let mut process = Process::spawn(&mut command, folder);
+        eventually_blocking("the server to answer", || {
+            assert!(!process.has_exited(), "the server stopped as it started:\n{}", self.log());
+            self.try_query::<()>(&["PING"]).is_ok()
+        });
+        self.process = Some(process);
+    }
+
+    /// Stops the server with SIGSTOP: its sockets stay open and nothing answers.
+    pub fn freeze(&self) {
+        self.process.as_ref().expect("a killed server cannot be frozen").signal("STOP");
+    }
+
+    /// Lets a frozen server go on.
+    pub fn thaw(&self) {
+        self.process.as_ref().expect("a killed server cannot be thawed").signal("CONT");
+    }
+
+    /// Everything that the server has logged.
+    pub fn log(&self) -> String {
+        let log = fs::read(self.folder.path().join("server.log")).expect("cannot read the server's log");
+        String::from_utf8_lossy(&log).into_owned()
+    }
+}
