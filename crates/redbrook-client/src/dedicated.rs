@@ -1,0 +1,162 @@
+use std::borrow::Borrow;
+use std::sync::Arc;
+use std::{fmt, slice};
+
+use bytes::Bytes;
+use redis::FromRedisValue;
+use tokio::time::{Instant, timeout_at};
+
+use crate::connection::{Connection, Parcel};
+use crate::context::Context;
+use crate::dispatch::{Lane, decode_all, dispatch, only};
+use crate::handshake::{self, Peer};
+use crate::node::{Node, unanswered};
+use crate::{Address, Client, Command, Deployment, Error, ErrorKind, Outcome, Result, resp};
+
+/// Connections for one caller alone, on which commands may block. Made by [`Client::dedicated`].
+///
+/// Calls are routed, redirected and retried as the client's are, over a connection to each node that they reach.
+/// The time that a command asks to block is added to its timeouts. Dropping a call's future closes its connection.
+///
+/// `WAIT` speaks only for earlier writes on its own connection. Put it in a pipeline behind the write, and it
+/// follows that write through redirects and retries:
+///
+/// ```
+/// # use redbrook_client::{Client, Command};
+/// # #[tokio::main]
+/// # async fn main() -> redbrook_client::Result<()> {
+/// # let server = redbrook_testkit::Server::start();
+/// # let client = Client::connect(&server.url()).await?;
+/// let write = Command::new("SET").key("order:7").arg("paid").safe_to_repeat();
+/// let wait = Command::new("WAIT").arg(1).arg(10);
+/// let ((), replicas): ((), usize) = client.dedicated().pipeline([write, wait]).await?;
+/// # assert_eq!(replicas, 0);
+/// # Ok(())
+/// # }
+/// ```
+///
+/// Sent alone, it goes on the connection of the call before, and fails if that has been lost.
+pub struct Dedicated {
+    client: Client,
+    links: Links,
+}
+
+struct Links {
+    context: Arc<Context>,
+    idle: Vec<(Arc<Node>, Connection)>,
+    /// The node of the last call, if that call was answered.
+    current: Option<Arc<Node>>,
+    opened: u64,
+}
+
+impl Dedicated {
+    pub(crate) fn new(client: Client) -> Self {
+        let context = Arc::clone(&client.router().context);
+        Self { client, links: Links { context, idle: Vec::new(), current: None, opened: 0 } }
+    }
+
+    /// As [`Client::call`].
+    pub async fn call<T: FromRedisValue>(&mut self, command: impl Borrow<Command>) -> Result<T> {
+        resp::decode(&self.call_raw(command).await?)
+    }
+
+    /// As [`Client::call_raw`].
+    pub async fn call_raw(&mut self, command: impl Borrow<Command>) -> Result<Bytes> {
+        only(self.pipeline_raw(slice::from_ref(command.borrow())).await)
+    }
+
+    /// As [`Client::pipeline`].
+    pub async fn pipeline<T: FromRedisValue>(&mut self, commands: impl AsRef<[Command]>) -> Result<T> {
+        decode_all(&self.pipeline_raw(commands).await)
+    }
+
+    /// As [`Client::pipeline_raw`].
+    pub async fn pipeline_raw(&mut self, commands: impl AsRef<[Command]>) -> Vec<Result<Bytes>> {
+        let commands = commands.as_ref();
+        // Under Sentinel every command belongs on the present primary, except a WAIT for the call before.
+        if self.client.deployment() == Some(Deployment::Sentinel)
+            && !commands.first().is_some_and(Command::is_wait)
+        {
+            self.links.current = None;
+        }
+        dispatch(self.client.router(), &mut self.links, commands).await
+    }
+
+    /// The node that answered the last call.
+    pub fn node(&self) -> Option<&Address> {
+        self.links.current.as_ref().map(|node| &node.address)
+    }
+
+    /// How many connections have been opened. When it rises, what was read earlier may have come from a server
+    /// that has since restarted or been replaced.
+    pub fn connections_opened(&self) -> u64 {
+        self.links.opened
+    }
+}
+
+impl fmt::Debug for Dedicated {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Dedicated").field("node", &self.node()).finish_non_exhaustive()
+    }
+}
+
+impl Lane for Links {
+    const MAY_BLOCK: bool = true;
+
+    fn current_node(&self) -> Option<Arc<Node>> {
+        self.current.clone().filter(|node| node.check_open().is_ok())
+    }
+
+    async fn send(
+        &mut self,
+        node: &Arc<Node>,
+        parcel: Parcel,
+        continues: bool,
+        by: Instant,
+    ) -> Result<Vec<Bytes>> {
+        let was_current = self.current.take().is_some_and(|current| Arc::ptr_eq(&current, node));
+        // The connection stays out of `idle` while in use, so a dropped call cannot leave a reply for the next.
+        let mut connection = match self.take_idle(node) {
+            Some(connection) if was_current || !continues => connection,
+            _ if continues => {
+                let message = "WAIT covers only writes on its own connection, and that of the last call is gone; \
+                               send the write and WAIT again, in one pipeline";
+                return Err(Error::new(ErrorKind::ConnectionLost, message).at(&node.address));
+            }
+            _ => self.open(node, by).await?,
+        };
+        let exchanged = tokio::select! {
+            biased;
+            exchanged = timeout_at(by, connection.exchange(&self.context, &parcel)) => {
+                exchanged.unwrap_or_else(|_| Err(unanswered()))
+            }
+            error = node.lost() => Err(error.with_outcome(Outcome::Unknown)),
+        };
+        let replies = exchanged.map_err(|error| {
+            self.context.hint_refresh(None);
+            error.at(&node.address)
+        })?;
+        self.idle.push((Arc::clone(node), connection));
+        self.current = Some(Arc::clone(node));
+        Ok(replies)
+    }
+}
+
+impl Links {
+    fn take_idle(&mut self, node: &Arc<Node>) -> Option<Connection> {
+        self.idle.retain(|(node, _)| node.check_open().is_ok());
+        let index = self.idle.iter().position(|(other, _)| Arc::ptr_eq(other, node))?;
+        let (_, mut connection) = self.idle.swap_remove(index);
+        connection.is_alive(&self.context).then_some(connection)
+    }
+
+    async fn open(&mut self, node: &Node, by: Instant) -> Result<Connection> {
+        node.check_open()?;
+        let opening = timeout_at(by, handshake::open(&self.context, &node.address, Peer::DataServer));
+        let late =
+            |_| Error::new(ErrorKind::Timeout, "the call timed out while connecting").at(&node.address);
+        let (connection, _) = opening.await.map_err(late)??;
+        self.opened += 1;
+        Ok(connection)
+    }
+}
