@@ -1,1 +1,25 @@
-//! Vocabulary and contracts.
+//! Redbrook's vocabulary and contracts. This crate does no I/O.
+//!
+//! A job reads from a [`Source`], keeps what it must remember in a [`Store`](store::Store), and writes to a
+//! [`Sink`]. Implement one of these to connect Redbrook to something new.
+
+mod backoff;
+mod dead_letter;
+mod error;
+mod format;
+mod guarantee;
+mod id;
+pub mod sink;
+pub mod source;
+pub mod store;
+mod time;
+
+pub use backoff::Backoff;
+pub use dead_letter::{DeadLetter, Origin, Reason};
+pub use error::{Cause, Error, ErrorKind, Result};
+pub use format::{Decoder, Encoder, Json, Text};
+pub use guarantee::Guarantee;
+pub use id::{JobId, Marker, TaskId};
+pub use sink::Sink;
+pub use source::Source;
+pub use time::Timestamp;

@@ -1,0 +1,218 @@
+//! Where a job's results go.
+//!
+//! A task first *encodes* its output and commits it, together with its state. Only then does it *deliver*
+//! it, and after a crash it delivers the very same bytes again. A sink is exactly once if such a repeat
+//! changes nothing, and a [`Delivery`] offers two ways to see to that: its markers, and its offset.
+//!
+//! ```
+//! use std::collections::HashMap;
+//! use std::sync::Mutex;
+//! use redbrook_core::sink::{Delivery, Receipt, Sink};
+//! use redbrook_core::{Cause, Guarantee, JobId, Marker, Result, TaskId};
+//!
+//! /// Stands for a database, whose transaction would hold both the rows and the marker.
+//! #[derive(Default)]
+//! struct Ledger(Mutex<(Vec<Vec<u8>>, HashMap<(JobId, TaskId), Marker>)>);
+//!
+//! impl Sink for Ledger {
+//!     type Item = String;
+//!
+//!     fn name(&self) -> String {
+//!         "ledger".into()
+//!     }
+//!
+//!     fn guarantee(&self) -> Guarantee {
+//!         Guarantee::ExactlyOnce
+//!     }
+//!
+//!     fn encode(&self, line: &String, out: &mut Vec<u8>) -> Result<(), Cause> {
+//!         Ok(out.extend_from_slice(line.as_bytes()))
+//!     }
+//!
+//!     async fn deliver(&self, delivery: &Delivery) -> Result<Receipt> {
+//!         let (rows, markers) = &mut *self.0.lock().unwrap();
+//!         let held = markers.entry((delivery.job.clone(), delivery.task)).or_default();
+//!         if *held != delivery.previous {
+//!             return Ok(Receipt::Holds(*held));
+//!         }
+//!         rows.extend(delivery.records.iter().map(<[u8]>::to_vec));
+//!         *held = delivery.marker;
+//!         Ok(Receipt::Taken)
+//!     }
+//! }
+//! ```
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::{Cause, Guarantee, JobId, Marker, Result, TaskId};
+
+/// Something that a job writes to. All of a worker's tasks share one value.
+///
+/// After an [`Unavailable`](crate::ErrorKind::Unavailable) error from any method, the job waits and repeats
+/// the call. Any other error stops the job, and what was not delivered waits in the store for the next run.
+pub trait Sink: Send + Sync + 'static {
+    /// The type of its records.
+    type Item: Send + 'static;
+
+    /// What it writes, such as `stream totals`. It is shown to users and is part of the job's plan, so it must
+    /// hold no password and be the same on every run.
+    fn name(&self) -> String;
+
+    /// What it promises when a delivery is repeated.
+    fn guarantee(&self) -> Guarantee {
+        Guarantee::AtLeastOnce
+    }
+
+    /// Appends a record to `out`, in whatever form [`deliver`](Self::deliver) wants back. An error rejects
+    /// this one record, and whatever it appended is discarded.
+    fn encode(&self, record: &Self::Item, out: &mut Vec<u8>) -> Result<(), Cause>;
+
+    /// Writes what one commit holds for one destination, and returns once that is durable. A task's
+    /// deliveries to a destination come one at a time, in order.
+    fn deliver(&self, delivery: &Delivery) -> impl Future<Output = Result<Receipt>> + Send;
+
+    /// How many destinations it has that cannot be written in one atomic step, such as a topic's partitions.
+    fn destinations(&self) -> usize {
+        1
+    }
+
+    /// Which of them a record goes to.
+    fn route(&self, _record: &Self::Item) -> usize {
+        0
+    }
+
+    /// Whether all records must pass through one task, as for a file. Such a sink has one destination.
+    fn has_one_writer(&self) -> bool {
+        false
+    }
+
+    /// Whether only the machine on which the job first ran can write it.
+    fn is_local(&self) -> bool {
+        false
+    }
+
+    /// Hears that a task is about to write, each time one starts on this worker, even if it never has a record.
+    fn open(&self, _opening: &Opening) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+
+    /// Removes the markers of a job that is being reset or deleted.
+    fn forget(&self, _job: &JobId) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+}
+
+/// What a task has written to a sink before it starts, in bytes, over all destinations.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Opening {
+    /// The job.
+    pub job: JobId,
+    /// The task.
+    pub task: TaskId,
+    /// How much is known to be delivered.
+    pub delivered: u64,
+    /// How much is committed. What lies beyond `delivered` may have arrived, and is about to be sent again.
+    pub committed: u64,
+}
+
+impl Opening {
+    /// An opening from its parts.
+    pub fn new(job: JobId, task: TaskId, delivered: u64, committed: u64) -> Self {
+        Self { job, task, delivered, committed }
+    }
+}
+
+/// The records that one commit of one task holds for one destination. There is at least one.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Delivery {
+    /// The job.
+    pub job: JobId,
+    /// The task that committed them.
+    pub task: TaskId,
+    /// Which of the sink's destinations they go to.
+    pub destination: usize,
+    /// The marker of this task's previous delivery to this destination. Write only if it is the one held.
+    pub previous: Marker,
+    /// The marker to store in its place, atomically with the records.
+    pub marker: Marker,
+    /// How many bytes this task has sent to this destination before.
+    pub offset: u64,
+    /// The records, as [`Sink::encode`] made them.
+    pub records: Records,
+}
+
+impl Delivery {
+    /// A task's first delivery to destination 0. Set the other fields to make any other.
+    pub fn new(job: JobId, task: TaskId, marker: Marker, records: Records) -> Self {
+        Self { job, task, destination: 0, previous: Marker::NONE, marker, offset: 0, records }
+    }
+
+    /// An id for the record at `index` that is the same in every repeat, for destinations that drop duplicates.
+    pub fn record_id(&self, index: usize) -> String {
+        format!("{:016x}-{}-{}-{}-{index}", self.job.life, self.task, self.destination, self.marker.epoch)
+    }
+}
+
+/// A destination's answer to a delivery.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Receipt {
+    /// It is written.
+    Taken,
+    /// Nothing was written, because the destination holds this marker and not the previous one. The job works
+    /// out whether that is a harmless repeat or a sign that one side lost data.
+    Holds(Marker),
+}
+
+/// Encoded records, end to end in one buffer.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Records {
+    bytes: Bytes,
+    lengths: Vec<usize>,
+}
+
+impl Records {
+    /// Records of the given lengths, which add up to the length of `bytes`.
+    pub fn new(bytes: Bytes, lengths: Vec<usize>) -> Self {
+        Self { bytes, lengths }
+    }
+
+    /// All of them, with nothing in between.
+    pub fn bytes(&self) -> &Bytes {
+        &self.bytes
+    }
+
+    /// How many there are.
+    pub fn len(&self) -> usize {
+        self.lengths.len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.lengths.is_empty()
+    }
+
+    /// Each of them, in order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> + Clone {
+        let mut rest = &self.bytes[..];
+        self.lengths.iter().map(move |&length| {
+            let record;
+            (record, rest) = rest.split_at(length.min(rest.len()));
+            record
+        })
+    }
+}
+
+impl<R: AsRef<[u8]>> FromIterator<R> for Records {
+    fn from_iter<I: IntoIterator<Item = R>>(records: I) -> Self {
+        let (mut bytes, mut lengths) = (Vec::new(), Vec::new());
+        for record in records {
+            bytes.extend_from_slice(record.as_ref());
+            lengths.push(record.as_ref().len());
+        }
+        Self::new(bytes.into(), lengths)
+    }
+}

@@ -1,0 +1,184 @@
+//! Where a job's records come from.
+//!
+//! A [`Source`] has one or more *splits*: files, streams, partitions. Each is read by one [`Reader`], in
+//! order, from a position that the job commits together with its state. That is all it takes to be read
+//! exactly once.
+//!
+//! ```
+//! use redbrook_core::source::{Batch, Flow, Reader, Source, Split};
+//! use redbrook_core::Result;
+//!
+//! /// The numbers below a bound.
+//! struct Below(u64);
+//! struct Counter { next: u64, bound: u64 }
+//!
+//! impl Source for Below {
+//!     type Item = u64;
+//!     type Position = u64;
+//!     type Reader = Counter;
+//!
+//!     fn name(&self) -> String {
+//!         format!("numbers below {}", self.0)
+//!     }
+//!
+//!     async fn open(&self, split: Split<u64>) -> Result<Counter> {
+//!         Ok(Counter { next: split.position.unwrap_or(0), bound: self.0 })
+//!     }
+//! }
+//!
+//! impl Reader<u64, u64> for Counter {
+//!     async fn read(&mut self, limit: usize) -> Result<Batch<u64, u64>> {
+//!         let numbers: Vec<u64> = (self.next..self.bound).take(limit).collect();
+//!         self.next += numbers.len() as u64;
+//!         let flow = if self.next == self.bound { Flow::Ended } else { Flow::Behind };
+//!         Ok(Batch::new(numbers, self.next, flow))
+//!     }
+//! }
+//! ```
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Cause, Guarantee, JobId, Origin, Result, Timestamp};
+
+/// Something that a job reads.
+///
+/// After an [`Unavailable`](crate::ErrorKind::Unavailable) error from any method, the job waits and tries
+/// again, with a new reader if need be. Any other error stops the job.
+pub trait Source: Send + Sync + 'static {
+    /// The type of its records.
+    type Item: Send + 'static;
+    /// A place between two records of a split. It is stored with each commit, so keep it small.
+    type Position: Serialize + DeserializeOwned + Send + Sync + 'static;
+    /// Reads one split.
+    type Reader: Reader<Self::Item, Self::Position>;
+
+    /// What it reads, such as `stream orders`. It is shown to users and is part of the job's plan, so it must
+    /// hold no password and be the same on every run.
+    fn name(&self) -> String;
+
+    /// The names of its splits, in a stable order. By default there is one.
+    fn splits(&self) -> impl Future<Output = Result<Vec<String>>> + Send {
+        async { Ok(vec![self.name()]) }
+    }
+
+    /// Starts to read a split.
+    fn open(&self, split: Split<Self::Position>) -> impl Future<Output = Result<Self::Reader>> + Send;
+
+    /// Hears that everything before `split.position` is committed and durable, and will never be asked for
+    /// again. Calls are in order, but not every position is confirmed, and one can be confirmed twice.
+    fn confirm(&self, split: Split<Self::Position>) -> impl Future<Output = Result<()>> + Send {
+        async move {
+            drop(split);
+            Ok(())
+        }
+    }
+
+    /// Exactly once, the default, means that reading from a position gives the same records every time.
+    fn guarantee(&self) -> Guarantee {
+        Guarantee::ExactlyOnce
+    }
+
+    /// Whether only the machine on which the job first ran can read it.
+    fn is_local(&self) -> bool {
+        false
+    }
+
+    /// Whether its batches carry [times](Batch::times).
+    fn has_message_times(&self) -> bool {
+        false
+    }
+}
+
+/// A split of a source, as one job sees it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Split<P> {
+    /// The job that reads it.
+    pub job: JobId,
+    /// One of the names that [`Source::splits`] gave.
+    pub name: String,
+    /// Where to go on from, or `None` on the first run.
+    pub position: Option<P>,
+    /// Where to stop.
+    pub extent: Extent,
+}
+
+impl<P> Split<P> {
+    /// A split from its parts.
+    pub fn new(job: JobId, name: impl Into<String>, position: Option<P>, extent: Extent) -> Self {
+        Self { job, name: name.into(), position, extent }
+    }
+}
+
+/// How much of its sources a run reads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Extent {
+    /// To their own end, which a stream never reaches.
+    #[default]
+    All,
+    /// To where they end now, as if nothing could follow.
+    Drain,
+    /// To where they end now. A later run goes on from there, so a half-written record is left for it.
+    CatchUp,
+}
+
+/// Reads one split, in order. It runs in a task of its own, a little ahead of the job.
+pub trait Reader<T, P>: Send + 'static {
+    /// The next records, at most `limit` of them, counting the unreadable ones.
+    ///
+    /// It may wait for input only after it has returned [`Flow::CaughtUp`], since that is what makes the job
+    /// commit. It is not called again after [`Flow::Ended`] or an error, and is cancelled only to be dropped.
+    fn read(&mut self, limit: usize) -> impl Future<Output = Result<Batch<T, P>>> + Send;
+}
+
+/// What follows a batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    /// More records are ready, or may be.
+    Behind,
+    /// The split is read to its present end.
+    CaughtUp,
+    /// The split is read to the end of its [`Extent`].
+    Ended,
+}
+
+/// Consecutive records of a split. It may be empty.
+#[non_exhaustive]
+pub struct Batch<T, P> {
+    /// The records that could be read.
+    pub records: Vec<T>,
+    /// Those that could not. They go to the dead letters.
+    pub unreadable: Vec<(Origin, Cause)>,
+    /// The position after the batch.
+    pub position: P,
+    /// What follows it.
+    pub flow: Flow,
+    /// The broker's own time for each of `records`, or nothing.
+    pub times: Vec<Timestamp>,
+    /// Says where each of `records` came from, should a later step reject it.
+    pub origins: Option<Box<dyn Origins>>,
+    /// How much of the split is read after this batch, and its whole size, in any one unit.
+    pub share: Option<(u64, u64)>,
+}
+
+impl<T, P> Batch<T, P> {
+    /// A batch with only what every batch needs.
+    pub fn new(records: Vec<T>, position: P, flow: Flow) -> Self {
+        Self {
+            records,
+            unreadable: Vec::new(),
+            position,
+            flow,
+            times: Vec::new(),
+            origins: None,
+            share: None,
+        }
+    }
+}
+
+/// The origins of a batch's records. Few are ever asked for, so keep the raw input and work them out on demand.
+pub trait Origins: Send + Sync {
+    /// The origin of the record at `index` in [`Batch::records`].
+    fn origin(&self, index: usize) -> Origin;
+}

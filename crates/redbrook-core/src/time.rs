@@ -1,0 +1,209 @@
+use std::fmt;
+use std::ops::{Add, Sub};
+use std::str::FromStr;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use crate::Error;
+
+/// An instant, in microseconds since 1970 UTC. Arithmetic saturates.
+///
+/// Text formats such as JSON hold it as RFC 3339 (`2013-03-08T10:00:00Z`), and binary ones as an integer.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Timestamp(i64);
+
+impl Timestamp {
+    /// Before everything: the watermark of a split that has not given a record yet.
+    pub const MIN: Self = Self(i64::MIN);
+    /// After everything: the watermark at the end of input.
+    pub const MAX: Self = Self(i64::MAX);
+
+    /// The system clock's time.
+    pub fn now() -> Self {
+        SystemTime::now().into()
+    }
+
+    /// From seconds since 1970.
+    #[inline]
+    pub const fn from_secs(seconds: i64) -> Self {
+        Self(seconds.saturating_mul(1_000_000))
+    }
+
+    /// From milliseconds since 1970.
+    #[inline]
+    pub const fn from_millis(millis: i64) -> Self {
+        Self(millis.saturating_mul(1_000))
+    }
+
+    /// From microseconds since 1970.
+    #[inline]
+    pub const fn from_micros(micros: i64) -> Self {
+        Self(micros)
+    }
+
+    /// Whole seconds since 1970, rounded down.
+    #[inline]
+    pub const fn as_secs(self) -> i64 {
+        self.0.div_euclid(1_000_000)
+    }
+
+    /// Whole milliseconds since 1970, rounded down.
+    #[inline]
+    pub const fn as_millis(self) -> i64 {
+        self.0.div_euclid(1_000)
+    }
+
+    /// Microseconds since 1970.
+    #[inline]
+    pub const fn as_micros(self) -> i64 {
+        self.0
+    }
+
+    /// How long after `earlier` this is, or zero if it is not after it.
+    #[inline]
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_micros(if self > earlier { self.0.abs_diff(earlier.0) } else { 0 })
+    }
+
+    /// The same instant for calendar arithmetic, or `None` outside the years -9999 to 9999.
+    #[inline]
+    pub fn to_jiff(self) -> Option<jiff::Timestamp> {
+        jiff::Timestamp::from_microsecond(self.0).ok()
+    }
+}
+
+#[inline]
+fn micros(duration: Duration) -> u64 {
+    u64::try_from(duration.as_micros()).unwrap_or(u64::MAX)
+}
+
+impl Add<Duration> for Timestamp {
+    type Output = Self;
+
+    #[inline]
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add_unsigned(micros(duration)))
+    }
+}
+
+impl Sub<Duration> for Timestamp {
+    type Output = Self;
+
+    #[inline]
+    fn sub(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub_unsigned(micros(duration)))
+    }
+}
+
+impl From<SystemTime> for Timestamp {
+    fn from(time: SystemTime) -> Self {
+        match time.duration_since(SystemTime::UNIX_EPOCH) {
+            Ok(after) => Self(0) + after,
+            Err(before) => Self(0) - before.duration(),
+        }
+    }
+}
+
+impl From<jiff::Timestamp> for Timestamp {
+    /// Rounds down to a microsecond, so that an instant never moves into the next window.
+    #[inline]
+    fn from(time: jiff::Timestamp) -> Self {
+        Self(time.as_second() * 1_000_000 + i64::from(time.subsec_nanosecond().div_euclid(1_000)))
+    }
+}
+
+impl FromStr for Timestamp {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let refuse = |_| Error::invalid(format!("{text:?} is not a time such as 2024-05-01T10:00:00Z"));
+        text.parse::<jiff::Timestamp>().map(Self::from).map_err(refuse)
+    }
+}
+
+impl fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.to_jiff() {
+            Some(time) => time.fmt(f),
+            None if self.0 < 0 => f.write_str("-infinity"),
+            None => f.write_str("infinity"),
+        }
+    }
+}
+
+impl fmt::Debug for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Serialize for Timestamp {
+    #[inline]
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() {
+            serializer.collect_str(self)
+        } else {
+            serializer.serialize_i64(self.0)
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Timestamp {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if deserializer.is_human_readable() {
+            deserializer.deserialize_str(Rfc3339)
+        } else {
+            i64::deserialize(deserializer).map(Self)
+        }
+    }
+}
+
+struct Rfc3339;
+
+impl de::Visitor<'_> for Rfc3339 {
+    type Value = Timestamp;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a time such as \"2024-05-01T10:00:00Z\"")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Timestamp, E> {
+        match text {
+            "infinity" => Ok(Timestamp::MAX),
+            "-infinity" => Ok(Timestamp::MIN),
+            _ => text.parse().map_err(E::custom),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn prints_a_fraction_only_where_there_is_one() {
+        assert_eq!(Timestamp::from_secs(1_362_736_800).to_string(), "2013-03-08T10:00:00Z");
+        assert_eq!(Timestamp::from_millis(-1).to_string(), "1969-12-31T23:59:59.999Z");
+    }
+
+    #[test]
+    fn rounds_down_before_1970() {
+        assert_eq!("1969-12-31T23:59:59.9999995Z".parse(), Ok(Timestamp::from_micros(-1)));
+        assert_eq!(Timestamp::from_micros(-1).as_millis(), -1);
+    }
+
+    #[test]
+    fn saturates_at_both_ends() {
+        assert_eq!(Timestamp::from_secs(1) + Duration::MAX, Timestamp::MAX);
+        assert_eq!(Timestamp::from_secs(-1) - Duration::MAX, Timestamp::MIN);
+    }
+
+    #[test]
+    fn survives_json() {
+        for time in [Timestamp::MIN, Timestamp::from_micros(17), Timestamp::MAX] {
+            let json = serde_json::to_string(&time).unwrap();
+            assert_eq!(serde_json::from_str::<Timestamp>(&json).unwrap(), time);
+        }
+    }
+}
