@@ -11,14 +11,26 @@
 //! assert_eq!(server.query::<i64>(&["INCR", "visits"]), 1);
 //! ```
 
+mod cluster;
+#[cfg(feature = "conformance")]
+pub mod conformance;
 mod flavour;
+mod migration;
 mod port;
 mod process;
 mod proxy;
+mod sentinel;
 mod server;
+#[cfg(feature = "tls")]
+mod tls;
 mod wait;
 
+pub use cluster::Cluster;
 pub use flavour::Flavour;
+pub use migration::Migration;
+pub use sentinel::SentinelGroup;
+#[cfg(feature = "tls")]
+pub use tls::Certificates;
 pub use proxy::Proxy;
 pub use server::{Server, ServerBuilder};
 pub use wait::{PATIENCE, eventually, eventually_blocking};

@@ -17,6 +17,7 @@ pub struct ServerBuilder {
     args: Vec<String>,
     password: Option<String>,
     config_file: String,
+    pub(crate) tls_url_options: Option<String>,
 }
 
 impl ServerBuilder {
@@ -39,10 +40,10 @@ impl ServerBuilder {
         self
     }
 
-    /// Requires this password, which [`Server::query`] then uses and [`Server::url`] leaves out.
+    /// Requires this password, which [`Server::query`] and replicas then use, and URLs leave out.
     pub fn password(mut self, password: &str) -> Self {
         self.password = Some(password.into());
-        self.args(["--requirepass", password])
+        self.args(["--requirepass", password, "--masterauth", password])
     }
 
     /// Syncs every write to disk, so that data survives [`Server::kill`].
@@ -57,9 +58,31 @@ impl ServerBuilder {
         fs::write(folder.path().join("server.conf"), format!("{defaults}{}", self.config_file))
             .expect("cannot write the server's configuration");
         let program = self.flavour.program();
-        let mut server = Server { process: None, program, settings: self, port: Port::reserve(), folder };
+        let plain_port = self.tls_url_options.is_some().then(Port::reserve);
+        let mut server =
+            Server { process: None, program, settings: self, port: Port::reserve(), plain_port, folder };
         server.restart();
         server
+    }
+
+    /// The settings of a sentinel for such servers: the same program and TLS, and nothing else.
+    pub(crate) fn for_sentinel(&self) -> Self {
+        let tls = self.args.windows(2).filter(|pair| pair[0].starts_with("--tls-")).flatten();
+        let Self { flavour, tls_url_options, .. } = self.clone();
+        Self { flavour, tls_url_options, ..Self::default() }.args(tls).args(["--sentinel"])
+    }
+
+    pub(crate) fn url<'a>(
+        &self,
+        variant: &str,
+        seeds: impl IntoIterator<Item = &'a Server>,
+        path: &str,
+    ) -> String {
+        let seeds = seeds.into_iter().map(|seed| seed.address().to_string()).collect::<Vec<_>>().join(",");
+        match &self.tls_url_options {
+            Some(options) => format!("rediss{variant}://{seeds}{path}?{options}"),
+            None => format!("redis{variant}://{seeds}{path}"),
+        }
     }
 }
 
@@ -70,6 +93,8 @@ pub struct Server {
     program: PathBuf,
     settings: ServerBuilder,
     port: Port,
+    /// For our own commands, when `port` speaks TLS.
+    plain_port: Option<Port>,
     folder: TempDir,
 }
 
@@ -94,9 +119,9 @@ impl Server {
         (Ipv4Addr::LOCALHOST, self.port()).into()
     }
 
-    /// `redis://127.0.0.1:PORT`.
+    /// `redis://127.0.0.1:PORT`, or with TLS, `rediss://` and the options that name the certificates.
     pub fn url(&self) -> String {
-        format!("redis://{}", self.address())
+        self.settings.url("", [self], "")
     }
 
     /// Runs a command on a connection of its own, and panics if it fails.
@@ -115,7 +140,8 @@ impl Server {
 
     /// Opens a blocking connection that shares no code with the client under test.
     pub fn connect(&self) -> RedisResult<redis::Connection> {
-        let mut connection = redis::Client::open(self.url())?.get_connection_with_timeout(PATIENCE)?;
+        let address = ("127.0.0.1", self.plain_port());
+        let mut connection = redis::Client::open(address)?.get_connection_with_timeout(PATIENCE)?;
         connection.set_read_timeout(Some(PATIENCE))?;
         if let Some(password) = &self.settings.password {
             redis::cmd("AUTH").arg(password).exec(&mut connection)?;
@@ -147,7 +173,8 @@ impl Server {
         let mut command = Command::new(&self.program);
         command
             .arg(folder.join("server.conf"))
-            .args(["--port", &self.port().to_string()])
+            .args(["--port", &self.plain_port().to_string()])
+            .args(self.plain_port.iter().flat_map(|_| ["--tls-port".into(), self.port().to_string()]))
             .args(&self.settings.args)
             .current_dir(folder)
             .stdin(Stdio::null())
@@ -169,6 +196,24 @@ impl Server {
     /// Lets a frozen server go on.
     pub fn thaw(&self) {
         self.process.as_ref().expect("a killed server cannot be thawed").signal("CONT");
+    }
+
+    /// Whether the server is no replica.
+    pub fn is_primary(&self) -> bool {
+        self.query::<String>(&["INFO", "replication"]).contains("role:master")
+    }
+
+    /// Whether the server is a replica that follows its primary.
+    pub fn is_in_sync(&self) -> bool {
+        self.query::<String>(&["INFO", "replication"]).contains("master_link_status:up")
+    }
+
+    pub(crate) fn password(&self) -> Option<&str> {
+        self.settings.password.as_deref()
+    }
+
+    fn plain_port(&self) -> u16 {
+        self.plain_port.as_ref().unwrap_or(&self.port).number
     }
 
     /// Everything that the server has logged.
