@@ -50,7 +50,8 @@ impl Client {
                     Event::Health(Health::Ok) => return Ok(()),
                     Event::Missed(_) if client.status().health == Health::Ok => return Ok(()),
                     Event::SlotMapError(error)
-                        if error.kind() != ErrorKind::NotReady && client.deployment().is_none() =>
+                        if (error.kind() == ErrorKind::Connect || !error.is_transient())
+                            && client.deployment().is_none() =>
                     {
                         return Err(error);
                     }
@@ -196,7 +197,8 @@ impl Client {
     }
 
     /// Closes the client and all its clones. New calls fail at once; those already queued on a connected node have
-    /// until [`Timeouts::close_delay`](crate::Timeouts::close_delay) to finish. Blocking calls are cut short.
+    /// until [`Timeouts::close_delay`](crate::Timeouts::close_delay) to finish. Calls on dedicated
+    /// connections are cut short.
     pub async fn close(&self) {
         self.context().closed.cancel();
         self.context().monitor.stopped().await;

@@ -146,9 +146,12 @@ pub(crate) fn answer(
     count: usize,
     from: &Address,
 ) -> Result<Bytes> {
-    replies.take(count).fold(Ok(Bytes::new()), |so_far, reply| {
-        so_far.and_then(|_| resp::error_in(&reply).map_or(Ok(reply), |error| Err(error.at(from))))
-    })
+    let (mut first_error, mut last) = (None, Bytes::new());
+    for reply in replies.take(count) {
+        first_error = first_error.or_else(|| resp::error_in(&reply));
+        last = reply;
+    }
+    first_error.map_or(Ok(last), |error| Err(error.at(from)))
 }
 
 pub(crate) fn check_progress(transferred: io::Result<usize>) -> Result<()> {

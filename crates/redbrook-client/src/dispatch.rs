@@ -69,9 +69,13 @@ struct Errand<'a> {
 }
 
 impl Errand<'_> {
-    fn finish(self) -> Result<Bytes> {
-        self.result
-            .map_err(|error| if self.may_have_run { error.with_outcome(Outcome::Unknown) } else { error })
+    fn finish(self, attempts: u32) -> Result<Bytes> {
+        self.result.map_err(|mut error| {
+            if self.next.is_some() {
+                error = error.with_note(format_args!("gave up after attempt {attempts}"));
+            }
+            if self.may_have_run { error.with_outcome(Outcome::Unknown) } else { error }
+        })
     }
 }
 
@@ -104,7 +108,7 @@ pub(crate) async fn dispatch<L: Lane>(
             call.fail(&hop, &error);
         }
     }
-    call.errands.into_iter().map(Errand::finish).collect()
+    call.errands.into_iter().map(|errand| errand.finish(attempts)).collect()
 }
 
 fn errands(commands: &[Command]) -> Vec<Errand<'_>> {

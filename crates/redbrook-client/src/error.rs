@@ -98,6 +98,10 @@ impl Error {
         Self { outcome, ..self }
     }
 
+    pub(crate) fn with_note(self, note: fmt::Arguments<'_>) -> Self {
+        Self { message: format!("{} ({note})", self.message).into(), ..self }
+    }
+
     /// The cause.
     pub fn kind(&self) -> ErrorKind {
         self.kind
@@ -113,7 +117,8 @@ impl Error {
         self.node.as_ref()
     }
 
-    /// The description without the node and the outcome. For a server's error, its own text.
+    /// The description without the node and the outcome. For a server's error, it starts with
+    /// the server's own text.
     pub fn message(&self) -> &str {
         &self.message
     }

@@ -3,6 +3,8 @@
 mod driver;
 mod queue;
 mod session;
+#[cfg(test)]
+mod tests;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -35,7 +37,13 @@ pub(crate) struct Node {
 
 impl Node {
     pub(crate) fn start(context: &Arc<Context>, info: NodeInfo) -> Arc<Self> {
-        let node = Arc::new(Self {
+        let node = Arc::new(Self::new(context, info));
+        context.runtime.spawn(driver::run(Arc::clone(&node)));
+        node
+    }
+
+    fn new(context: &Arc<Context>, info: NodeInfo) -> Self {
+        Self {
             address: info.address.clone(),
             context: Arc::clone(context),
             key: context.monitor.add_node(info),
@@ -44,9 +52,7 @@ impl Node {
             gone: Notify::new(),
             removed: CancellationToken::new(),
             troubled: AtomicBool::new(false),
-        });
-        context.runtime.spawn(driver::run(Arc::clone(&node)));
-        node
+        }
     }
 
     pub(crate) fn is_troubled(&self) -> bool {

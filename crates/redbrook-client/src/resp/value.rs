@@ -19,8 +19,14 @@ pub fn decode<T: FromRedisValue>(reply: &[u8]) -> Result<T> {
 }
 
 pub(crate) fn convert<T: FromRedisValue>(value: Value) -> Result<T> {
-    T::from_redis_value(value)
-        .map_err(|error| Error::decode(format!("the reply is not a {}: {error}", std::any::type_name::<T>())))
+    T::from_redis_value(value).map_err(|error| {
+        // The cause quotes the whole reply, however long.
+        Error::decode(format!(
+            "the reply is not a {}: {:.200}",
+            std::any::type_name::<T>(),
+            error.to_string()
+        ))
+    })
 }
 
 pub(crate) fn to_value(reply: &[u8]) -> Result<Value> {

@@ -1,3 +1,5 @@
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use futures_util::future::join_all;
 
 use super::{Router, gather, visit};
@@ -50,21 +52,24 @@ impl<'a> ClusterWatch<'a> {
         nodes.retain(|node| !node.is_troubled());
         fastrand::shuffle(&mut nodes);
         nodes.sort_by_key(|node| Some(&node.address) != first.as_ref());
-        let mut saw_empty = false;
+        let saw_empty = AtomicBool::new(false);
+        let require_slots = |map: SlotMap, source: &Address| {
+            if map.ranges().is_empty() {
+                saw_empty.store(true, Ordering::Relaxed);
+                return Err(Error::new(ErrorKind::NotReady, "its slot map is empty").at(source));
+            }
+            Ok(map)
+        };
         for node in nodes {
-            match fetch(&node).await {
-                Ok(map) if map.ranges().is_empty() => saw_empty = true,
+            match fetch(&node).await.and_then(|map| require_slots(map, &node.address)) {
                 Ok(map) => return Ok(map),
                 Err(error) => self.router.context.monitor.map_failed(error),
             }
         }
-        let seeds = self.router.context.config.seeds.iter().map(|seed| async move {
-            let map = self.fetch_from(seed).await?;
-            if map.ranges().is_empty() { Err(no_slots().at(seed)) } else { Ok(map) }
-        });
-        match gather(seeds, 1).await {
+        let seeds = self.router.context.config.seeds.iter();
+        match gather(seeds.map(|seed| async { require_slots(self.fetch_from(seed).await?, seed) }), 1).await {
             Ok(mut maps) => Ok(maps.remove(0)),
-            Err(error) if saw_empty || error.message() == no_slots().message() => Ok(SlotMap::default()),
+            Err(_) if saw_empty.into_inner() => Ok(SlotMap::default()),
             Err(error) => Err(error),
         }
     }
@@ -107,8 +112,4 @@ async fn fetch(node: &Node) -> Result<SlotMap> {
 
 fn cluster_slots() -> Command {
     Command::new("CLUSTER").arg("SLOTS")
-}
-
-fn no_slots() -> Error {
-    Error::new(ErrorKind::NotReady, "its slot map is empty")
 }
