@@ -1,0 +1,185 @@
+//! One task inside a transaction: how it is laid out in maps, and the rules for changing it.
+
+use bytes::Bytes;
+use redbrook_core::store::{Commit, Field, Head, Page, Token};
+use redbrook_core::{Error, JobId, Result, TaskId};
+use serde::{Deserialize, Serialize};
+
+use super::live::{Live, LiveTask};
+use super::storage::{Maps, number};
+
+/// The map from a job's name to its manifest. The names of all other maps begin with `t`.
+pub(super) const MANIFESTS: &[u8] = b"m";
+
+const COUNTS: &[u8] = b"counts";
+const PROGRESS: &[u8] = b"progress";
+
+/// The maps of a task. Their numbers are part of a folder's format.
+#[derive(Clone, Copy)]
+pub(super) enum Part {
+    /// [`COUNTS`] and [`PROGRESS`].
+    Head = 0,
+    /// One map for each step.
+    State = 1,
+    /// By epoch.
+    Outbox = 2,
+    /// By the letter's number.
+    DeadLetters = 3,
+    /// By the parcel's number.
+    Envelopes = 4,
+    /// By the parcel's number. Apart from the envelopes, so that memory can keep them without a copy.
+    Payloads = 5,
+    /// By the producer's id.
+    Producers = 6,
+}
+
+/// A task exists if it has these.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Counts {
+    epoch: u64,
+    outbox: u64,
+    dead_letters: u64,
+    pub inbox: u64,
+    pub last_parcel: u64,
+}
+
+pub(super) struct Task<'a> {
+    pub maps: &'a mut dyn Maps,
+    live: &'a Live,
+    job: &'a JobId,
+    id: TaskId,
+    prefix: Vec<u8>,
+}
+
+impl<'a> Task<'a> {
+    /// The task need not exist.
+    pub(super) fn new(maps: &'a mut dyn Maps, live: &'a Live, job: &'a JobId, id: TaskId) -> Self {
+        let (life, stage, index) = (job.life.to_be_bytes(), id.stage.to_be_bytes(), id.index.to_be_bytes());
+        let prefix = [b"t", job.name.as_bytes(), b"\0", &life, &stage, &index].concat();
+        Self { maps, live, job, id, prefix }
+    }
+
+    pub(super) fn map(&self, part: Part) -> Vec<u8> {
+        [&self.prefix[..], &[part as u8]].concat()
+    }
+
+    fn state_map(&self, step: &str) -> Vec<u8> {
+        [&self.map(Part::State), step.as_bytes(), b"\0"].concat()
+    }
+
+    fn place(&self) -> String {
+        format!("task {} of job {}", self.id, self.job.name)
+    }
+
+    pub(super) fn damaged(&self, what: &str) -> Error {
+        Error::damaged(format!("{}: {what}", self.place()))
+    }
+
+    /// Fails if the task does not exist, so every rule starts here.
+    pub(super) fn counts(&self) -> Result<Counts> {
+        let counts = self.maps.load(&self.map(Part::Head), COUNTS)?;
+        counts.ok_or_else(|| self.damaged("it is not in the store; the job may have been reset or deleted"))
+    }
+
+    pub(super) fn save_counts(&mut self, counts: &Counts) -> Result<()> {
+        self.maps.save(&self.map(Part::Head), COUNTS, counts)
+    }
+
+    /// Like [`counts`](Self::counts), for the owner alone.
+    pub(super) fn owned_counts(&self, token: Token) -> Result<Counts> {
+        let counts = self.counts()?;
+        if !self.live(|task| task.is_owned_by(token))? {
+            return Err(Error::fenced(format!("{}: this worker does not own it", self.place())));
+        }
+        Ok(counts)
+    }
+
+    pub(super) fn live<R>(&self, work: impl FnOnce(&mut LiveTask) -> R) -> Result<R> {
+        self.counts()?;
+        Ok(self.live.task(self.job, self.id, work))
+    }
+
+    pub(super) fn create(&mut self) -> Result<()> {
+        match self.maps.get(&self.map(Part::Head), COUNTS)? {
+            Some(_) => Ok(()),
+            None => self.save_counts(&Counts::default()),
+        }
+    }
+
+    pub(super) fn delete(&mut self) -> Result<()> {
+        self.live.remove_task(self.job, self.id);
+        self.maps.clear(&self.prefix)
+    }
+
+    pub(super) fn head(&self) -> Result<Head> {
+        let Counts { epoch, outbox, inbox, .. } = self.counts()?;
+        let progress = self.maps.get(&self.map(Part::Head), PROGRESS)?.unwrap_or_default();
+        Ok(Head { epoch, progress, leased: self.live(|task| task.is_leased())?, outbox, inbox })
+    }
+
+    pub(super) fn outbox(&self) -> Result<Vec<(u64, Bytes)>> {
+        self.counts()?;
+        let mut entries = Vec::new();
+        self.maps.scan(&self.map(Part::Outbox), None, &mut |entry| {
+            entries.push(entry);
+            true
+        })?;
+        entries.into_iter().map(|(epoch, output)| Ok((number(&epoch)?, output))).collect()
+    }
+
+    pub(super) fn state(&self, step: &str, cursor: Option<&[u8]>) -> Result<Page<Field>> {
+        self.counts()?;
+        self.maps.page(&self.state_map(step), cursor)
+    }
+
+    pub(super) fn dead_letters(&self, cursor: Option<&[u8]>) -> Result<Page<Bytes>> {
+        self.counts()?;
+        let Page { items, cursor } = self.maps.page(&self.map(Part::DeadLetters), cursor)?;
+        Ok(Page { items: items.into_iter().map(|(_, letter)| letter).collect(), cursor })
+    }
+
+    pub(super) fn commit(&mut self, token: Token, commit: &Commit, dead_letter_limit: u64) -> Result<()> {
+        let mut counts = self.owned_counts(token)?;
+        match commit.epoch.checked_sub(counts.epoch) {
+            Some(0) => return Ok(()),
+            Some(1) => counts.epoch = commit.epoch,
+            _ => {
+                let cause = format!("commit {} does not follow commit {}", commit.epoch, counts.epoch);
+                return Err(Error::fenced(cause).at(self.place()));
+            }
+        }
+        self.maps.put(&self.map(Part::Head), PROGRESS, &commit.progress)?;
+        for changes in &commit.state {
+            let map = self.state_map(&changes.step);
+            changes.set.iter().try_for_each(|(name, value)| self.maps.put(&map, name, value))?;
+            changes.removed.iter().try_for_each(|name| self.maps.remove(&map, name))?;
+        }
+        if let Some(output) = &commit.output {
+            self.maps.put(&self.map(Part::Outbox), &commit.epoch.to_be_bytes(), output)?;
+            counts.outbox += 1;
+        }
+        for parcel in &commit.consumed {
+            counts.inbox -= u64::from(self.consume(parcel.id)?);
+        }
+        let map = self.map(Part::DeadLetters);
+        for (number, letter) in (counts.dead_letters..dead_letter_limit).zip(&commit.dead_letters) {
+            self.maps.put(&map, &number.to_be_bytes(), letter)?;
+            counts.dead_letters += 1;
+        }
+        self.save_counts(&counts)
+    }
+
+    pub(super) fn forget(&mut self, token: Token, epoch: u64) -> Result<()> {
+        let mut counts = self.owned_counts(token)?;
+        let (map, last) = (self.map(Part::Outbox), epoch.to_be_bytes());
+        let mut delivered = Vec::new();
+        self.maps.scan(&map, None, &mut |(key, _)| {
+            let more = key[..] < last[..];
+            delivered.extend((key[..] <= last[..]).then_some(key));
+            more
+        })?;
+        delivered.iter().try_for_each(|key| self.maps.remove(&map, key))?;
+        counts.outbox -= delivered.len() as u64;
+        self.save_counts(&counts)
+    }
+}

@@ -1,0 +1,3 @@
+//! The integration tests of `redbrook-flow`.
+
+mod stores;
