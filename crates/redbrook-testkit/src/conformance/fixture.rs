@@ -1,0 +1,213 @@
+//! What the scenarios are made of.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::time::Duration;
+
+use redbrook_core::store::{
+    Commit, Consumed, Head, Inbox, Lease, Parcel, ParcelId, Posted, StateChanges, Store, Token,
+};
+use redbrook_core::{ErrorKind, JobId, Marker, Result, TaskId};
+
+use crate::eventually;
+
+/// Outlasts any scenario.
+pub(super) const LONG: Duration = Duration::from_secs(3600);
+/// Short enough to wait out.
+pub(super) const SHORT: Duration = Duration::from_millis(100);
+/// More room than any scenario fills.
+pub(super) const ROOMY: usize = 1 << 30;
+
+pub(super) const TASK: TaskId = TaskId { stage: 1, index: 11 };
+/// Has the digits of [`TASK`], to catch a store that runs them together.
+pub(super) const OTHER_TASK: TaskId = TaskId { stage: 11, index: 1 };
+pub(super) const PRODUCER: TaskId = TaskId { stage: 0, index: 0 };
+pub(super) const OTHER_PRODUCER: TaskId = TaskId { stage: 0, index: 1 };
+pub(super) const STEP: &str = "count";
+
+pub(super) type Fields = BTreeMap<Vec<u8>, Vec<u8>>;
+
+pub(super) fn new_job() -> JobId {
+    JobId { name: format!("job-{:x}", fastrand::u64(..)).into(), life: fastrand::u64(..) }
+}
+
+/// A task and a claim on it. Its methods panic where the store fails.
+pub(super) struct Task<'a> {
+    pub store: &'a dyn Store,
+    pub lease: Lease,
+}
+
+/// All that can be read of a task without waiting.
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Contents {
+    pub head: Head,
+    pub outbox: Vec<(u64, Vec<u8>)>,
+    pub state: Fields,
+    pub dead_letters: Vec<Vec<u8>>,
+}
+
+impl<'a> Task<'a> {
+    /// A task that nobody has claimed.
+    pub(super) async fn create(store: &'a dyn Store, job: &JobId, task: TaskId) -> Self {
+        store.create_task(job, task).await.unwrap();
+        Self { store, lease: Lease { job: job.clone(), task, token: Token(u64::MAX) } }
+    }
+
+    /// A task of a new job, with a long lease.
+    pub(super) async fn owned(store: &'a dyn Store) -> Self {
+        let task = Self::create(store, &new_job(), TASK).await;
+        assert!(task.acquire(LONG).await);
+        task
+    }
+
+    /// Another worker's claim. The tokens are too close for a store that compares them as floats.
+    pub(super) fn rival(&self) -> Self {
+        Self {
+            store: self.store,
+            lease: Lease { token: Token(self.lease.token.0 - 1), ..self.lease.clone() },
+        }
+    }
+
+    pub(super) async fn acquire(&self, ttl: Duration) -> bool {
+        self.store.acquire(&self.lease, ttl).await.unwrap()
+    }
+
+    pub(super) async fn lease_runs_out(&self) {
+        eventually("the lease to run out", async || !self.head().await.leased).await;
+    }
+
+    pub(super) async fn commit(&self, commit: Commit) {
+        self.store.commit(&self.lease, &commit).await.unwrap();
+    }
+
+    pub(super) async fn consume(&self, epoch: u64, parcels: &[(ParcelId, Parcel)]) {
+        self.commit(Commit { epoch, consumed: consumed(parcels), ..Commit::default() }).await;
+    }
+
+    pub(super) async fn post(&self, parcel: &Parcel, room: usize) -> Posted {
+        self.store.post(&self.lease.job, self.lease.task, parcel, room).await.unwrap()
+    }
+
+    pub(super) async fn deliver(&self, parcel: &Parcel) {
+        assert_eq!(self.post(parcel, ROOMY).await, Posted::Taken);
+    }
+
+    pub(super) async fn inbox(&self) -> Box<dyn Inbox> {
+        self.store.inbox(&self.lease.job, self.lease.task).await.unwrap()
+    }
+
+    /// What a new reader gets, which must be `count` parcels.
+    pub(super) async fn waiting(&self, count: usize) -> Vec<(ParcelId, Parcel)> {
+        read(&mut *self.inbox().await, count).await
+    }
+
+    pub(super) async fn head(&self) -> Head {
+        self.store.head(&self.lease.job, self.lease.task).await.unwrap()
+    }
+
+    pub(super) async fn outbox(&self) -> Vec<(u64, Vec<u8>)> {
+        let entries = self.store.outbox(&self.lease.job, self.lease.task).await.unwrap();
+        entries.into_iter().map(|(epoch, output)| (epoch, output.into())).collect()
+    }
+
+    pub(super) async fn state(&self, step: &str) -> Fields {
+        let (mut fields, mut cursor) = (Fields::new(), None);
+        loop {
+            let page = self.store.state(&self.lease.job, self.lease.task, step, cursor).await.unwrap();
+            fields.extend(page.items.into_iter().map(|(name, value)| (name.into(), value.into())));
+            cursor = page.cursor;
+            if cursor.is_none() {
+                return fields;
+            }
+        }
+    }
+
+    pub(super) async fn dead_letters(&self) -> Vec<Vec<u8>> {
+        let (mut letters, mut cursor) = (Vec::new(), None);
+        loop {
+            let page = self.store.dead_letters(&self.lease.job, self.lease.task, cursor).await.unwrap();
+            letters.extend(page.items.into_iter().map(Vec::from));
+            cursor = page.cursor;
+            if cursor.is_none() {
+                return letters;
+            }
+        }
+    }
+
+    pub(super) async fn contents(&self) -> Contents {
+        Contents {
+            head: self.head().await,
+            outbox: self.outbox().await,
+            state: self.state(STEP).await,
+            dead_letters: self.dead_letters().await,
+        }
+    }
+
+    /// Claims a new task, and puts something into every part of it.
+    pub(super) async fn fill(&self) {
+        assert!(self.acquire(LONG).await);
+        self.commit(busy_commit(1, "filled")).await;
+        self.deliver(&parcel(PRODUCER, 1, "filled")).await;
+    }
+}
+
+/// A commit that writes `word` to the progress, the state of [`STEP`], the outbox and the dead letters.
+pub(super) fn busy_commit(epoch: u64, word: &'static str) -> Commit {
+    Commit {
+        epoch,
+        progress: word.into(),
+        state: vec![changes(STEP, &[(word, word)], &[])],
+        output: Some(word.into()),
+        dead_letters: vec![format!(r#"{{"cause":"{word}"}}"#).into()],
+        from_source: true,
+        ..Commit::default()
+    }
+}
+
+pub(super) fn changes(
+    step: &str,
+    set: &[(&'static str, &'static str)],
+    removed: &[&'static str],
+) -> StateChanges {
+    StateChanges {
+        step: step.to_owned(),
+        set: set.iter().map(|&(name, value)| (name.into(), value.into())).collect(),
+        removed: removed.iter().map(|&name| name.into()).collect(),
+    }
+}
+
+pub(super) fn fields(pairs: &[(&str, &str)]) -> Fields {
+    pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect()
+}
+
+/// The parcel of a producer that has sent one in each epoch.
+pub(super) fn parcel(producer: TaskId, epoch: u64, payload: impl Into<Vec<u8>>) -> Parcel {
+    let marker = |epoch| if epoch == 0 { Marker::NONE } else { Marker { epoch, nonce: u32::MAX } };
+    Parcel { producer, previous: marker(epoch - 1), marker: marker(epoch), payload: payload.into().into() }
+}
+
+pub(super) fn consumed(parcels: &[(ParcelId, Parcel)]) -> Vec<Consumed> {
+    parcels
+        .iter()
+        .map(|(id, parcel)| Consumed { id: *id, producer: parcel.producer, size: parcel.payload.len() })
+        .collect()
+}
+
+/// Reads until it has `count` parcels, and panics if that brings more.
+pub(super) async fn read(inbox: &mut dyn Inbox, count: usize) -> Vec<(ParcelId, Parcel)> {
+    let mut parcels = Vec::new();
+    let reading = async {
+        while parcels.len() < count {
+            parcels.extend(inbox.next().await.unwrap());
+        }
+    };
+    tokio::time::timeout(crate::PATIENCE, reading).await.expect("the parcels should arrive");
+    assert_eq!(parcels.len(), count);
+    parcels
+}
+
+#[track_caller]
+pub(super) fn assert_fails<T: Debug>(result: Result<T>, kind: ErrorKind) {
+    let error = result.unwrap_err();
+    assert_eq!(error.kind(), kind, "{error}");
+}
