@@ -1,0 +1,32 @@
+# shellcheck shell=bash
+# Finds and installs the programs that the tests and checks need. Meant to be sourced.
+
+cache="${XDG_CACHE_HOME:-$HOME/.cache}/redbrook"
+
+say() {
+    printf '%s\n' "$*" >&2
+}
+
+has() {
+    command -v "$1" >/dev/null
+}
+
+# conda_install FOLDER PACKAGE: installs a package from conda-forge into a folder of the cache.
+conda_install() {
+    has micromamba || return 1
+    say "Installing $2 from conda-forge into $cache/$1"
+    micromamba create --quiet --yes --prefix "$cache/$1" --override-channels --channel conda-forge "$2" >&2
+}
+
+# debian_install PACKAGE
+debian_install() {
+    has apt-get || return 1
+    local as_root=(env DEBIAN_FRONTEND=noninteractive)
+    if [[ $EUID -ne 0 ]]; then
+        has sudo || return 1
+        as_root=(sudo "${as_root[@]}")
+    fi
+    say "Installing Debian's $1"
+    "${as_root[@]}" apt-get update -qq >&2 &&
+        "${as_root[@]}" apt-get install -qq --no-install-recommends "$1" >&2
+}
