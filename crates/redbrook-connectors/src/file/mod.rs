@@ -1,0 +1,39 @@
+//! Local files, read and written exactly once.
+
+mod sink;
+mod source;
+mod text;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+pub use self::sink::FileSink;
+pub use self::source::{FileReader, FileSource};
+pub use crate::scan::Position;
+
+/// A path as the user wrote it, which names the file wherever the job is started from, and where that leads.
+#[derive(Clone, Debug)]
+struct Location {
+    written: PathBuf,
+    folder: PathBuf,
+}
+
+impl Location {
+    fn new(path: impl Into<PathBuf>) -> Self {
+        Self { written: path.into(), folder: PathBuf::new() }
+    }
+
+    fn name(&self) -> String {
+        self.written.display().to_string()
+    }
+
+    fn path(&self) -> PathBuf {
+        self.folder.join(&self.written)
+    }
+}
+
+/// What is at `path`, if that is anything but a file. It is asked before opening, which blocks on a pipe.
+fn other_than_file(path: &Path) -> Option<&'static str> {
+    let metadata = fs::metadata(path).ok().filter(|metadata| !metadata.is_file())?;
+    Some(if metadata.is_dir() { "a folder" } else { "a pipe or a device" })
+}

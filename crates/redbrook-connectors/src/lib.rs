@@ -1,0 +1,26 @@
+//! Sources and sinks for what lies outside Redis. Each connector is a module and a feature of the same name.
+//!
+//! ```
+//! use redbrook_connectors::file::{FileSink, FileSource};
+//! use redbrook_connectors::format;
+//!
+//! #[derive(serde::Deserialize, serde::Serialize)]
+//! struct Flight {
+//!     origin: String,
+//!     dep_delay: Option<i64>,
+//! }
+//!
+//! let source = FileSource::new("flights.csv", format::csv::<Flight>().nulls(["NA"]));
+//! let sink = FileSink::<Flight>::json_lines("out/flights.jsonl");
+//! ```
+
+#[cfg(feature = "file")]
+pub mod file;
+#[cfg(any(feature = "file", feature = "stdio"))]
+pub mod format;
+#[cfg(any(feature = "file", feature = "stdio"))]
+mod output;
+#[cfg(any(feature = "file", feature = "stdio"))]
+mod scan;
+#[cfg(feature = "stdio")]
+pub mod stdio;

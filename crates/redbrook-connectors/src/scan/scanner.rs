@@ -1,0 +1,213 @@
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use redbrook_core::source::{Batch, Flow, Origins};
+use redbrook_core::{Error, Origin, Result};
+
+use super::pump::Block;
+use super::{Position, Settings};
+use crate::format::syntax::{Edge, HEAD_SIZE, Parsed, Parser, Window};
+
+/// How much of a record that is too long its dead letter keeps.
+const EXCERPT_SIZE: usize = 1024;
+/// Only a guess at how much room a batch needs.
+const SHORT_RECORD_SIZE: usize = 48;
+
+/// Cuts blocks of text into batches. It holds at most a block and a record.
+pub(crate) struct Scanner<T> {
+    /// What places start with.
+    name: Arc<str>,
+    settings: Settings<T>,
+    /// Whether someone may still be writing the last line, so that a later run must read it.
+    growing: bool,
+    /// `None` until the header is found.
+    parser: Option<Box<dyn Parser<T>>>,
+    unread: Bytes,
+    /// Where `unread` starts.
+    position: Position,
+    ended: bool,
+    overlong: Option<Overlong>,
+}
+
+/// A line that is being passed over, since it is too long to hold.
+struct Overlong {
+    start: Position,
+    excerpt: Vec<u8>,
+}
+
+impl<T> Scanner<T> {
+    /// A scanner for the start of a text.
+    pub(crate) fn new(name: &str, settings: Settings<T>, growing: bool) -> Self {
+        Self {
+            name: name.into(),
+            settings,
+            growing,
+            parser: None,
+            unread: Bytes::new(),
+            position: Position::default(),
+            ended: false,
+            overlong: None,
+        }
+    }
+
+    /// Makes it one for the text from `position` on, given the first [`HEAD_SIZE`] bytes or more.
+    #[cfg(feature = "file")]
+    pub(crate) fn resume(&mut self, head: &[u8], position: Position) -> Result<()> {
+        let head = Window::new(head, Edge::End, HEAD_SIZE, self.settings.encoding);
+        self.parser =
+            self.settings.format.0.start(head).map_err(|cause| self.error(cause))?.map(|start| start.parser);
+        self.position = position;
+        Ok(())
+    }
+
+    pub(super) fn feed(&mut self, block: Block) -> Result<()> {
+        match block {
+            Block::Text(text, encoding) => {
+                self.settings.encoding = encoding;
+                self.unread =
+                    if self.unread.is_empty() { text } else { [&self.unread[..], &text].concat().into() };
+            }
+            Block::End => self.ended = true,
+            Block::Failed(error) => return Err(Error::failed(format!("cannot read {}: {error}", self.name))),
+        }
+        Ok(())
+    }
+
+    /// The next records. [`Flow::CaughtUp`] asks for another block.
+    pub(super) fn scan(&mut self, limit: usize) -> Result<Batch<T, Position>> {
+        let mut batch = Batch::new(Vec::new(), self.position, Flow::CaughtUp);
+        if self.start()? && self.pass_overlong(&mut batch) {
+            self.cut(limit, &mut batch);
+        }
+        batch.position = self.overlong.as_ref().map_or(self.position, |overlong| overlong.start);
+        if self.ended && batch.flow == Flow::CaughtUp {
+            batch.flow = Flow::Ended;
+            if self.overlong.is_some() || !self.unread.trim_ascii().is_empty() {
+                let place = place(&self.name, batch.position.lines);
+                tracing::warn!(
+                    "{place}: the text from here on is unfinished, so it is left for the next run"
+                );
+            }
+        }
+        Ok(batch)
+    }
+
+    fn edge(&self) -> Edge {
+        if self.ended && !self.growing { Edge::End } else { Edge::More }
+    }
+
+    fn error(&self, cause: String) -> Error {
+        Error::failed(cause).at(&self.name)
+    }
+
+    fn consume(&mut self, size: usize, lines: u64) -> Bytes {
+        let text = self.unread.split_to(size);
+        self.position.advance(&text, lines);
+        text
+    }
+
+    /// Reads the header, and says whether that is done.
+    fn start(&mut self) -> Result<bool> {
+        if self.parser.is_some() {
+            return Ok(true);
+        }
+        // Whole lines without a header are a mistake now, however the file may grow.
+        let given_up = self.ended && self.unread.ends_with(b"\n");
+        let edge = if given_up { Edge::End } else { self.edge() };
+        let head = Window::new(&self.unread, edge, HEAD_SIZE, self.settings.encoding);
+        let Some(start) = self.settings.format.0.start(head).map_err(|cause| self.error(cause))? else {
+            return Ok(false);
+        };
+        self.parser = Some(start.parser);
+        self.consume(start.span.size, start.span.lines);
+        Ok(true)
+    }
+
+    /// Drops more of a line that is too long, and says whether the way is clear.
+    fn pass_overlong(&mut self, batch: &mut Batch<T, Position>) -> bool {
+        let Some(overlong) = self.overlong.take() else { return true };
+        let Some(line) = Window::new(&self.unread, self.edge(), usize::MAX, self.settings.encoding).line()
+        else {
+            // The last byte stays: it may be the first half of a CRLF.
+            self.consume(self.unread.len().saturating_sub(1), 0);
+            self.overlong = Some(overlong);
+            return false;
+        };
+        self.consume(line.size, 1);
+        let cause = format!(
+            "the record is longer than {} bytes; split it, or raise `max_record_size`",
+            self.settings.max_record_size
+        );
+        let origin = Origin { place: place(&self.name, overlong.start.lines), raw: overlong.excerpt };
+        batch.unreadable.push((origin, cause.into()));
+        true
+    }
+
+    fn cut(&mut self, limit: usize, batch: &mut Batch<T, Position>) {
+        let (edge, Settings { encoding, max_record_size, .. }) = (self.edge(), &self.settings);
+        let Some(parser) = &mut self.parser else { return };
+        let text = &self.unread[..];
+        let room = limit.min(text.len().div_ceil(SHORT_RECORD_SIZE));
+        let mut spots = Vec::with_capacity(room);
+        batch.records.reserve(room);
+        let (mut at, mut lines_before, mut is_overlong) = (0, self.position.lines, false);
+        while at < text.len() {
+            if batch.records.len() + batch.unreadable.len() >= limit {
+                batch.flow = Flow::Behind;
+                break;
+            }
+            let window = Window::new(&text[at..], edge, *max_record_size, *encoding);
+            let Some((span, parsed)) = parser.next(window) else {
+                is_overlong = window.edge == Edge::Limit;
+                break;
+            };
+            let spot = Spot { range: at..at + span.content, lines_before };
+            match parsed {
+                Parsed::Record(record) => {
+                    batch.records.push(record);
+                    spots.push(spot);
+                }
+                Parsed::Unreadable(cause) => batch.unreadable.push((spot.origin(&self.name, text), cause)),
+                Parsed::Blank => {}
+            }
+            at += span.size;
+            lines_before += span.lines;
+        }
+        let text = self.consume(at, lines_before - self.position.lines);
+        batch.origins = Some(Box::new(Spots { name: Arc::clone(&self.name), text, spots }));
+        if is_overlong {
+            let excerpt = self.unread[..EXCERPT_SIZE.min(self.settings.max_record_size)].to_vec();
+            self.overlong = Some(Overlong { start: self.position, excerpt });
+            batch.flow = Flow::Behind;
+        }
+    }
+}
+
+fn place(name: &str, lines_before: u64) -> String {
+    format!("{name}:{}", lines_before + 1)
+}
+
+/// Where a record lies in a batch's text.
+struct Spot {
+    range: Range<usize>,
+    lines_before: u64,
+}
+
+impl Spot {
+    fn origin(&self, name: &str, text: &[u8]) -> Origin {
+        Origin { place: place(name, self.lines_before), raw: text[self.range.clone()].to_vec() }
+    }
+}
+
+struct Spots {
+    name: Arc<str>,
+    text: Bytes,
+    spots: Vec<Spot>,
+}
+
+impl Origins for Spots {
+    fn origin(&self, index: usize) -> Origin {
+        self.spots[index].origin(&self.name, &self.text)
+    }
+}
