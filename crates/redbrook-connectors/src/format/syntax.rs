@@ -65,6 +65,11 @@ pub(crate) struct Span {
 impl<'a> Window<'a> {
     /// At most `limit` of `bytes`, behind which lies `edge`.
     pub(crate) fn new(bytes: &'a [u8], edge: Edge, limit: usize, encoding: Encoding) -> Self {
+        let bytes = match edge {
+            // A character of which only half is written yet decodes to this one.
+            Edge::More => bytes.strip_suffix("\u{fffd}".as_bytes()).unwrap_or(bytes),
+            Edge::Limit | Edge::End => bytes,
+        };
         match bytes.split_at_checked(limit) {
             Some((bytes, [_, ..])) => Self { bytes, edge: Edge::Limit, encoding },
             _ => Self { bytes, edge, encoding },

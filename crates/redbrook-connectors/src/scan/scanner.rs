@@ -127,10 +127,10 @@ impl<T> Scanner<T> {
     /// Drops more of a line that is too long, and says whether the way is clear.
     fn pass_overlong(&mut self, batch: &mut Batch<T, Position>) -> bool {
         let Some(overlong) = self.overlong.take() else { return true };
-        let Some(line) = Window::new(&self.unread, self.edge(), usize::MAX, self.settings.encoding).line()
-        else {
+        let window = Window::new(&self.unread, self.edge(), usize::MAX, self.settings.encoding);
+        let Some(line) = window.line() else {
             // The last byte stays: it may be the first half of a CRLF.
-            self.consume(self.unread.len().saturating_sub(1), 0);
+            self.consume(window.bytes.len().saturating_sub(1), 0);
             self.overlong = Some(overlong);
             return false;
         };
