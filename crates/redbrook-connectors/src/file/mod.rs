@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 
 pub use self::sink::FileSink;
 pub use self::source::{FileReader, FileSource};
-pub use crate::scan::Position;
 
 /// A path as the user wrote it, which names the file wherever the job is started from, and where that leads.
 #[derive(Clone, Debug)]

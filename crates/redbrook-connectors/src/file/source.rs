@@ -8,11 +8,11 @@ use redbrook_core::source::{Batch, Extent, Reader, Source, Split};
 use redbrook_core::{Error, Result};
 
 use super::text::TextFile;
-use super::{Location, Position, other_than_file};
+use super::{Location, other_than_file};
 use crate::format::syntax::HEAD_SIZE;
 use crate::format::{Encoding, Format};
 use crate::output::unblock;
-use crate::scan::{Pump, Scanner, Settings, TextReader};
+use crate::scan::{Position, Pump, Scanner, Settings, TextReader};
 
 /// Reads a file, exactly once.
 ///

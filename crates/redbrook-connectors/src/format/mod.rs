@@ -16,6 +16,7 @@ use serde::de::DeserializeOwned;
 pub use self::csv::{Csv, CsvDecoder, Header, Row};
 pub use self::encoding::Encoding;
 use self::syntax::Syntax;
+pub use crate::scan::Position;
 
 /// A way to read records of type `T` from text. The functions of this module make one.
 pub struct Format<T>(pub(crate) Arc<dyn Syntax<T>>);

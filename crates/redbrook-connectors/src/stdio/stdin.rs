@@ -4,7 +4,7 @@ use redbrook_core::source::{Batch, Reader, Source, Split};
 use redbrook_core::{Guarantee, Result};
 
 use crate::format::{Encoding, Format};
-use crate::scan::{Pump, Scanner, Settings, TextReader};
+use crate::scan::{Position, Pump, Scanner, Settings, TextReader};
 
 const NAME: &str = "stdin";
 
@@ -34,14 +34,15 @@ impl<T> StdinSource<T> {
 
 impl<T: Send + 'static> Source for StdinSource<T> {
     type Item = T;
-    type Position = ();
+    type Position = Position;
     type Reader = StdinReader<T>;
 
     fn name(&self) -> String {
         NAME.into()
     }
 
-    async fn open(&self, _: Split<()>) -> Result<StdinReader<T>> {
+    /// Each run has an input of its own, so the last run's position does not count.
+    async fn open(&self, _: Split<Position>) -> Result<StdinReader<T>> {
         self.0.check()?;
         let declared = self.0.encoding;
         let pump = Pump::start(move || {
@@ -64,11 +65,8 @@ impl<T: Send + 'static> Source for StdinSource<T> {
 /// The [`Reader`] of a [`StdinSource`].
 pub struct StdinReader<T>(TextReader<T>);
 
-impl<T: Send + 'static> Reader<T, ()> for StdinReader<T> {
-    async fn read(&mut self, limit: usize) -> Result<Batch<T, ()>> {
-        let Batch { records, unreadable, flow, origins, .. } = self.0.read(limit).await?;
-        let mut batch = Batch::new(records, (), flow);
-        (batch.unreadable, batch.origins) = (unreadable, origins);
-        Ok(batch)
+impl<T: Send + 'static> Reader<T, Position> for StdinReader<T> {
+    async fn read(&mut self, limit: usize) -> Result<Batch<T, Position>> {
+        self.0.read(limit).await
     }
 }

@@ -2,8 +2,8 @@ use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 
-use redbrook_connectors::file::{FileSource, Position};
-use redbrook_connectors::format::{self, Csv, CsvDecoder, Format, Header, Row};
+use redbrook_connectors::file::FileSource;
+use redbrook_connectors::format::{self, Csv, CsvDecoder, Format, Header, Position, Row};
 use redbrook_core::source::{Extent, Flow, Reader, Source, Split};
 use redbrook_core::{Cause, JobId, Origin, Result, Text};
 use tempfile::TempDir;
