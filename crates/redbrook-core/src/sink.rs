@@ -12,7 +12,7 @@
 //!
 //! /// Stands for a database, whose transaction would hold both the rows and the marker.
 //! #[derive(Default)]
-//! struct Ledger(Mutex<(Vec<Vec<u8>>, HashMap<(JobId, TaskId), Marker>)>);
+//! struct Ledger(Mutex<(Vec<Vec<u8>>, HashMap<(JobId, TaskId, String), Marker>)>);
 //!
 //! impl Sink for Ledger {
 //!     type Item = String;
@@ -31,7 +31,7 @@
 //!
 //!     async fn deliver(&self, delivery: &Delivery) -> Result<Receipt> {
 //!         let (rows, markers) = &mut *self.0.lock().unwrap();
-//!         let held = markers.entry((delivery.job.clone(), delivery.task)).or_default();
+//!         let held = markers.entry((delivery.job.clone(), delivery.task, delivery.step.clone())).or_default();
 //!         if *held != delivery.previous {
 //!             return Ok(Receipt::Holds(*held));
 //!         }
@@ -132,6 +132,8 @@ pub struct Delivery {
     pub job: JobId,
     /// The task that committed them.
     pub task: TaskId,
+    /// The id of the step that writes them. Two steps can write to one place, so keep a marker for each.
+    pub step: String,
     /// Which of the sink's destinations they go to.
     pub destination: usize,
     /// The marker of this task's previous delivery to this destination. Write only if it is the one held.
@@ -147,12 +149,22 @@ pub struct Delivery {
 impl Delivery {
     /// A task's first delivery to destination 0. Set the other fields to make any other.
     pub fn new(job: JobId, task: TaskId, marker: Marker, records: Records) -> Self {
-        Self { job, task, destination: 0, previous: Marker::NONE, marker, offset: 0, records }
+        Self {
+            job,
+            task,
+            step: String::new(),
+            destination: 0,
+            previous: Marker::NONE,
+            marker,
+            offset: 0,
+            records,
+        }
     }
 
     /// An id for the record at `index` that is the same in every repeat, for destinations that drop duplicates.
     pub fn record_id(&self, index: usize) -> String {
-        format!("{:016x}-{}-{}-{}-{index}", self.job.life, self.task, self.destination, self.marker.epoch)
+        let Self { job, task, step, destination, marker, .. } = self;
+        format!("{:016x}-{task}-{step}-{destination}-{}-{index}", job.life, marker.epoch)
     }
 }
 

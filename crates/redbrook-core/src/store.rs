@@ -4,6 +4,7 @@
 //! progress), *state*, an *outbox*, an *inbox* and *dead letters*, and changes them atomically.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -89,6 +90,24 @@ pub trait Store: Send + Sync + 'static {
 
     /// Some of a task's dead letters, oldest first, from the start or from the cursor of the last page.
     async fn dead_letters(&self, job: &JobId, task: TaskId, cursor: Option<Bytes>) -> Result<Page<Bytes>>;
+}
+
+/// A store, or one that is already shared.
+pub trait IntoStore {
+    /// The store, shared.
+    fn into_store(self) -> Arc<dyn Store>;
+}
+
+impl<S: Store> IntoStore for S {
+    fn into_store(self) -> Arc<dyn Store> {
+        Arc::new(self)
+    }
+}
+
+impl IntoStore for Arc<dyn Store> {
+    fn into_store(self) -> Arc<dyn Store> {
+        self
+    }
 }
 
 /// Reads one task's inbox.

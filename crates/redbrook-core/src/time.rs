@@ -9,7 +9,7 @@ use crate::Error;
 
 /// An instant, in microseconds since 1970 UTC. Arithmetic saturates.
 ///
-/// Text formats such as JSON hold it as RFC 3339 (`2013-03-08T10:00:00Z`), and binary ones as an integer.
+/// Text formats such as JSON hold it as RFC 3339 (`2013-03-08T10:00:00Z`), and binary ones as eight bytes.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Timestamp(i64);
 
@@ -144,7 +144,7 @@ impl Serialize for Timestamp {
         if serializer.is_human_readable() {
             serializer.collect_str(self)
         } else {
-            serializer.serialize_i64(self.0)
+            serializer.serialize_bytes(&self.0.to_be_bytes())
         }
     }
 }
@@ -152,20 +152,27 @@ impl Serialize for Timestamp {
 impl<'de> Deserialize<'de> for Timestamp {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         if deserializer.is_human_readable() {
-            deserializer.deserialize_str(Rfc3339)
+            deserializer.deserialize_str(EitherForm)
         } else {
-            i64::deserialize(deserializer).map(Self)
+            deserializer.deserialize_bytes(EitherForm)
         }
     }
 }
 
-struct Rfc3339;
+/// Inside a flattened struct or a tagged enum, serde claims to be human-readable whatever the format. The binary
+/// form is bytes, not a number, so that it can be accepted there without taking a JSON number for microseconds.
+struct EitherForm;
 
-impl de::Visitor<'_> for Rfc3339 {
+impl de::Visitor<'_> for EitherForm {
     type Value = Timestamp;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a time such as \"2024-05-01T10:00:00Z\"")
+    }
+
+    fn visit_bytes<E: de::Error>(self, bytes: &[u8]) -> Result<Timestamp, E> {
+        let micros = bytes.try_into().map_err(|_| E::invalid_length(bytes.len(), &self))?;
+        Ok(Timestamp(i64::from_be_bytes(micros)))
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Timestamp, E> {

@@ -1,0 +1,71 @@
+//! Aggregates: what a window makes of its records.
+//!
+//! A tuple of aggregates is an aggregate, whose output is the tuple of their outputs.
+
+mod basic;
+mod number;
+mod tuple;
+
+pub(crate) use basic::AtLeastOne;
+pub use basic::{avg, count, filtered, max, min, reduce, sum};
+pub use number::Number;
+use redbrook_core::Cause;
+
+use crate::data::Data;
+use crate::event::Stamp;
+
+/// Folds records into an accumulator that can be merged and stored.
+///
+/// Records are added where they are read, and only accumulators cross the shuffle. So the result must not depend
+/// on the order of adding, nor on how records were divided between accumulators. Where order matters, use the
+/// [`Stamp`].
+///
+/// ```
+/// # use redbrook_core::Cause;
+/// # use redbrook_flow::{Aggregate, Stamp};
+/// /// Which of 64 flags were ever set.
+/// struct AnyFlags;
+///
+/// impl Aggregate<u64> for AnyFlags {
+///     type Accumulator = u64;
+///     type Output = u64;
+///
+///     fn start(&self) -> u64 { 0 }
+///     fn add(&self, seen: &mut u64, flags: &u64, _: Stamp) { *seen |= flags }
+///     fn merge(&self, seen: &mut u64, other: &u64) { *seen |= other }
+///     fn finish(&self, seen: &u64) -> Result<u64, Cause> { Ok(*seen) }
+/// }
+/// ```
+pub trait Aggregate<T>: Send + Sync + 'static {
+    /// What it keeps for one key and window.
+    type Accumulator: Data + Clone;
+    /// What it gives.
+    type Output: Send + 'static;
+
+    /// The accumulator of no records.
+    fn start(&self) -> Self::Accumulator;
+
+    /// Adds a record.
+    fn add(&self, accumulator: &mut Self::Accumulator, record: &T, stamp: Stamp);
+
+    /// Adds the records of `other`.
+    fn merge(&self, accumulator: &mut Self::Accumulator, other: &Self::Accumulator);
+
+    /// The result so far. An error, such as an overflow, sends the accumulator to the dead letters.
+    fn finish(&self, accumulator: &Self::Accumulator) -> Result<Self::Output, Cause>;
+
+    /// For an accumulator that grows with its input, such as a set: what a commit must write now. With `None`, the
+    /// default, each commit that changes the accumulator writes all of it.
+    fn parts(&self, _accumulator: &mut Self::Accumulator) -> Option<Parts<Self::Accumulator>> {
+        None
+    }
+}
+
+/// An accumulator, divided for storing. Merging the last `head` with every `growth` so far must give it back.
+#[derive(Clone, Debug)]
+pub struct Parts<A> {
+    /// The small part, which is written every time.
+    pub head: A,
+    /// What has been added since the last call, if anything. It is written once.
+    pub growth: Option<A>,
+}

@@ -1,0 +1,52 @@
+use redbrook_core::Cause;
+
+use super::{Aggregate, Parts};
+use crate::event::Stamp;
+
+macro_rules! tuple {
+    ($($aggregate:ident $index:tt)+) => {
+        impl<T, $($aggregate: Aggregate<T>),+> Aggregate<T> for ($($aggregate,)+) {
+            type Accumulator = ($($aggregate::Accumulator,)+);
+            type Output = ($($aggregate::Output,)+);
+
+            fn start(&self) -> Self::Accumulator {
+                ($(self.$index.start(),)+)
+            }
+
+            fn add(&self, accumulator: &mut Self::Accumulator, record: &T, stamp: Stamp) {
+                $(self.$index.add(&mut accumulator.$index, record, stamp);)+
+            }
+
+            fn merge(&self, accumulator: &mut Self::Accumulator, other: &Self::Accumulator) {
+                $(self.$index.merge(&mut accumulator.$index, &other.$index);)+
+            }
+
+            fn finish(&self, accumulator: &Self::Accumulator) -> Result<Self::Output, Cause> {
+                Ok(($(self.$index.finish(&accumulator.$index)?,)+))
+            }
+
+            fn parts(&self, accumulator: &mut Self::Accumulator) -> Option<Parts<Self::Accumulator>> {
+                let parts = ($(self.$index.parts(&mut accumulator.$index),)+);
+                if $(parts.$index.is_none())&&+ {
+                    return None;
+                }
+                let parts = ($(
+                    parts.$index.unwrap_or_else(|| Parts { head: accumulator.$index.clone(), growth: None }),
+                )+);
+                let has_grown = $(parts.$index.growth.is_some())||+;
+                Some(Parts {
+                    head: ($(parts.$index.head,)+),
+                    growth: has_grown.then(|| ($(parts.$index.growth.unwrap_or_else(|| self.$index.start()),)+)),
+                })
+            }
+        }
+    };
+}
+
+tuple!(A 0 B 1);
+tuple!(A 0 B 1 C 2);
+tuple!(A 0 B 1 C 2 D 3);
+tuple!(A 0 B 1 C 2 D 3 E 4);
+tuple!(A 0 B 1 C 2 D 3 E 4 F 5);
+tuple!(A 0 B 1 C 2 D 3 E 4 F 5 G 6);
+tuple!(A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7);

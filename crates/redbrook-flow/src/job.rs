@@ -1,0 +1,178 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use redbrook_core::source::Extent;
+use redbrook_core::store::IntoStore;
+use redbrook_core::{DeadLetter, Error, Result, Sink, Source, Timestamp};
+
+use crate::graph::Graph;
+use crate::outline::Outline;
+use crate::plan::{Layout, Plan, check_name};
+use crate::runtime::{self, Clock, JobHandle, Settings, Summary};
+use crate::stream::Stream;
+
+/// A stream job: sources, steps and sinks, and how to run them.
+///
+/// Build its streams with [`read`](Self::read), then [`run`](Self::run) it on a store. Run the same job again on
+/// the same store and it goes on where it stopped; run it in several processes at once and they share it.
+#[must_use = "a job does nothing until it is run"]
+pub struct Job {
+    graph: Arc<Mutex<Graph>>,
+    settings: Settings,
+    /// Adds the sink for dead letters. It goes last, so that it comes after every step that can have any.
+    rejects: Option<AddSink>,
+}
+
+type AddSink = Box<dyn Fn(&Arc<Mutex<Graph>>) + Send + Sync>;
+
+/// What a job does with a record that cannot be read, evaluated or written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OnError {
+    /// Sends it to the dead letters, and goes on.
+    #[default]
+    Reject,
+    /// Stops, before committing past it.
+    Fail,
+}
+
+impl Job {
+    /// A job with no streams yet. Its state is stored under `name`: letters, digits, `.`, `_` and `-`.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { graph: Arc::default(), settings: Settings::new(name.into()), rejects: None }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.settings.name
+    }
+
+    /// The records of a source.
+    pub fn read<S: Source>(&self, source: S) -> Stream<S::Item> {
+        Stream::read(&self.graph, source)
+    }
+
+    /// The number of tasks in each keyed stage, from 1 to 256: the most workers that can share one. The default is 8.
+    pub fn partitions(mut self, partitions: usize) -> Self {
+        self.settings.partitions = partitions;
+        self
+    }
+
+    /// Adds `version` to the job's plan. A job is refused on the state of another plan, but the engine cannot see
+    /// into functions: change the version when one of them changes what the stored state means.
+    pub fn version(mut self, version: impl Into<String>) -> Self {
+        self.settings.version = version.into();
+        self
+    }
+
+    /// What to do with a record that cannot be read, evaluated or written.
+    pub fn on_error(mut self, on_error: OnError) -> Self {
+        self.settings.on_error = on_error;
+        self
+    }
+
+    /// Writes rejected and late records to `sink`, instead of keeping them in the store.
+    pub fn rejects(mut self, sink: impl Sink<Item = DeadLetter>) -> Self {
+        let sink = Arc::new(sink);
+        self.rejects =
+            Some(Box::new(move |graph| Stream::dead_letters(graph).write_shared(sink.clone(), false)));
+        self
+    }
+
+    /// Whether dead letters go to a sink of their own.
+    pub fn has_rejects_sink(&self) -> bool {
+        self.rejects.is_some()
+    }
+
+    /// Calls `observer` with each dead letter that this worker commits, such as to log it.
+    pub fn on_dead_letter(mut self, observer: impl Fn(&DeadLetter) + Send + Sync + 'static) -> Self {
+        self.settings.on_dead_letter = Some(Box::new(observer));
+        self
+    }
+
+    /// How much of its sources this run reads.
+    pub fn extent(mut self, extent: Extent) -> Self {
+        self.settings.extent = extent;
+        self
+    }
+
+    /// Whether to discard whatever is stored under the job's name, and start from the beginning.
+    pub fn reset(mut self, reset: bool) -> Self {
+        self.settings.reset = reset;
+        self
+    }
+
+    /// How long this worker keeps its tasks once it falls silent. The default is 10 s.
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.settings.lease = lease;
+        self
+    }
+
+    /// The longest that a busy task goes without committing. The default is 100 ms. A task whose input runs dry
+    /// commits at once.
+    pub fn commit_interval(mut self, interval: Duration) -> Self {
+        self.settings.commit_interval = interval;
+        self
+    }
+
+    /// The most records that a source is asked for at once. The default is 1,024.
+    pub fn batch_size(mut self, records: usize) -> Self {
+        self.settings.batch_size = records;
+        self
+    }
+
+    /// How long a stop waits for results to be delivered. What is left is delivered by the next run. The default
+    /// is 10 s.
+    pub fn stop_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.stop_timeout = timeout;
+        self
+    }
+
+    /// What this machine is called. Tasks that read or write local files run only on the host where the job first
+    /// ran, so give a fixed name where a volume moves between containers. The default is the system's host name.
+    pub fn host(mut self, host: impl Into<String>) -> Self {
+        self.settings.host = host.into();
+        self
+    }
+
+    /// For tests: the job's clock shows `time` now and follows Tokio's, which a test can pause and advance.
+    pub fn clock_from(mut self, time: Timestamp) -> Self {
+        self.settings.clock = Clock::starting_at(time);
+        self
+    }
+
+    /// Finds the mistakes that can be found without any I/O, and says how the job will run.
+    pub fn check(&self) -> Result<Outline> {
+        self.check_settings()?;
+        let graph = self.graph.lock();
+        Ok(Outline::new(&graph.nodes, &Layout::new(&graph, self.settings.partitions)?))
+    }
+
+    /// Runs the job until its sources end. Dropping the future stops it as a crash would, which loses nothing.
+    pub async fn run(self, store: impl IntoStore) -> Result<Summary> {
+        self.start(store).await?.wait().await
+    }
+
+    /// Starts the job in the background, on the current Tokio runtime.
+    pub async fn start(self, store: impl IntoStore) -> Result<JobHandle> {
+        self.check_settings()?;
+        if let Some(add_rejects) = &self.rejects {
+            add_rejects(&self.graph);
+        }
+        let graph = std::mem::take(&mut *self.graph.lock());
+        runtime::start(Plan::new(graph, self.settings.partitions)?, self.settings, store.into_store()).await
+    }
+
+    fn check_settings(&self) -> Result<()> {
+        let Settings { name, lease, batch_size, .. } = &self.settings;
+        check_name("a job's name", name)?;
+        if !(Duration::from_millis(100)..=Duration::from_secs(86_400)).contains(lease) {
+            return Err(Error::invalid(format!("the lease is {lease:?}; it must be from 100 ms to a day")));
+        }
+        if *batch_size == 0 {
+            return Err(Error::invalid("the batch size is 0; it must be at least 1"));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,150 @@
+//! What every step is built on.
+
+use std::fmt::Display;
+
+use futures_util::future::BoxFuture;
+use redbrook_core::{Cause, Reason, Result, Timestamp};
+use serde::Serialize;
+
+use crate::event::{Chunk, Event, Stamp};
+use crate::frontier::Frontier;
+use crate::graph::NodeId;
+use crate::runtime::Context;
+use crate::state::Table;
+
+/// The most results that an operator should make out of its state in one turn. With more due, it calls
+/// [`Turn::unfinished`], which lets the task commit in between, so no commit grows with the state.
+pub(crate) const RESULTS_PER_TURN: usize = 1024;
+
+/// One task's instance of a step. It does no I/O, and whatever it must remember is in its tables.
+pub(crate) trait Operator: Send + 'static {
+    /// Takes the records of each input, then acts on the watermark, which comes after them. It is called whenever
+    /// any step of the task has work, so it must be quick when it has none.
+    fn run(&mut self, turn: &mut Turn<'_>) -> Result<()>;
+
+    /// For the few steps that wait on something: awaited after `run`, before the next step's turn.
+    fn run_async<'a>(&'a mut self, _turn: &'a mut Turn<'_>) -> Option<BoxFuture<'a, Result<()>>> {
+        None
+    }
+
+    /// Its state. A table's place in this list is stored with its fields, so add new ones at the end.
+    fn tables(&mut self) -> Vec<&mut dyn Table> {
+        Vec::new()
+    }
+
+    /// Called once its tables are loaded, to rebuild whatever it derives from them.
+    fn restored(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// An operator with no state.
+pub(crate) struct Stateless<F>(pub F);
+
+impl<F: FnMut(&mut Turn<'_>) -> Result<()> + Send + 'static> Operator for Stateless<F> {
+    fn run(&mut self, turn: &mut Turn<'_>) -> Result<()> {
+        self.0(turn)
+    }
+}
+
+pub(crate) struct Input {
+    pub records: Option<Chunk>,
+    pub frontier: Frontier,
+    pub timed: bool,
+}
+
+/// What an operator asks of its task, for the time until its next turn.
+pub(crate) struct Requests {
+    /// The frontier of its outputs.
+    pub frontier: Frontier,
+    pub unfinished: bool,
+    pub wake: Option<Timestamp>,
+}
+
+/// An operator's view of its task, for one turn.
+pub(crate) struct Turn<'a> {
+    pub node: NodeId,
+    /// The step's id.
+    pub step: &'a str,
+    pub inputs: &'a mut [Input],
+    pub outputs: &'a mut [Option<Chunk>],
+    /// The watermark that the last turn saw. Everything due by then has been done.
+    pub previous_watermark: Timestamp,
+    /// The lowest of the inputs that have event times. It never goes back.
+    pub watermark: Timestamp,
+    pub requests: Requests,
+    pub task: &'a mut Context,
+}
+
+impl Turn<'_> {
+    pub(crate) fn take<T: 'static>(&mut self, input: usize) -> Vec<Event<T>> {
+        self.inputs[input].records.take().map(Chunk::into_events).unwrap_or_default()
+    }
+
+    /// Gives this turn's records for an output. Call it once for each.
+    pub(crate) fn emit<T: Send + 'static>(&mut self, output: usize, events: Vec<Event<T>>) {
+        self.outputs[output] = (!events.is_empty()).then(|| Chunk::new(events));
+    }
+
+    /// Passes on, in place, the records of input 0 that `keep` neither drops nor rejects.
+    #[inline]
+    pub(crate) fn pass_on<T: Serialize + Send + 'static>(
+        &mut self,
+        mut keep: impl FnMut(&mut Event<T>) -> Result<bool, Cause>,
+    ) -> Result<()> {
+        let mut events = self.take(0);
+        let mut outcome = Ok(());
+        events.retain_mut(|event| {
+            keep(event).unwrap_or_else(|cause| {
+                if outcome.is_ok() {
+                    outcome = self.reject(event.stamp, &event.value, cause);
+                }
+                false
+            })
+        });
+        self.emit(0, events);
+        outcome
+    }
+
+    /// Keeps the outputs' watermark at or below `time`, the earliest that the operator may still emit. The end of
+    /// input passes all the same, unless the operator is unfinished.
+    pub(crate) fn hold(&mut self, time: Timestamp) {
+        let frontier = &mut self.requests.frontier;
+        if !frontier.has_ended() {
+            frontier.watermark = frontier.watermark.min(time);
+        }
+    }
+
+    /// Asks for another turn before any new input, with results from `time` on still to come.
+    pub(crate) fn unfinished(&mut self, time: Timestamp) {
+        let watermark = self.requests.frontier.watermark.min(time).min(Frontier::LAST_WATERMARK);
+        self.requests.frontier = Frontier { watermark, idle: false };
+        self.requests.unfinished = true;
+    }
+
+    /// Asks for a turn when the clock reaches `time`.
+    pub(crate) fn wake_at(&mut self, time: Timestamp) {
+        self.requests.wake = Some(self.requests.wake.map_or(time, |wake| wake.min(time)));
+    }
+
+    /// Sends a record to the dead letters. It fails if the job is to stop at a rejected record.
+    pub(crate) fn reject(
+        &mut self,
+        stamp: Stamp,
+        record: &impl Serialize,
+        cause: impl Display,
+    ) -> Result<()> {
+        let origin = self.task.origin(stamp, || serde_json::to_vec(record));
+        self.task.give_up(Reason::Rejected, cause, origin, self.step)
+    }
+
+    /// Sends a late record to the dead letters.
+    pub(crate) fn late(&mut self, stamp: Stamp, record: &impl Serialize, watermark: Timestamp) -> Result<()> {
+        let origin = self.task.origin(stamp, || serde_json::to_vec(record));
+        let cause = format!(
+            "its time is {}, and the watermark had reached {watermark}; a longer max_delay would wait for it",
+            stamp.time
+        );
+        self.task.give_up(Reason::Late, cause, origin, self.step)
+    }
+}

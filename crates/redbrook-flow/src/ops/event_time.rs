@@ -1,0 +1,265 @@
+//! Gives records their event times, and each split its watermark.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use redbrook_core::{Cause, Result, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::data::Data;
+use crate::event::Event;
+use crate::frontier::Frontier;
+use crate::graph::{Node, Role};
+use crate::operator::{Operator, Turn};
+use crate::state::{Cell, Table};
+use crate::stream::Stream;
+
+/// Works out a split's watermark from its records.
+///
+/// ```
+/// # use redbrook_core::Timestamp;
+/// # use redbrook_flow::Watermarks;
+/// struct Reading { all_sent_before: Option<Timestamp> }
+///
+/// /// Believes only what the sender says.
+/// struct Announced;
+///
+/// impl Watermarks<Reading> for Announced {
+///     type State = ();
+///
+///     fn after(&self, _: &mut (), reading: &Reading, _: Timestamp) -> Option<Timestamp> {
+///         reading.all_sent_before
+///     }
+/// }
+/// ```
+pub trait Watermarks<T>: Send + Sync + 'static {
+    /// What it remembers of one split. It is committed with the split's position.
+    type State: Data + Default;
+
+    /// The watermark after a record with this event time, if it has one to offer. The highest so far counts.
+    fn after(&self, state: &mut Self::State, record: &T, time: Timestamp) -> Option<Timestamp>;
+}
+
+/// The usual [`Watermarks`]: a record may come this much later than one that is newer. Zero means ascending times.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct MaxDelay(pub Duration);
+
+impl<T> Watermarks<T> for MaxDelay {
+    type State = ();
+
+    #[inline]
+    fn after(&self, (): &mut (), _: &T, time: Timestamp) -> Option<Timestamp> {
+        Some(time - self.0)
+    }
+}
+
+type TimeOf<T> = Box<dyn Fn(&T) -> Result<Timestamp, Cause> + Send + Sync>;
+
+/// Where event times come from and how watermarks follow them, for [`Stream::event_time_with`].
+#[must_use]
+pub struct EventTime<T, W = MaxDelay> {
+    /// `None` takes the broker's time.
+    time_of: Option<TimeOf<T>>,
+    watermarks: W,
+    max_delay: Duration,
+    max_ahead: Duration,
+    idle_after: Duration,
+    advance_when_idle: bool,
+}
+
+impl<T> EventTime<T> {
+    /// Takes the time from the record.
+    pub fn new(time_of: impl Fn(&T) -> Timestamp + Send + Sync + 'static) -> Self {
+        Self::try_new(move |record| Ok::<_, Cause>(time_of(record)))
+    }
+
+    /// Takes the time from the record, or rejects it.
+    pub fn try_new<E: Into<Cause>>(
+        time_of: impl Fn(&T) -> Result<Timestamp, E> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            time_of: Some(Box::new(move |record| time_of(record).map_err(Into::into))),
+            ..Self::of_message()
+        }
+    }
+
+    /// Takes the time at which the broker received the record.
+    pub fn of_message() -> Self {
+        Self {
+            time_of: None,
+            watermarks: MaxDelay::default(),
+            max_delay: Duration::ZERO,
+            max_ahead: Duration::from_secs(86_400),
+            idle_after: Duration::from_secs(60),
+            advance_when_idle: false,
+        }
+    }
+
+    /// How far a record may lag behind the newest one of its split. The default is zero: times ascend.
+    pub fn max_delay(self, max_delay: Duration) -> Self {
+        Self { watermarks: MaxDelay(max_delay), max_delay, ..self }
+    }
+
+    /// Uses your own rule for watermarks.
+    pub fn watermarks<W: Watermarks<T>>(self, watermarks: W) -> EventTime<T, W> {
+        let Self { time_of, max_delay, max_ahead, idle_after, advance_when_idle, .. } = self;
+        EventTime { time_of, watermarks, max_delay, max_ahead, idle_after, advance_when_idle }
+    }
+}
+
+impl<T, W> EventTime<T, W> {
+    /// A record further ahead of the clock than this is rejected, so that one wrong date cannot close every
+    /// window. The default is a day.
+    pub fn max_ahead(self, max_ahead: Duration) -> Self {
+        Self { max_ahead, ..self }
+    }
+
+    /// A split that is read to its end and silent for this long stops holding the others back. The default is a
+    /// minute.
+    pub fn idle_after(self, idle_after: Duration) -> Self {
+        Self { idle_after, ..self }
+    }
+
+    /// Whether, with every split idle, the watermark follows the clock (less `max_delay`), so that the last
+    /// window closes.
+    pub fn advance_when_idle(self, advance_when_idle: bool) -> Self {
+        Self { advance_when_idle, ..self }
+    }
+}
+
+impl<T: Serialize + Send + 'static> Stream<T> {
+    /// Gives each record its event time. One that lags more than `max_delay` behind the newest of its split may
+    /// be late. This comes before the first keyed step.
+    pub fn event_time(
+        self,
+        time_of: impl Fn(&T) -> Timestamp + Send + Sync + 'static,
+        max_delay: Duration,
+    ) -> Self {
+        self.event_time_with(EventTime::new(time_of).max_delay(max_delay))
+    }
+
+    /// Like [`event_time`](Self::event_time), with every option.
+    pub fn event_time_with<W: Watermarks<T>>(self, rules: EventTime<T, W>) -> Self {
+        if self.is_timed() || self.graph.lock().follows_exchange(self.outlet.node) {
+            self.refuse(
+                "event times are given twice, or after a keyed step; give them once, next to the source",
+            );
+        }
+        if rules.idle_after.is_zero() {
+            self.refuse("idle_after is 0; it must be above zero");
+        }
+        if let (None, Some(source)) = (&rules.time_of, self.source_without_message_times()) {
+            self.refuse(format!("{source} has no message times; take the event time from a field"));
+        }
+        let rules = Arc::new(rules);
+        let node = Node::new("event_time", move || Assign {
+            rules: rules.clone(),
+            split: Cell::default(),
+            quiet_since: None,
+            followed_clock: None,
+        });
+        self.then(node).timed(true)
+    }
+
+    fn source_without_message_times(&self) -> Option<String> {
+        let graph = self.graph.lock();
+        let mut behind = vec![self.outlet.node];
+        while let Some(node) = behind.pop().map(|node| &graph.nodes[node]) {
+            match &node.role {
+                Role::Source(source) if !source.has_message_times() => return Some(node.detail.clone()),
+                _ => behind.extend(node.inputs.iter().map(|input| input.node)),
+            }
+        }
+        None
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct SplitTime<S> {
+    frontier: Frontier,
+    generator: S,
+}
+
+struct Assign<T, W: Watermarks<T>> {
+    rules: Arc<EventTime<T, W>>,
+    split: Cell<SplitTime<W::State>>,
+    /// Since when the split has been at its end with no record.
+    quiet_since: Option<Timestamp>,
+    /// When the watermark last followed the clock.
+    followed_clock: Option<Timestamp>,
+}
+
+impl<T: Serialize + Send + 'static, W: Watermarks<T>> Operator for Assign<T, W> {
+    fn run(&mut self, turn: &mut Turn<'_>) -> Result<()> {
+        let input = turn.inputs[0].frontier;
+        let has_records = turn.inputs[0].records.is_some();
+        if has_records || !input.idle {
+            self.wake(turn);
+        }
+        if has_records {
+            self.assign(turn)?;
+        }
+        if !input.has_ended() {
+            turn.requests.frontier = if input.idle { self.rest(turn) } else { self.split.get().frontier };
+        }
+        Ok(())
+    }
+
+    fn tables(&mut self) -> Vec<&mut dyn Table> {
+        vec![&mut self.split]
+    }
+}
+
+impl<T: Serialize + Send + 'static, W: Watermarks<T>> Assign<T, W> {
+    /// Time went on while the split was idle. By catching up, it finds its own late records.
+    fn wake(&mut self, turn: &Turn<'_>) {
+        (self.quiet_since, self.followed_clock) = (None, None);
+        if self.split.get().frontier.idle {
+            let frontier = &mut self.split.get_mut().frontier;
+            *frontier = Frontier { watermark: frontier.watermark.max(turn.task.job_watermark), idle: false };
+        }
+    }
+
+    fn assign(&mut self, turn: &mut Turn<'_>) -> Result<()> {
+        let rules = &*self.rules;
+        let latest = turn.task.now + rules.max_ahead;
+        let SplitTime { frontier, generator } = self.split.get_mut();
+        turn.pass_on(|Event { stamp, watermark, value }: &mut Event<T>| {
+            let time = rules.time_of.as_ref().map_or(Ok(stamp.time), |time_of| time_of(value))?;
+            if time > latest {
+                return Err(
+                    format!("its time, {time}, is further ahead of the clock than max_ahead allows").into()
+                );
+            }
+            (stamp.time, *watermark) = (time, frontier.watermark);
+            if let Some(next) = rules.watermarks.after(generator, value, time) {
+                frontier.watermark = frontier.watermark.max(next.min(Frontier::LAST_WATERMARK));
+            }
+            Ok(true)
+        })
+    }
+
+    /// The frontier of a split that is read to its end.
+    fn rest(&mut self, turn: &mut Turn<'_>) -> Frontier {
+        let (now, rules) = (turn.task.now, &*self.rules);
+        let idle_at = *self.quiet_since.get_or_insert(now) + rules.idle_after;
+        if !self.split.get().frontier.idle {
+            // Only a task that has just found nothing to read may conclude that the split is silent.
+            if now < idle_at || !turn.task.is_dry {
+                turn.wake_at(idle_at);
+                return self.split.get().frontier;
+            }
+            self.split.get_mut().frontier.idle = true;
+        }
+        let mut frontier = self.split.get().frontier;
+        if rules.advance_when_idle {
+            let pace = rules.idle_after.clamp(Duration::from_millis(100), Duration::from_secs(1));
+            let followed =
+                self.followed_clock.filter(|&at| now < at + pace || !turn.task.is_dry).unwrap_or(now);
+            self.followed_clock = Some(followed);
+            frontier.watermark = frontier.watermark.max(followed - rules.max_delay);
+            turn.wake_at(followed + pace);
+        }
+        frontier
+    }
+}

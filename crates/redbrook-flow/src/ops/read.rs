@@ -1,0 +1,125 @@
+//! Brings a user's [`Source`] into the engine, with its types erased.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use redbrook_core::source::{Flow, Origins, Reader, Split};
+use redbrook_core::{Cause, DeadLetter, Guarantee, Origin, Result, Source, Timestamp};
+
+use crate::data;
+use crate::event::{Chunk, Event, Stamp};
+use crate::graph::{Graph, Node, Role};
+use crate::stream::Stream;
+
+impl<T: Send + 'static> Stream<T> {
+    pub(crate) fn read(graph: &Arc<Mutex<Graph>>, source: impl Source<Item = T>) -> Self {
+        let node = Node::stateless("source", |turn| {
+            turn.outputs[0] = turn.inputs[0].records.take();
+            Ok(())
+        });
+        Self::start(graph, node.detail(source.name()).role(Role::Source(Arc::new(source))))
+    }
+}
+
+impl Stream<DeadLetter> {
+    pub(crate) fn dead_letters(graph: &Arc<Mutex<Graph>>) -> Self {
+        let node = Node::stateless("rejects", |turn| {
+            let stamp = Stamp::new(Timestamp::MIN, Stamp::NO_SPLIT, 0);
+            let letters =
+                turn.task.take_fresh_dead_letters().map(|letter| Event::made(stamp, letter)).collect();
+            turn.emit(0, letters);
+            Ok(())
+        });
+        Self::start(graph, node.role(Role::DeadLetters))
+    }
+}
+
+/// A batch of a split, ready for the first step.
+pub(crate) struct Read {
+    pub records: Chunk,
+    pub count: u64,
+    pub unreadable: Vec<(Origin, Cause)>,
+    pub position: Bytes,
+    pub flow: Flow,
+    pub origins: Option<Box<dyn Origins>>,
+    pub share: Option<(u64, u64)>,
+}
+
+#[async_trait]
+pub(crate) trait AnySource: Send + Sync {
+    fn guarantee(&self) -> Guarantee;
+    fn is_local(&self) -> bool;
+    fn has_message_times(&self) -> bool;
+    async fn splits(&self) -> Result<Vec<String>>;
+    async fn open(&self, split: Split<Bytes>) -> Result<Box<dyn AnyReader>>;
+    async fn confirm(&self, split: Split<Bytes>) -> Result<()>;
+}
+
+#[async_trait]
+pub(crate) trait AnyReader: Send {
+    /// Reads a batch whose first record is number `first` of split number `split`.
+    async fn read(&mut self, limit: usize, split: u32, first: u64) -> Result<Read>;
+}
+
+#[async_trait]
+impl<S: Source> AnySource for S {
+    fn guarantee(&self) -> Guarantee {
+        Source::guarantee(self)
+    }
+
+    fn is_local(&self) -> bool {
+        Source::is_local(self)
+    }
+
+    fn has_message_times(&self) -> bool {
+        Source::has_message_times(self)
+    }
+
+    async fn splits(&self) -> Result<Vec<String>> {
+        Source::splits(self).await
+    }
+
+    async fn open(&self, split: Split<Bytes>) -> Result<Box<dyn AnyReader>> {
+        Ok(Box::new(Typed::<S>(Source::open(self, typed::<S>(split)?).await?, PhantomData)))
+    }
+
+    async fn confirm(&self, split: Split<Bytes>) -> Result<()> {
+        Source::confirm(self, typed::<S>(split)?).await
+    }
+}
+
+fn typed<S: Source>(split: Split<Bytes>) -> Result<Split<S::Position>> {
+    let position =
+        split.position.as_deref().map(data::decode).transpose().map_err(|e| e.at("its position"))?;
+    Ok(Split::new(split.job, split.name, position, split.extent))
+}
+
+struct Typed<S: Source>(S::Reader, PhantomData<S>);
+
+#[async_trait]
+impl<S: Source> AnyReader for Typed<S> {
+    async fn read(&mut self, limit: usize, split: u32, first: u64) -> Result<Read> {
+        let batch = self.0.read(limit).await?;
+        let event = |(index, value)| {
+            let time = batch.times.get(index).copied().unwrap_or(Timestamp::MIN);
+            Event {
+                stamp: Stamp { time, split, position: first + index as u64 },
+                watermark: Timestamp::MIN,
+                value,
+            }
+        };
+        let events: Vec<_> = batch.records.into_iter().enumerate().map(event).collect();
+        Ok(Read {
+            count: events.len() as u64,
+            records: Chunk::new(events),
+            unreadable: batch.unreadable,
+            position: data::encode(&batch.position)?,
+            flow: batch.flow,
+            origins: batch.origins,
+            share: batch.share,
+        })
+    }
+}

@@ -1,0 +1,113 @@
+//! Steps that look at one record at a time.
+
+use redbrook_core::Cause;
+use serde::Serialize;
+
+use crate::event::Event;
+use crate::stream::Stream;
+
+impl<T: Send + 'static> Stream<T> {
+    /// Replaces each record.
+    pub fn map<U: Send + 'static>(self, f: impl Fn(T) -> U + Send + Sync + 'static) -> Stream<U> {
+        self.then_each_turn("map", move |turn| {
+            let events = turn.take(0).into_iter().map(|event| event.map(&f)).collect();
+            turn.emit(0, events);
+            Ok(())
+        })
+    }
+
+    /// Keeps the records for which `keep` is true.
+    pub fn filter(self, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
+        self.then_each_turn("filter", move |turn| {
+            let mut events = turn.take(0);
+            events.retain(|event| keep(&event.value));
+            turn.emit(0, events);
+            Ok(())
+        })
+    }
+
+    /// Replaces each record with any number of others, which keep its event time.
+    pub fn flat_map<I>(self, f: impl Fn(T) -> I + Send + Sync + 'static) -> Stream<I::Item>
+    where
+        I: IntoIterator<Item: Send + 'static>,
+    {
+        self.then_each_turn("flat_map", move |turn| {
+            let mut events = Vec::new();
+            for Event { stamp, watermark, value } in turn.take(0) {
+                events.extend(f(value).into_iter().map(|value| Event { stamp, watermark, value }));
+            }
+            turn.emit(0, events);
+            Ok(())
+        })
+    }
+}
+
+/// The fallible forms. An error rejects the record, so they only borrow it: it may have to go to the dead letters.
+impl<T: Serialize + Send + 'static> Stream<T> {
+    /// Replaces each record, or rejects it.
+    pub fn try_map<U, E>(self, f: impl Fn(&T) -> Result<U, E> + Send + Sync + 'static) -> Stream<U>
+    where
+        U: Send + 'static,
+        E: Into<Cause>,
+    {
+        self.try_expand("map", move |record| f(record).map(Some))
+    }
+
+    /// Replaces each record with any number of others, or rejects it.
+    pub fn try_flat_map<I, E>(self, f: impl Fn(&T) -> Result<I, E> + Send + Sync + 'static) -> Stream<I::Item>
+    where
+        I: IntoIterator<Item: Send + 'static>,
+        E: Into<Cause>,
+    {
+        self.try_expand("flat_map", f)
+    }
+
+    /// Keeps, drops or rejects each record.
+    pub fn try_filter<E: Into<Cause>>(
+        self,
+        keep: impl Fn(&T) -> Result<bool, E> + Send + Sync + 'static,
+    ) -> Self {
+        self.try_retain("filter", move |record| keep(record))
+    }
+
+    /// Changes each record in place, or rejects it.
+    pub fn try_update<E: Into<Cause>>(
+        self,
+        f: impl Fn(&mut T) -> Result<(), E> + Send + Sync + 'static,
+    ) -> Self {
+        self.try_retain("update", move |record| f(record).map(|()| true))
+    }
+
+    fn try_expand<I, E>(
+        self,
+        kind: &'static str,
+        f: impl Fn(&T) -> Result<I, E> + Send + Sync + 'static,
+    ) -> Stream<I::Item>
+    where
+        I: IntoIterator<Item: Send + 'static>,
+        E: Into<Cause>,
+    {
+        self.then_each_turn(kind, move |turn| {
+            let inputs = turn.take(0);
+            let mut events = Vec::with_capacity(inputs.len());
+            for event in &inputs {
+                match f(&event.value) {
+                    Ok(values) => events.extend(values.into_iter().map(|value| event.with(value))),
+                    Err(cause) => turn.reject(event.stamp, &event.value, cause.into())?,
+                }
+            }
+            turn.emit(0, events);
+            Ok(())
+        })
+    }
+
+    fn try_retain<E: Into<Cause>>(
+        self,
+        kind: &'static str,
+        keep: impl Fn(&mut T) -> Result<bool, E> + Send + Sync + 'static,
+    ) -> Self {
+        self.then_each_turn(kind, move |turn| {
+            turn.pass_on(|event| keep(&mut event.value).map_err(Into::into))
+        })
+    }
+}

@@ -1,0 +1,99 @@
+//! Encodes records for a [`Sink`], and puts them in the task's next commit.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use redbrook_core::sink::{Delivery, Opening, Receipt, Records};
+use redbrook_core::{Guarantee, JobId, Reason, Result, Sink};
+
+use crate::event::Event;
+use crate::frontier::Frontier;
+use crate::graph::{Node, Role};
+use crate::operator::Turn;
+use crate::runtime::Buffer;
+use crate::stream::Stream;
+
+/// One turn's records for one of a sink's destinations.
+type Encoded = (usize, Records);
+
+impl<T: Send + 'static> Stream<T> {
+    /// Writes the records to a sink.
+    pub fn write(self, sink: impl Sink<Item = T>) {
+        self.write_shared(Arc::new(sink), true);
+    }
+
+    pub(crate) fn write_shared<S: Sink<Item = T>>(self, sink: Arc<S>, counts_as_written: bool) {
+        let encoder = sink.clone();
+        let encode = Node::stateless("encode", move |turn| encode(&*encoder, turn));
+        let mut encoded: Stream<Encoded> = self.then(encode.assists()).timed(false);
+        if Sink::destinations(&*sink) == 0 {
+            encoded.refuse(format!("{} has no destination; it needs at least one", sink.name()));
+        }
+        if sink.has_one_writer() {
+            encoded = encoded.gather();
+        }
+        let write = Node::stateless("sink", move |turn| {
+            for Event { value: (destination, records), .. } in turn.take::<Encoded>(0) {
+                turn.task.counts.written += if counts_as_written { records.len() as u64 } else { 0 };
+                turn.task.outgoing.sink(turn.node, destination).extend(&records);
+            }
+            Ok(())
+        });
+        let _: Stream<()> = encoded.then(write.outputs(0).detail(sink.name()).role(Role::Sink(sink)));
+    }
+}
+
+fn encode<S: Sink>(sink: &S, turn: &mut Turn<'_>) -> Result<()> {
+    // A sink has no use for watermarks, and sending them to its writer would only cost commits.
+    if !turn.requests.frontier.has_ended() {
+        turn.requests.frontier = Frontier::START;
+    }
+    let events = turn.take::<S::Item>(0);
+    let Some(first) = events.first() else { return Ok(()) };
+    let mut buffers: Vec<_> = (0..sink.destinations()).map(|_| Buffer::default()).collect();
+    for event in &events {
+        let destination = sink.route(&event.value) % buffers.len();
+        if let Err(cause) = buffers[destination].push(|out| sink.encode(&event.value, out)) {
+            let origin = turn.task.origin(event.stamp, || Ok(Vec::new()));
+            turn.task.give_up(Reason::Rejected, cause, origin, turn.step)?;
+        }
+    }
+    let filled = buffers.iter_mut().enumerate().filter(|(_, buffer)| !buffer.is_empty());
+    turn.emit::<Encoded>(
+        0,
+        filled.map(|(destination, buffer)| first.with((destination, buffer.take()))).collect(),
+    );
+    Ok(())
+}
+
+#[async_trait]
+pub(crate) trait AnySink: Send + Sync {
+    fn guarantee(&self) -> Guarantee;
+    fn is_local(&self) -> bool;
+    async fn open(&self, opening: &Opening) -> Result<()>;
+    async fn deliver(&self, delivery: &Delivery) -> Result<Receipt>;
+    async fn forget(&self, job: &JobId) -> Result<()>;
+}
+
+#[async_trait]
+impl<S: Sink> AnySink for S {
+    fn guarantee(&self) -> Guarantee {
+        Sink::guarantee(self)
+    }
+
+    fn is_local(&self) -> bool {
+        Sink::is_local(self)
+    }
+
+    async fn open(&self, opening: &Opening) -> Result<()> {
+        Sink::open(self, opening).await
+    }
+
+    async fn deliver(&self, delivery: &Delivery) -> Result<Receipt> {
+        Sink::deliver(self, delivery).await
+    }
+
+    async fn forget(&self, job: &JobId) -> Result<()> {
+        Sink::forget(self, job).await
+    }
+}

@@ -1,0 +1,142 @@
+//! What a worker knows of every task of its job. Its own tasks write here as they go, and it reads the others'
+//! from the store, so workers need never talk to each other.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use redbrook_core::store::Head;
+use redbrook_core::{TaskId, Timestamp};
+
+use super::progress::Progress;
+use super::shared::Shared;
+use super::{Counts, JobStatus, TaskStatus};
+use crate::frontier::Frontier;
+use crate::plan::StageId;
+
+#[derive(Default)]
+pub(super) struct Board {
+    pub tasks: BTreeMap<TaskId, Standing>,
+    pub paused: bool,
+    /// Whether the worker is stopping, so that its sources take what they have read and no more.
+    pub closing: bool,
+    /// What this worker has committed.
+    pub run: Counts,
+    pub workers: usize,
+    /// The causes of the calls that are being repeated, each under a number of its own.
+    pub outages: BTreeMap<u64, String>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Standing {
+    /// Whether this worker runs it.
+    pub here: bool,
+    pub leased: bool,
+    /// It was idle when its last owner left, and its readers have not yet been told otherwise. It may have a
+    /// backlog by now, which would all be late if its peers went ahead.
+    pub waking: bool,
+    /// It has read and committed all that it is going to in this run.
+    pub at_bound: bool,
+    /// The highest epoch that this worker has seen confirmed.
+    pub confirmed: u64,
+    /// The number of records that it has taken on, committed or not.
+    pub admitted: u64,
+    pub frontier: Option<Frontier>,
+    pub caught_up: bool,
+    pub finished: bool,
+    pub epoch: u64,
+    pub counts: Counts,
+    pub state_fields: usize,
+    pub share: Option<(u64, u64)>,
+    pub lease: Duration,
+}
+
+impl Standing {
+    /// Takes what a commit says.
+    pub(super) fn committed(&mut self, epoch: u64, progress: &Progress) {
+        self.epoch = epoch;
+        self.counts = progress.counts;
+        self.state_fields = progress.nodes.iter().map(|node| node.fields).sum();
+        self.share = progress.split.share;
+        self.lease = progress.lease;
+    }
+
+    /// Takes what the store says of a task that is not running here.
+    pub(super) fn observed(&mut self, head: &Head, progress: &Progress) {
+        self.committed(head.epoch, progress);
+        self.leased = head.leased;
+        self.frontier = progress.frontier;
+        self.caught_up = progress.split.caught_up;
+        self.finished = progress.finished && head.outbox == 0;
+        self.waking = !head.leased && self.is_idle();
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.frontier.is_some_and(|frontier| frontier.idle)
+    }
+
+    pub(super) fn has_backlog(&self) -> bool {
+        !(self.caught_up || self.at_bound || self.finished)
+    }
+
+    fn watermark(&self) -> Option<Timestamp> {
+        self.frontier
+            .map(|frontier| frontier.watermark)
+            .filter(|&time| time > Timestamp::MIN && time < Timestamp::MAX)
+    }
+}
+
+impl Board {
+    pub(super) fn task(&mut self, task: TaskId) -> &mut Standing {
+        self.tasks.entry(task).or_default()
+    }
+
+    pub(super) fn stage(&self, stage: StageId) -> impl Iterator<Item = (&TaskId, &Standing)> {
+        let stage = stage as u32;
+        self.tasks.range(TaskId { stage, index: 0 }..=TaskId { stage, index: u32::MAX })
+    }
+
+    pub(super) fn stages<'a>(&'a self, stages: &'a [StageId]) -> impl Iterator<Item = &'a Standing> {
+        stages.iter().flat_map(|&stage| self.stage(stage)).map(|(_, standing)| standing)
+    }
+
+    pub(super) fn total(&self) -> Counts {
+        let mut total = Counts::default();
+        self.tasks.values().for_each(|standing| total += standing.counts);
+        total
+    }
+
+    pub(super) fn status(&self, shared: &Shared) -> JobStatus {
+        let splits = || self.tasks.iter().filter_map(|(&id, standing)| Some((shared.split(id)?, standing)));
+        let shares: Option<Vec<_>> = splits().map(|(_, standing)| standing.share).collect();
+        let share =
+            shares.map(|shares| shares.iter().fold((0, 0), |sum, (read, size)| (sum.0 + read, sum.1 + size)));
+        let frontier = Frontier::of(splits().filter_map(|(_, standing)| standing.frontier));
+        let holder =
+            splits().find(|(_, standing)| standing.frontier == Some(frontier) && !frontier.has_ended());
+        let task = |(&id, standing): (&TaskId, &Standing)| TaskStatus {
+            id,
+            step: shared.plan.layout.ids[shared.stage(id).head()].clone(),
+            split: shared.split(id).map(str::to_owned),
+            here: standing.here,
+            finished: standing.finished,
+            idle: standing.is_idle(),
+            watermark: standing.watermark(),
+            commits: standing.epoch,
+            state_fields: standing.state_fields as u64,
+            counts: standing.counts,
+        };
+        JobStatus {
+            run: self.run,
+            total: self.total(),
+            share: share
+                .filter(|&(_, size)| size > 0)
+                .map(|(read, size)| (read as f64 / size as f64).min(1.0)),
+            paused: self.paused,
+            waiting: self.outages.values().next().cloned(),
+            watermark: holder.and_then(|(_, standing)| standing.watermark()),
+            held_by: holder.map(|(split, _)| split.to_owned()),
+            workers: self.workers,
+            tasks: self.tasks.iter().map(task).collect(),
+        }
+    }
+}

@@ -1,0 +1,101 @@
+use std::fmt::Display;
+use std::ops::Range;
+use std::sync::Arc;
+
+use redbrook_core::source::Origins;
+use redbrook_core::{DeadLetter, Error, Origin, Reason, Result, Timestamp};
+
+use super::Counts;
+use super::outgoing::Outgoing;
+use super::shared::Shared;
+use crate::event::Stamp;
+use crate::job::OnError;
+
+/// What a task's operators share.
+pub(crate) struct Context {
+    /// Processing time, read once for each round of turns.
+    pub now: Timestamp,
+    /// In a source's task: the watermark of this split and its peers together.
+    pub job_watermark: Timestamp,
+    /// Whether the task has just looked for input and found none.
+    pub is_dry: bool,
+    /// Whether this is the last round before a commit. Whatever is in no table must be passed on now.
+    pub is_committing: bool,
+    pub counts: Counts,
+    pub outgoing: Outgoing,
+    /// The batch being processed: its split, its records' positions, and where they came from.
+    pub(super) batch: Option<(u32, Range<u64>, Box<dyn Origins>)>,
+    /// Since the last commit.
+    pub(super) dead_letters: Vec<DeadLetter>,
+    pub(super) dead_letter_bytes: usize,
+    /// How many of them have gone to the job's sink for them. The store gets the rest.
+    pub(super) dead_letters_sunk: usize,
+    shared: Arc<Shared>,
+}
+
+impl Context {
+    pub(super) fn new(shared: Arc<Shared>, counts: Counts, outgoing: Outgoing) -> Self {
+        Self {
+            now: shared.settings.clock.now(),
+            job_watermark: Timestamp::MIN,
+            is_dry: false,
+            is_committing: false,
+            counts,
+            outgoing,
+            batch: None,
+            dead_letters: Vec::new(),
+            dead_letter_bytes: 0,
+            dead_letters_sunk: 0,
+            shared,
+        }
+    }
+
+    /// Where a record came from: exactly, while its batch is at hand, and otherwise as nearly as its stamp tells.
+    pub(crate) fn origin(
+        &self,
+        stamp: Stamp,
+        as_json: impl FnOnce() -> serde_json::Result<Vec<u8>>,
+    ) -> Origin {
+        if let Some((split, positions, origins)) = &self.batch
+            && *split == stamp.split
+            && positions.contains(&stamp.position)
+        {
+            return origins.origin((stamp.position - positions.start) as usize);
+        }
+        let place = match self.shared.split_name(stamp.split) {
+            Some(split) => format!("{split}, record {}", stamp.position + 1),
+            None => format!("the result at {}", stamp.time),
+        };
+        let raw = as_json().unwrap_or_else(|cause| format!("(it has no form in JSON: {cause})").into_bytes());
+        Origin { place, raw }
+    }
+
+    /// Sends a record to the dead letters. It fails if the job is to stop at a rejected record.
+    pub(crate) fn give_up(
+        &mut self,
+        reason: Reason,
+        cause: impl Display,
+        origin: Origin,
+        step: &str,
+    ) -> Result<()> {
+        match reason {
+            Reason::Late => self.counts.late += 1,
+            _ if self.shared.settings.on_error == OnError::Fail => {
+                return Err(Error::failed(format!(
+                    "{}: {cause}; the job is set to fail on a bad record",
+                    origin.place
+                )));
+            }
+            _ => self.counts.rejected += 1,
+        }
+        self.dead_letter_bytes += origin.raw.len();
+        self.dead_letters.push(DeadLetter::new(reason, cause, origin, step, self.now));
+        Ok(())
+    }
+
+    /// The dead letters that the job's sink for them has not been given yet.
+    pub(crate) fn take_fresh_dead_letters(&mut self) -> impl Iterator<Item = DeadLetter> {
+        let sunk = std::mem::replace(&mut self.dead_letters_sunk, self.dead_letters.len());
+        self.dead_letters[sunk..].iter().cloned()
+    }
+}

@@ -1,0 +1,222 @@
+//! One task's operators, wired together.
+
+use std::collections::HashSet;
+
+use redbrook_core::store::StateChanges;
+use redbrook_core::{Error, Result, TaskId, Timestamp};
+
+use super::Context;
+use super::progress::NodeProgress;
+use super::shared::Shared;
+use crate::data;
+use crate::event::Chunk;
+use crate::frontier::Frontier;
+use crate::graph::{NodeId, Outlet, Output, Role};
+use crate::operator::{Input, Operator, Requests, Turn};
+use crate::plan::{Plan, StageId};
+use crate::state::{Changes, Field};
+
+pub(super) struct Dataflow {
+    /// Each after those that feed it.
+    slots: Vec<Slot>,
+}
+
+struct Slot {
+    node: NodeId,
+    step: String,
+    operator: Box<dyn Operator>,
+    inputs: Vec<Input>,
+    outputs: Vec<Option<Chunk>>,
+    /// For each output: what it is, and the slots and inputs that read it.
+    readers: Vec<(Output, Vec<(usize, usize)>)>,
+    /// Whether it ends only once every earlier slot has.
+    takes_dead_letters: bool,
+    watermark: Timestamp,
+    requests: Requests,
+}
+
+impl Dataflow {
+    pub(super) fn new(plan: &Plan, stage: StageId) -> Self {
+        let members = &plan.layout.stages[stage].nodes;
+        let readers_of = |outlet: Outlet| {
+            let inputs = members.iter().enumerate().flat_map(|(slot, &node)| {
+                plan.nodes[node].inputs.iter().enumerate().map(move |(input, from)| (*from, (slot, input)))
+            });
+            inputs.filter(|(from, _)| *from == outlet).map(|(_, reader)| reader).collect()
+        };
+        let slot = |&id: &NodeId| {
+            let node = &plan.nodes[id];
+            // An input that another stage's records come by has nothing to say here.
+            let input = |timed| Input { records: None, frontier: Frontier::END, timed };
+            let mut inputs: Vec<_> = node.inputs.iter().map(|&outlet| input(plan.is_timed(outlet))).collect();
+            if inputs.is_empty() {
+                inputs.push(input(false));
+            }
+            let outputs = node.outputs.iter().enumerate();
+            Slot {
+                node: id,
+                step: plan.layout.ids[id].clone(),
+                operator: (node.operator)(),
+                inputs,
+                outputs: node.outputs.iter().map(|_| None).collect(),
+                readers: outputs
+                    .map(|(port, &output)| (output, readers_of(Outlet { node: id, port })))
+                    .collect(),
+                takes_dead_letters: matches!(node.role, Role::DeadLetters),
+                watermark: Timestamp::MIN,
+                requests: Requests { frontier: Frontier::START, unfinished: false, wake: None },
+            }
+        };
+        Self { slots: members.iter().map(slot).collect() }
+    }
+
+    /// The inputs of the first step, for the task's feed to fill.
+    pub(super) fn inputs(&mut self) -> &mut [Input] {
+        &mut self.slots[0].inputs
+    }
+
+    /// Gives every operator a turn. Afterwards no record is left between any two.
+    pub(super) async fn run(&mut self, task: &mut Context) -> Result<()> {
+        for index in 0..self.slots.len() {
+            let (earlier, rest) = self.slots.split_at_mut(index);
+            let Some((slot, later)) = rest.split_first_mut() else { break };
+            if slot.takes_dead_letters {
+                let all_ended = earlier.iter().all(|slot| slot.requests.frontier.has_ended());
+                slot.inputs[0].frontier = if all_ended { Frontier::END } else { Frontier::START };
+            }
+            slot.take_turn(task).await?;
+            for (records, (output, readers)) in slot.outputs.iter_mut().zip(&slot.readers) {
+                let mut records = records.take();
+                for (served, &(reader, input)) in readers.iter().enumerate() {
+                    let input = &mut later[reader - index - 1].inputs[input];
+                    input.frontier = slot.requests.frontier;
+                    input.records = match output.copy {
+                        Some(copy) if served + 1 < readers.len() => records.as_ref().map(copy),
+                        _ => records.take(),
+                    };
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether an operator wants another turn before any new input.
+    pub(super) fn is_unfinished(&self) -> bool {
+        self.slots.iter().any(|slot| slot.requests.unfinished)
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.slots.iter().all(|slot| slot.requests.frontier.has_ended())
+    }
+
+    pub(super) fn next_wake(&self) -> Option<Timestamp> {
+        self.slots.iter().filter_map(|slot| slot.requests.wake).min()
+    }
+
+    /// How far event time has come, if any step has it.
+    pub(super) fn frontier(&self) -> Option<Frontier> {
+        let timed =
+            self.slots.iter().filter(|slot| slot.readers.first().is_some_and(|(output, _)| output.timed));
+        let mut frontiers = timed.map(|slot| slot.requests.frontier).peekable();
+        frontiers.peek().is_some().then(|| Frontier::of(frontiers))
+    }
+
+    /// About how many fields the next `save` will write or remove.
+    pub(super) fn unsaved(&mut self) -> usize {
+        self.slots.iter_mut().flat_map(|slot| slot.operator.tables()).map(|table| table.unsaved()).sum()
+    }
+
+    pub(super) fn save(&mut self) -> Result<(Vec<StateChanges>, Vec<NodeProgress>)> {
+        let (mut state, mut nodes) = (Vec::new(), Vec::new());
+        for slot in &mut self.slots {
+            let (mut changes, mut fields) = (Changes::default(), 0);
+            for table in slot.operator.tables() {
+                table
+                    .save(&mut changes)
+                    .map_err(|error| error.at(format!("the state of step {}", slot.step)))?;
+                fields += table.fields();
+                changes.table += 1;
+            }
+            state.extend(changes.finish(&slot.step));
+            nodes.push(NodeProgress { watermark: slot.watermark, fields });
+        }
+        Ok((state, nodes))
+    }
+
+    pub(super) async fn restore(
+        &mut self,
+        shared: &Shared,
+        task: TaskId,
+        nodes: &[NodeProgress],
+    ) -> Result<()> {
+        for (slot, stored) in self.slots.iter_mut().zip(nodes) {
+            slot.watermark = stored.watermark;
+            if stored.fields > 0 {
+                let restored = slot.restore(shared, task, stored.fields).await;
+                restored
+                    .map_err(|error| error.at(format!("the state of step {} in task {task}", slot.step)))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Slot {
+    async fn take_turn(&mut self, task: &mut Context) -> Result<()> {
+        let is_timed = self.inputs.iter().any(|input| input.timed);
+        let deciding = self.inputs.iter().filter(|input| input.timed == is_timed);
+        let mut frontier = Frontier::of(deciding.map(|input| input.frontier));
+        frontier.watermark = frontier.watermark.max(self.watermark);
+        let previous_watermark = std::mem::replace(&mut self.watermark, frontier.watermark);
+        if !self.inputs.iter().all(|input| input.frontier.has_ended()) {
+            frontier.watermark = frontier.watermark.min(Frontier::LAST_WATERMARK);
+        }
+        let mut turn = Turn {
+            node: self.node,
+            step: &self.step,
+            inputs: &mut self.inputs,
+            outputs: &mut self.outputs,
+            previous_watermark,
+            watermark: self.watermark,
+            requests: Requests { frontier, unfinished: false, wake: None },
+            task,
+        };
+        self.operator.run(&mut turn)?;
+        if let Some(waiting) = self.operator.run_async(&mut turn) {
+            waiting.await?;
+        }
+        self.requests = turn.requests;
+        Ok(())
+    }
+
+    async fn restore(&mut self, shared: &Shared, task: TaskId, expected: usize) -> Result<()> {
+        // Pages may repeat a field.
+        let mut seen = HashSet::new();
+        let mut cursor = None;
+        loop {
+            let page =
+                shared.persist(|| shared.store.state(&shared.job, task, &self.step, cursor.clone())).await?;
+            let mut tables = self.operator.tables();
+            for (name, value) in
+                page.items.iter().filter(|(name, _)| seen.insert(xxhash_rust::xxh3::xxh3_128(name)))
+            {
+                let field = Field::parse(name, value)?;
+                let table = tables.get_mut(usize::from(field.table));
+                table.ok_or_else(|| data::unreadable("the step has no such table"))?.restore(&field)?;
+            }
+            cursor = page.cursor;
+            if cursor.is_none() {
+                break;
+            }
+        }
+        if seen.len() != expected {
+            return Err(Error::damaged(format!(
+                "it has {} fields, and {expected} were committed; something other than the job has changed the \
+                 store, so restore it from a backup or reset the job",
+                seen.len()
+            )));
+        }
+        self.operator.tables().into_iter().try_for_each(|table| table.restored())?;
+        self.operator.restored()
+    }
+}

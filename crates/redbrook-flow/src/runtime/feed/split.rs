@@ -1,0 +1,227 @@
+//! The input of a source's task: one split.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use redbrook_core::source::{Extent, Flow, Split};
+use redbrook_core::store::Commit;
+use redbrook_core::{Reason, Result, TaskId, Timestamp};
+use tokio::sync::mpsc;
+
+use super::pace::Pace;
+use super::{Feed, ReadAhead};
+use crate::frontier::Frontier;
+use crate::operator::Input;
+use crate::ops::read::{AnySource, Read};
+use crate::runtime::Context;
+use crate::runtime::board::Board;
+use crate::runtime::progress::{Progress, SplitProgress};
+use crate::runtime::shared::Shared;
+
+enum Arrival {
+    Batch(Read),
+    /// The source cannot be reached, so no one knows whether the split has a backlog.
+    Interrupted,
+    /// Nothing more will be read in this run.
+    Bound,
+}
+
+pub(super) struct SplitFeed {
+    shared: Arc<Shared>,
+    task: TaskId,
+    arrivals: ReadAhead<Arrival>,
+    next: Option<Arrival>,
+    /// Whether the task may take `next`.
+    admitted: bool,
+    progress: SplitProgress,
+    at_bound: bool,
+    pace: Pace,
+    /// The size of the last batch, until the watermark after it is known.
+    unpaced: u64,
+}
+
+impl SplitFeed {
+    pub(super) fn open(
+        shared: &Arc<Shared>,
+        task: TaskId,
+        source: Arc<dyn AnySource>,
+        progress: &Progress,
+    ) -> Self {
+        let progress = SplitProgress { caught_up: progress.split.ended, ..progress.split.clone() };
+        Self {
+            shared: shared.clone(),
+            task,
+            arrivals: ReadAhead::start(2, |sender| {
+                read(shared.clone(), task, source, progress.clone(), sender)
+            }),
+            next: None,
+            admitted: false,
+            progress,
+            at_bound: false,
+            pace: Pace::default(),
+            unpaced: 0,
+        }
+    }
+
+    /// Runs under the board's lock, so that a batch is either counted before a pause or waits for its end.
+    fn admit(&mut self, board: &mut Board) {
+        let Some(Arrival::Batch(batch)) = &self.next else { return self.admitted = true };
+        let watermark = board.task(self.task).frontier.unwrap_or_default().watermark;
+        self.pace.has_read(std::mem::take(&mut self.unpaced), watermark);
+        let records = batch.count + batch.unreadable.len() as u64;
+        let keeps_pace = self.pace.may_read(self.shared.stage(self.task), board);
+        self.admitted = !board.paused && (keeps_pace || records == 0 || board.closing);
+        if self.admitted {
+            board.task(self.task).admitted += records;
+        }
+    }
+
+    fn take(&mut self, batch: Read, input: &mut Input, task: &mut Context) -> Result<()> {
+        let positions = self.progress.records..self.progress.records + batch.count;
+        let ended = batch.flow == Flow::Ended && self.shared.settings.extent != Extent::CatchUp;
+        self.progress = SplitProgress {
+            position: Some(batch.position),
+            records: positions.end,
+            caught_up: batch.flow != Flow::Behind,
+            ended,
+            share: batch.share,
+        };
+        self.unpaced = batch.count;
+        task.counts.read += batch.count + batch.unreadable.len() as u64;
+        let step = &self.shared.plan.layout.ids[self.shared.stage(self.task).head()];
+        for (origin, cause) in batch.unreadable {
+            task.give_up(Reason::Rejected, cause, origin, step)?;
+        }
+        task.batch = batch.origins.map(|origins| (self.shared.split_number(self.task), positions, origins));
+        input.records = (batch.count > 0).then_some(batch.records);
+        Ok(())
+    }
+
+    fn job_watermark(&self) -> Timestamp {
+        let board = self.shared.board.borrow();
+        let peers = board.stages(&self.shared.stage(self.task).peers);
+        let frontier = Frontier::of(peers.map(|peer| peer.frontier.unwrap_or_default()));
+        if frontier.has_ended() { Timestamp::MIN } else { frontier.watermark }
+    }
+}
+
+#[async_trait]
+impl Feed for SplitFeed {
+    async fn ready(&mut self) -> Result<()> {
+        if self.at_bound || self.progress.ended {
+            return std::future::pending().await;
+        }
+        let shared = self.shared.clone();
+        let mut board = shared.board.subscribe();
+        loop {
+            let (closing, paused) = {
+                let board = board.borrow_and_update();
+                (board.closing, board.paused)
+            };
+            if closing {
+                self.arrivals.stop_reading();
+                if paused && !self.admitted {
+                    self.next = Some(Arrival::Bound);
+                }
+            }
+            if self.next.is_some() && !self.admitted {
+                shared.board.send_if_modified(|board| {
+                    self.admit(board);
+                    false
+                });
+            }
+            if self.admitted {
+                return Ok(());
+            }
+            tokio::select! {
+                biased;
+                arrival = self.arrivals.next(), if self.next.is_none() => {
+                    self.next = Some(arrival?.unwrap_or(Arrival::Bound));
+                }
+                _ = board.changed() => {}
+            }
+        }
+    }
+
+    fn fill(&mut self, inputs: &mut [Input], task: &mut Context) -> Result<bool> {
+        let before = (self.progress.clone(), task.counts, self.at_bound);
+        let admitted = std::mem::take(&mut self.admitted);
+        match self.next.take_if(|_| admitted) {
+            Some(Arrival::Batch(batch)) => self.take(batch, &mut inputs[0], task)?,
+            Some(Arrival::Interrupted) => self.progress.caught_up = false,
+            Some(Arrival::Bound) => self.at_bound = true,
+            None => {}
+        }
+        inputs[0].frontier = match self.progress.ended {
+            true => Frontier::END,
+            false => Frontier { idle: self.progress.caught_up, ..Frontier::START },
+        };
+        task.job_watermark = self.job_watermark();
+        if self.progress.caught_up != before.0.caught_up {
+            self.shared.board.send_modify(|board| board.task(self.task).caught_up = self.progress.caught_up);
+        }
+        Ok((&self.progress, task.counts, self.at_bound) != (&before.0, before.1, before.2))
+    }
+
+    fn expects_more(&self) -> bool {
+        !self.progress.caught_up && !self.at_bound
+    }
+
+    fn is_dry(&self) -> bool {
+        self.next.is_none() && self.arrivals.is_empty() && !self.at_bound
+    }
+
+    fn is_at_bound(&self) -> bool {
+        self.at_bound
+    }
+
+    fn save(&mut self, progress: &mut Progress, commit: &mut Commit) {
+        // A commit that takes in no record, such as one that announces idleness, fills no memory.
+        commit.from_source = progress.split.records != self.progress.records;
+        progress.split.clone_from(&self.progress);
+    }
+}
+
+impl Shared {
+    pub(in crate::runtime) fn split_at(&self, task: TaskId, position: Option<Bytes>) -> Split<Bytes> {
+        Split::new(self.job.clone(), self.split(task).unwrap_or_default(), position, self.settings.extent)
+    }
+}
+
+async fn read(
+    shared: Arc<Shared>,
+    task: TaskId,
+    source: Arc<dyn AnySource>,
+    from: SplitProgress,
+    sender: mpsc::Sender<Arrival>,
+) -> Result<()> {
+    let SplitProgress { mut position, mut records, ended, .. } = from;
+    if ended {
+        return Ok(());
+    }
+    let mut outage = shared.outage();
+    loop {
+        let mut reader = shared.persist(|| source.open(shared.split_at(task, position.clone()))).await?;
+        let error = loop {
+            // With room reserved first, a stop cannot catch a batch that is read and not yet handed over.
+            let Ok(room) = sender.reserve().await else { return Ok(()) };
+            match reader.read(shared.settings.batch_size, shared.split_number(task), records).await {
+                Ok(batch) => {
+                    let flow = batch.flow;
+                    (position, records) = (Some(batch.position.clone()), records + batch.count);
+                    room.send(Arrival::Batch(outage.over(batch)));
+                    if flow == Flow::Ended {
+                        return Ok(());
+                    }
+                }
+                Err(error) => {
+                    room.send(Arrival::Interrupted);
+                    break error;
+                }
+            }
+        };
+        drop(reader);
+        outage.endure(error).await?;
+    }
+}

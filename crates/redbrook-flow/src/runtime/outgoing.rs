@@ -1,0 +1,176 @@
+//! A task's output between two commits, and the outbox entry that it becomes.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bytes::Bytes;
+use redbrook_core::sink::Records;
+use redbrook_core::{Marker, Result, TaskId};
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use super::progress::{Destination, Sent};
+use crate::data;
+use crate::frontier::Frontier;
+use crate::graph::NodeId;
+
+/// The shortest time between two rounds of parcels that carry nothing but a watermark.
+const ANNOUNCE_EVERY: Duration = Duration::from_millis(100);
+
+/// An outbox entry.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Output {
+    pub marker: Marker,
+    pub shipments: Vec<Shipment>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Shipment {
+    pub to: Destination,
+    pub previous: Marker,
+    /// The number of bytes sent there before.
+    pub offset: u64,
+    /// For an inbox, there is one: the parcel's payload, which is a list of [`Section`]s.
+    pub records: Records,
+}
+
+/// What one exchange sends to one task in one commit.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Section {
+    pub exchange: NodeId,
+    /// It comes after the records.
+    pub frontier: Frontier,
+    pub count: usize,
+    pub records: Bytes,
+}
+
+/// Records being encoded end to end.
+#[derive(Default)]
+pub(crate) struct Buffer {
+    bytes: Vec<u8>,
+    lengths: Vec<usize>,
+}
+
+impl Buffer {
+    /// Adds what `encode` appends, or nothing if it fails.
+    #[inline]
+    pub(crate) fn push<E>(&mut self, encode: impl FnOnce(&mut Vec<u8>) -> Result<(), E>) -> Result<(), E> {
+        let start = self.bytes.len();
+        encode(&mut self.bytes).inspect_err(|_| self.bytes.truncate(start))?;
+        self.lengths.push(self.bytes.len() - start);
+        Ok(())
+    }
+
+    pub(crate) fn extend(&mut self, records: &Records) {
+        self.bytes.extend_from_slice(records.bytes());
+        self.lengths.extend(records.iter().map(<[u8]>::len));
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.lengths.is_empty()
+    }
+
+    pub(crate) fn take(&mut self) -> Records {
+        let Self { bytes, lengths } = std::mem::take(self);
+        Records::new(bytes.into(), lengths)
+    }
+}
+
+/// One exchange's way to every task of the next stage.
+pub(crate) struct Channel {
+    stage: u32,
+    pub frontier: Frontier,
+    /// For each task: its records, and the frontier that it was last told, if that is known.
+    lanes: Vec<(Buffer, Option<Frontier>)>,
+}
+
+impl Channel {
+    #[inline]
+    pub(crate) fn push(&mut self, group: u8, encode: impl FnOnce(&mut Vec<u8>) -> Result<()>) -> Result<()> {
+        let partition = data::partition_of(group, self.lanes.len());
+        self.lanes[partition].0.push(encode)
+    }
+
+    fn has_news(&self) -> bool {
+        self.lanes.iter().any(|(_, told)| *told != Some(self.frontier))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Outgoing {
+    channels: BTreeMap<NodeId, Channel>,
+    sinks: BTreeMap<(NodeId, usize), Buffer>,
+    last_announcement: Option<Instant>,
+}
+
+impl Outgoing {
+    /// A task that has run before tells every receiver its frontier again: it may have been idle, and no longer be.
+    pub(super) fn add_channel(&mut self, exchange: NodeId, stage: usize, tasks: usize, has_run: bool) {
+        let lanes = (0..tasks).map(|_| (Buffer::default(), (!has_run).then_some(Frontier::START))).collect();
+        self.channels.insert(exchange, Channel { stage: stage as u32, frontier: Frontier::START, lanes });
+    }
+
+    pub(crate) fn channel(&mut self, exchange: NodeId) -> &mut Channel {
+        self.channels.get_mut(&exchange).expect("a task has a channel for each exchange of its stage")
+    }
+
+    pub(crate) fn sink(&mut self, node: NodeId, destination: usize) -> &mut Buffer {
+        self.sinks.entry((node, destination)).or_default()
+    }
+
+    /// The number of bytes in all, and the most records for any one destination.
+    pub(super) fn size(&self) -> (usize, usize) {
+        let lanes = self.channels.values().flat_map(|channel| channel.lanes.iter().map(|(buffer, _)| buffer));
+        let buffers = lanes.chain(self.sinks.values());
+        buffers.fold((0, 0), |(bytes, most), buffer| {
+            (bytes + buffer.bytes.len(), most.max(buffer.lengths.len()))
+        })
+    }
+
+    /// When to tell every receiver of a new frontier, if there is one.
+    pub(super) fn announcement_due(&self) -> Option<Instant> {
+        let has_news = self.channels.values().any(Channel::has_news);
+        has_news.then(|| self.last_announcement.map_or_else(Instant::now, |last| last + ANNOUNCE_EVERY))
+    }
+
+    /// Empties the buffers into an outbox entry, if they hold anything, and notes it in `sent`. Receivers with no
+    /// records hear of a new frontier only if `announce` is set.
+    pub(super) fn seal(
+        &mut self,
+        marker: Marker,
+        sent: &mut BTreeMap<Destination, Sent>,
+        announce: bool,
+    ) -> Result<Option<Output>> {
+        if announce && self.announcement_due().is_some() {
+            self.last_announcement = Some(Instant::now());
+        }
+        let mut parcels = BTreeMap::<TaskId, Vec<Section>>::new();
+        for (&exchange, Channel { stage, frontier, lanes }) in &mut self.channels {
+            for (index, (buffer, told)) in (0..).zip(lanes) {
+                if !buffer.is_empty() || (announce && *told != Some(*frontier)) {
+                    let records = buffer.take();
+                    let (count, records) = (records.len(), records.bytes().clone());
+                    let section = Section { exchange, frontier: *frontier, count, records };
+                    parcels.entry(TaskId { stage: *stage, index }).or_default().push(section);
+                    *told = Some(*frontier);
+                }
+            }
+        }
+        let mut shipments = Vec::new();
+        let mut ship = |to, records: Records| {
+            let sent = sent.entry(to).or_default();
+            let Sent { marker: previous, bytes: offset } = *sent;
+            *sent = Sent { marker, bytes: offset + records.bytes().len() as u64 };
+            shipments.push(Shipment { to, previous, offset, records });
+        };
+        for (task, sections) in parcels {
+            let payload = data::encode(&sections)?;
+            let lengths = vec![payload.len()];
+            ship(Destination::Inbox(task), Records::new(payload, lengths));
+        }
+        for ((node, destination), mut buffer) in std::mem::take(&mut self.sinks) {
+            ship(Destination::Sink { node, destination }, buffer.take());
+        }
+        Ok((!shipments.is_empty()).then_some(Output { marker, shipments }))
+    }
+}

@@ -1,0 +1,81 @@
+//! What a task stores with every commit, beside its steps' state.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bytes::Bytes;
+use redbrook_core::store::Head;
+use redbrook_core::{Marker, Result, TaskId, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::Counts;
+use crate::data;
+use crate::frontier::Frontier;
+use crate::graph::NodeId;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Progress {
+    /// How far a source's task has read its split.
+    pub split: SplitProgress,
+    /// How far any other task has read its inbox, for each task that feeds it.
+    pub producers: BTreeMap<TaskId, Producer>,
+    /// For each node of the stage, in order.
+    pub nodes: Vec<NodeProgress>,
+    pub sent: BTreeMap<Destination, Sent>,
+    pub counts: Counts,
+    /// `None` in a stage with no event times.
+    pub frontier: Option<Frontier>,
+    /// The last epoch that was known to be delivered.
+    pub delivered: u64,
+    /// The last epoch that left no result due and no watermark unannounced.
+    pub settled: u64,
+    /// Whether this is its last commit.
+    pub finished: bool,
+    /// How long its owner's lease runs.
+    pub lease: Duration,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct SplitProgress {
+    pub position: Option<Bytes>,
+    /// The number of readable records before the position.
+    pub records: u64,
+    /// Whether the last batch left no backlog.
+    pub caught_up: bool,
+    pub ended: bool,
+    pub share: Option<(u64, u64)>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Producer {
+    /// Of the last parcel taken.
+    pub marker: Marker,
+    /// For each exchange through which it feeds this task.
+    pub frontiers: BTreeMap<NodeId, Frontier>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct NodeProgress {
+    pub watermark: Timestamp,
+    /// The number of fields in its state, by which a restore notices that some are missing.
+    pub fields: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) enum Destination {
+    Inbox(TaskId),
+    Sink { node: NodeId, destination: usize },
+}
+
+/// What a task has committed for one destination.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Sent {
+    pub marker: Marker,
+    pub bytes: u64,
+}
+
+impl Progress {
+    pub(super) fn of(head: &Head) -> Result<Self> {
+        if head.epoch == 0 { Ok(Self::default()) } else { data::decode(&head.progress) }
+    }
+}

@@ -1,0 +1,251 @@
+//! Commit, then deliver. The two run side by side, and beside the task that is making the next commit.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::try_join_all;
+use redbrook_core::sink::{Delivery, Opening, Receipt};
+use redbrook_core::store::{Commit, Lease, Parcel, Posted};
+use redbrook_core::{Backoff, DeadLetter, Marker, Result, TaskId};
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Counts;
+use super::feed::panicked;
+use super::outgoing::{Output, Shipment};
+use super::progress::{Destination, Progress};
+use super::shared::Shared;
+use super::task::went_back_in_time;
+use crate::data;
+use crate::graph::Role;
+
+/// How many bytes one task may have waiting in another's inbox.
+const INBOX_ROOM: usize = 2 << 20;
+const WAIT_FOR_ROOM: Backoff =
+    Backoff::exponential().between(Duration::from_millis(1), Duration::from_millis(100)).forever();
+
+/// A commit, and what follows from it once it is durable.
+pub(super) struct Sealed {
+    pub commit: Commit,
+    pub progress: Progress,
+    pub output: Option<Output>,
+    /// Since the last commit.
+    pub counts: Counts,
+    pub dead_letters: Vec<DeadLetter>,
+    pub at_bound: bool,
+}
+
+/// The task's end of the pipeline.
+pub(super) struct Publisher {
+    commits: mpsc::Sender<Sealed>,
+    delivered: Arc<AtomicU64>,
+}
+
+/// The right to make the next commit.
+pub(super) struct Slot {
+    room: mpsc::OwnedPermit<Sealed>,
+    delivered: Arc<AtomicU64>,
+}
+
+impl Slot {
+    /// The last epoch that is known to be delivered.
+    pub(super) fn delivered(&self) -> u64 {
+        self.delivered.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn publish(self, sealed: Sealed) {
+        self.room.send(sealed);
+    }
+}
+
+impl Publisher {
+    /// The future ends with the first error, or once the publisher is dropped and everything is delivered.
+    pub(super) async fn start(
+        shared: &Arc<Shared>,
+        lease: &Lease,
+        progress: &Progress,
+    ) -> Result<(Self, impl Future<Output = Result<()>> + use<>)> {
+        let outbox = shared.persist(|| shared.store.outbox(&lease.job, lease.task)).await?;
+        let inherited = outbox.iter().map(|(_, entry)| data::decode(entry)).collect::<Result<Vec<Output>>>();
+        let inherited = inherited.map_err(|error| error.at(format!("the outbox of task {}", lease.task)))?;
+        let delivered = Arc::new(AtomicU64::new(progress.delivered));
+        let pipeline = Pipeline {
+            shared: shared.clone(),
+            lease: lease.clone(),
+            inherited: inherited.iter().map(|output| output.marker).collect(),
+            delivered: delivered.clone(),
+        };
+        pipeline.open_sinks(progress, &inherited).await?;
+        let (commits, sealed) = mpsc::channel(1);
+        let running = AbortOnDropHandle::new(tokio::spawn(pipeline.run(progress.clone(), inherited, sealed)));
+        Ok((Self { commits, delivered }, async { running.await.map_err(panicked)? }))
+    }
+
+    /// Waits while earlier commits are held up, which is how a slow store or sink stops the reading. If the
+    /// pipeline has failed it waits for ever, and the pipeline's error ends the task.
+    pub(super) async fn slot(&self) -> Slot {
+        match self.commits.clone().reserve_owned().await {
+            Ok(room) => Slot { room, delivered: self.delivered.clone() },
+            Err(_) => std::future::pending().await,
+        }
+    }
+}
+
+struct Pipeline {
+    shared: Arc<Shared>,
+    lease: Lease,
+    /// The markers in the outbox that the last owner left. It may have delivered any of them.
+    inherited: Vec<Marker>,
+    delivered: Arc<AtomicU64>,
+}
+
+impl Pipeline {
+    async fn open_sinks(&self, progress: &Progress, inherited: &[Output]) -> Result<()> {
+        let Lease { job, task, .. } = &self.lease;
+        for &id in &self.shared.stage(*task).nodes {
+            let Role::Sink(sink) = &self.shared.plan.nodes[id].role else { continue };
+            let is_ours = |to: &Destination| matches!(*to, Destination::Sink { node, .. } if node == id);
+            let committed: u64 =
+                progress.sent.iter().filter(|(to, _)| is_ours(to)).map(|(_, sent)| sent.bytes).sum();
+            let waiting = inherited
+                .iter()
+                .flat_map(|output| &output.shipments)
+                .filter(|shipment| is_ours(&shipment.to));
+            let waiting: u64 = waiting.map(|shipment| shipment.records.bytes().len() as u64).sum();
+            let opening = Opening::new(job.clone(), *task, committed.saturating_sub(waiting), committed);
+            self.shared.persist(|| sink.open(&opening)).await?;
+        }
+        Ok(())
+    }
+
+    async fn run(
+        self,
+        restored: Progress,
+        inherited: Vec<Output>,
+        mut sealed: mpsc::Receiver<Sealed>,
+    ) -> Result<()> {
+        let (to_deliver, mut durable) = mpsc::channel(1);
+        let committing = async {
+            let to_deliver = to_deliver;
+            while let Some(sealed) = sealed.recv().await {
+                let sealed = self.commit(sealed).await?;
+                if to_deliver.send(sealed).await.is_err() {
+                    break;
+                }
+            }
+            Ok(())
+        };
+        let delivering = async {
+            let mut position = restored.split.position;
+            let mut finished = restored.finished;
+            self.confirm(position.clone()).await?;
+            for output in &inherited {
+                self.deliver(Some(output), None).await?;
+            }
+            drop(inherited);
+            while let Some(Sealed { commit, progress, output, .. }) = durable.recv().await {
+                let moved_to =
+                    progress.split.position.filter(|new| position.replace(new.clone()).as_ref() != Some(new));
+                self.deliver(output.as_ref(), moved_to).await?;
+                self.delivered.store(commit.epoch, Ordering::Relaxed);
+                self.shared
+                    .board
+                    .send_if_modified(|board| std::mem::take(&mut board.task(self.lease.task).waking));
+                finished = progress.finished;
+            }
+            self.shared.board.send_modify(|board| board.task(self.lease.task).finished = finished);
+            Ok(())
+        };
+        tokio::try_join!(committing, delivering).map(drop)
+    }
+
+    /// Gives back only what delivery needs.
+    async fn commit(&self, mut sealed: Sealed) -> Result<Sealed> {
+        let Self { shared, lease, .. } = self;
+        shared.persist(|| shared.store.commit(lease, &sealed.commit)).await?;
+        let epoch = sealed.commit.epoch;
+        shared.board.send_if_modified(|board| {
+            board.run += sealed.counts;
+            let standing = board.task(lease.task);
+            standing.committed(epoch, &sealed.progress);
+            standing.confirmed = epoch;
+            std::mem::replace(&mut standing.at_bound, sealed.at_bound) != sealed.at_bound
+        });
+        let dead_letters = std::mem::take(&mut sealed.dead_letters);
+        if let Some(observer) = &shared.settings.on_dead_letter {
+            dead_letters.iter().for_each(observer);
+        }
+        Ok(Sealed { commit: Commit { epoch, ..Commit::default() }, ..sealed })
+    }
+
+    /// Tells the source of a durable position.
+    async fn confirm(&self, position: Option<Bytes>) -> Result<()> {
+        let Self { shared, lease, .. } = self;
+        match &shared.plan.nodes[shared.stage(lease.task).head()].role {
+            Role::Source(source) if position.is_some() => {
+                shared.persist(|| source.confirm(shared.split_at(lease.task, position.clone()))).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Delivers an outbox entry, and then forgets it.
+    async fn deliver(&self, output: Option<&Output>, position: Option<Bytes>) -> Result<()> {
+        let Some(Output { marker, shipments }) = output else { return self.confirm(position).await };
+        let shipping = try_join_all(shipments.iter().map(|shipment| self.ship(*marker, shipment)));
+        tokio::try_join!(shipping, self.confirm(position))?;
+        self.shared.persist(|| self.shared.store.forget(&self.lease, marker.epoch)).await
+    }
+
+    async fn ship(&self, marker: Marker, shipment: &Shipment) -> Result<()> {
+        let Self { shared, lease, .. } = self;
+        let (held, place) = match shipment.to {
+            Destination::Inbox(task) => match self.post(task, marker, shipment).await? {
+                None => return Ok(()),
+                Some(held) => (held, format!("the inbox of task {task}")),
+            },
+            Destination::Sink { node, destination } => {
+                let Some(Role::Sink(sink)) = shared.plan.nodes.get(node).map(|node| &node.role) else {
+                    return Err(data::unreadable("the outbox names a sink that the job does not have"));
+                };
+                let mut delivery =
+                    Delivery::new(lease.job.clone(), lease.task, marker, shipment.records.clone());
+                delivery.step.clone_from(&shared.plan.layout.ids[node]);
+                (delivery.destination, delivery.previous) = (destination, shipment.previous);
+                delivery.offset = shipment.offset;
+                match shared.persist(|| sink.deliver(&delivery)).await? {
+                    Receipt::Holds(held) => (held, shared.plan.nodes[node].detail.clone()),
+                    _ => return Ok(()),
+                }
+            }
+        };
+        if held == marker || (held.epoch > marker.epoch && self.inherited.contains(&held)) {
+            return Ok(());
+        }
+        // A marker from the future is no surprise to a worker that has been replaced.
+        shared.persist(|| shared.store.renew(lease, shared.settings.lease)).await?;
+        let (task, previous) = (lease.task, shipment.previous);
+        Err(went_back_in_time(
+            shared,
+            &format!("{place} last took batch {held} from task {task}, not {previous}"),
+        ))
+    }
+
+    /// Gives the marker that the inbox holds, if it did not take the parcel.
+    async fn post(&self, to: TaskId, marker: Marker, shipment: &Shipment) -> Result<Option<Marker>> {
+        let Self { shared, lease, .. } = self;
+        let payload = shipment.records.bytes().clone();
+        let parcel = Parcel { producer: lease.task, previous: shipment.previous, marker, payload };
+        let mut refusals: u32 = 0;
+        loop {
+            match shared.persist(|| shared.store.post(&lease.job, to, &parcel, INBOX_ROOM)).await? {
+                Posted::Taken => return Ok(None),
+                Posted::Holds(held) => return Ok(Some(held)),
+                Posted::Full => refusals = refusals.saturating_add(1),
+            }
+            tokio::time::sleep(WAIT_FOR_ROOM.after(refusals).unwrap_or_default()).await;
+        }
+    }
+}

@@ -1,0 +1,46 @@
+use std::time::Duration;
+
+use redbrook_core::DeadLetter;
+use redbrook_core::source::Extent;
+
+use super::Clock;
+use crate::job::OnError;
+
+type Observer = Box<dyn Fn(&DeadLetter) + Send + Sync>;
+
+/// Everything about a job but its streams. [`Job`](crate::Job) documents each.
+pub(crate) struct Settings {
+    pub name: String,
+    pub version: String,
+    pub partitions: usize,
+    pub on_error: OnError,
+    pub on_dead_letter: Option<Observer>,
+    pub extent: Extent,
+    pub reset: bool,
+    pub lease: Duration,
+    pub commit_interval: Duration,
+    pub batch_size: usize,
+    pub stop_timeout: Duration,
+    pub host: String,
+    pub clock: Clock,
+}
+
+impl Settings {
+    pub(crate) fn new(name: String) -> Self {
+        Self {
+            name,
+            version: String::new(),
+            partitions: 8,
+            on_error: OnError::default(),
+            on_dead_letter: None,
+            extent: Extent::default(),
+            reset: false,
+            lease: Duration::from_secs(10),
+            commit_interval: Duration::from_millis(100),
+            batch_size: 1024,
+            stop_timeout: Duration::from_secs(10),
+            host: gethostname::gethostname().to_string_lossy().into_owned(),
+            clock: Clock::default(),
+        }
+    }
+}

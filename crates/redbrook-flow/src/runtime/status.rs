@@ -1,0 +1,119 @@
+//! What a job tells its owner.
+
+use std::ops::{AddAssign, Sub};
+
+use redbrook_core::{TaskId, Timestamp};
+use serde::{Deserialize, Serialize};
+
+/// Numbers of records. Only committed work counts, so a crash adds nothing to them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Counts {
+    /// Taken from sources, the unreadable ones too.
+    pub read: u64,
+    /// Given to sinks.
+    pub written: u64,
+    /// Too late for their step.
+    pub late: u64,
+    /// Could not be read, evaluated or written.
+    pub rejected: u64,
+}
+
+impl AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.read += other.read;
+        self.written += other.written;
+        self.late += other.late;
+        self.rejected += other.rejected;
+    }
+}
+
+impl Sub for Counts {
+    type Output = Self;
+
+    fn sub(self, earlier: Self) -> Self {
+        Self {
+            read: self.read.saturating_sub(earlier.read),
+            written: self.written.saturating_sub(earlier.written),
+            late: self.late.saturating_sub(earlier.late),
+            rejected: self.rejected.saturating_sub(earlier.rejected),
+        }
+    }
+}
+
+/// Why a run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Outcome {
+    /// The sources ended, every window closed, and everything is delivered.
+    Finished,
+    /// An earlier run had finished the job, so this one did nothing.
+    AlreadyFinished,
+    /// All input so far is processed and delivered. Windows stay open for the next run.
+    CaughtUp,
+    /// It was told to stop. The next run goes on from here.
+    Stopped,
+}
+
+/// What a run did.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Why it ended.
+    pub outcome: Outcome,
+    /// What this worker committed in this run.
+    pub run: Counts,
+    /// What all workers have committed since the job's state was made.
+    pub total: Counts,
+}
+
+/// How a running job stands, as one worker sees it.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct JobStatus {
+    /// What this worker has committed in this run.
+    pub run: Counts,
+    /// What all workers have committed since the job's state was made.
+    pub total: Counts,
+    /// How much of the input is read, from 0 to 1, if every split knows its size.
+    pub share: Option<f64>,
+    /// Whether this worker's sources are [paused](crate::JobHandle::pause).
+    pub paused: bool,
+    /// What the job is waiting for, such as a server that is down.
+    pub waiting: Option<String>,
+    /// The lowest watermark of the splits that are not idle, once there is one.
+    pub watermark: Option<Timestamp>,
+    /// The split that holds the watermark there.
+    pub held_by: Option<String>,
+    /// The number of workers that share the job.
+    pub workers: usize,
+    /// Every task, whoever runs it.
+    pub tasks: Vec<TaskStatus>,
+}
+
+/// How one task stands.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct TaskStatus {
+    /// Its stage and its number there.
+    pub id: TaskId,
+    /// The id of its first step.
+    pub step: String,
+    /// The split that it reads, if it is a source's task.
+    pub split: Option<String>,
+    /// Whether this worker runs it.
+    pub here: bool,
+    /// Whether it has come to the end of its input, and delivered everything.
+    pub finished: bool,
+    /// Whether it has been silent for so long that it holds no one back.
+    pub idle: bool,
+    /// Its watermark, once it has one and until its input ends.
+    pub watermark: Option<Timestamp>,
+    /// The number of commits that it has made.
+    pub commits: u64,
+    /// The number of fields in its stored state.
+    pub state_fields: u64,
+    /// What it has committed.
+    pub counts: Counts,
+}

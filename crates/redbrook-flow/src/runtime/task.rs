@@ -1,0 +1,226 @@
+//! One leased task: restores it, then reads and processes, and decides when to commit.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use redbrook_core::store::{Commit, Lease};
+use redbrook_core::{Error, Marker, Result, TaskId};
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::Context;
+use super::dataflow::Dataflow;
+use super::feed::{self, Feed};
+use super::outgoing::Outgoing;
+use super::progress::Progress;
+use super::publisher::{Publisher, Sealed, Slot};
+use super::shared::Shared;
+use crate::data;
+
+/// A commit blocks the server, so it is made as soon as it reaches either of these.
+const COMMIT_FIELDS: usize = 10_000;
+const COMMIT_BYTES: usize = 4 << 20;
+
+/// Runs a task until it has finished, or has been told to stop and has delivered what it committed.
+pub(super) async fn run(shared: Arc<Shared>, lease: Lease, stop: CancellationToken) -> Result<()> {
+    let work = async {
+        let task = Task::restore(&shared, lease.task).await?;
+        let (publisher, publishing) = Publisher::start(&shared, &lease, &task.progress).await?;
+        tokio::try_join!(task.process(publisher, stop), publishing).map(drop)
+    };
+    tokio::select! {
+        biased;
+        outcome = keep_lease(&shared, &lease) => outcome,
+        outcome = work => outcome,
+    }
+}
+
+async fn keep_lease(shared: &Shared, lease: &Lease) -> Result<()> {
+    loop {
+        sleep(shared.settings.lease / 4).await;
+        shared.persist(|| shared.store.renew(lease, shared.settings.lease)).await?;
+    }
+}
+
+struct Task {
+    shared: Arc<Shared>,
+    id: TaskId,
+    feed: Box<dyn Feed>,
+    dataflow: Dataflow,
+    context: Context,
+    /// As of the last commit.
+    progress: Progress,
+    epoch: u64,
+    /// Since when there has been something to commit.
+    uncommitted_since: Option<Instant>,
+}
+
+impl Task {
+    async fn restore(shared: &Arc<Shared>, id: TaskId) -> Result<Self> {
+        let (head, progress) = shared.head(id).await?;
+        let confirmed = shared.board.borrow().tasks[&id].confirmed;
+        if head.epoch < confirmed {
+            let evidence =
+                format!("task {id} is at commit {}, and commit {confirmed} had been confirmed", head.epoch);
+            return Err(went_back_in_time(shared, &evidence));
+        }
+        let mut dataflow = Dataflow::new(&shared.plan, id.stage as usize);
+        dataflow.restore(shared, id, &progress.nodes).await?;
+        let mut outgoing = Outgoing::default();
+        for (&exchange, &stage) in &shared.stage(id).feeds {
+            outgoing.add_channel(exchange, stage, shared.manifest.stages[stage].tasks, head.epoch > 0);
+        }
+        shared.board.send_modify(|board| {
+            let standing = board.task(id);
+            standing.committed(head.epoch, &progress);
+            (standing.admitted, standing.caught_up) = (progress.counts.read, progress.split.ended);
+        });
+        Ok(Self {
+            shared: shared.clone(),
+            id,
+            feed: feed::open(shared, id, &progress),
+            dataflow,
+            context: Context::new(shared.clone(), progress.counts, outgoing),
+            progress,
+            epoch: head.epoch,
+            uncommitted_since: None,
+        })
+    }
+
+    async fn process(mut self, publisher: Publisher, stop: CancellationToken) -> Result<()> {
+        let mut flushes = self.shared.flushes.subscribe();
+        if !self.progress.finished {
+            self.round().await?;
+        }
+        // The first commit of a task that has run before tells its readers that it is back.
+        let mut at_once = self.epoch > 0;
+        while !self.progress.finished {
+            at_once |= *flushes.borrow_and_update() > 0 || self.feed.is_at_bound() || stop.is_cancelled();
+            let commit_at = self.commit_at(at_once);
+            if commit_at.is_some_and(|at| at <= Instant::now()) {
+                self.commit(publisher.slot().await, at_once).await?;
+            }
+            if stop.is_cancelled() && (at_once || commit_at.is_none()) {
+                break;
+            }
+            at_once = false;
+            if self.progress.finished {
+                break;
+            } else if self.dataflow.is_unfinished() {
+                self.round().await?;
+                continue;
+            }
+            let commit_at = self.commit_at(false);
+            let has_run_dry = self.uncommitted_since.is_some() && !self.feed.expects_more();
+            let wake_in = self.wake_in();
+            tokio::select! {
+                biased;
+                () = stop.cancelled() => {}
+                ready = self.feed.ready() => {
+                    ready?;
+                    self.round().await?;
+                }
+                slot = publisher.slot(), if has_run_dry => self.commit(slot, false).await?,
+                () = sleep_until(commit_at.unwrap_or_else(Instant::now)), if commit_at.is_some() => {}
+                () = sleep(wake_in.unwrap_or_default()), if wake_in.is_some() => {
+                    self.context.is_dry = self.feed.is_dry();
+                    self.round().await?;
+                }
+                _ = flushes.changed() => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the input that is ready, if any, to the operators.
+    async fn round(&mut self) -> Result<()> {
+        self.context.now = self.shared.settings.clock.now();
+        let moved = self.feed.fill(self.dataflow.inputs(), &mut self.context)?;
+        self.dataflow.run(&mut self.context).await?;
+        (self.context.batch, self.context.is_dry) = (None, false);
+        if moved || self.size() != (0, 0) || self.dataflow.has_ended() {
+            self.uncommitted_since.get_or_insert_with(Instant::now);
+        }
+        let frontier = self.dataflow.frontier();
+        self.shared.board.send_if_modified(|board| {
+            let changed = std::mem::replace(&mut board.task(self.id).frontier, frontier) != frontier;
+            // Only splits wait for each other.
+            changed && self.shared.split(self.id).is_some()
+        });
+        // Operators do not wait, so without this a busy task would keep its thread from leases and commits.
+        tokio::task::yield_now().await;
+        Ok(())
+    }
+
+    /// The bytes and the fields of the next commit, so far.
+    fn size(&mut self) -> (usize, usize) {
+        let (bytes, records) = self.context.outgoing.size();
+        let fields = self.dataflow.unsaved() + self.context.dead_letters.len();
+        (bytes + self.context.dead_letter_bytes, records.max(fields))
+    }
+
+    /// When the next commit must be made, at the latest.
+    fn commit_at(&mut self, at_once: bool) -> Option<Instant> {
+        let interval = self.shared.settings.commit_interval.min(Duration::from_secs(86_400));
+        let deadlines =
+            [self.uncommitted_since.map(|since| since + interval), self.context.outgoing.announcement_due()];
+        let deadline = deadlines.into_iter().flatten().min()?;
+        let (bytes, fields) = self.size();
+        let is_full = bytes >= COMMIT_BYTES || fields >= COMMIT_FIELDS;
+        Some(if at_once || is_full || self.dataflow.has_ended() { Instant::now() } else { deadline })
+    }
+
+    fn wake_in(&self) -> Option<Duration> {
+        // An operator that waits for the feed to run dry asks again and again.
+        let soonest = Duration::from_millis(if self.feed.is_dry() { 1 } else { 50 });
+        let wait = self.dataflow.next_wake()?.since(self.shared.settings.clock.now());
+        Some(wait.clamp(soonest, Duration::from_secs(3_600)))
+    }
+
+    async fn commit(&mut self, slot: Slot, at_once: bool) -> Result<()> {
+        self.context.is_committing = true;
+        self.dataflow.run(&mut self.context).await?;
+        self.context.is_committing = false;
+        self.uncommitted_since = None;
+        self.epoch += 1;
+
+        let Self { progress, context, dataflow, epoch, .. } = self;
+        let mut commit = Commit { epoch: *epoch, ..Commit::default() };
+        self.feed.save(progress, &mut commit);
+        (commit.state, progress.nodes) = dataflow.save()?;
+
+        let is_due = context.outgoing.announcement_due().is_some_and(|at| at <= Instant::now());
+        let marker = Marker { epoch: *epoch, nonce: fastrand::u32(..) };
+        let output =
+            context.outgoing.seal(marker, &mut progress.sent, at_once || is_due || dataflow.has_ended())?;
+        commit.output = output.as_ref().map(data::encode).transpose()?;
+
+        let dead_letters = std::mem::take(&mut context.dead_letters);
+        for letter in &dead_letters[std::mem::take(&mut context.dead_letters_sunk)..] {
+            commit.dead_letters.push(serde_json::to_vec(letter).map(Bytes::from).map_err(Error::failed)?);
+        }
+        context.dead_letter_bytes = 0;
+
+        let counts = context.counts - std::mem::replace(&mut progress.counts, context.counts);
+        progress.frontier = dataflow.frontier();
+        progress.finished = dataflow.has_ended();
+        progress.lease = self.shared.settings.lease;
+        progress.delivered = slot.delivered();
+        if !dataflow.is_unfinished() && context.outgoing.announcement_due().is_none() {
+            progress.settled = *epoch;
+        }
+        commit.progress = data::encode(progress)?;
+        let at_bound = self.feed.is_at_bound();
+        slot.publish(Sealed { commit, progress: progress.clone(), output, counts, dead_letters, at_bound });
+        Ok(())
+    }
+}
+
+pub(super) fn went_back_in_time(shared: &Shared, evidence: &str) -> Error {
+    Error::damaged(format!(
+        "the store went back in time: {evidence}. {} or a sink has lost writes that it had confirmed, as after a \
+         failover or a restart with --durability memory, so going on could lose or repeat rows. Reset the job",
+        shared.store.name()
+    ))
+}

@@ -1,0 +1,114 @@
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use redbrook_core::Result;
+
+use super::journal::Journal;
+use super::{Changes, Field, Table};
+use crate::aggregate::{Aggregate, Parts};
+use crate::data::Key;
+
+/// An aggregate's accumulator for each slot `S` (such as a window) and key, in that order.
+///
+/// One that [grows](Aggregate::parts) is stored as a head, which is rewritten, and pieces, which are not.
+pub(crate) struct Accumulators<S, K, T, A: Aggregate<T>> {
+    aggregate: Arc<A>,
+    entries: BTreeMap<(S, K), Stored<A::Accumulator>>,
+    /// With the number of fields that each had.
+    journal: Journal<(S, K), u32>,
+    /// The fields of all entries, those removed since the last save included.
+    fields: usize,
+    /// How many of them the next save removes.
+    doomed: usize,
+    records: PhantomData<fn(&T)>,
+}
+
+struct Stored<A> {
+    accumulator: A,
+    /// Field 0 is the head, and the rest are pieces.
+    fields: u32,
+}
+
+impl<S: Key, K: Key, T, A: Aggregate<T>> Accumulators<S, K, T, A> {
+    pub(crate) fn new(aggregate: Arc<A>) -> Self {
+        let journal = Journal::default();
+        Self { aggregate, entries: BTreeMap::new(), journal, fields: 0, doomed: 0, records: PhantomData }
+    }
+
+    /// The accumulator of a slot and key, started if there is none.
+    pub(crate) fn get_mut(&mut self, slot: S, key: K) -> &mut A::Accumulator {
+        let id = (slot, key);
+        let start = || Stored { accumulator: self.aggregate.start(), fields: 0 };
+        let stored = self.entries.entry(id.clone()).or_insert_with(start);
+        self.journal.touch(id, stored.fields);
+        &mut stored.accumulator
+    }
+
+    pub(crate) fn first_slot(&self) -> Option<&S> {
+        self.entries.first_key_value().map(|((slot, _), _)| slot)
+    }
+
+    pub(crate) fn pop_first(&mut self) -> Option<(S, K, A::Accumulator)> {
+        let ((slot, key), stored) = self.entries.pop_first()?;
+        self.journal.touch((slot.clone(), key.clone()), stored.fields);
+        self.doomed += stored.fields.saturating_sub(1) as usize;
+        Some((slot, key, stored.accumulator))
+    }
+}
+
+impl<S: Key, K: Key, T, A: Aggregate<T>> Table for Accumulators<S, K, T, A> {
+    fn unsaved(&self) -> usize {
+        self.journal.len() + self.doomed
+    }
+
+    fn save(&mut self, changes: &mut Changes) -> Result<()> {
+        self.doomed = 0;
+        for (id, had) in self.journal.drain() {
+            let (slot, key) = &id;
+            let mut has = 0;
+            if let Some(stored) = self.entries.get_mut(&id) {
+                stored.fields = stored.fields.max(1);
+                match self.aggregate.parts(&mut stored.accumulator) {
+                    None => changes.set(key, &(slot, 0), &stored.accumulator)?,
+                    Some(Parts { head, growth }) => {
+                        changes.set(key, &(slot, 0), &head)?;
+                        if let Some(growth) = growth {
+                            changes.set(key, &(slot, stored.fields), &growth)?;
+                            stored.fields += 1;
+                        }
+                    }
+                }
+                has = stored.fields;
+            }
+            (has..had).try_for_each(|field| changes.remove(key, &(slot, field)))?;
+            self.fields = self.fields + has as usize - had as usize;
+        }
+        Ok(())
+    }
+
+    fn fields(&self) -> usize {
+        self.fields
+    }
+
+    fn restore(&mut self, field: &Field<'_>) -> Result<()> {
+        let (key, (slot, _)): (K, (S, u32)) = field.name()?;
+        let accumulator = field.value()?;
+        match self.entries.entry((slot, key)) {
+            Entry::Vacant(entry) => drop(entry.insert(Stored { accumulator, fields: 1 })),
+            Entry::Occupied(mut entry) => {
+                self.aggregate.merge(&mut entry.get_mut().accumulator, &accumulator);
+                entry.get_mut().fields += 1;
+            }
+        }
+        self.fields += 1;
+        Ok(())
+    }
+
+    fn restored(&mut self) -> Result<()> {
+        // What has just been loaded is no growth.
+        self.entries.values_mut().for_each(|stored| drop(self.aggregate.parts(&mut stored.accumulator)));
+        Ok(())
+    }
+}

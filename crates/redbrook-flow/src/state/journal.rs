@@ -1,0 +1,25 @@
+use std::hash::Hash;
+
+/// The entries of a table that were touched since its last save, each with how it stood in the store then.
+pub(super) struct Journal<Id, Stored = bool>(foldhash::HashMap<Id, Stored>);
+
+impl<Id: Hash + Eq, Stored> Journal<Id, Stored> {
+    /// Only the first touch counts: by the second, memory no longer shows what the store has.
+    pub(super) fn touch(&mut self, id: Id, stored: Stored) {
+        self.0.entry(id).or_insert(stored);
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(super) fn drain(&mut self) -> impl Iterator<Item = (Id, Stored)> {
+        self.0.drain()
+    }
+}
+
+impl<Id, Stored> Default for Journal<Id, Stored> {
+    fn default() -> Self {
+        Self(foldhash::HashMap::default())
+    }
+}
