@@ -128,3 +128,18 @@ fn refused(command: &Command, error: &Error, credentials: Option<&Credentials>, 
     };
     Error::new(if error.is_transient() { ErrorKind::Connect } else { ErrorKind::Init }, message)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn socket_options_are_applied() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap().into();
+        for (options, on) in [(Tcp::default(), true), (Tcp { no_delay: false, keep_alive: None }, false)] {
+            let socket = tcp_socket(&address, &options).await.unwrap();
+            assert_eq!((socket.nodelay().unwrap(), SockRef::from(&socket).keepalive().unwrap()), (on, on));
+        }
+    }
+}

@@ -19,6 +19,7 @@ pub(super) async fn serve(node: &Node, mut connection: Connection) -> Result<()>
         output: Output::default(),
         pending: VecDeque::new(),
         pending_commands: 0,
+        concurrency: 0,
         last_progress: Instant::now(),
     };
     let result = session.run(&mut connection).await.map_err(|error| error.at(&node.address));
@@ -35,6 +36,8 @@ struct Session<'a> {
     output: Output,
     pending: VecDeque<Pending>,
     pending_commands: usize,
+    /// How many requests were pending when replies last came.
+    concurrency: usize,
     last_progress: Instant,
 }
 
@@ -73,6 +76,7 @@ impl Session<'_> {
                 filled = reader.fill() => {
                     filled?;
                     self.last_progress = Instant::now();
+                    self.concurrency = self.pending.len();
                     while let Some(frame) = reader.buffered()? {
                         self.deliver(frame)?;
                     }
@@ -81,7 +85,12 @@ impl Session<'_> {
                     self.check_silence()?;
                     timer.as_mut().reset(self.due());
                 }
-                () = self.node.wake.notified() => {}
+                () = self.node.wake.notified() => {
+                    // Tokio runs a woken task next, so without this each of many callers would get a write of its own.
+                    if self.concurrency > 1 {
+                        tokio::task::yield_now().await;
+                    }
+                }
             }
         }
     }

@@ -26,27 +26,51 @@ struct View {
     replicas: Vec<NodeInfo>,
 }
 
-/// Takes the newest view among a majority of the sentinels, or among as many as answer.
-pub(super) async fn refresh(router: &Router, sentinel: &Sentinel, source: Option<&Address>) -> Result<()> {
-    let context = &router.context;
-    let sentinels = source.map_or(&context.config.seeds[..], std::slice::from_ref);
-    let questions = sentinels.iter().map(|address| ask(context, address, &sentinel.service));
-    let mut views = gather(questions, sentinels.len() / 2 + 1).await?;
-    views.sort_by_key(|view| std::cmp::Reverse(view.epoch));
-    let View { primary, replicas, .. } = views.remove(0);
+/// Follows the primary that the sentinels name.
+pub(super) struct SentinelWatch<'a> {
+    router: &'a Router,
+    service: &'a str,
+    /// The epoch of the view in use.
+    epoch: u64,
+}
 
-    if router.map().range_of(0).is_none_or(|range| range.primary.address != primary.address) {
-        let (_, greeting) = visit(context, &primary.address, Peer::DataServer).await?;
-        if !greeting.is_primary {
-            let message = "the sentinels name this server as the primary, but it is a replica";
-            return Err(Error::new(ErrorKind::NotReady, message).at(&primary.address));
-        }
+impl<'a> SentinelWatch<'a> {
+    pub(super) fn new(router: &'a Router, sentinel: &'a Sentinel) -> Self {
+        Self { router, service: &sentinel.service, epoch: 0 }
     }
-    let map = SlotMap::single(primary, replicas);
-    let problems = map.problems(context.config.min_replicas);
-    router.install(Deployment::Sentinel, map);
-    context.monitor.set_map_problems(problems);
-    Ok(())
+
+    /// Takes the newest view among a majority of the sentinels, or among as many as answer.
+    pub(super) async fn refresh(&mut self, source: Option<&Address>) -> Result<()> {
+        let context = &self.router.context;
+        let sentinels = source.map_or(&context.config.seeds[..], std::slice::from_ref);
+        let questions = sentinels.iter().map(|address| ask(context, address, self.service));
+        let mut views = gather(questions, sentinels.len() / 2 + 1).await?;
+        views.sort_by_key(|view| std::cmp::Reverse(view.epoch));
+        let View { epoch, primary, replicas } = views.remove(0);
+
+        let present = self.router.map().range_of(0).map(|range| range.primary.address.clone());
+        if present.as_ref() != Some(&primary.address) {
+            // An older view is from sentinels that lag, unless they were set up anew and our primary has stepped down.
+            if let Some(present) = present.filter(|_| epoch < self.epoch)
+                && check_primary(context, &present).await.is_ok()
+            {
+                return Ok(());
+            }
+            check_primary(context, &primary.address).await?;
+        }
+        self.epoch = epoch;
+        let map = SlotMap::single(primary, replicas);
+        let problems = map.problems(context.config.min_replicas);
+        self.router.install(Deployment::Sentinel, map);
+        context.monitor.set_map_problems(problems);
+        Ok(())
+    }
+}
+
+async fn check_primary(context: &Context, address: &Address) -> Result<()> {
+    let (_, greeting) = visit(context, address, Peer::DataServer).await?;
+    let message = "the sentinels name this server as the primary, but it is a replica";
+    if greeting.is_primary { Ok(()) } else { Err(Error::new(ErrorKind::NotReady, message).at(address)) }
 }
 
 async fn ask(context: &Context, address: &Address, service: &str) -> Result<View> {

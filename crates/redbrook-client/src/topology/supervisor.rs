@@ -5,6 +5,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::sleep;
 
 use super::cluster::ClusterWatch;
+use super::sentinel::SentinelWatch;
 use super::{Router, gather, sentinel, visit};
 use crate::backoff::Backoff;
 use crate::handshake::Peer;
@@ -22,7 +23,11 @@ pub(crate) struct RefreshRequest {
 /// Keeps the slot map fresh until the client closes, then sees the client stop.
 pub(crate) async fn supervise(router: Arc<Router>, requests: mpsc::Receiver<RefreshRequest>) {
     let context = &router.context;
-    let mut supervisor = Supervisor { router: &router, cluster: None };
+    let watch = match &context.config.sentinel {
+        Some(sentinel) => Watch::Sentinel(SentinelWatch::new(&router, sentinel)),
+        None => Watch::Unrecognised,
+    };
+    let mut supervisor = Supervisor { router: &router, watch };
     let work = async { tokio::join!(supervisor.run(requests), sentinel::listen(context)) };
     context.closed.run_until_cancelled(work).await;
     context.monitor.stop().await;
@@ -30,10 +35,17 @@ pub(crate) async fn supervise(router: Arc<Router>, requests: mpsc::Receiver<Refr
 
 struct Supervisor<'a> {
     router: &'a Router,
-    cluster: Option<ClusterWatch<'a>>,
+    watch: Watch<'a>,
 }
 
-impl Supervisor<'_> {
+enum Watch<'a> {
+    Unrecognised,
+    Standalone,
+    Sentinel(SentinelWatch<'a>),
+    Cluster(ClusterWatch<'a>),
+}
+
+impl<'a> Supervisor<'a> {
     async fn run(&mut self, mut requests: mpsc::Receiver<RefreshRequest>) {
         let context = &self.router.context;
         let retry = &context.config.retry;
@@ -69,30 +81,25 @@ impl Supervisor<'_> {
 
     /// Asks `source` alone if there is one; `hint` is only the first to be asked.
     async fn refresh(&mut self, source: Option<&Address>, hint: Option<Address>) -> Result<()> {
-        if let Some(sentinel) = &self.router.context.config.sentinel {
-            return sentinel::refresh(self.router, sentinel, source).await;
+        if let Watch::Unrecognised = self.watch {
+            self.watch = self.recognise().await?;
         }
-        if self.cluster.is_none() && self.router.deployment().is_none() {
-            self.recognise().await?;
-        }
-        match &mut self.cluster {
-            Some(cluster) => cluster.refresh(source, hint).await,
-            None => Ok(()),
+        match &mut self.watch {
+            Watch::Sentinel(sentinels) => sentinels.refresh(source).await,
+            Watch::Cluster(cluster) => cluster.refresh(source, hint).await,
+            Watch::Standalone | Watch::Unrecognised => Ok(()),
         }
     }
 
     /// Learns from any seed whether this is one server or a cluster.
-    async fn recognise(&mut self) -> Result<()> {
+    async fn recognise(&self) -> Result<Watch<'a>> {
         let context = &self.router.context;
         let config = &context.config;
         let visits = config.seeds.iter().map(|seed| visit(context, seed, Peer::DataServer));
         let (connection, greeting) = gather(visits, 1).await?.remove(0);
         let address = connection.address;
         let mistake = match greeting.deployment {
-            Deployment::Cluster => {
-                self.cluster = Some(ClusterWatch::new(self.router));
-                return Ok(());
-            }
+            Deployment::Cluster => return Ok(Watch::Cluster(ClusterWatch::new(self.router))),
             Deployment::Sentinel => "this is a sentinel; write redis+sentinel://host:port/service",
             Deployment::Standalone if config.seeds.len() > 1 => {
                 "several seeds were given, but this server is not in a cluster; give one, or use redis+sentinel://"
@@ -104,7 +111,7 @@ impl Supervisor<'_> {
                 let primary = NodeInfo { address, id: None, role: Role::Primary };
                 self.router.install(Deployment::Standalone, SlotMap::single(primary, Vec::new()));
                 context.monitor.set_map_problems(Vec::new());
-                return Ok(());
+                return Ok(Watch::Standalone);
             }
         };
         Err(Error::config(mistake).at(&address))

@@ -1,6 +1,7 @@
 use redbrook_client::{Client, Deployment, ErrorKind, Health, NodeEvent, Outcome, Problem, Role, Topic};
 use redbrook_testkit::{PATIENCE, SentinelGroup, Server, eventually};
 
+use crate::fake::FakeServer;
 use crate::support::*;
 
 #[tokio::test(flavor = "multi_thread")]
@@ -64,4 +65,25 @@ async fn mistakes_about_sentinels_are_explained() {
     let client =
         Client::connect(&format!("{}/2?sentinel_password=watch&protocol=2", group.url())).await.unwrap();
     assert_eq!(client.call(incr("n")).await, Ok(1));
+}
+
+#[tokio::test]
+async fn an_older_view_counts_only_once_the_primary_has_stepped_down() {
+    let (sentinel, old, new) = (FakeServer::start("sentinel"), Server::start(), Server::start());
+    let announce = |epoch: u64, primary: &Server| {
+        sentinel.on("SENTINEL MASTER", format!("%1\r\n+config-epoch\r\n+{epoch}\r\n"));
+        sentinel.on("SENTINEL GET-MASTER", format!("*2\r\n+127.0.0.1\r\n+{}\r\n", primary.port()));
+    };
+    sentinel.on("SENTINEL REPLICAS", "*0\r\n");
+    announce(2, &new);
+    let client = Client::connect(&format!("redis+sentinel://{}/main", sentinel.address)).await.unwrap();
+    let primary_after_refresh =
+        async || client.refresh(None).await.map(|()| client.nodes().remove(0).address);
+
+    announce(1, &old);
+    assert_eq!(primary_after_refresh().await, Ok(address(&new)));
+    new.query::<()>(&["REPLICAOF", "127.0.0.1", &old.port().to_string()]);
+    assert_eq!(primary_after_refresh().await, Ok(address(&old)));
+    announce(3, &new);
+    assert_says(&primary_after_refresh().await.unwrap_err(), "it is a replica");
 }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use redbrook_client::{ErrorKind, Health, NodeEvent, NodeState, Outcome, Problem, key_slot};
-use redbrook_testkit::{Server, eventually};
+use redbrook_testkit::{Proxy, Server, eventually};
 
 use crate::fake::FakeServer;
 use crate::support::*;
@@ -86,6 +86,22 @@ async fn a_removed_node_hands_back_its_queue_and_closes_after_the_delay() {
     assert_eq!((waiting, old.count("SET"), new.count("SET")), (Ok(()), 0, 1));
     watch.node(&old.address, NodeEvent::Deactivated).await;
     watch.node(&old.address, NodeEvent::Stopped).await;
+}
+
+#[tokio::test]
+async fn a_removed_node_still_delivers_the_replies_that_it_owes() {
+    let (old, new) = (FakeServer::start("cluster"), FakeServer::whole_cluster());
+    let proxy = Proxy::start(([127, 0, 0, 1], old.address.port()).into());
+    old.claim_slots(&[(0, 16383, proxy.address().port())]);
+    old.on("GET", ":7\r\n");
+    let (client, mut watch) = start(config(&proxy.url())).await;
+    proxy.stall();
+    let (owed, ()) = tokio::join!(biased; client.call(command("GET @a")), async {
+        client.refresh(Some(new.address.clone())).await.unwrap();
+        watch.node(&proxy.address().into(), NodeEvent::Deactivated).await;
+        proxy.resume();
+    });
+    assert_eq!(owed, Ok(7));
 }
 
 #[tokio::test]
