@@ -6,6 +6,9 @@
 mod accumulators;
 mod cell;
 mod journal;
+mod sorted;
+mod timers;
+mod values;
 
 pub(crate) use accumulators::Accumulators;
 use bytes::Bytes;
@@ -14,6 +17,9 @@ use redbrook_core::Result;
 use redbrook_core::store::StateChanges;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+pub(crate) use sorted::Sorted;
+pub(crate) use timers::Timers;
+pub(crate) use values::Values;
 
 use crate::data;
 
@@ -64,6 +70,21 @@ impl Changes {
         let name_end = self.name(key, entry)?;
         self.ends.push((name_end, None));
         Ok(())
+    }
+
+    /// Sets a field that has a value, and removes one that has none but `is_stored`.
+    pub(crate) fn put(
+        &mut self,
+        key: &impl Serialize,
+        entry: &impl Serialize,
+        value: Option<&impl Serialize>,
+        is_stored: bool,
+    ) -> Result<()> {
+        match value {
+            Some(value) => self.set(key, entry, value),
+            None if is_stored => self.remove(key, entry),
+            None => Ok(()),
+        }
     }
 
     fn name(&mut self, key: &impl Serialize, entry: &impl Serialize) -> Result<usize> {

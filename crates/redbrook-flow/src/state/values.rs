@@ -1,0 +1,65 @@
+use std::collections::hash_map::Entry;
+
+use redbrook_core::Result;
+
+use super::journal::Journal;
+use super::{Changes, Field, Table};
+use crate::data::{Data, Key};
+
+/// A value for each key. It is stored whole whenever it changes.
+pub(crate) struct Values<K, V> {
+    entries: foldhash::HashMap<K, V>,
+    journal: Journal<K>,
+}
+
+impl<K: Key, V> Values<K, V> {
+    pub(crate) fn get(&self, key: &K) -> Option<&V> {
+        self.entries.get(key)
+    }
+
+    pub(crate) fn get_or_insert_with(&mut self, key: K, make: impl FnOnce() -> V) -> &mut V {
+        let entry = self.entries.entry(key);
+        self.journal.touch(entry.key().clone(), matches!(entry, Entry::Occupied(_)));
+        entry.or_insert_with(make)
+    }
+
+    pub(crate) fn insert(&mut self, key: K, value: V) -> Option<V> {
+        let old = self.entries.insert(key.clone(), value);
+        self.journal.touch(key, old.is_some());
+        old
+    }
+
+    pub(crate) fn remove(&mut self, key: &K) -> Option<V> {
+        let (key, old) = self.entries.remove_entry(key)?;
+        self.journal.touch(key, true);
+        Some(old)
+    }
+}
+
+impl<K, V> Default for Values<K, V> {
+    fn default() -> Self {
+        Self { entries: foldhash::HashMap::default(), journal: Journal::default() }
+    }
+}
+
+impl<K: Key, V: Data> Table for Values<K, V> {
+    fn unsaved(&self) -> usize {
+        self.journal.len()
+    }
+
+    fn save(&mut self, changes: &mut Changes) -> Result<()> {
+        self.journal
+            .drain()
+            .try_for_each(|(key, stored)| changes.put(&key, &(), self.entries.get(&key), stored))
+    }
+
+    fn fields(&self) -> usize {
+        self.entries.len()
+    }
+
+    fn restore(&mut self, field: &Field<'_>) -> Result<()> {
+        let (key, ()) = field.name()?;
+        self.entries.insert(key, field.value()?);
+        Ok(())
+    }
+}
