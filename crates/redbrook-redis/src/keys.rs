@@ -1,0 +1,170 @@
+//! The name of every key.
+//!
+//! Redbrook's own keys read `PREFIX:{TAG}:KIND`. A prefix holds no brace and a tag no closing one, so a name can be
+//! taken apart in only one way, and the tag alone decides the cluster slot.
+
+use std::fmt::{self, Write};
+
+use redbrook_client::key_slot;
+use redbrook_core::{Error, JobId, Result, TaskId};
+
+/// The keys under one prefix.
+#[derive(Clone, Copy)]
+pub(crate) struct Keys<'a>(pub(crate) &'a str);
+
+impl Keys<'_> {
+    pub(crate) fn check(self) -> Result<()> {
+        if self.0.is_empty() || self.0.contains(['{', '}']) {
+            return Err(Error::invalid(format!(
+                "the key prefix {:?} is empty or holds a brace, which would decide the keys' cluster slot; use one \
+                 such as \"rb\"",
+                self.0
+            )));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn manifest(self, job: &str) -> String {
+        format!("{}:{{{}}}:manifest", self.0, Escaped(job))
+    }
+
+    pub(crate) fn workers(self, job: &JobId) -> String {
+        format!("{}:{{{}}}:workers", self.0, Life(job))
+    }
+
+    pub(crate) fn replicas(self, job: &JobId) -> String {
+        format!("{}:{{{}}}:replicas", self.0, Life(job))
+    }
+
+    pub(crate) fn task(self, job: &JobId, task: TaskId) -> TaskKeys {
+        TaskKeys(format!("{}:{{{}:{task}}}", self.0, Life(job)))
+    }
+
+    /// Where a job's tasks keep the markers of their deliveries to a key of the user's, in that key's slot.
+    pub(crate) fn markers(self, job: &JobId, destination: &Destination) -> String {
+        format!("{}:{{{}}}:markers:{}:{}", self.0, destination.tag, Life(job), destination.key)
+    }
+
+    /// The consumer group that shows a job's lag. The prefix keeps it apart from the user's own groups.
+    pub(crate) fn group(self, job: &JobId) -> String {
+        format!("{}:{}", self.0, job.name)
+    }
+}
+
+/// The keys of one task, which share a slot.
+pub(crate) struct TaskKeys(String);
+
+impl TaskKeys {
+    /// The keys that exist as long as the task does, in the order in which `task.lua` expects them.
+    pub(crate) fn fixed(&self) -> [String; 4] {
+        [format!("{}:head", self.0), self.outbox(), self.inbox(), self.dead_letters()]
+    }
+
+    pub(crate) fn outbox(&self) -> String {
+        format!("{}:outbox", self.0)
+    }
+
+    pub(crate) fn inbox(&self) -> String {
+        format!("{}:inbox", self.0)
+    }
+
+    pub(crate) fn dead_letters(&self) -> String {
+        format!("{}:dead", self.0)
+    }
+
+    pub(crate) fn state(&self, step: &str) -> String {
+        format!("{}:state:{step}", self.0)
+    }
+}
+
+/// The streams of a topic: the key itself, or `key:0` to `key:N-1`.
+pub(crate) fn partitions(key: &str, count: Option<usize>) -> Vec<String> {
+    match count {
+        Some(count) => (0..count).map(|index| format!("{key}:{index}")).collect(),
+        None => vec![key.to_owned()],
+    }
+}
+
+/// A key of the user's, and a hash tag that puts other keys in its slot.
+#[derive(Clone, Debug)]
+pub(crate) struct Destination {
+    pub(crate) key: String,
+    tag: String,
+}
+
+impl Destination {
+    pub(crate) fn new(key: String) -> Self {
+        let slot = key_slot(&key);
+        let own_tag = key.split_once('{').and_then(|(_, rest)| rest.split_once('}')).map(|(tag, _)| tag);
+        let readable = own_tag.into_iter().chain([key.as_str()]).map(str::to_owned);
+        // A key such as `a}b` cannot stand between braces. Every slot has a number below 110,000.
+        let tag = readable
+            .chain((0u32..).map(|number| number.to_string()))
+            .find(|tag| !tag.is_empty() && !tag.contains('}') && key_slot(tag_only(tag)) == slot)
+            .expect("the numbers do not end");
+        Self { key, tag }
+    }
+}
+
+fn tag_only(tag: &str) -> String {
+    format!("{{{tag}}}")
+}
+
+struct Life<'a>(&'a JobId);
+
+impl fmt::Display for Life<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{:016x}", Escaped(&self.0.name), self.0.life)
+    }
+}
+
+/// A name in which whatever could be taken for part of a key's structure is written as `%XX`.
+struct Escaped<'a>(&'a str);
+
+impl fmt::Display for Escaped<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|character| match character {
+            ':' | '{' | '}' | '%' => write!(f, "%{:02X}", u32::from(character)),
+            _ => f.write_char(character),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    const ODD: [&str; 13] =
+        ["a", "", ":", "a:b", "a%3Ab", "{", "}", "{}", "{a}", "a{b}c", "a}b{c}", "{}{a}", "{{a}}"];
+
+    fn job(name: &str) -> JobId {
+        JobId { name: name.into(), life: 7 }
+    }
+
+    #[test]
+    fn markers_are_in_the_slot_of_any_key() {
+        for key in ODD {
+            let markers = Keys("rb").markers(&job("j"), &Destination::new(key.into()));
+            assert_eq!(key_slot(&markers), key_slot(key), "{markers}");
+        }
+    }
+
+    #[test]
+    fn a_task_has_one_slot_and_no_two_keys_collide() {
+        let mut seen = HashSet::new();
+        let destinations = ODD.map(|key| Destination::new(key.into()));
+        for (keys, job) in [Keys("rb"), Keys("rb:a")].into_iter().flat_map(|k| ODD.map(|name| (k, job(name))))
+        {
+            let task = keys.task(&job, TaskId { stage: 1, index: 2 });
+            let of_task: Vec<_> = task.fixed().into_iter().chain(ODD.map(|step| task.state(step))).collect();
+            assert!(of_task.iter().all(|key| key_slot(key) == key_slot(&of_task[0])), "{of_task:?}");
+            let of_job = [keys.manifest(&job.name), keys.workers(&job), keys.replicas(&job)];
+            let markers = destinations.iter().map(|destination| keys.markers(&job, destination));
+            for key in of_task.into_iter().chain(of_job).chain(markers) {
+                assert!(seen.insert(key.clone()), "{key} has two meanings");
+            }
+        }
+    }
+}

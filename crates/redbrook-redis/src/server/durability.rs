@@ -1,0 +1,194 @@
+//! Writes that return once they are durable.
+//!
+//! `WAIT` speaks only for writes on its own connection, so it follows its script in one pipeline, and a script that
+//! finds its work already done still writes something.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use redbrook_client::{Command, FromRedisValue, Value, resp};
+use redbrook_core::{Error, JobId, Result};
+
+use super::link::lock;
+use super::{Server, Settings, requirements};
+use crate::error::explain;
+use crate::script::{Script, millis, script};
+
+static SET_REPLICAS: Script = script!("allow-oom", "set_replicas.lua");
+
+/// Long enough for a server that syncs its file once a second. After it the job says why it waits, and tries again.
+const PATIENCE: Duration = Duration::from_secs(3);
+const MOST_JOBS_REMEMBERED: usize = 1024;
+
+/// What a write must survive before a job builds on it. It prints and parses as `memory`, `replica` or `disk`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Durability {
+    /// The loss of a worker. If the server loses writes, the job stops and says so.
+    Memory,
+    /// A failover too: the replicas confirm each write.
+    Replica,
+    /// A restart of every server too: the primary and the replicas sync each write to their append-only files.
+    Disk,
+}
+
+impl Durability {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Memory => "memory",
+            Self::Replica => "replica",
+            Self::Disk => "disk",
+        }
+    }
+}
+
+impl fmt::Display for Durability {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl FromStr for Durability {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let found = [Self::Memory, Self::Replica, Self::Disk].into_iter().find(|it| it.name() == text);
+        found.ok_or_else(|| Error::invalid(format!("{text:?} is no durability; use memory, replica or disk")))
+    }
+}
+
+/// How many replicas must confirm the writes of each job that this process has written for.
+pub(super) type ReplicaCounts = Mutex<HashMap<JobId, usize>>;
+
+pub(super) fn check(settings: &Settings) -> Result<()> {
+    match (settings.durability, settings.replicas) {
+        (Some(Durability::Memory), Some(replicas @ 1..)) => Err(Error::invalid(format!(
+            "durability memory waits for no replica, yet replicas is {replicas}; leave out one of the two"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+impl Server {
+    /// Runs a script that always writes, and returns its reply once the write is as durable as `job` needs.
+    pub(crate) async fn write<T: FromRedisValue>(&self, job: &JobId, script: Command) -> Result<T> {
+        let replicas = self.replicas_of(job).await?;
+        match self.write_and_wait(script, replicas).await? {
+            Ok(reply) => Ok(reply),
+            Err(shortfall) => {
+                // The user may have lowered the number through another worker.
+                if self.settings.replicas.is_none() {
+                    self.remember(job, self.stored_replicas(job).await?.unwrap_or(replicas));
+                }
+                Err(shortfall)
+            }
+        }
+    }
+
+    /// [`write`](Self::write) for when a job does not exist yet, or no longer does.
+    pub(crate) async fn write_outside_job<T: FromRedisValue>(&self, script: Command) -> Result<T> {
+        self.for_keeping().await?;
+        let replicas = match (self.settings.durability, self.settings.replicas) {
+            (Some(Durability::Memory), _) => 0,
+            (_, Some(replicas)) => replicas,
+            (_, None) => self.present_replicas().await?,
+        };
+        self.write_and_wait(script, replicas).await?
+    }
+
+    /// The inner error says that the script ran, and that too few servers have confirmed it.
+    async fn write_and_wait<T: FromRedisValue>(&self, script: Command, replicas: usize) -> Result<Result<T>> {
+        let to_disk = self.settings.durability == Some(Durability::Disk);
+        let wait = match (to_disk, replicas) {
+            (false, 0) => return resp::decode(&self.call_apart(script).await?).map(Ok).map_err(explain),
+            (false, _) => Command::new("WAIT").arg((replicas, millis(PATIENCE))),
+            (true, _) => Command::new("WAITAOF").arg((1, replicas, millis(PATIENCE))),
+        };
+        let mut connection = self.link.take().await?;
+        let replies = connection.pipeline([script.safe_to_repeat(), wait]).await;
+        let node = connection.node().map_or_else(|| self.link.url(), ToString::to_string);
+        self.link.give_back(connection);
+
+        let (reply, counts): (T, Value) = replies.map_err(|error| {
+            // The primary was demoted between the two commands.
+            let demoted = error.message().contains("cannot be used with replica");
+            if demoted { Error::unavailable(error) } else { explain(error) }
+        })?;
+        let (is_local_done, confirmed) = match counts {
+            Value::Int(confirmed) => (true, confirmed as usize),
+            pair => FromRedisValue::from_redis_value(pair).map_err(Error::failed)?,
+        };
+        Ok(if !is_local_done {
+            Err(Error::unavailable(format!(
+                "{node} has not synced a write to disk within {PATIENCE:?}, so the job waits; check its disk, and \
+                 that appendfsync is always or everysec"
+            )))
+        } else if confirmed < replicas {
+            let how = if to_disk { "synced a write to their append-only files" } else { "confirmed a write" };
+            Err(Error::unavailable(format!(
+                "only {confirmed} of the {replicas} replicas needed for {node} {how} within {PATIENCE:?}, so the \
+                 job waits for the rest; to go on with fewer, run it with --replicas {confirmed} (Redis::replicas)"
+            )))
+        } else {
+            Ok(reply)
+        })
+    }
+
+    async fn replicas_of(&self, job: &JobId) -> Result<usize> {
+        self.for_keeping().await?;
+        if self.settings.durability == Some(Durability::Memory) {
+            return Ok(0);
+        }
+        if let Some(&replicas) = lock(&self.replica_counts).get(job) {
+            return Ok(replicas);
+        }
+        let stored = self.stored_replicas(job).await?;
+        let replicas = match (self.settings.replicas, stored) {
+            (Some(replicas), _) | (None, Some(replicas @ 1..)) => replicas,
+            (None, _) => self.present_replicas().await?,
+        };
+        if replicas > 0 || stored.is_some() {
+            let keep_stored = self.settings.replicas.is_none();
+            let set = SET_REPLICAS.command().key(self.keys().replicas(job)).arg((replicas, keep_stored));
+            self.write_and_wait::<()>(set, replicas).await??;
+        }
+        self.remember(job, replicas);
+        Ok(replicas)
+    }
+
+    async fn stored_replicas(&self, job: &JobId) -> Result<Option<usize>> {
+        self.call(Command::new("GET").key(self.keys().replicas(job))).await
+    }
+
+    fn remember(&self, job: &JobId, replicas: usize) {
+        let mut counts = lock(&self.replica_counts);
+        if counts.len() >= MOST_JOBS_REMEMBERED {
+            counts.clear();
+        }
+        counts.insert(job.clone(), replicas);
+    }
+
+    /// As many as every primary has now, and at least one if any primary has one.
+    async fn present_replicas(&self) -> Result<usize> {
+        let primaries = requirements::primaries(&self.link).await?;
+        let counts = || primaries.iter().map(requirements::Primary::replicas);
+        let (fewest, most) = (counts().min().unwrap_or(0), counts().max().unwrap_or(0));
+        if most == 0 && self.settings.durability == Some(Durability::Replica) {
+            return Err(Error::invalid(format!(
+                "durability is replica, but {} has no replica; add one, or use durability memory",
+                self.link.url()
+            )));
+        }
+        let replicas = fewest.max(most.min(1));
+        if replicas < most {
+            tracing::warn!(
+                "the primaries have from {fewest} to {most} replicas and {replicas} must confirm each write, so a \
+                 failover could promote one that has not; give each primary the same number"
+            );
+        }
+        Ok(replicas)
+    }
+}

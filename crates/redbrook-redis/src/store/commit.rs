@@ -1,0 +1,38 @@
+use redbrook_client::Command;
+use redbrook_core::store::{Commit, Token};
+
+use super::scripts::{COMMIT, COMMIT_FROM_SOURCE};
+use crate::keys::TaskKeys;
+
+/// The call of `commit.lua`, which describes the arguments.
+pub(super) fn command(keys: &TaskKeys, token: Token, commit: &Commit) -> Command {
+    let script = if commit.from_source { &COMMIT_FROM_SOURCE } else { &COMMIT };
+    let mut command = script
+        .command()
+        .keys(keys.fixed())
+        .keys(commit.state.iter().map(|changes| keys.state(&changes.step)))
+        .arg((token.to_string(), commit.epoch, commit.epoch.saturating_sub(1), &commit.progress[..]));
+    commit.state.iter().for_each(|changes| command.push_arg(&changes.step));
+
+    push_list(&mut command, commit.output.as_slice());
+    command.push_arg(commit.consumed.len() * 3);
+    for parcel in &commit.consumed {
+        command.push_arg((
+            format!("{}-{}", parcel.id.0, parcel.id.1),
+            parcel.producer.to_string(),
+            parcel.size,
+        ));
+    }
+    push_list(&mut command, &commit.dead_letters);
+    for changes in &commit.state {
+        command.push_arg(changes.set.len() * 2);
+        changes.set.iter().for_each(|(field, value)| command.push_arg((&field[..], &value[..])));
+        push_list(&mut command, &changes.removed);
+    }
+    command
+}
+
+fn push_list(command: &mut Command, items: &[bytes::Bytes]) {
+    command.push_arg(items.len());
+    items.iter().for_each(|item| command.push_arg(&item[..]));
+}

@@ -1,0 +1,204 @@
+mod commit;
+mod inbox;
+mod scripts;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use redbrook_client::Command;
+use redbrook_client::resp::Cursor;
+use redbrook_core::store::{Commit, Field, Head, Inbox, Lease, Page, Parcel, Posted, Reach, Store};
+use redbrook_core::{JobId, Result, TaskId};
+
+use self::inbox::InboxReader;
+use self::scripts::*;
+use crate::entries::{Entry, EntryId};
+use crate::error::explain;
+use crate::keys::TaskKeys;
+use crate::script::{REMOVE, Script, millis};
+use crate::server::Server;
+
+const STATE_PAGE: usize = 2_000;
+const DEAD_LETTER_PAGE: usize = 256;
+const OUTBOX_PAGE: usize = 8;
+
+/// Keeps jobs on Redis or Valkey, where workers on any machine can share them. Made by
+/// [`Redis::store`](crate::Redis::store).
+#[derive(Clone, Debug)]
+pub struct RedisStore {
+    server: Arc<Server>,
+}
+
+impl RedisStore {
+    pub(crate) fn new(server: Arc<Server>) -> Self {
+        Self { server }
+    }
+
+    fn keys(&self, job: &JobId, task: TaskId) -> TaskKeys {
+        self.server.keys().task(job, task)
+    }
+
+    /// Begins the call of a script whose first argument is a lease's token.
+    fn as_owner(&self, script: &Script, lease: &Lease) -> Command {
+        script.command().keys(self.keys(&lease.job, lease.task).fixed()).arg(lease.token.to_string())
+    }
+
+    /// The ids and values of entries in a task's outbox or dead letters, which have one field each.
+    async fn range(
+        &self,
+        keys: &TaskKeys,
+        stream: &str,
+        after: EntryId,
+        most: usize,
+    ) -> Result<Vec<(EntryId, Bytes)>> {
+        let range = RANGE.command().keys(keys.fixed()).key(stream).arg((after.to_string(), most));
+        let reply = self.server.call_apart(range).await?;
+        let mut cursor = Cursor::new(&reply);
+        let count = cursor.array().map_err(explain)?;
+        let value =
+            |mut entry: Entry<'_>| (entry.id, reply.slice_ref(entry.fields.next().unwrap_or_default().1));
+        (0..count).map(|_| Entry::read(&mut cursor).map(value)).collect()
+    }
+
+    async fn delete_task(&self, keys: &TaskKeys) -> Result<()> {
+        let mut steps = Vec::<String>::new();
+        loop {
+            let states = steps.iter().map(|step| keys.state(step));
+            let delete = DELETE.command().keys(keys.fixed()).keys(states).arg(&steps);
+            steps = self.server.write_outside_job(delete).await?;
+            if steps.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Store for RedisStore {
+    fn name(&self) -> String {
+        self.server.link.url()
+    }
+
+    fn reach(&self) -> Reach {
+        Reach::Network
+    }
+
+    async fn manifest(&self, job: &str) -> Result<Option<Bytes>> {
+        let key = self.server.keys().manifest(job);
+        self.server.call(Command::new("GET").key(&key)).await.map_err(|error| error.at(key))
+    }
+
+    async fn swap_manifest(&self, job: &str, expected: Option<Bytes>, new: Option<Bytes>) -> Result<bool> {
+        let mut swap = SWAP_MANIFEST.command().key(self.server.keys().manifest(job));
+        for manifest in [expected, new] {
+            swap.push_arg((manifest.is_some(), manifest.as_deref().unwrap_or_default()));
+        }
+        self.server.write_outside_job(swap).await
+    }
+
+    async fn create_task(&self, job: &JobId, task: TaskId) -> Result<()> {
+        self.server.write(job, CREATE.command().keys(self.keys(job, task).fixed())).await
+    }
+
+    async fn delete_job(&self, job: &JobId, tasks: &[TaskId]) -> Result<()> {
+        for &task in tasks {
+            self.delete_task(&self.keys(job, task)).await?;
+        }
+        let keys = self.server.keys();
+        self.server.write_outside_job(REMOVE.command().keys([keys.workers(job), keys.replicas(job)])).await
+    }
+
+    async fn heartbeat(&self, job: &JobId, worker: &str, ttl: Duration) -> Result<Vec<String>> {
+        self.server
+            .call(HEARTBEAT.command().key(self.server.keys().workers(job)).arg((worker, millis(ttl))))
+            .await
+    }
+
+    async fn acquire(&self, lease: &Lease, ttl: Duration) -> Result<bool> {
+        self.server.write(&lease.job, self.as_owner(&ACQUIRE, lease).arg(millis(ttl))).await
+    }
+
+    async fn renew(&self, lease: &Lease, ttl: Duration) -> Result<()> {
+        self.server.call(self.as_owner(&RENEW, lease).arg(millis(ttl))).await
+    }
+
+    async fn release(&self, lease: &Lease) -> Result<()> {
+        self.server.call(self.as_owner(&RELEASE, lease)).await
+    }
+
+    async fn head(&self, job: &JobId, task: TaskId) -> Result<Head> {
+        let head = HEAD.command().keys(self.keys(job, task).fixed());
+        let (epoch, progress, leased, outbox, inbox) = self.server.call(head).await?;
+        Ok(Head { epoch, progress, leased, outbox, inbox })
+    }
+
+    async fn outbox(&self, job: &JobId, task: TaskId) -> Result<Vec<(u64, Bytes)>> {
+        let keys = self.keys(job, task);
+        let (mut outbox, mut after) = (Vec::new(), EntryId::default());
+        loop {
+            let page = self.range(&keys, &keys.outbox(), after, OUTBOX_PAGE).await?;
+            let next = page.get(OUTBOX_PAGE - 1).map(|(id, _)| *id);
+            outbox.extend(page.into_iter().map(|(id, output)| (id.millis, output)));
+            let Some(next) = next else { return Ok(outbox) };
+            after = next;
+        }
+    }
+
+    async fn state(
+        &self,
+        job: &JobId,
+        task: TaskId,
+        step: &str,
+        cursor: Option<Bytes>,
+    ) -> Result<Page<Field>> {
+        let keys = self.keys(job, task);
+        let arguments = (step, cursor.as_deref().unwrap_or_default(), STATE_PAGE);
+        let scan = STATE.command().keys(keys.fixed()).key(keys.state(step)).arg(arguments);
+        state_page(&self.server.call_apart(scan).await?).map_err(explain)
+    }
+
+    async fn commit(&self, lease: &Lease, commit: &Commit) -> Result<()> {
+        let command = commit::command(&self.keys(&lease.job, lease.task), lease.token, commit);
+        self.server.write(&lease.job, command).await
+    }
+
+    async fn forget(&self, lease: &Lease, epoch: u64) -> Result<()> {
+        self.server.call(self.as_owner(&FORGET, lease).arg(format!("{epoch}-1"))).await
+    }
+
+    async fn post(&self, job: &JobId, task: TaskId, parcel: &Parcel, room: usize) -> Result<Posted> {
+        let answer: String = self.server.write(job, inbox::post(&self.keys(job, task), parcel, room)).await?;
+        Ok(match answer.as_str() {
+            "taken" => Posted::Taken,
+            "full" => Posted::Full,
+            marker => Posted::Holds(marker.parse()?),
+        })
+    }
+
+    async fn inbox(&self, job: &JobId, task: TaskId) -> Result<Box<dyn Inbox>> {
+        // XREAD would take a missing inbox for an empty one.
+        self.head(job, task).await?;
+        let connection = self.server.for_keeping().await?.dedicated();
+        Ok(Box::new(InboxReader::new(self.keys(job, task).inbox(), connection)))
+    }
+
+    async fn dead_letters(&self, job: &JobId, task: TaskId, cursor: Option<Bytes>) -> Result<Page<Bytes>> {
+        let keys = self.keys(job, task);
+        let after = cursor.as_deref().map(EntryId::parse).transpose()?.unwrap_or_default();
+        let page = self.range(&keys, &keys.dead_letters(), after, DEAD_LETTER_PAGE).await?;
+        let cursor = page.get(DEAD_LETTER_PAGE - 1).map(|(id, _)| id.to_string().into());
+        Ok(Page { items: page.into_iter().map(|(_, letter)| letter).collect(), cursor })
+    }
+}
+
+fn state_page(reply: &Bytes) -> redbrook_client::Result<Page<Field>> {
+    let mut scan = Cursor::new(reply);
+    scan.array()?;
+    let cursor = scan.optional_bytes()?.map(Bytes::copy_from_slice);
+    let count = scan.map()?;
+    let mut part = || scan.bytes().map(|part| reply.slice_ref(part));
+    let items = (0..count).map(|_| Ok((part()?, part()?))).collect::<redbrook_client::Result<_>>()?;
+    Ok(Page { items, cursor })
+}

@@ -1,0 +1,3 @@
+//! The store, the stream source and the stream sink, on real servers.
+
+mod conformance;
