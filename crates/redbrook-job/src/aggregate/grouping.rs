@@ -1,0 +1,111 @@
+//! A step's `by` and `aggregate` together, in the terms of the typed API.
+
+use std::sync::Arc;
+
+use redbrook_core::Cause;
+use redbrook_flow::{Aggregate, Stamp};
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::{Aggregates, Inputs, Totals};
+use crate::problem::Problem;
+use crate::projection::{self, Projection, given_twice};
+use crate::shape::{Shape, Type};
+use crate::value::{Fault, Key, Record, Value};
+use crate::yaml::{Entries, Spanned};
+
+pub(crate) struct Grouping {
+    by: Projection,
+    aggregates: Arc<Aggregates>,
+}
+
+/// All that a grouping takes from one record.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Contribution {
+    by: Key,
+    inputs: Inputs,
+}
+
+impl Contribution {
+    #[inline]
+    pub(crate) fn key(&self) -> Key {
+        self.by.clone()
+    }
+}
+
+impl Grouping {
+    /// Also gives the shape of its rows: the `by` fields, the step's `own` fields, and the aggregates.
+    pub(crate) fn compile(
+        by: &projection::Model,
+        own: &[(SmolStr, Type)],
+        outputs: &Entries<Spanned<String>>,
+        input: &Shape,
+    ) -> Result<(Self, Shape), Problem> {
+        let add = |shape: &mut Shape, name: &SmolStr, ty| {
+            if shape.lists(name) {
+                return Err(given_twice(name));
+            }
+            shape.set(name, ty);
+            Ok(())
+        };
+        let by = Projection::compile(by, input)?;
+        let mut group = by.shape();
+        own.iter().try_for_each(|(name, ty)| add(&mut group, name, ty.clone()))?;
+        let (mut aggregates, mut row) = (Aggregates::new(input), group.clone());
+        for (name, text) in &outputs.0 {
+            let ty = text.check(|text| aggregates.add_output(name, text, &group))?;
+            name.check(|name| add(&mut row, name, ty))?;
+        }
+        Ok((Self { by, aggregates: Arc::new(aggregates) }, row))
+    }
+
+    pub(crate) fn reads(&self) -> impl Iterator<Item = &SmolStr> {
+        self.by.reads().chain(self.aggregates.reads())
+    }
+
+    #[inline]
+    pub(crate) fn contribution(&self, record: &Record) -> Result<Contribution, Fault> {
+        Ok(Contribution { by: self.by.key(record)?, inputs: self.aggregates.inputs(record)? })
+    }
+
+    pub(crate) fn aggregate(&self) -> impl Aggregate<Contribution, Output = Totals> + use<> {
+        Totalling(Arc::clone(&self.aggregates))
+    }
+
+    /// The row of one group. `own` holds the values of the step's own fields.
+    pub(crate) fn row(
+        &self,
+        key: &Key,
+        own: impl IntoIterator<Item = (SmolStr, Value)>,
+        totals: &Totals,
+    ) -> Result<Record, Fault> {
+        let mut group = self.by.record_of_key(key);
+        own.into_iter().for_each(|(name, value)| group.push(name, value));
+        self.aggregates.finish(totals, group)
+    }
+}
+
+struct Totalling(Arc<Aggregates>);
+
+impl Aggregate<Contribution> for Totalling {
+    type Accumulator = Totals;
+    type Output = Totals;
+
+    fn start(&self) -> Totals {
+        Totals::default()
+    }
+
+    #[inline]
+    fn add(&self, totals: &mut Totals, record: &Contribution, _: Stamp) {
+        self.0.add(totals, &record.inputs);
+    }
+
+    fn merge(&self, totals: &mut Totals, other: &Totals) {
+        self.0.merge(totals, other);
+    }
+
+    /// The outputs may read the key, which only [`Grouping::row`] is given.
+    fn finish(&self, totals: &Totals) -> Result<Totals, Cause> {
+        Ok(totals.clone())
+    }
+}

@@ -1,0 +1,174 @@
+//! A step's `aggregate`: named expressions over `count`, `sum` and the like.
+
+mod function;
+mod grouping;
+mod sum;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use smol_str::{SmolStr, format_smolstr};
+
+pub(crate) use self::function::NAMES;
+use self::function::{Accumulator, Function};
+pub(crate) use self::grouping::{Contribution, Grouping};
+pub(crate) use self::sum::Sum;
+use crate::expr::{AggregateCall, Aggregation, Expression};
+use crate::problem::Problem;
+use crate::shape::{Shape, Type};
+use crate::value::{Fault, Record, Value};
+
+/// The aggregates of one step, and the fields that it computes from them.
+struct Aggregates {
+    input: Shape,
+    calls: Vec<Call>,
+    outputs: Vec<(SmolStr, Expression)>,
+}
+
+struct Call {
+    /// A hash of the call's text. It labels the call's state, so that when a job is edited no
+    /// aggregate takes up the state of another.
+    id: u64,
+    /// The field from which the outputs read its result.
+    field: SmolStr,
+    function: Function,
+    argument: Option<Expression>,
+    filter: Option<Expression>,
+}
+
+/// What one record gives to each aggregate. Null gives nothing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+struct Inputs(SmallVec<[Value; 3]>);
+
+/// What the aggregates remember of one group.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Totals(SmallVec<[(u64, Accumulator); 2]>);
+
+impl Aggregates {
+    /// No aggregates yet, over records of the shape `input`.
+    fn new(input: &Shape) -> Self {
+        Self { input: input.clone(), calls: Vec::new(), outputs: Vec::new() }
+    }
+
+    /// Adds an output. Outside its aggregates it may read the fields of `group`.
+    fn add_output(&mut self, name: &SmolStr, text: &str, group: &Shape) -> Result<Type, Problem> {
+        let expression = Expression::compile_aggregated(text, group, self)?;
+        let ty = expression.ty().clone();
+        self.outputs.push((name.clone(), expression));
+        Ok(ty)
+    }
+
+    /// The fields of the input that are read.
+    fn reads(&self) -> impl Iterator<Item = &SmolStr> {
+        self.calls
+            .iter()
+            .flat_map(|call| call.argument.iter().chain(&call.filter))
+            .flat_map(Expression::reads)
+    }
+
+    /// Evaluates all that can fail for a record, so that adding it cannot.
+    #[inline]
+    fn inputs(&self, record: &Record) -> Result<Inputs, Fault> {
+        let mut inputs = SmallVec::new();
+        for call in &self.calls {
+            inputs.push(call.input(record)?);
+        }
+        Ok(Inputs(inputs))
+    }
+
+    #[inline]
+    fn add(&self, totals: &mut Totals, inputs: &Inputs) {
+        self.align(totals);
+        totals.0.iter_mut().zip(&inputs.0).for_each(|((_, accumulator), value)| accumulator.add(value));
+    }
+
+    fn merge(&self, totals: &mut Totals, other: &Totals) {
+        self.align(totals);
+        let other = self.aligned(other);
+        totals.0.iter_mut().zip(&other.0).for_each(|((_, accumulator), (_, more))| accumulator.merge(more));
+    }
+
+    /// Adds the outputs to `group`, the record of the group's own fields.
+    fn finish(&self, totals: &Totals, mut group: Record) -> Result<Record, Fault> {
+        let totals = self.aligned(totals);
+        let mut results = group.clone();
+        for (call, (_, accumulator)) in self.calls.iter().zip(&totals.0) {
+            let result = call.function.finish(accumulator).map_err(|fault| call.blame(fault))?;
+            results.push(call.field.clone(), result);
+        }
+        for (name, expression) in &self.outputs {
+            group.push(name.clone(), expression.eval(&results)?.into_owned());
+        }
+        Ok(group)
+    }
+
+    #[inline]
+    fn align(&self, totals: &mut Totals) {
+        if !self.is_aligned(totals) {
+            *totals = self.aligned(totals).into_owned();
+        }
+    }
+
+    #[inline]
+    fn is_aligned(&self, totals: &Totals) -> bool {
+        totals.0.len() == self.calls.len()
+            && totals.0.iter().zip(&self.calls).all(|((id, _), call)| *id == call.id)
+    }
+
+    /// `totals` with one accumulator for each call, in order. Only new state, and state that an earlier
+    /// version of the job stored, differs from that.
+    fn aligned<'a>(&self, totals: &'a Totals) -> Cow<'a, Totals> {
+        if self.is_aligned(totals) {
+            return Cow::Borrowed(totals);
+        }
+        let accumulator = |call: &Call| {
+            let stored = totals.0.iter().find(|(id, _)| *id == call.id);
+            stored.cloned().unwrap_or_else(|| (call.id, call.function.start()))
+        };
+        Cow::Owned(Totals(self.calls.iter().map(accumulator).collect()))
+    }
+}
+
+impl Aggregation for Aggregates {
+    fn input(&self) -> &Shape {
+        &self.input
+    }
+
+    fn add(&mut self, call: AggregateCall) -> Result<(SmolStr, Type), Problem> {
+        if call.distinct {
+            return Err(Problem::new("`distinct` is not supported in an aggregate").about("distinct"));
+        }
+        let (function, argument, ty) = Function::check(&call.name, call.arguments)?;
+        let id = xxhash_rust::xxh3::xxh3_64(call.text.as_bytes());
+        let field = format_smolstr!("#{id:x}");
+        if self.calls.iter().all(|call| call.id != id) {
+            self.calls.push(Call { id, field: field.clone(), function, argument, filter: call.filter });
+        }
+        Ok((field, ty))
+    }
+}
+
+impl Call {
+    #[inline]
+    fn input(&self, record: &Record) -> Result<Value, Fault> {
+        if let Some(filter) = &self.filter
+            && !filter.holds(record)?
+        {
+            return Ok(Value::Null);
+        }
+        let Some(argument) = &self.argument else { return Ok(Value::Bool(true)) };
+        let value = argument.eval(record)?;
+        self.function.check_input(&value).map_err(|fault| self.blame(fault))?;
+        Ok(value.into_owned())
+    }
+
+    #[cold]
+    fn blame(&self, fault: Fault) -> Fault {
+        self.argument.as_ref().map(|argument| argument.blame(&fault)).unwrap_or(fault)
+    }
+}

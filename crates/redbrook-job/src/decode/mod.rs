@@ -1,0 +1,212 @@
+//! From JSON, CSV cells and a stream entry's fields to records.
+
+mod convert;
+mod number;
+#[cfg(test)]
+mod tests;
+mod time;
+
+use redbrook_core::{Cause, Decoder};
+use smol_str::SmolStr;
+
+pub(crate) use self::convert::{Conversion, read_bool};
+pub(crate) use self::number::DecimalMark;
+use self::number::Notation;
+pub(crate) use self::time::{TimeReader, Unit, check_format, time_zone};
+use crate::shape::Needs;
+use crate::value::json::{Scanner, Token};
+use crate::value::{Fault, Record, Value, excerpt};
+
+/// How a source's values are to be read.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Schema {
+    /// The fields with a declared type, the time field among them.
+    pub(crate) declared: Vec<(SmolStr, Conversion)>,
+    /// Texts that stand for null.
+    pub(crate) nulls: Vec<String>,
+    pub(crate) decimal: Option<DecimalMark>,
+}
+
+/// Builds records that hold the fields a job needs, and no others.
+#[derive(Debug)]
+pub(crate) struct RecordReader {
+    /// The fields that are declared, or read by name.
+    named: Vec<(SmolStr, Conversion)>,
+    /// Whether all other fields are kept too, and all in the order they come in.
+    whole: bool,
+    nulls: Vec<String>,
+    decimal: Option<DecimalMark>,
+}
+
+/// Which cells of a table's rows become which fields.
+#[derive(Debug)]
+pub(crate) struct Columns {
+    kept: Vec<(usize, SmolStr, Conversion)>,
+    notation: Notation,
+}
+
+impl RecordReader {
+    pub(crate) fn new(schema: &Schema, needs: &Needs) -> Self {
+        let mut named = schema.declared.clone();
+        let undeclared =
+            needs.names.iter().filter(|name| schema.declared.iter().all(|(own, _)| own != *name));
+        named.extend(undeclared.map(|name| (name.clone(), Conversion::Keep)));
+        Self { named, whole: needs.whole, nulls: schema.nulls.clone(), decimal: schema.decimal }
+    }
+
+    /// The columns that a table's header must hold.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.named.iter().map(|(name, _)| name.as_str())
+    }
+
+    /// Reads a JSON object.
+    #[inline]
+    pub(crate) fn json(&self, bytes: &[u8]) -> Result<Record, Fault> {
+        let mut scanner = Scanner::new(utf8(bytes)?);
+        let mut record = Record::default();
+        self.start(&mut record);
+        let notation = self.notation(false);
+        scanner.object(|scanner, name| {
+            let slot = self.slot(name);
+            if slot.is_none() && !self.whole {
+                return scanner.skip();
+            }
+            let value = match scanner.token()? {
+                Token::String(text) if self.is_null(&text) => Ok(Value::Null),
+                token => self.conversion(slot).token(token, notation),
+            };
+            self.keep(&mut record, slot, name, value.map_err(|fault| in_field(name, &fault))?);
+            Ok(())
+        })?;
+        scanner.finish()?;
+        self.finish(&mut record);
+        Ok(record)
+    }
+
+    /// Reads named texts, such as the fields of a stream entry.
+    pub(crate) fn texts<'a>(
+        &self,
+        fields: impl IntoIterator<Item = (&'a [u8], &'a [u8])>,
+    ) -> Result<Record, Fault> {
+        let mut record = Record::default();
+        self.start(&mut record);
+        for (name, text) in fields {
+            let name = utf8(name)?;
+            let slot = self.slot(name);
+            if slot.is_some() || self.whole {
+                let value =
+                    utf8(text).and_then(|text| self.cell(text, self.conversion(slot), self.notation(false)));
+                self.keep(&mut record, slot, name, value.map_err(|fault| in_field(name, &fault))?);
+            }
+        }
+        self.finish(&mut record);
+        Ok(record)
+    }
+
+    /// Converts the declared fields of a record that was computed, not read.
+    pub(crate) fn convert(&self, mut record: Record) -> Result<Record, Fault> {
+        for (name, conversion) in &self.named {
+            let value = conversion.value(record.get(name)).map_err(|fault| in_field(name, &fault))?;
+            record.set(name.clone(), value);
+        }
+        Ok(record)
+    }
+
+    /// Prepares to read rows under `header`, in which the job's columns have the job's spelling.
+    pub(crate) fn under_header<'a>(
+        &self,
+        header: impl IntoIterator<Item = &'a str>,
+        separator: u8,
+    ) -> Columns {
+        let wanted = header
+            .into_iter()
+            .enumerate()
+            .filter(|(_, name)| (self.whole && !name.is_empty()) || self.slot(name).is_some());
+        let kept = wanted.map(|(index, name)| (index, name.into(), self.conversion(self.slot(name)).clone()));
+        Columns { kept: kept.collect(), notation: self.notation(separator == b';') }
+    }
+
+    /// Reads a row, given a way to get its cells by position.
+    #[inline]
+    pub(crate) fn row<'a>(
+        &self,
+        columns: &Columns,
+        cell: impl Fn(usize) -> &'a str,
+    ) -> Result<Record, Fault> {
+        let mut record = Record::with_capacity(columns.kept.len());
+        for (index, name, conversion) in &columns.kept {
+            let value = self.cell(cell(*index), conversion, columns.notation);
+            record.push(name.clone(), value.map_err(|fault| in_field(name, &fault))?);
+        }
+        Ok(record)
+    }
+
+    #[inline]
+    fn cell(&self, text: &str, conversion: &Conversion, notation: Notation) -> Result<Value, Fault> {
+        let text =
+            if matches!(conversion, Conversion::Keep | Conversion::String) { text } else { text.trim() };
+        if text.is_empty() || self.is_null(text) { Ok(Value::Null) } else { conversion.text(text, notation) }
+    }
+
+    #[inline]
+    fn start(&self, record: &mut Record) {
+        if !self.whole {
+            self.named.iter().for_each(|(name, _)| record.push(name.clone(), Value::Null));
+        }
+    }
+
+    #[inline]
+    fn keep(&self, record: &mut Record, slot: Option<usize>, name: &str, value: Value) {
+        match slot {
+            Some(slot) if !self.whole => *record.slot_mut(slot) = value,
+            _ => record.push(name.into(), value),
+        }
+    }
+
+    #[inline]
+    fn finish(&self, record: &mut Record) {
+        if self.whole {
+            record.merge_repeated_names();
+        }
+    }
+
+    #[inline]
+    fn slot(&self, name: &str) -> Option<usize> {
+        // Names are short, so a loop beats a call to `memcmp`.
+        let is_same =
+            |own: &str| own.len() == name.len() && own.bytes().zip(name.bytes()).all(|(a, b)| a == b);
+        self.named.iter().position(|(own, _)| is_same(own))
+    }
+
+    #[inline]
+    fn conversion(&self, slot: Option<usize>) -> &Conversion {
+        slot.map_or(&Conversion::Keep, |slot| &self.named[slot].1)
+    }
+
+    #[inline]
+    fn is_null(&self, text: &str) -> bool {
+        self.nulls.iter().any(|null| null == text)
+    }
+
+    fn notation(&self, semicolons: bool) -> Notation {
+        let unstated = if semicolons { Notation::Semicolons } else { Notation::Unstated };
+        self.decimal.map_or(unstated, Notation::Stated)
+    }
+}
+
+impl Decoder<Record> for RecordReader {
+    #[inline]
+    fn decode(&self, bytes: &[u8]) -> Result<Record, Cause> {
+        Ok(self.json(bytes)?)
+    }
+}
+
+fn utf8(bytes: &[u8]) -> Result<&str, Fault> {
+    str::from_utf8(bytes)
+        .map_err(|_| format!("{} is not UTF-8 text", excerpt(&String::from_utf8_lossy(bytes))))
+}
+
+#[cold]
+fn in_field(name: &str, fault: &str) -> Fault {
+    format!("field `{}`: {fault}", name.escape_debug())
+}

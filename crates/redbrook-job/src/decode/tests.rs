@@ -1,0 +1,89 @@
+use super::*;
+
+fn reader(declared: &[(&str, Conversion)], needs: &Needs) -> RecordReader {
+    let declared =
+        declared.iter().map(|(name, conversion)| (SmolStr::new(name), conversion.clone())).collect();
+    RecordReader::new(&Schema { declared, nulls: vec!["NA".into()], ..Schema::default() }, needs)
+}
+
+fn shown(result: Result<Record, Fault>) -> String {
+    result.map_or_else(|fault| fault, |record| serde_json::to_string(&record).unwrap())
+}
+
+fn from_json(conversion: Conversion, value: &str) -> String {
+    shown(reader(&[("x", conversion)], &Needs::default()).json(format!(r#"{{"x": {value}}}"#).as_bytes()))
+}
+
+fn from_text(conversion: Conversion, text: &str) -> String {
+    shown(reader(&[("x", conversion)], &Needs::default()).texts([(&b"x"[..], text.as_bytes())]))
+}
+
+#[test]
+fn only_needed_fields_are_built_but_the_whole_line_is_checked() {
+    let reader = reader(&[], &Needs::default().with(&["b".into(), "z".into()]));
+    assert_eq!(shown(reader.json(br#"{"a": {"b": [1e999]}, "\u0062": 2}"#)), r#"{"b":2,"z":null}"#);
+    for line in [&br#"{"b": 2, "a": tru}"#[..], br#"{"b": 2} x"#, b"[1]", b""] {
+        assert!(shown(reader.json(line)).starts_with("not valid JSON"));
+    }
+    assert!(shown(reader.json(b"{\"a\": \"\xff\"}")).contains("not UTF-8"));
+}
+
+#[test]
+fn a_whole_record_keeps_its_order_and_gains_no_field() {
+    let reader = reader(&[("n", Conversion::Int), ("absent", Conversion::Int)], &Needs::whole());
+    assert_eq!(
+        shown(reader.json(br#"{"z": 1.0, "n": "7", "a": "NA", "z": 2.0}"#)),
+        r#"{"z":2.0,"n":7,"a":null}"#
+    );
+}
+
+#[test]
+fn json_values_are_converted_without_loss() {
+    let digits = "12345678901234567890123456.7890";
+    assert_eq!(from_json(Conversion::Decimal, digits), format!(r#"{{"x":{digits}}}"#));
+    assert_eq!(from_json(Conversion::Int, "9007199254740993.0"), r#"{"x":9007199254740993}"#);
+    assert_eq!(from_json(Conversion::Float, "1"), r#"{"x":1.0}"#);
+    assert_eq!(from_json(Conversion::String, "1.50"), r#"{"x":"1.50"}"#);
+    assert_eq!(from_json(Conversion::Bool, "0"), r#"{"x":false}"#);
+    assert_eq!(from_json(Conversion::Int, "null"), r#"{"x":null}"#);
+    assert_eq!(from_json(Conversion::Keep, r#""""#), r#"{"x":""}"#);
+}
+
+#[test]
+fn a_value_of_another_type_names_its_field() {
+    for (conversion, value, cause) in [
+        (Conversion::Float, r#""ten""#, "not a number"),
+        (Conversion::Float, r#""""#, "not a number"),
+        (Conversion::Int, "1.5", "not a whole number"),
+        (Conversion::Int, "9223372036854775808", "not a whole number"),
+        (Conversion::Int, "true", "expected a number"),
+        (Conversion::List, "{}", "expected a list"),
+        (Conversion::Timestamp(TimeReader::default()), "1714557605", "`unit`"),
+    ] {
+        let fault = from_json(conversion, value);
+        assert!(fault.starts_with("field `x`: ") && fault.contains(cause), "{fault}");
+    }
+}
+
+#[test]
+fn text_stays_text_until_it_is_declared() {
+    assert_eq!(from_text(Conversion::Keep, " 00501"), r#"{"x":" 00501"}"#);
+    assert_eq!(from_text(Conversion::Int, " 00501 "), r#"{"x":501}"#);
+    assert_eq!(from_text(Conversion::Bool, "YES"), r#"{"x":true}"#);
+    assert_eq!(from_text(Conversion::List, "[1, 2]"), r#"{"x":[1,2]}"#);
+    for (conversion, text) in [(Conversion::Keep, ""), (Conversion::String, "NA"), (Conversion::Int, " ")] {
+        assert_eq!(from_text(conversion, text), r#"{"x":null}"#);
+    }
+    assert!(from_text(Conversion::Float, "1,234").contains("`decimal`"));
+}
+
+#[test]
+fn semicolons_make_the_comma_a_decimal_mark() {
+    let reader = reader(&[("amount", Conversion::Decimal)], &Needs::default().with(&["shop".into()]));
+    let row = |separator| {
+        let columns = reader.under_header(["shop", "note", "amount"], separator);
+        shown(reader.row(&columns, |index| ["a", "unused", "1,250"][index]))
+    };
+    assert_eq!(row(b';'), r#"{"shop":"a","amount":1.250}"#);
+    assert!(row(b'\t').contains("`decimal`"));
+}

@@ -1,0 +1,255 @@
+//! Reading times from text and from numbers.
+
+use std::ops::RangeInclusive;
+
+use jiff::fmt::strtime::{self, BrokenDownTime};
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::TimeZone;
+use redbrook_core::Timestamp;
+use serde::Deserialize;
+use smol_str::SmolStr;
+
+use crate::problem::Problem;
+use crate::value::{Decimal, Fault, Rounding, Value, excerpt};
+
+/// The years 1 to 9999, less the last two days, which not every zone can express.
+const VALID_MICROS: RangeInclusive<i64> = -62_135_596_800_000_000..=253_402_128_000_000_000;
+
+/// What a number counts since 1970.
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub(crate) enum Unit {
+    #[serde(rename = "s")]
+    Seconds,
+    #[serde(rename = "ms")]
+    Milliseconds,
+    #[serde(rename = "us")]
+    Microseconds,
+    #[serde(rename = "ns")]
+    Nanoseconds,
+}
+
+impl Unit {
+    #[inline]
+    pub(crate) fn timestamp(self, number: &Value) -> Result<Timestamp, Fault> {
+        let nanos = match self {
+            Self::Seconds => 1_000_000_000,
+            Self::Milliseconds => 1_000_000,
+            Self::Microseconds => 1000,
+            Self::Nanoseconds => 1,
+        };
+        let micros = match number {
+            Value::Int(count) if nanos == 1 => Some(count.div_euclid(1000)),
+            Value::Int(count) => count.checked_mul(nanos / 1000),
+            Value::Float(_) | Value::Decimal(_) => exact_micros(number, nanos),
+            other => return Err(other.is_not("a number")),
+        };
+        let valid = micros.filter(|micros| VALID_MICROS.contains(micros));
+        valid
+            .map(Timestamp::from_micros)
+            .ok_or_else(|| format!("{number} is outside the years 1 to 9999; check the `unit`"))
+    }
+}
+
+fn exact_micros(number: &Value, nanos_in_unit: i64) -> Option<i64> {
+    let micros_in_unit = Decimal::new(nanos_in_unit.into(), 3)?;
+    let number = number.to_decimal()?.round(6, Rounding::Floor)?;
+    number.checked_mul(micros_in_unit)?.round(0, Rounding::Floor)?.to_i64()
+}
+
+pub(crate) fn time_zone(name: &str) -> Result<TimeZone, Problem> {
+    if name.starts_with(['+', '-']) {
+        let offset = strtime::parse("%:z", name).ok().and_then(|time| time.offset());
+        return offset
+            .map(TimeZone::fixed)
+            .ok_or_else(|| Problem::new("an offset reads `+02:00` or `-05:30`"));
+    }
+    TimeZone::get(name).map_err(|_| {
+        let known: Vec<_> = jiff::tz::db().available().collect();
+        let problem = Problem::unknown("time zone", name, known.iter().map(|zone| zone.as_str()));
+        if problem.help.is_some() { problem } else { problem.help("use a name such as `Europe/Paris`") }
+    })
+}
+
+pub(crate) fn check_format(format: &str) -> Result<(), Problem> {
+    let help = "a format reads like `%d/%m/%Y %H:%M:%S`";
+    match strtime::format(format, &jiff::Timestamp::UNIX_EPOCH.to_zoned(TimeZone::UTC)) {
+        Ok(_) if format.contains('%') => Ok(()),
+        Ok(_) => Err(Problem::new(format!("the time format `{format}` has no `%` directive"))
+            .help(help)
+            .about(format)),
+        Err(error) => Err(Problem::new(format!("not a valid time format: {error}")).help(help).about(format)),
+    }
+}
+
+/// How one field's times are written.
+#[derive(Clone, Debug)]
+pub(crate) struct TimeReader {
+    pub(crate) unit: Option<Unit>,
+    pub(crate) format: Option<SmolStr>,
+    /// For times with no offset.
+    pub(crate) zone: TimeZone,
+}
+
+impl Default for TimeReader {
+    fn default() -> Self {
+        Self { unit: None, format: None, zone: TimeZone::UTC }
+    }
+}
+
+impl TimeReader {
+    pub(crate) fn with_format(format: &str, zone: TimeZone) -> Self {
+        Self { unit: None, format: Some(format.into()), zone }
+    }
+
+    #[inline]
+    pub(crate) fn read_number(&self, digits: &str) -> Result<Timestamp, Fault> {
+        match (self.unit, digits.parse()) {
+            (Some(unit), Ok(count)) => unit.timestamp(&Value::Int(count)),
+            _ => self.read_text(digits),
+        }
+    }
+
+    pub(crate) fn read_text(&self, text: &str) -> Result<Timestamp, Fault> {
+        if let Some(format) = &self.format {
+            let time = strtime::parse(format.as_str(), text).and_then(|time| self.resolve(&time));
+            return time.map(Timestamp::from).map_err(|error| {
+                format!(
+                    "{} does not fit the `format` `{format}`: {}",
+                    excerpt(text),
+                    error.to_string().escape_debug()
+                )
+            });
+        }
+        match (Decimal::parse(text), self.unit) {
+            (Some(number), Some(unit)) => unit.timestamp(&Value::Decimal(number)),
+            (Some(number), None) => {
+                Err(format!("the time {number} is a number; set `unit` to s, ms, us or ns"))
+            }
+            (None, _) => self.year_first(text).map(Timestamp::from).ok_or_else(|| unreadable(text)),
+        }
+    }
+
+    fn resolve(&self, time: &BrokenDownTime) -> Result<jiff::Timestamp, jiff::Error> {
+        if time.iana_time_zone().is_some() {
+            Ok(time.to_zoned()?.timestamp())
+        } else if time.offset().is_some() || time.timestamp().is_some() {
+            time.to_timestamp()
+        } else {
+            in_zone(&self.zone, time.to_datetime()?)
+        }
+    }
+
+    /// ISO 8601, and its near relations that can be read in only one way.
+    fn year_first(&self, text: &str) -> Option<jiff::Timestamp> {
+        if let Some(utc) = text.strip_suffix(" UTC") {
+            return Self::default().iso(utc);
+        }
+        self.iso(text).or_else(|| match text.as_bytes() {
+            [_, _, _, _, b'/', _, _, b'/', ..] => self.iso(&text.replacen('/', "-", 2)),
+            _ => text.rsplit_once(' ').and_then(|(time, offset)| {
+                offset.starts_with(['+', '-']).then(|| self.iso(&format!("{time}{offset}")))?
+            }),
+        })
+    }
+
+    fn iso(&self, text: &str) -> Option<jiff::Timestamp> {
+        let pieces = Pieces::parse(text).ok()?;
+        let civil = pieces.date().to_datetime(pieces.time().unwrap_or_default());
+        match pieces.to_numeric_offset() {
+            Some(offset) => offset.to_timestamp(civil).ok(),
+            None => in_zone(pieces.to_time_zone().ok()?.as_ref().unwrap_or(&self.zone), civil).ok(),
+        }
+    }
+}
+
+/// Where the clocks repeat or skip an hour, the later reading is taken, as PostgreSQL does.
+fn in_zone(zone: &TimeZone, time: jiff::civil::DateTime) -> Result<jiff::Timestamp, jiff::Error> {
+    zone.to_ambiguous_timestamp(time).later()
+}
+
+fn unreadable(text: &str) -> Fault {
+    let shown = excerpt(text);
+    match text.trim_start_matches(|c: char| c.is_ascii_digit()).as_bytes() {
+        rest @ [mark @ (b'/' | b'.' | b'-'), b'0'..=b'9', ..]
+            if (1..=2).contains(&(text.len() - rest.len())) =>
+        {
+            let mark = char::from(*mark);
+            format!(
+                "{shown} could have its day or its month first; set `format`, starting `%d{mark}%m{mark}%Y` or `%m{mark}%d{mark}%Y`"
+            )
+        }
+        _ => format!("{shown} is not a time such as 2024-05-01T10:00:00Z; set `format` to read another form"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(reader: &TimeReader, text: &str) -> String {
+        reader.read_text(text).map_or_else(|fault| fault, |time| time.to_string())
+    }
+
+    #[test]
+    fn year_first_times_need_no_format() {
+        for text in [
+            "2024-05-01T10:00:00Z",
+            "2024-05-01 10:00",
+            "2024-05-01T12:00:00+02:00",
+            "2024-05-01 05:00:00-05",
+            "2024-05-01 12:00:00 +0200",
+            "2024-05-01 10:00:00 UTC",
+            "2024/05/01 10:00:00",
+            "2024-05-01T12:00[Europe/Paris]",
+        ] {
+            assert_eq!(read(&TimeReader::default(), text), "2024-05-01T10:00:00Z", "{text}");
+        }
+    }
+
+    #[test]
+    fn nothing_is_guessed() {
+        let reader = TimeReader::default();
+        assert!(read(&reader, "01/05/2024 10:00").contains("set `format`, starting `%d/%m/%Y`"));
+        assert!(read(&reader, "soon").contains("`format`"));
+        assert!(read(&reader, "2024-02-30").contains("not a time"));
+        assert!(read(&reader, "1714557605").contains("`unit`"));
+        assert!(read(&reader, "20240501").contains("`unit`"));
+    }
+
+    #[test]
+    fn numbers_are_exact_and_round_down() {
+        let read = |unit, text| read(&TimeReader { unit: Some(unit), ..TimeReader::default() }, text);
+        assert_eq!(read(Unit::Seconds, "1714557605.123456"), "2024-05-01T10:00:05.123456Z");
+        assert_eq!(read(Unit::Nanoseconds, "1714557605123456999"), "2024-05-01T10:00:05.123456Z");
+        assert_eq!(read(Unit::Nanoseconds, "-1"), "1969-12-31T23:59:59.999999Z");
+        assert_eq!(read(Unit::Seconds, "1969-12-31T23:59:59.9999999Z"), "1969-12-31T23:59:59.999999Z");
+        assert!(read(Unit::Seconds, "1714557605000").contains("check the `unit`"));
+    }
+
+    #[test]
+    fn the_zone_applies_only_where_there_is_no_offset() {
+        let reader = TimeReader { zone: time_zone("America/New_York").unwrap(), ..TimeReader::default() };
+        assert_eq!(read(&reader, "2024-05-01 06:00"), "2024-05-01T10:00:00Z");
+        assert_eq!(read(&reader, "2024-05-01T06:00Z"), "2024-05-01T06:00:00Z");
+        assert_eq!(read(&reader, "2024-03-10 02:30"), "2024-03-10T07:30:00Z");
+        assert_eq!(read(&reader, "2024-11-03 01:30"), "2024-11-03T06:30:00Z");
+    }
+
+    #[test]
+    fn a_format_settles_the_order() {
+        let reader = TimeReader::with_format("%d/%m/%Y %H:%M", time_zone("+02:00").unwrap());
+        assert_eq!(read(&reader, "01/05/2024 12:00"), "2024-05-01T10:00:00Z");
+        assert!(read(&reader, "2024-05-01").contains("does not fit the `format`"));
+        assert_eq!(
+            read(&TimeReader::with_format("%Y%m%d", TimeZone::UTC), "20240501"),
+            "2024-05-01T00:00:00Z"
+        );
+    }
+
+    #[test]
+    fn wrong_options_name_the_fix() {
+        assert!(time_zone("Europe/Pariss").unwrap_err().to_string().contains("`Europe/Paris`"));
+        assert!(check_format("dd/MM/yyyy").unwrap_err().to_string().contains("%d/%m/%Y"));
+        assert!(check_format("%Y-%!").is_err());
+    }
+}

@@ -1,0 +1,82 @@
+//! The error for a job file that cannot be used.
+
+use std::fmt;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource};
+
+use crate::problem::Problem;
+
+/// A job file that cannot be read, or that holds a mistake.
+///
+/// It displays as a report of several lines: the cause, the lines of the file around it, and the fix.
+#[derive(Debug)]
+pub struct JobFileError(Box<Details>);
+
+#[derive(Debug)]
+struct Details {
+    path: PathBuf,
+    text: String,
+    problem: Problem,
+}
+
+impl JobFileError {
+    pub(crate) fn new(mut problem: Problem, path: &Path, text: &str) -> Self {
+        problem.span = problem.span.map(|span| narrow(span, problem.word.as_deref(), text));
+        Self(Box::new(Details { path: path.into(), text: text.into(), problem }))
+    }
+
+    /// The job file.
+    pub fn path(&self) -> &Path {
+        &self.0.path
+    }
+
+    /// The line of the mistake, counted from 1, if it is in one place.
+    pub fn line(&self) -> Option<usize> {
+        self.0.problem.span.as_ref().map(|span| self.0.text[..span.start].matches('\n').count() + 1)
+    }
+
+    /// What is wrong, in one line.
+    pub fn cause(&self) -> &str {
+        &self.0.problem.cause
+    }
+
+    /// How to mend it, where the cause does not already say.
+    pub fn help(&self) -> Option<&str> {
+        self.0.problem.help.as_deref()
+    }
+}
+
+/// The first place within `span` where `word` stands alone, or else the span's first line.
+fn narrow(span: Range<usize>, word: Option<&str>, text: &str) -> Range<usize> {
+    let within = &text[span.clone()];
+    let in_word = |c: char| c.is_alphanumeric() || c == '_';
+    let found = word.filter(|word| !word.is_empty()).and_then(|word| {
+        let mut places = within.match_indices(word).map(|(start, _)| start..start + word.len());
+        places.find(|place| {
+            !within[..place.start].ends_with(in_word) && !within[place.end..].starts_with(in_word)
+        })
+    });
+    let place = found.unwrap_or(0..within.lines().next().map_or(0, str::len));
+    span.start + place.start..span.start + place.end
+}
+
+impl fmt::Display for JobFileError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Details { path, text, problem } = &*self.0;
+        let Some(span) = problem.span.clone() else { return write!(f, "{}: {problem}", path.display()) };
+        let mut diagnostic =
+            MietteDiagnostic::new(&problem.cause).with_label(LabeledSpan::new_primary_with_span(None, span));
+        diagnostic.help.clone_from(&problem.help);
+        let source = NamedSource::new(path.display().to_string(), text.clone());
+        let report = miette::Report::new(diagnostic).with_source_code(source);
+        let mut rendered = String::new();
+        GraphicalReportHandler::new_themed(GraphicalTheme::unicode_nocolor())
+            .with_wrap_lines(false)
+            .render_report(&mut rendered, report.as_ref())?;
+        f.write_str(rendered.trim_start().trim_start_matches("× ").trim_end())
+    }
+}
+
+impl std::error::Error for JobFileError {}

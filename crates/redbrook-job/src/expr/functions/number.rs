@@ -1,0 +1,77 @@
+//! Number functions. Those that can be exact keep their argument's type.
+
+use std::cmp::Ordering;
+
+use super::{Arguments, FLOAT, Function, INT, SAME, compiled, strict};
+use crate::expr::Want::Number;
+use crate::expr::arithmetic::{self, Operator};
+use crate::value::{Decimal, Fault, Rounding, Value};
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    strict("abs", &[Number], SAME, |a| match a.value(0) {
+        Value::Float(number) => Ok(Value::Float(number.abs())),
+        number if a.float(0)? < 0.0 => Operator::Subtract.apply(&Value::Int(0), number),
+        number => Ok(number.clone()),
+    }),
+    strict("sign", &[Number], INT, |a| {
+        Ok(Value::Int(a.float(0)?.partial_cmp(&0.0).unwrap_or(Ordering::Equal) as i64))
+    }),
+    strict("round", &[Number, Number], SAME, |a| round(a, Rounding::HalfAwayFromZero, f64::round))
+        .optional(1),
+    strict("trunc", &[Number, Number], SAME, |a| round(a, Rounding::TowardZero, f64::trunc)).optional(1),
+    strict("floor", &[Number], SAME, |a| round(a, Rounding::Floor, f64::floor)),
+    strict("ceil ceiling", &[Number], SAME, |a| round(a, Rounding::Ceiling, f64::ceil)),
+    compiled("mod", &[Number, Number], |a| arithmetic::binary(Operator::Remainder, a)),
+    compiled("div", &[Number, Number], |a| arithmetic::binary(Operator::DivideWhole, a)),
+    strict("pow power", &[Number, Number], FLOAT, |a| Value::float(a.float(0)?.powf(a.float(1)?))),
+    strict("sqrt", &[Number], FLOAT, |a| real(a, f64::sqrt)),
+    strict("cbrt", &[Number], FLOAT, |a| real(a, f64::cbrt)),
+    strict("exp", &[Number], FLOAT, |a| real(a, f64::exp)),
+    strict("ln", &[Number], FLOAT, |a| Value::float(positive(a, 0)?.ln())),
+    strict("log2", &[Number], FLOAT, |a| Value::float(positive(a, 0)?.log2())),
+    strict("log10", &[Number], FLOAT, |a| Value::float(positive(a, 0)?.log10())),
+    strict("log", &[Number, Number], FLOAT, |a| match a.0.len() {
+        1 => Value::float(positive(a, 0)?.log10()),
+        _ => Value::float(positive(a, 1)?.log10() / positive(a, 0)?.log10()),
+    })
+    .optional(1),
+    strict("pi", &[], FLOAT, |_| Ok(Value::Float(std::f64::consts::PI))),
+    strict("degrees", &[Number], FLOAT, |a| real(a, f64::to_degrees)),
+    strict("radians", &[Number], FLOAT, |a| real(a, f64::to_radians)),
+    strict("sin", &[Number], FLOAT, |a| real(a, f64::sin)),
+    strict("cos", &[Number], FLOAT, |a| real(a, f64::cos)),
+    strict("tan", &[Number], FLOAT, |a| real(a, f64::tan)),
+    strict("asin", &[Number], FLOAT, |a| real(a, f64::asin)),
+    strict("acos", &[Number], FLOAT, |a| real(a, f64::acos)),
+    strict("atan", &[Number], FLOAT, |a| real(a, f64::atan)),
+    strict("atan2", &[Number, Number], FLOAT, |a| Value::float(a.float(0)?.atan2(a.float(1)?))),
+];
+
+fn real(a: Arguments, f: fn(f64) -> f64) -> Result<Value, Fault> {
+    Value::float(f(a.float(0)?))
+}
+
+fn positive(a: Arguments, index: usize) -> Result<f64, Fault> {
+    let number = a.float(index)?;
+    if number > 0.0 { Ok(number) } else { Err(format!("{} has no logarithm", a.value(index))) }
+}
+
+fn round(a: Arguments, rounding: Rounding, whole: fn(f64) -> f64) -> Result<Value, Fault> {
+    let places = a.or(1, Arguments::int, 0)?;
+    let rounded = match a.value(0) {
+        Value::Int(number) => {
+            Decimal::from(*number).round(places, rounding).and_then(Decimal::to_i64).map(Value::Int)
+        }
+        Value::Decimal(number) => number.round(places, rounding).map(Value::Decimal),
+        Value::Float(number) => {
+            let unit = 10f64.powf(places.unsigned_abs().min(f64::MAX_10_EXP as u64) as f64);
+            match places {
+                ..0 => Value::float(whole(number / unit) * unit).ok(),
+                // A number too large to scale has no digits at that place.
+                _ => Some(Value::float(whole(number * unit) / unit).unwrap_or(Value::Float(*number))),
+            }
+        }
+        other => return Err(other.is_not("a number")),
+    };
+    rounded.ok_or_else(|| format!("overflow in rounding {}", a.value(0)))
+}

@@ -1,0 +1,116 @@
+//! From an expression's text to its syntax tree.
+
+use std::any::TypeId;
+
+use sqlparser::ast::Expr;
+use sqlparser::dialect::{Dialect, DuckDbDialect, PostgreSqlDialect, Precedence};
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{Token, Tokenizer};
+
+use crate::problem::Problem;
+
+/// How deep brackets and calls may nest. The parser recurses for each level.
+const MAX_NESTING: usize = 50;
+/// The parser builds `a + b + c …` without recursing, but dropping that tree does recurse.
+const MAX_WORDS: usize = 2000;
+
+pub(super) fn parse(text: &str) -> Result<Expr, Problem> {
+    let tokens =
+        Tokenizer::new(&Sql, text).tokenize_with_location().map_err(|error| invalid(&error.message))?;
+    let is_data = |token: &Token| {
+        matches!(
+            token,
+            Token::Whitespace(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_)
+        )
+    };
+    if tokens.iter().filter(|token| !is_data(&token.token)).count() > MAX_WORDS {
+        return Err(too_complex());
+    }
+    let mut parser = Parser::new(&Sql).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens);
+    let tree = parser.parse_expr().map_err(|error| match error {
+        ParserError::RecursionLimitExceeded => too_complex(),
+        ParserError::TokenizerError(message) | ParserError::ParserError(message) => invalid(&message),
+    })?;
+    match parser.peek_token().token {
+        Token::EOF => Ok(tree),
+        extra => Err(invalid(&format!("unexpected `{extra}`"))
+            .about(&extra.to_string())
+            .help("write text in single quotes, and a field's name in double quotes if it has spaces")),
+    }
+}
+
+/// The parser's line and column count from the expression's start, so they would mislead.
+fn invalid(message: &str) -> Problem {
+    let message = message.rsplit_once(" at Line: ").map_or(message, |(message, _)| message);
+    let plain = message.replacen("Expected:", "expected", 1).replace("found: EOF", "but it ends");
+    let problem = Problem::new(format!("not a valid expression: {}", plain.replace("found:", "found")));
+    match message.rsplit_once("found: ") {
+        Some((_, token)) => problem.about(token),
+        None => problem,
+    }
+}
+
+pub(super) fn too_complex() -> Problem {
+    Problem::new("the expression is too long or too deeply nested")
+        .help("compute a part of it in a `set` step")
+}
+
+/// DuckDB's tokens (`//`, `{'a': 1}`, `user` as a plain name) with PostgreSQL's precedence. The parser's
+/// own DuckDB dialect binds `||` as tightly as `*`, which DuckDB does not.
+#[derive(Debug)]
+struct Sql;
+
+impl Dialect for Sql {
+    fn dialect(&self) -> TypeId {
+        TypeId::of::<DuckDbDialect>()
+    }
+
+    fn is_identifier_start(&self, c: char) -> bool {
+        c.is_alphabetic() || c == '_'
+    }
+
+    fn is_identifier_part(&self, c: char) -> bool {
+        c.is_alphanumeric() || c == '_'
+    }
+
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        PostgreSqlDialect {}.get_next_precedence(parser)
+    }
+
+    fn prec_value(&self, precedence: Precedence) -> u8 {
+        PostgreSqlDialect {}.prec_value(precedence)
+    }
+
+    fn is_reserved_for_identifier(&self, _: Keyword) -> bool {
+        false
+    }
+
+    fn allow_extract_custom(&self) -> bool {
+        true
+    }
+
+    fn allow_extract_single_quotes(&self) -> bool {
+        true
+    }
+
+    fn supports_comma_separated_trim(&self) -> bool {
+        true
+    }
+
+    fn supports_dictionary_syntax(&self) -> bool {
+        true
+    }
+
+    fn supports_filter_during_aggregation(&self) -> bool {
+        true
+    }
+
+    fn supports_numeric_literal_underscores(&self) -> bool {
+        true
+    }
+
+    fn supports_string_escape_constant(&self) -> bool {
+        true
+    }
+}

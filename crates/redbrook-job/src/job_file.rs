@@ -1,0 +1,195 @@
+//! A whole job file.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use redbrook_flow::Job;
+use serde::Deserialize;
+
+use crate::pipeline::{Build, Pipeline};
+use crate::problem::Problem;
+use crate::scope::{Scope, check_name};
+use crate::shape::Needs;
+use crate::sink::{self, Output, Sink};
+use crate::yaml::{Node, OneOrMany, Spanned, Variables};
+use crate::{Context, JobFileError, source, step};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Model {
+    name: Spanned<String>,
+    source: source::Model,
+    sinks: Spanned<OneOrMany<sink::Model>>,
+    #[serde(default)]
+    steps: Vec<step::Model>,
+    partitions: Option<Spanned<usize>>,
+    #[serde(default)]
+    on_error: OnError,
+    rejects: Option<sink::Model>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum OnError {
+    #[default]
+    Reject,
+    Fail,
+}
+
+/// A job file that has been read and checked.
+///
+/// ```
+/// use redbrook_flow::MemoryStore;
+/// use redbrook_job::{Context, JobFile};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let text = "
+/// name: squares
+/// source:
+///   generate: {count: 3}
+/// steps:
+///   - set: {square: n * n}
+/// sinks:
+///   - file: {path: squares.jsonl}
+/// ";
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("job.yaml");
+/// let file = JobFile::parse(text, &path, |name| std::env::var(name).ok())?;
+/// file.build(&Context::new())?.run(MemoryStore::new()).await?;
+///
+/// let rows = std::fs::read_to_string(path.with_file_name("squares.jsonl"))?;
+/// assert_eq!(rows.lines().last(), Some(r#"{"n":2,"square":4}"#));
+/// # Ok(()) }
+/// ```
+pub struct JobFile {
+    path: PathBuf,
+    text: String,
+    checked: Checked,
+}
+
+struct Checked {
+    name: String,
+    /// Changes with any edit that can change what the job's state means.
+    version: String,
+    partitions: Option<usize>,
+    on_error: OnError,
+    pipeline: Pipeline,
+    sinks: Vec<Sink>,
+    rejects: Option<Box<dyn Output>>,
+}
+
+impl JobFile {
+    /// Reads the file at `path`, fills in its variables from the environment, and checks it. No source, sink
+    /// or server is opened.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, JobFileError> {
+        let path = path.as_ref();
+        let text = std::fs::read_to_string(path).map_err(|error| {
+            JobFileError::new(format!("cannot read the job file: {error}").into(), path, "")
+        })?;
+        Self::parse(&text, path, |name| std::env::var(name).ok())
+    }
+
+    /// Like [`load`](Self::load), for text that is already at hand. `path` appears in errors, and the file's
+    /// own paths start from its folder. `variables` gives the value of each `${NAME}`.
+    pub fn parse(
+        text: &str,
+        path: impl AsRef<Path>,
+        variables: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self, JobFileError> {
+        let (path, text) = (path.as_ref(), text.trim_start_matches('\u{feff}'));
+        let checked =
+            Checked::new(text, path, &variables).map_err(|problem| JobFileError::new(problem, path, text))?;
+        Ok(Self { path: path.into(), text: text.into(), checked })
+    }
+
+    /// The job's name.
+    pub fn name(&self) -> &str {
+        &self.checked.name
+    }
+
+    /// Whether the file names a sink for its dead letters.
+    pub fn has_rejects(&self) -> bool {
+        self.checked.rejects.is_some()
+    }
+
+    /// Makes the job, ready to run on a store. It does no I/O.
+    ///
+    /// It fails if the file needs something that `context` lacks, such as a server for a `stream` with no `url`.
+    pub fn build(&self, context: &Context) -> Result<Job, JobFileError> {
+        self.checked.build(context).map_err(|problem| JobFileError::new(problem, &self.path, &self.text))
+    }
+}
+
+impl Checked {
+    fn new(text: &str, path: &Path, variables: Variables) -> Result<Self, Problem> {
+        let tree = Node::parse(text, variables)?;
+        let model = Model::deserialize(&tree)?;
+        check_name("job's name", &model.name)?;
+        if let Some(partitions) = model.partitions.as_ref().filter(|count| !(1..=256).contains(&***count)) {
+            return Err(partitions.problem("`partitions` must be from 1 to 256"));
+        }
+        if model.sinks.0.is_empty() {
+            return Err(model
+                .sinks
+                .problem("a job needs at least one sink")
+                .help("to see its rows, add `- stdout: {}`"));
+        }
+        let mut scope = Scope::new(path);
+        let (pipeline, upstream) = Pipeline::compile(model.source, model.steps, &mut scope)?;
+        let sinks = model
+            .sinks
+            .into_inner()
+            .0
+            .into_iter()
+            .map(|sink| Sink::compile(sink, upstream.clone(), &mut scope));
+        Ok(Self {
+            name: model.name.into_inner(),
+            version: version(tree),
+            partitions: model.partitions.map(Spanned::into_inner),
+            on_error: model.on_error,
+            pipeline,
+            sinks: sinks.collect::<Result<_, _>>()?,
+            rejects: model.rejects.map(|rejects| sink::compile_rejects(rejects, &mut scope)).transpose()?,
+        })
+    }
+
+    fn build(&self, context: &Context) -> Result<Job, Problem> {
+        let mut job = Job::new(&self.name).version(&self.version).on_error(match self.on_error {
+            OnError::Reject => redbrook_flow::OnError::Reject,
+            OnError::Fail => redbrook_flow::OnError::Fail,
+        });
+        if let Some(partitions) = self.partitions {
+            job = job.partitions(partitions);
+        }
+        let build = Build { job: &job, context };
+        let needs = self.sinks.iter().fold(Needs::default(), |needs, sink| needs.union(&sink.needs()));
+        let copies = std::iter::repeat_n(self.pipeline.attach(needs, &build)?, self.sinks.len());
+        self.sinks.iter().zip(copies).try_for_each(|(sink, records)| sink.attach(records, &build))?;
+        if let Some(rejects) = &self.rejects {
+            job = rejects.take_rejects(job, context)?;
+        }
+        job.check()?;
+        Ok(job)
+    }
+}
+
+/// A hash of what the file says, whatever its comments and layout. It leaves out what must be able to change
+/// under a job that goes on: a server's address and password, and the settings that get a stuck job moving.
+fn version(mut tree: Node) -> String {
+    tree.remove_keys(&|parent, key| {
+        matches!(
+            (parent, key),
+            (None, "on_error") | (Some("stream"), "url" | "allow_gaps") | (Some("generate"), "rate")
+        )
+    });
+    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(tree.to_json().as_bytes()))
+}
+
+impl fmt::Debug for JobFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("JobFile")
+            .field("path", &self.path)
+            .field("name", &self.name())
+            .finish_non_exhaustive()
+    }
+}

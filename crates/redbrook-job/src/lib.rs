@@ -1,0 +1,30 @@
+//! Job files: YAML and SQL expressions, compiled onto Redbrook's typed API. Start at [`JobFile`].
+//!
+//! A file is read in three passes. The first goes down from the source, checking each step against what is
+//! known of its input. The second goes up from the sinks, finding the fields that the job reads, so that the
+//! source parses no others. The third adds the operators to a [`Job`](redbrook_flow::Job), with a dynamic
+//! record as their element type.
+
+mod aggregate;
+mod context;
+mod decode;
+mod duration;
+mod error;
+mod expr;
+mod job_file;
+mod pipeline;
+mod problem;
+mod projection;
+mod redis_stream;
+mod scope;
+mod shape;
+mod sink;
+mod source;
+mod step;
+mod value;
+mod yaml;
+
+pub use context::Context;
+pub use duration::parse_duration;
+pub use error::JobFileError;
+pub use job_file::JobFile;

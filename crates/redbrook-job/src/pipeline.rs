@@ -1,0 +1,47 @@
+//! A source and the steps after it.
+
+use redbrook_flow::{Job, Stream};
+
+use crate::Context;
+use crate::problem::Problem;
+use crate::scope::Scope;
+use crate::shape::{Needs, Shape};
+use crate::source::{self, Source};
+use crate::step::{self, Steps};
+use crate::value::Record;
+
+/// What is known of the records that pass one point of a job.
+#[derive(Clone)]
+pub(crate) struct Upstream {
+    pub(crate) shape: Shape,
+    /// Whether they have an event time.
+    pub(crate) timed: bool,
+}
+
+/// A job that is being built.
+pub(crate) struct Build<'a> {
+    pub(crate) job: &'a Job,
+    pub(crate) context: &'a Context,
+}
+
+pub(crate) struct Pipeline {
+    source: Source,
+    steps: Steps,
+}
+
+impl Pipeline {
+    pub(crate) fn compile(
+        source: source::Model,
+        steps: Vec<step::Model>,
+        scope: &mut Scope,
+    ) -> Result<(Self, Upstream), Problem> {
+        let (source, mut upstream) = Source::compile(source, scope)?;
+        let steps = Steps::compile(steps, &mut upstream, scope)?;
+        Ok((Self { source, steps }, upstream))
+    }
+
+    /// Adds the pipeline to the job. `needs` is what will be read of its records.
+    pub(crate) fn attach(&self, needs: Needs, build: &Build) -> Result<Stream<Record>, Problem> {
+        self.steps.attach(self.source.attach(&self.steps.needs(needs), build)?, build)
+    }
+}

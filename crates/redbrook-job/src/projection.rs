@@ -1,0 +1,137 @@
+//! Fields computed from a record, as `select` and `by` list them.
+
+use std::fmt;
+
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use smol_str::SmolStr;
+
+use crate::expr::Expression;
+use crate::problem::Problem;
+use crate::shape::{Rest, Shape, Type};
+use crate::value::{Fault, Key, Record, Value};
+use crate::yaml::{Entries, OneOrMany, Spanned};
+
+/// A list of fields, a mapping of names to expressions, or a list with both.
+pub(crate) type Model = OneOrMany<Spanned<Item>>;
+
+pub(crate) enum Item {
+    Field(String),
+    Named(Entries<Spanned<String>>),
+}
+
+pub(crate) struct Projection(Vec<(SmolStr, Expression)>);
+
+impl Projection {
+    pub(crate) fn compile(model: &Model, shape: &Shape) -> Result<Self, Problem> {
+        let mut projection = Self(Vec::new());
+        for item in &model.0 {
+            match &**item {
+                Item::Field(name) => {
+                    item.check(|_| field(name, shape).and_then(|field| projection.add(field)))?
+                }
+                Item::Named(entries) => {
+                    for (name, text) in &entries.0 {
+                        let expression = text.check(|text| Expression::compile(text, shape))?;
+                        name.check(|name| projection.add((name.clone(), expression)))?;
+                    }
+                }
+            }
+        }
+        Ok(projection)
+    }
+
+    fn add(&mut self, field: (SmolStr, Expression)) -> Result<(), Problem> {
+        if self.0.iter().any(|(name, _)| *name == field.0) {
+            return Err(given_twice(&field.0));
+        }
+        self.0.push(field);
+        Ok(())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The shape of the records that it makes.
+    pub(crate) fn shape(&self) -> Shape {
+        let mut shape = Shape::new(Rest::Nothing);
+        self.0.iter().for_each(|(name, expression)| shape.set(name, expression.ty().clone()));
+        shape
+    }
+
+    pub(crate) fn reads(&self) -> impl Iterator<Item = &SmolStr> {
+        self.0.iter().flat_map(|(_, expression)| expression.reads())
+    }
+
+    pub(crate) fn record(&self, from: &Record) -> Result<Record, Fault> {
+        let mut record = Record::with_capacity(self.0.len());
+        for (name, expression) in &self.0 {
+            record.push(name.clone(), expression.eval(from)?.into_owned());
+        }
+        Ok(record)
+    }
+
+    #[inline]
+    pub(crate) fn key(&self, from: &Record) -> Result<Key, Fault> {
+        let mut key = Key::default();
+        for (_, expression) in &self.0 {
+            key.push(&*expression.eval(from)?);
+        }
+        Ok(key)
+    }
+
+    /// The fields of a key. A key forgets whether a number was `1` or `1.0`, so each gets its field's type.
+    pub(crate) fn record_of_key(&self, key: &Key) -> Record {
+        let fields = self.0.iter().zip(key.parts()).map(|((name, expression), part)| {
+            let typed = match expression.ty() {
+                Type::Float => part.to_f64().map(Value::Float),
+                Type::Decimal => part.to_decimal().map(Value::Decimal),
+                _ => None,
+            };
+            (name.clone(), typed.unwrap_or_else(|| part.clone()))
+        });
+        fields.collect()
+    }
+}
+
+pub(crate) fn given_twice(name: &str) -> Problem {
+    Problem::new(format!("the result would have two fields named `{name}`"))
+        .help("give one of them another name")
+}
+
+/// A column may have any name. Elsewhere `user.id` reaches into an object, and gives the field `id`.
+fn field(name: &str, shape: &Shape) -> Result<(SmolStr, Expression), Problem> {
+    let path: Vec<_> = name.split('.').collect();
+    let is_column = shape.lists(name) || matches!(shape.field(path[0]), Ok(Type::Undeclared(_)));
+    if !is_column && name.contains(['(', '[', '*', '+', '/', '|']) {
+        let problem = Problem::new(format!("`{name}` is an expression, so it needs a name"));
+        return Err(problem.help(format!("write `NAME: {name}`")));
+    }
+    let path = if is_column { &[name] } else { &path[..] };
+    Ok((path[path.len() - 1].into(), Expression::path(path, shape)?))
+}
+
+impl<'de> Deserialize<'de> for Item {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ItemVisitor)
+    }
+}
+
+struct ItemVisitor;
+
+impl<'de> Visitor<'de> for ItemVisitor {
+    type Value = Item;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a field, or `name: expression`")
+    }
+
+    fn visit_str<E>(self, name: &str) -> Result<Item, E> {
+        Ok(Item::Field(name.into()))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Item, A::Error> {
+        Entries::deserialize(MapAccessDeserializer::new(map)).map(Item::Named)
+    }
+}

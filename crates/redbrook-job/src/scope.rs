@@ -1,0 +1,80 @@
+//! What the parts of one job file share while it is checked.
+
+use std::collections::HashSet;
+use std::path::{Component, Path, PathBuf};
+
+use crate::problem::Problem;
+use crate::yaml::Spanned;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Access {
+    Read,
+    Write,
+}
+
+pub(crate) struct Scope {
+    /// Where the job file's relative paths start.
+    pub(crate) folder: PathBuf,
+    files: Vec<(PathBuf, Access)>,
+    ids: HashSet<String>,
+}
+
+impl Scope {
+    pub(crate) fn new(job_file: &Path) -> Self {
+        let folder = job_file.parent().unwrap_or(Path::new("")).into();
+        Self { folder, files: vec![(identity(job_file), Access::Read)], ids: HashSet::new() }
+    }
+
+    /// A sink empties its file when a job starts, so nothing else may use that file.
+    pub(crate) fn claim_file(&mut self, path: &Spanned<String>, access: Access) -> Result<(), Problem> {
+        if path.is_empty() {
+            return Err(path.problem("the path is empty"));
+        }
+        let file = identity(&self.folder.join(&**path));
+        let clash = self
+            .files
+            .iter()
+            .find(|(other, used)| *other == file && [access, *used].contains(&Access::Write));
+        if let Some((_, used)) = clash {
+            let other_use =
+                if [access, *used].contains(&Access::Read) { "reads" } else { "writes elsewhere" };
+            let cause = format!("the job would overwrite `{}`, which it also {other_use}", **path);
+            return Err(path.problem(cause).help("give the sink a file of its own"));
+        }
+        self.files.push((file, access));
+        Ok(())
+    }
+
+    pub(crate) fn claim_id(&mut self, id: &Spanned<String>) -> Result<(), Problem> {
+        check_name("step's id", id)?;
+        if self.ids.insert((**id).clone()) {
+            return Ok(());
+        }
+        Err(id
+            .problem(format!("two steps have the id `{}`", **id))
+            .help("an id names one step's state; rename one"))
+    }
+}
+
+/// Names become parts of keys in the store.
+pub(crate) fn check_name(what: &str, name: &Spanned<String>) -> Result<(), Problem> {
+    if !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c)) {
+        return Ok(());
+    }
+    Err(name
+        .problem(format!("`{}` cannot be a {what}", **name))
+        .help("use letters, digits, `.`, `_` and `-`"))
+}
+
+/// One spelling for all paths to a file, which need not exist yet.
+fn identity(path: &Path) -> PathBuf {
+    let mut resolved = PathBuf::from(".").canonicalize().unwrap_or_default();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => drop(resolved.pop()),
+            part => resolved.push(part),
+        }
+        resolved = resolved.canonicalize().unwrap_or(resolved);
+    }
+    resolved
+}

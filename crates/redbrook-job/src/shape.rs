@@ -1,0 +1,195 @@
+//! What is known of records before any has been read.
+
+use std::sync::Arc;
+
+use smol_str::SmolStr;
+
+use crate::problem::Problem;
+use crate::value::Value;
+
+/// What is known of a value. Any value may also be null.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Type {
+    /// Known only once the record is there, as with JSON.
+    Any,
+    Null,
+    Bool,
+    Int,
+    Float,
+    Decimal,
+    /// An int, a float or a decimal.
+    Number,
+    String,
+    /// Text from the named column of a text format, which `fields` does not list.
+    Undeclared(SmolStr),
+    Timestamp,
+    Interval,
+    List(Arc<Type>),
+    Object(Arc<Shape>),
+}
+
+impl Type {
+    pub(crate) fn of(value: &Value) -> Self {
+        match value {
+            Value::Null => Self::Null,
+            Value::Bool(_) => Self::Bool,
+            Value::Int(_) => Self::Int,
+            Value::Float(_) => Self::Float,
+            Value::Decimal(_) => Self::Decimal,
+            Value::String(_) => Self::String,
+            Value::Timestamp(_) => Self::Timestamp,
+            Value::Interval(_) => Self::Interval,
+            Value::List(_) => Self::list(Self::Any),
+            Value::Object(_) => Self::Object(Shape::new(Rest::Json).into()),
+        }
+    }
+
+    pub(crate) fn list(item: Self) -> Self {
+        Self::List(item.into())
+    }
+
+    /// The type of a list's items.
+    pub(crate) fn item(&self) -> Self {
+        match self {
+            Self::List(item) => (**item).clone(),
+            _ => Self::Any,
+        }
+    }
+
+    /// Whether only the record can tell if this fits where it is used.
+    pub(crate) fn is_open(&self) -> bool {
+        matches!(self, Self::Any | Self::Null)
+    }
+
+    pub(crate) fn is_number(&self) -> bool {
+        matches!(self, Self::Int | Self::Float | Self::Decimal | Self::Number)
+    }
+
+    pub(crate) fn is_text(&self) -> bool {
+        matches!(self, Self::String | Self::Undeclared(_))
+    }
+
+    /// The type of a value that has one of the two types, if SQL lets them meet.
+    pub(crate) fn either(&self, other: &Self) -> Option<Self> {
+        Some(match (self, other) {
+            _ if self == other => self.clone(),
+            (Self::Null, known) | (known, Self::Null) => known.clone(),
+            (Self::Any, _) | (_, Self::Any) => Self::Any,
+            _ if self.is_number() && other.is_number() => Self::Number,
+            (Self::Undeclared(_), text) if text.is_text() => self.clone(),
+            (Self::String, Self::Undeclared(_)) => other.clone(),
+            (Self::List(left), Self::List(right)) => Self::list(left.either(right)?),
+            (Self::Object(_), Self::Object(_)) => Self::Object(Shape::new(Rest::Json).into()),
+            _ => return None,
+        })
+    }
+
+    pub(crate) fn describe(&self) -> &'static str {
+        match self {
+            Self::Any => "a value",
+            Self::Null => "null",
+            Self::Bool => "a bool",
+            Self::Int | Self::Float | Self::Decimal | Self::Number => "a number",
+            Self::String | Self::Undeclared(_) => "text",
+            Self::Timestamp => "a timestamp",
+            Self::Interval => "an interval",
+            Self::List(_) => "a list",
+            Self::Object(_) => "an object",
+        }
+    }
+
+    /// The problem with using this type as `wanted`, which `fields` would call `declared`.
+    pub(crate) fn is_not(&self, wanted: &str, declared: &str) -> Problem {
+        match self {
+            Self::Undeclared(name) => Problem::new(format!("`{name}` is text, but it is used as {wanted}"))
+                .help(format!("declare its type in the source, as in `fields: {{{name}: {declared}}}`"))
+                .about(name),
+            _ => Problem::new(format!("expected {wanted}, found {}", self.describe())),
+        }
+    }
+
+    /// Undeclared text may hold numbers, which sort wrongly as text: `10` comes before `9`.
+    pub(crate) fn check_orderable(&self) -> Result<(), Problem> {
+        let Self::Undeclared(name) = self else { return Ok(()) };
+        Err(Problem::new(format!("`{name}` is undeclared text, so its order is not known"))
+            .help(format!(
+                "declare its type in the source, as in `fields: {{{name}: float}}`, or as `string` to order it as text"
+            ))
+            .about(name))
+    }
+}
+
+/// What is known of the fields that a [`Shape`] does not list.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Rest {
+    /// There are none.
+    Nothing,
+    /// They come from JSON, with any type.
+    Json,
+    /// They come from a text format.
+    Text,
+}
+
+/// What is known of the records at one point in a job.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Shape {
+    fields: Vec<(SmolStr, Type)>,
+    rest: Rest,
+}
+
+impl Shape {
+    pub(crate) fn new(rest: Rest) -> Self {
+        Self { fields: Vec::new(), rest }
+    }
+
+    pub(crate) fn set(&mut self, name: &SmolStr, ty: Type) {
+        match self.fields.iter_mut().find(|(own, _)| own == name) {
+            Some(field) => field.1 = ty,
+            None => self.fields.push((name.clone(), ty)),
+        }
+    }
+
+    pub(crate) fn lists(&self, name: &str) -> bool {
+        self.fields.iter().any(|(own, _)| own == name)
+    }
+
+    /// The type of a field, or a problem if there can be no such field.
+    pub(crate) fn field(&self, name: &str) -> Result<Type, Problem> {
+        match (self.fields.iter().find(|(own, _)| own == name), self.rest) {
+            (Some((_, ty)), _) => Ok(ty.clone()),
+            (None, Rest::Json) => Ok(Type::Any),
+            (None, Rest::Text) => Ok(Type::Undeclared(name.into())),
+            (None, Rest::Nothing) => {
+                Err(Problem::unknown("field", name, self.fields.iter().map(|(name, _)| name.as_str())))
+            }
+        }
+    }
+}
+
+/// The fields that the rest of a job reads, so that a source can pass over the others.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Needs {
+    /// The fields that are read by name.
+    pub(crate) names: Vec<SmolStr>,
+    /// Whether the record also reaches a sink whole.
+    pub(crate) whole: bool,
+}
+
+impl Needs {
+    pub(crate) fn whole() -> Self {
+        Self { names: Vec::new(), whole: true }
+    }
+
+    pub(crate) fn with<'a>(mut self, names: impl IntoIterator<Item = &'a SmolStr>) -> Self {
+        for name in names {
+            if !self.names.contains(name) {
+                self.names.push(name.clone());
+            }
+        }
+        self
+    }
+
+    pub(crate) fn union(self, other: &Self) -> Self {
+        Self { whole: self.whole || other.whole, ..self.with(&other.names) }
+    }
+}

@@ -1,0 +1,122 @@
+//! The `stream` sink: a Redis stream, or its partitions.
+
+use std::num::NonZeroU64;
+
+use redbrook_flow::{Job, Stream};
+use redbrook_redis::stream::FieldsEncoder;
+use serde::Deserialize;
+use smol_str::SmolStr;
+
+use super::Output;
+use crate::Context;
+use crate::duration::Duration;
+use crate::problem::Problem;
+use crate::redis_stream::{Format, Location};
+use crate::shape::{Needs, Shape};
+use crate::value::{Key, Record, Value};
+use crate::yaml::{OneOrMany, Spanned};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Model {
+    key: Spanned<String>,
+    url: Option<Spanned<String>>,
+    partitions: Option<Spanned<usize>>,
+    #[serde(default)]
+    by: OneOrMany<Spanned<SmolStr>>,
+    #[serde(default)]
+    format: Format,
+    field: Option<Spanned<String>>,
+    max_len: Option<NonZeroU64>,
+    max_age: Option<Spanned<Duration>>,
+}
+
+struct StreamOutput {
+    location: Location,
+    by: Vec<SmolStr>,
+    payload_field: Option<String>,
+    max_len: Option<NonZeroU64>,
+    max_age: Option<Duration>,
+}
+
+pub(super) fn compile(model: Model, shape: Option<&Shape>) -> Result<Box<dyn Output>, Problem> {
+    match (&model.partitions, &model.by.0[..], shape) {
+        (None, [], _) => {}
+        (None, [by, ..], _) => return Err(by.problem("`by` chooses a partition, so it needs `partitions`")),
+        (Some(count), _, None) => {
+            return Err(count.problem("`rejects` go to one stream, with no `partitions`"));
+        }
+        (Some(count), [], _) => {
+            return Err(count
+                .problem("`partitions` needs `by`")
+                .help("name the fields that choose a record's partition"));
+        }
+        (Some(_), by, Some(shape)) => {
+            by.iter().try_for_each(|name| name.check(|name| shape.field(name).map(drop)))?
+        }
+    }
+    if let Some(max_age) = model.max_age.as_ref().filter(|max_age| max_age.0.is_zero()) {
+        return Err(max_age.problem("a `max_age` of zero would remove every entry as it is written"));
+    }
+    Ok(Box::new(StreamOutput {
+        location: Location::new(model.key, model.partitions, model.url)?,
+        by: model.by.0.into_iter().map(Spanned::into_inner).collect(),
+        payload_field: model.format.payload_field(model.field)?,
+        max_len: model.max_len,
+        max_age: model.max_age.map(Spanned::into_inner),
+    }))
+}
+
+impl StreamOutput {
+    fn stream(&self, context: &Context) -> Result<redbrook_redis::Stream, Problem> {
+        let mut stream = self.location.stream(context)?;
+        if let Some(entries) = self.max_len {
+            stream = stream.max_len(entries.get());
+        }
+        if let Some(age) = self.max_age {
+            stream = stream.max_age(age.0);
+        }
+        Ok(stream)
+    }
+
+    fn write_to(
+        &self,
+        stream: redbrook_redis::Stream<Record, impl FieldsEncoder<Record>>,
+        records: Stream<Record>,
+    ) {
+        let by = self.by.clone();
+        records.write(if by.is_empty() { stream } else { stream.by(move |record| message_key(&by, record)) });
+    }
+}
+
+/// One field gives its bare text, so that a record goes where any other producer would put that key.
+fn message_key(by: &[SmolStr], record: &Record) -> SmolStr {
+    match Key::from_iter(by.iter().map(|name| record.get(name))).parts() {
+        [Value::Null] => SmolStr::default(),
+        [only] => only.to_text(),
+        parts => Value::list(parts.iter().cloned()).to_text(),
+    }
+}
+
+impl Output for StreamOutput {
+    fn needs(&self) -> Needs {
+        Needs::whole().with(&self.by)
+    }
+
+    fn write(&self, records: Stream<Record>, context: &Context) -> Result<(), Problem> {
+        let stream = self.stream(context)?;
+        match &self.payload_field {
+            Some(field) => self.write_to(stream.json().field(field), records),
+            None => self.write_to(stream.fields(), records),
+        }
+        Ok(())
+    }
+
+    fn take_rejects(&self, job: Job, context: &Context) -> Result<Job, Problem> {
+        let stream = self.stream(context)?;
+        Ok(match &self.payload_field {
+            Some(field) => job.rejects(stream.json().field(field)),
+            None => job.rejects(stream.fields()),
+        })
+    }
+}

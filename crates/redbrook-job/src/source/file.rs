@@ -1,0 +1,69 @@
+//! The `file` and `stdin` sources.
+
+use std::path::PathBuf;
+
+use redbrook_connectors::file::FileSource;
+use redbrook_connectors::stdio::StdinSource;
+use redbrook_flow::Stream;
+
+use super::Input;
+use super::text::{Model, Text};
+use crate::decode::{RecordReader, Schema};
+use crate::pipeline::Build;
+use crate::problem::Problem;
+use crate::scope::{Access, Scope};
+use crate::shape::Shape;
+use crate::value::Record;
+
+struct File {
+    path: String,
+    folder: PathBuf,
+    text: Text,
+}
+
+struct Stdin(Text);
+
+pub(super) fn compile_file(
+    model: Model,
+    schema: &mut Schema,
+    scope: &mut Scope,
+) -> Result<Box<dyn Input>, Problem> {
+    let path = model.path.clone().ok_or_else(|| Problem::new("the key `path` is missing"))?;
+    scope.claim_file(&path, Access::Read)?;
+    Ok(Box::new(File { path: (*path).clone(), folder: scope.folder.clone(), text: model.compile(schema)? }))
+}
+
+pub(super) fn compile_stdin(model: Model, schema: &mut Schema) -> Result<Box<dyn Input>, Problem> {
+    match &model.path {
+        Some(path) => Err(path.problem("`stdin` has no `path`").help("to read a file, use `file`")),
+        None => Ok(Box::new(Stdin(model.compile(schema)?))),
+    }
+}
+
+impl Input for File {
+    fn shape(&self) -> Shape {
+        self.text.shape()
+    }
+
+    fn attach(&self, reader: RecordReader, build: &Build) -> Result<Stream<Record>, Problem> {
+        let mut file = FileSource::new(&self.path, self.text.format(reader)).relative_to(&self.folder);
+        if let Some(bytes) = self.text.max_record_size {
+            file = file.max_record_size(bytes.get());
+        }
+        Ok(build.job.read(file.encoding(self.text.encoding)))
+    }
+}
+
+impl Input for Stdin {
+    fn shape(&self) -> Shape {
+        self.0.shape()
+    }
+
+    fn attach(&self, reader: RecordReader, build: &Build) -> Result<Stream<Record>, Problem> {
+        let mut stdin = StdinSource::new(self.0.format(reader));
+        if let Some(bytes) = self.0.max_record_size {
+            stdin = stdin.max_record_size(bytes.get());
+        }
+        Ok(build.job.read(stdin.encoding(self.0.encoding)))
+    }
+}

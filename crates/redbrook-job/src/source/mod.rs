@@ -1,0 +1,97 @@
+//! A job file's `source`. Each kind has a file of its own.
+
+mod fields;
+mod file;
+mod generate;
+mod sequence;
+mod stream;
+mod text;
+mod time;
+mod values;
+
+use redbrook_flow::Stream;
+use serde::Deserialize;
+
+use self::fields::Declaration;
+use self::time::Clock;
+use crate::decode::{RecordReader, Schema};
+use crate::pipeline::{Build, Upstream};
+use crate::problem::Problem;
+use crate::scope::Scope;
+use crate::shape::{Needs, Shape};
+use crate::value::Record;
+use crate::yaml::{Entries, OneOf, Spanned};
+
+pub(crate) type Model = OneOf<Common, Kind>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Common {
+    #[serde(default)]
+    fields: Entries<Declaration>,
+    time: Option<Spanned<time::Model>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename = "source", rename_all = "snake_case")]
+pub(crate) enum Kind {
+    File(text::Model),
+    Stdin(text::Model),
+    Values(values::Model),
+    Generate(generate::Model),
+    Stream(stream::Model),
+}
+
+/// One kind of source, checked.
+trait Input: Send + Sync {
+    /// What it knows of its records, before `fields` has its say.
+    fn shape(&self) -> Shape;
+
+    /// Whether its records come with a time of their own.
+    fn has_message_times(&self) -> bool {
+        false
+    }
+
+    fn attach(&self, reader: RecordReader, build: &Build) -> Result<Stream<Record>, Problem>;
+}
+
+pub(crate) struct Source {
+    input: Box<dyn Input>,
+    schema: Schema,
+    clock: Option<Clock>,
+}
+
+impl Source {
+    pub(crate) fn compile(
+        OneOf(common, kind): Model,
+        scope: &mut Scope,
+    ) -> Result<(Self, Upstream), Problem> {
+        let mut schema = Schema::default();
+        let input = kind.try_map(|kind| match kind {
+            Kind::File(model) => file::compile_file(model, &mut schema, scope),
+            Kind::Stdin(model) => file::compile_stdin(model, &mut schema),
+            Kind::Values(model) => values::compile(model),
+            Kind::Generate(model) => generate::compile(model),
+            Kind::Stream(model) => stream::compile(model, &mut schema),
+        })?;
+        let mut shape = input.shape();
+        let zone = common.time.as_ref().and_then(|time| time.zone.as_ref());
+        for (name, declaration) in &common.fields.0 {
+            name.check(|name| shape.field(name))?;
+            schema.declared.push(((**name).clone(), declaration.conversion(zone)?));
+        }
+        let clock =
+            common.time.map(|time| time.try_map(|time| time.compile(&*input, &mut schema))).transpose()?;
+        schema.declared.iter().for_each(|(name, conversion)| shape.set(name, conversion.ty()));
+        let upstream = Upstream { shape, timed: clock.is_some() };
+        Ok((Self { input, schema, clock }, upstream))
+    }
+
+    pub(crate) fn attach(&self, needs: &Needs, build: &Build) -> Result<Stream<Record>, Problem> {
+        let records = self.input.attach(RecordReader::new(&self.schema, needs), build)?;
+        Ok(match &self.clock {
+            Some(clock) => clock.attach(records),
+            None => records,
+        })
+    }
+}

@@ -1,0 +1,92 @@
+//! What each step makes of its records.
+
+use crate::running::{Outcome, run};
+
+/// Runs `steps` over `values`, whose field `at` is in seconds.
+async fn apply(values: &str, steps: &str) -> Outcome {
+    let time = if values.contains("at:") { "time: {field: at, unit: s, max_delay: 10s}" } else { "" };
+    run(&format!("source:\n  values: {values}\n  {time}\nsteps: {steps}\n"), &[]).await
+}
+
+#[tokio::test]
+async fn filter_keeps_only_what_is_true_and_rejects_what_it_cannot_judge() {
+    let outcome = apply("[{x: 1, z: a}, {x: 0}, {}, {x: ten}, {y: 1, x: 2}]", "[filter: x > 0]").await;
+    assert_eq!(outcome.rows, [r#"{"x":1,"z":"a"}"#, r#"{"y":1,"x":2}"#]);
+    outcome.assert_dead_letters(&[("values:4", "in `x > 0`: cannot compare the text \"ten\"")]);
+}
+
+#[tokio::test]
+async fn select_takes_fields_paths_and_expressions() {
+    let steps = "[select: [b, user.id, missing, double: a * 2, exact: 1.50]]";
+    let outcome = apply("[{a: 2, b: x, c: dropped, user: {id: 7}}]", steps).await;
+    assert_eq!(outcome.rows, [r#"{"b":"x","id":7,"missing":null,"double":4,"exact":1.50}"#]);
+}
+
+#[tokio::test]
+async fn set_replaces_in_place_and_each_field_sees_those_before_it() {
+    let outcome = apply("[{a: 1, b: 2}]", "[set: {c: a + b, a: c * 10, d: null}]").await;
+    assert_eq!(outcome.rows, [r#"{"a":30,"b":2,"c":3,"d":null}"#]);
+}
+
+#[tokio::test]
+async fn explode_gives_a_record_for_each_item() {
+    let values = "[{l: [{v: 1}, {v: 2}], id: a}, {l: [], id: b}, {id: c}, {l: 5, id: d}]";
+    let outcome = apply(values, "[explode: l, select: [id, l.v]]").await;
+    assert_eq!(outcome.rows, [r#"{"id":"a","v":1}"#, r#"{"id":"a","v":2}"#]);
+    outcome.assert_dead_letters(&[("values:4", "cannot explode `l`")]);
+}
+
+#[tokio::test]
+async fn a_window_gives_its_key_its_bounds_and_its_aggregates() {
+    let values = "[{at: -1, k: a, x: 1}, {at: 0, k: a, x: 2}, {at: 59, k: a, x: 4}, {at: 59, x: 8}]";
+    let outcome =
+        apply(values, "[window: {tumble: 1m, by: [k], aggregate: {n: count(*), total: sum(x)}}]").await;
+    let expected = [
+        r#"{"k":"a","window_start":"1969-12-31T23:59:00Z","window_end":"1970-01-01T00:00:00Z","n":1,"total":1}"#,
+        r#"{"k":"a","window_start":"1970-01-01T00:00:00Z","window_end":"1970-01-01T00:01:00Z","n":2,"total":6}"#,
+        r#"{"k":null,"window_start":"1970-01-01T00:00:00Z","window_end":"1970-01-01T00:01:00Z","n":1,"total":8}"#,
+    ];
+    assert_eq!(outcome.sorted(), expected);
+}
+
+#[tokio::test]
+async fn equal_numbers_are_one_key_and_a_key_may_be_computed() {
+    let values = "[{at: 1, k: 1, s: A}, {at: 2, k: 1.0, s: a}, {at: 3, k: '1', s: a}]";
+    let steps = "[window: {tumble: 1m, by: [k, s: lower(s)], aggregate: {n: count(*)}}, select: [k, s, n]]";
+    assert_eq!(
+        apply(values, steps).await.sorted(),
+        [r#"{"k":"1","s":"a","n":1}"#, r#"{"k":1,"s":"a","n":2}"#]
+    );
+}
+
+#[tokio::test]
+async fn late_and_faulty_records_leave_the_window_alone() {
+    let values = "[{at: 1, x: 1}, {at: 2, x: two}, {at: 70, x: 4}, {at: 3, x: 8}]";
+    let outcome =
+        apply(values, "[window: {tumble: 1m, aggregate: {n: count(*), x: sum(x)}}, select: [n, x]]").await;
+    assert_eq!(outcome.sorted(), [r#"{"n":1,"x":1}"#, r#"{"n":1,"x":4}"#]);
+    outcome.assert_dead_letters(&[("values:2", "in `sum(x)`: expected a number"), ("values:4", "late")]);
+}
+
+#[tokio::test]
+async fn a_sum_that_overflows_rejects_only_its_row() {
+    let values =
+        "[{at: 1, k: a, x: 9223372036854775807}, {at: 2, k: a, x: 1}, {at: 3, k: b, x: 9007199254740993}]";
+    let outcome =
+        apply(values, "[window: {tumble: 1m, by: k, aggregate: {x: sum(x)}}, select: [k, x]]").await;
+    assert_eq!(outcome.rows, [r#"{"k":"b","x":9007199254740993}"#]);
+    outcome.assert_dead_letters(&[("", "overflow in the sum")]);
+}
+
+#[tokio::test]
+async fn a_window_can_aggregate_windows() {
+    let values = "[{at: 1}, {at: 2}, {at: 61}, {at: 3599}, {at: 3600}]";
+    let steps = "
+  - window: {tumble: 1m, aggregate: {n: count(*)}}
+  - window: {tumble: 1h, aggregate: {hour: hour(window_start), most: max(n), all: sum(n)}}
+  - select: [hour, most, all]";
+    assert_eq!(
+        apply(values, steps).await.sorted(),
+        [r#"{"hour":0,"most":2,"all":4}"#, r#"{"hour":1,"most":1,"all":1}"#]
+    );
+}
