@@ -74,6 +74,9 @@ pub trait Store: Send + Sync + 'static {
         cursor: Option<Bytes>,
     ) -> Result<Page<Field>>;
 
+    /// The committed value of one field of a step's state, if it has that field.
+    async fn field(&self, job: &JobId, task: TaskId, step: &str, name: Bytes) -> Result<Option<Bytes>>;
+
     /// Applies a commit if its epoch follows the stored one. If it is the stored one, the commit is a repeat, and
     /// changes nothing. With any other, it fails with [`Fenced`](crate::ErrorKind::Fenced).
     async fn commit(&self, lease: &Lease, commit: &Commit) -> Result<()>;

@@ -152,6 +152,17 @@ macro_rules! implement_store {
                     self.0.task(job, task, Later, move |task| task.state(&step, cursor.as_deref())).await
                 }
 
+                async fn field(
+                    &self,
+                    job: &JobId,
+                    task: TaskId,
+                    step: &str,
+                    name: Bytes,
+                ) -> Result<Option<Bytes>> {
+                    let step = step.to_owned();
+                    self.0.task(job, task, Later, move |task| task.field(&step, &name)).await
+                }
+
                 async fn commit(&self, lease: &Lease, commit: &Commit) -> Result<()> {
                     let &Lease { ref job, task, token } = lease;
                     let (commit, limit) = (commit.clone(), <$storage>::DEAD_LETTER_LIMIT);

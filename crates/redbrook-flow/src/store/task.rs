@@ -132,6 +132,11 @@ impl<'a> Task<'a> {
         self.maps.page(&self.state_map(step), cursor)
     }
 
+    pub(super) fn field(&self, step: &str, name: &[u8]) -> Result<Option<Bytes>> {
+        self.counts()?;
+        self.maps.get(&self.state_map(step), name)
+    }
+
     pub(super) fn dead_letters(&self, cursor: Option<&[u8]>) -> Result<Page<Bytes>> {
         self.counts()?;
         let Page { items, cursor } = self.maps.page(&self.map(Part::DeadLetters), cursor)?;

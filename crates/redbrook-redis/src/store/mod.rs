@@ -159,6 +159,13 @@ impl Store for RedisStore {
         state_page(&self.server.call_apart(scan).await?).map_err(explain)
     }
 
+    async fn field(&self, job: &JobId, task: TaskId, step: &str, name: Bytes) -> Result<Option<Bytes>> {
+        let keys = self.keys(job, task);
+        self.server
+            .call(FIELD.command().keys(keys.fixed()).key(keys.state(step)).arg((step, &name[..])))
+            .await
+    }
+
     async fn commit(&self, lease: &Lease, commit: &Commit) -> Result<()> {
         let command = commit::command(&self.keys(&lease.job, lease.task), lease.token, commit);
         self.server.write(&lease.job, command).await

@@ -24,3 +24,4 @@ pub(super) static POST: Script = task_script!("allow-oom", "post.lua");
 pub(super) static HEAD: Script = task_script!("no-writes", "head.lua");
 pub(super) static RANGE: Script = task_script!("no-writes", "range.lua");
 pub(super) static STATE: Script = task_script!("no-writes", "state.lua");
+pub(super) static FIELD: Script = task_script!("no-writes", "field.lua");

@@ -38,6 +38,7 @@ macro_rules! store_conformance {
             commits::the_outbox_keeps_output_until_it_is_forgotten
             commits::dead_letters_come_back_in_order
             state::fields_are_written_replaced_and_removed
+            state::one_field_is_read_by_its_name
             state::steps_are_kept_apart
             state::pages_hold_every_field
             inboxes::parcels_arrive_whole_and_in_order

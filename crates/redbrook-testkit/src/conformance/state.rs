@@ -20,6 +20,21 @@ pub async fn fields_are_written_replaced_and_removed(store: &dyn Store) {
     assert_eq!(task.state(STEP).await, Fields::new());
 }
 
+/// A field that is empty differs from one that is missing, removed, or another step's.
+pub async fn one_field_is_read_by_its_name(store: &dyn Store) {
+    let task = Task::owned(store).await;
+    let read = async |step, name: &'static str| {
+        store.field(&task.lease.job, task.lease.task, step, name.into()).await.unwrap()
+    };
+    assert_eq!(read(STEP, "a").await, None);
+
+    task.commit(changing(1, [changes(STEP, &[("a", "1"), ("a\0\r\n", ""), ("b", "2")], &[])])).await;
+    task.commit(changing(2, [changes(STEP, &[("a", "3")], &["b"])])).await;
+    assert_eq!(read(STEP, "a").await, Some("3".into()));
+    assert_eq!(read(STEP, "a\0\r\n").await, Some("".into()));
+    assert_eq!([read(STEP, "b").await, read(STEP, "").await, read("other", "a").await], [None, None, None]);
+}
+
 /// Steps share no fields, even when one's id begins another's or names a part of the task.
 pub async fn steps_are_kept_apart(store: &dyn Store) {
     let task = Task::owned(store).await;
