@@ -31,6 +31,23 @@ impl Stamp {
         self.time
     }
 
+    /// Comes before every other stamp of this time.
+    pub(crate) fn first_at(time: Timestamp) -> Self {
+        Self::new(time, 0, 0)
+    }
+
+    /// Comes after every other stamp of this time.
+    pub(crate) fn last_at(time: Timestamp) -> Self {
+        Self::new(time, u32::MAX, u64::MAX)
+    }
+
+    /// The stamp of a result made of two records. It has the later one's time, whichever arrived last.
+    pub(crate) fn of_pair(left: Self, right: Self) -> Self {
+        let words = [left, right].map(|stamp| [u64::from(stamp.split), stamp.position].map(u64::to_le_bytes));
+        let position = xxhash_rust::xxh3::xxh3_64(words.as_flattened().as_flattened());
+        Self { time: left.time.max(right.time), split: Self::NO_SPLIT, position }
+    }
+
     /// The stamp of a result that stands for many records. Results of one time order by a hash of their keys,
     /// which does not depend on how keys are spread over tasks.
     pub(crate) fn of_key(
@@ -75,6 +92,11 @@ impl<T> Event<T> {
     #[inline]
     pub(crate) fn map<U>(self, f: impl FnOnce(T) -> U) -> Event<U> {
         Event { stamp: self.stamp, watermark: self.watermark, value: f(self.value) }
+    }
+
+    #[inline]
+    pub(crate) fn filter_map<U>(self, f: impl FnOnce(T) -> Option<U>) -> Option<Event<U>> {
+        Some(Event { stamp: self.stamp, watermark: self.watermark, value: f(self.value)? })
     }
 
     /// Another value in this one's place.

@@ -31,6 +31,11 @@ impl Frontier {
     }
 }
 
+/// Whether every record of this time has come, apart from late ones.
+pub(crate) fn has_passed(watermark: Timestamp, time: Timestamp) -> bool {
+    time < watermark || watermark == Timestamp::MAX
+}
+
 impl Default for Frontier {
     fn default() -> Self {
         Self::START

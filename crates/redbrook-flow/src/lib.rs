@@ -32,6 +32,7 @@ mod event;
 mod frontier;
 mod graph;
 mod job;
+mod join;
 mod memory;
 mod operator;
 mod ops;
@@ -41,12 +42,14 @@ mod runtime;
 mod state;
 mod store;
 mod stream;
+mod table;
 mod window;
 
 pub use aggregate::Aggregate;
 pub use data::{Data, Key};
 pub use event::Stamp;
 pub use job::{Job, OnError};
+pub use join::IntervalJoin;
 pub use memory::{Collect, Items};
 pub use ops::event_time::{EventTime, MaxDelay, Watermarks};
 pub use outline::{Outline, PathOutline, StageOutline};
@@ -55,4 +58,5 @@ pub use runtime::{Counts, JobHandle, JobStatus, Outcome, StoredJob, Summary, Tas
 pub use store::FolderStore;
 pub use store::MemoryStore;
 pub use stream::{KeyedStream, Stream};
+pub use table::{Change, GroupedTable, Lookup, Table};
 pub use window::{Tumbling, Windowed, WindowedStream};

@@ -8,15 +8,14 @@ use crate::event::{Chunk, Event, Stamp};
 use crate::graph::{Node, Role};
 use crate::stream::Stream;
 
+/// Gives a record's key, or `None` if it is to match nothing.
+pub(crate) type OptionalKey<K, T> = Box<dyn Fn(&T) -> Option<K> + Send + Sync>;
+
 impl<K: Key, T: Data> Stream<(K, T)> {
     /// Sends each record to the task that owns its key. The next node starts a stage, and so all of its inputs
     /// must come from here.
     pub(crate) fn shuffle(self) -> Self {
-        self.exchange(false, |(key, _), scratch| {
-            scratch.clear();
-            data::append(key, scratch)?;
-            Ok(data::key_group(scratch))
-        })
+        self.exchange(false, |event, scratch| group_of(&event.value.0, scratch))
     }
 }
 
@@ -26,10 +25,27 @@ impl<T: Data> Stream<T> {
         self.exchange(true, |_, _| Ok(0))
     }
 
+    /// Like [`shuffle`](Stream::shuffle), for records that may have no key. Those are dropped, or else spread over
+    /// all tasks, so they must not be kept as state. The tuple keeps a key that serialises as null apart from none.
+    pub(crate) fn shuffle_by<K: Key>(
+        self,
+        key: OptionalKey<K, T>,
+        keeps_keyless: bool,
+    ) -> Stream<(Option<(K,)>, T)> {
+        let keyed = self.prepare(move |record| {
+            let key = key(&record).map(|key| (key,));
+            (keeps_keyless || key.is_some()).then_some((key, record))
+        });
+        keyed.exchange(false, |event, scratch| match &event.value.0 {
+            Some((key,)) => group_of(key, scratch),
+            None => group_of(&event.stamp, scratch),
+        })
+    }
+
     fn exchange(
         self,
         to_one_task: bool,
-        key_group: impl Fn(&T, &mut Vec<u8>) -> Result<u8> + Send + Sync + 'static,
+        key_group: impl Fn(&Event<T>, &mut Vec<u8>) -> Result<u8> + Send + Sync + 'static,
     ) -> Self {
         let pack = Node::stateless("exchange", move |turn| {
             let mut scratch = Vec::new();
@@ -39,7 +55,7 @@ impl<T: Data> Stream<T> {
             channel.frontier = turn.requests.frontier;
             for event in &events {
                 let packed = (event.stamp, event.watermark.as_micros(), &event.value);
-                let sent = key_group(&event.value, &mut scratch)
+                let sent = key_group(event, &mut scratch)
                     .and_then(|group| channel.push(group, |out| data::append(&packed, out)));
                 unsendable.extend(sent.err().map(|cause| (event, cause)));
             }
@@ -49,6 +65,13 @@ impl<T: Data> Stream<T> {
         });
         self.then(pack.assists().role(Role::Exchange { to_one_task, unpack: unpack::<T> }))
     }
+}
+
+#[inline]
+fn group_of(key: &impl Key, scratch: &mut Vec<u8>) -> Result<u8> {
+    scratch.clear();
+    data::append(key, scratch)?;
+    Ok(data::key_group(scratch))
 }
 
 fn unpack<T: Data>(bytes: &[u8], count: usize) -> Result<Chunk> {

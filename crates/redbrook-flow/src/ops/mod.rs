@@ -1,7 +1,7 @@
 //! The steps that every job is made of.
 
 pub(crate) mod event_time;
-mod exchange;
+pub(crate) mod exchange;
 pub(crate) mod late;
 pub(crate) mod read;
 mod transform;

@@ -31,7 +31,28 @@ impl<T: Send + 'static> Stream<T> {
     where
         I: IntoIterator<Item: Send + 'static>,
     {
-        self.then_each_turn("flat_map", move |turn| {
+        self.expand("flat_map", f)
+    }
+
+    /// A [`flat_map`](Self::flat_map) that is part of the next step, and goes by its id.
+    pub(crate) fn prepare<I>(self, f: impl Fn(T) -> I + Send + Sync + 'static) -> Stream<I::Item>
+    where
+        I: IntoIterator<Item: Send + 'static>,
+    {
+        let prepared = self.expand("prepare", f);
+        prepared.graph.lock().nodes[prepared.outlet.node].assists = true;
+        prepared
+    }
+
+    pub(crate) fn expand<I>(
+        self,
+        kind: &'static str,
+        f: impl Fn(T) -> I + Send + Sync + 'static,
+    ) -> Stream<I::Item>
+    where
+        I: IntoIterator<Item: Send + 'static>,
+    {
+        self.then_each_turn(kind, move |turn| {
             let mut events = Vec::new();
             for Event { stamp, watermark, value } in turn.take(0) {
                 events.extend(f(value).into_iter().map(|value| Event { stamp, watermark, value }));

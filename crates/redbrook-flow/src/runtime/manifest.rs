@@ -37,6 +37,8 @@ pub(super) enum Phase {
 pub(super) struct StageManifest {
     /// The id of its first step.
     pub head: String,
+    /// The kind of that step.
+    pub kind: String,
     pub tasks: usize,
     /// In a source's stage, the split of each task.
     pub splits: Vec<String>,
@@ -88,7 +90,12 @@ impl Manifest {
                     node.detail
                 )));
             }
-            stages.push(StageManifest { head: plan.layout.ids[stage.head()].clone(), tasks, splits });
+            stages.push(StageManifest {
+                head: plan.layout.ids[stage.head()].clone(),
+                kind: node.kind.to_owned(),
+                tasks,
+                splits,
+            });
         }
         Ok(Self {
             format: FORMAT,

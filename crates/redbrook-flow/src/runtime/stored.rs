@@ -2,9 +2,13 @@ use std::sync::Arc;
 
 use futures_util::{Stream, TryStreamExt, stream};
 use redbrook_core::store::{IntoStore, Store};
-use redbrook_core::{DeadLetter, Error, JobId, Result};
+use redbrook_core::{DeadLetter, Error, JobId, Result, TaskId};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::manifest::{Manifest, Phase};
+use crate::data;
+use crate::table::{EXPOSED, row_field};
 
 /// A job as its store holds it, whether or not it is running.
 pub struct StoredJob {
@@ -24,6 +28,32 @@ impl StoredJob {
             Some(manifest) => Ok(Self { store, job: manifest.job(name), manifest }),
             None => Err(Error::failed(format!("there is no job {name} in {}", store.name()))),
         }
+    }
+
+    /// The last committed value of `key` in the table that the job [exposes](crate::Table::expose) as `table`.
+    ///
+    /// The key must serialise as the table's own keys do: a `str` finds a `String`, and any integer finds the same
+    /// number. It is one read from the store, and disturbs no worker.
+    pub async fn get<V: DeserializeOwned>(
+        &self,
+        table: &str,
+        key: &(impl Serialize + ?Sized),
+    ) -> Result<Option<V>> {
+        let exposed = || (0..).zip(&self.manifest.stages).filter(|(_, stage)| stage.kind == EXPOSED);
+        let Some((stage, of)) = exposed().find(|(_, stage)| stage.head == table) else {
+            let names: Vec<_> = exposed().map(|(_, stage)| &stage.head).collect();
+            return Err(Error::invalid(format!(
+                "job {} exposes no table {table:?}; those that it gives to `Table::expose` are {names:?}",
+                self.job.name
+            )));
+        };
+        let field = row_field(key)?;
+        let task = TaskId { stage, index: data::partition_of(field[0], of.tasks) as u32 };
+        let stored = self.store.field(&self.job, task, table, field).await?;
+        stored
+            .map(|value| data::decode(&value))
+            .transpose()
+            .map_err(|error| error.at(format!("table {table}")))
     }
 
     /// Its rejected and late records: task by task, each task's oldest first.

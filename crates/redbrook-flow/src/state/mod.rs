@@ -115,6 +115,13 @@ impl Changes {
     }
 }
 
+/// The name under which [`Changes::set`] stores an entry of the table in this place.
+pub(crate) fn field_name(table: u8, key: &impl Serialize, entry: &impl Serialize) -> Result<Bytes> {
+    let mut changes = Changes { table, ..Changes::default() };
+    changes.name(key, entry)?;
+    Ok(changes.bytes.into())
+}
+
 /// A stored field, as [`Changes::set`] wrote it.
 pub(crate) struct Field<'a> {
     pub table: u8,

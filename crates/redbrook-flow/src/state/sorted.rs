@@ -5,6 +5,7 @@ use redbrook_core::Result;
 use super::journal::Journal;
 use super::{Changes, Field, Table};
 use crate::data::{Data, Key};
+use crate::operator::RESULTS_PER_TURN;
 
 /// A sorted map for each key. Each of its entries is a field of its own, so a commit writes only those that changed.
 pub(crate) struct Sorted<K, S, V> {
@@ -12,6 +13,8 @@ pub(crate) struct Sorted<K, S, V> {
     maps: foldhash::HashMap<K, BTreeMap<S, V>>,
     len: usize,
     journal: Journal<(K, S)>,
+    /// The keys that `clear_some` has yet to remove. A hash map cannot go on from where it stopped.
+    leaving: Vec<K>,
 }
 
 impl<K: Key, S: Key, V> Sorted<K, S, V> {
@@ -43,11 +46,26 @@ impl<K: Key, S: Key, V> Sorted<K, S, V> {
         self.journal.touch((key.clone(), entry), true);
         Some(old)
     }
+
+    /// Removes a turn's worth of entries. Says whether none is left.
+    pub(crate) fn clear_some(&mut self) -> bool {
+        if self.leaving.is_empty() {
+            self.leaving.extend(self.maps.keys().cloned());
+        }
+        for _ in 0..RESULTS_PER_TURN {
+            let Some(key) = self.leaving.last().cloned() else { break };
+            match self.of(&key).and_then(|map| map.keys().next()).cloned() {
+                Some(entry) => drop(self.remove(&key, &entry)),
+                None => drop(self.leaving.pop()),
+            }
+        }
+        self.maps.is_empty()
+    }
 }
 
 impl<K, S, V> Default for Sorted<K, S, V> {
     fn default() -> Self {
-        Self { maps: foldhash::HashMap::default(), len: 0, journal: Journal::default() }
+        Self { maps: foldhash::HashMap::default(), len: 0, journal: Journal::default(), leaving: Vec::new() }
     }
 }
 

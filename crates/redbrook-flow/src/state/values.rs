@@ -5,11 +5,14 @@ use redbrook_core::Result;
 use super::journal::Journal;
 use super::{Changes, Field, Table};
 use crate::data::{Data, Key};
+use crate::operator::RESULTS_PER_TURN;
 
 /// A value for each key. It is stored whole whenever it changes.
 pub(crate) struct Values<K, V> {
     entries: foldhash::HashMap<K, V>,
     journal: Journal<K>,
+    /// The keys that `clear_some` has yet to remove. A hash map cannot go on from where it stopped.
+    leaving: Vec<K>,
 }
 
 impl<K: Key, V> Values<K, V> {
@@ -34,11 +37,22 @@ impl<K: Key, V> Values<K, V> {
         self.journal.touch(key, true);
         Some(old)
     }
+
+    /// Removes a turn's worth of values. Says whether none is left.
+    pub(crate) fn clear_some(&mut self) -> bool {
+        if self.leaving.is_empty() {
+            self.leaving.extend(self.entries.keys().cloned());
+        }
+        for key in self.leaving.split_off(self.leaving.len().saturating_sub(RESULTS_PER_TURN)) {
+            self.remove(&key);
+        }
+        self.entries.is_empty()
+    }
 }
 
 impl<K, V> Default for Values<K, V> {
     fn default() -> Self {
-        Self { entries: foldhash::HashMap::default(), journal: Journal::default() }
+        Self { entries: foldhash::HashMap::default(), journal: Journal::default(), leaving: Vec::new() }
     }
 }
 

@@ -1,0 +1,66 @@
+//! Looks records up in a table without event times.
+
+use redbrook_core::{Result, Timestamp};
+
+use super::{Row, STREAM, TABLE};
+use crate::data::{Data, Key};
+use crate::event::Event;
+use crate::frontier::Frontier;
+use crate::operator::{Operator, RESULTS_PER_TURN, Turn};
+use crate::state::{Table, Values};
+use crate::table::Update;
+use crate::table::waiting::Waiting;
+
+pub(super) struct Latest<K, T, V, O> {
+    row: Row<T, V, O>,
+    rows: Values<K, V>,
+    waiting: Waiting<K, T>,
+}
+
+impl<K: Key, T, V, O> Latest<K, T, V, O> {
+    pub(super) fn new(row: Row<T, V, O>) -> Self {
+        Self { row, rows: Values::default(), waiting: Waiting::new(false) }
+    }
+}
+
+impl<K: Key, T: Data, V: Data, O: Send + 'static> Operator for Latest<K, T, V, O> {
+    fn run(&mut self, turn: &mut Turn<'_>) -> Result<()> {
+        let Self { row, rows, waiting } = self;
+        for Event { value: (key, update), .. } in turn.take::<(K, Update<V>)>(TABLE) {
+            update.apply_to(rows, &key);
+        }
+        let table = turn.inputs[TABLE].frontier;
+        let is_current = table.idle || table.has_ended();
+
+        let mut results = Vec::new();
+        for Event { stamp, watermark, value: (key, value) } in turn.take::<(Option<(K,)>, T)>(STREAM) {
+            let event = Event { stamp, watermark, value };
+            match key {
+                Some((key,)) if !is_current || waiting.first_time().is_some() => {
+                    waiting.push(key, event, STREAM)
+                }
+                key => results
+                    .extend(event.filter_map(|record| row(record, key.and_then(|(key,)| rows.get(&key))))),
+            }
+        }
+        for (_, key, event) in std::iter::from_fn(|| waiting.pop_if(|_| is_current)).take(RESULTS_PER_TURN) {
+            results.extend(event.filter_map(|record| row(record, rows.get(&key))));
+        }
+        turn.emit(0, results);
+
+        match waiting.first_time() {
+            Some(_) if is_current => turn.unfinished(Timestamp::MIN),
+            // Neither the stream's watermark nor its idleness may overtake the records that wait.
+            Some(_) => turn.requests.frontier = Frontier::START,
+            None if turn.inputs.iter().all(|input| input.frontier.has_ended()) && !rows.clear_some() => {
+                turn.unfinished(Timestamp::MAX);
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn tables(&mut self) -> Vec<&mut dyn Table> {
+        vec![&mut self.rows, &mut self.waiting]
+    }
+}
