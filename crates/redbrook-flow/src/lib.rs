@@ -60,3 +60,7 @@ pub use store::MemoryStore;
 pub use stream::{KeyedStream, Stream};
 pub use table::{Change, GroupedTable, Lookup, Table};
 pub use window::{Tumbling, Windowed, WindowedStream};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/aggregates.md")]
+mod aggregates_page {}

@@ -176,6 +176,10 @@ impl<T, A: Aggregate<T>, F: Fn(&T) -> bool + Send + Sync + 'static> Aggregate<T>
     fn parts(&self, accumulator: &mut A::Accumulator) -> Option<Parts<A::Accumulator>> {
         self.aggregate.parts(accumulator)
     }
+
+    fn check(&self) -> Result<(), Cause> {
+        self.aggregate.check()
+    }
 }
 
 /// An aggregate that is `None` only for no records, used where there is always one.

@@ -3,13 +3,21 @@
 //! A tuple of aggregates is an aggregate, whose output is the tuple of their outputs.
 
 mod basic;
+mod mapped;
 mod number;
+pub mod sketch;
+mod sketched;
 mod tuple;
 
 pub(crate) use basic::AtLeastOne;
 pub use basic::{avg, count, filtered, max, min, reduce, sum};
 pub use number::Number;
 use redbrook_core::Cause;
+pub use sketch::Counted;
+pub use sketched::{
+    Visits, approx_count_distinct, approx_quantile, approx_quantiles, approx_visits, count_distinct, first,
+    last, top_k, visits,
+};
 
 use crate::data::Data;
 use crate::event::Stamp;
@@ -58,6 +66,11 @@ pub trait Aggregate<T>: Send + Sync + 'static {
     /// default, each commit that changes the accumulator writes all of it.
     fn parts(&self, _accumulator: &mut Self::Accumulator) -> Option<Parts<Self::Accumulator>> {
         None
+    }
+
+    /// Finds a mistake in its settings, which the job then reports before anything runs.
+    fn check(&self) -> Result<(), Cause> {
+        Ok(())
     }
 }
 

@@ -25,6 +25,11 @@ macro_rules! tuple {
                 Ok(($(self.$index.finish(&accumulator.$index)?,)+))
             }
 
+            fn check(&self) -> Result<(), Cause> {
+                $(self.$index.check()?;)+
+                Ok(())
+            }
+
             fn parts(&self, accumulator: &mut Self::Accumulator) -> Option<Parts<Self::Accumulator>> {
                 let parts = ($(self.$index.parts(&mut accumulator.$index),)+);
                 if $(parts.$index.is_none())&&+ {

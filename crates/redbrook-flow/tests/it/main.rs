@@ -1,3 +1,4 @@
 //! The integration tests of `redbrook-flow`.
 
+mod aggregates;
 mod stores;

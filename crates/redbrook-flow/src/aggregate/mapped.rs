@@ -1,0 +1,39 @@
+use redbrook_core::Cause;
+
+use super::{Aggregate, Parts};
+use crate::event::Stamp;
+
+/// An aggregate whose output goes through a function.
+pub(super) struct Mapped<A, From, To> {
+    pub aggregate: A,
+    pub map: fn(From) -> Result<To, Cause>,
+}
+
+impl<T, A: Aggregate<T>, To: Send + 'static> Aggregate<T> for Mapped<A, A::Output, To> {
+    type Accumulator = A::Accumulator;
+    type Output = To;
+
+    fn start(&self) -> A::Accumulator {
+        self.aggregate.start()
+    }
+
+    fn add(&self, accumulator: &mut A::Accumulator, record: &T, stamp: Stamp) {
+        self.aggregate.add(accumulator, record, stamp);
+    }
+
+    fn merge(&self, accumulator: &mut A::Accumulator, other: &A::Accumulator) {
+        self.aggregate.merge(accumulator, other);
+    }
+
+    fn finish(&self, accumulator: &A::Accumulator) -> Result<To, Cause> {
+        self.aggregate.finish(accumulator).and_then(self.map)
+    }
+
+    fn parts(&self, accumulator: &mut A::Accumulator) -> Option<Parts<A::Accumulator>> {
+        self.aggregate.parts(accumulator)
+    }
+
+    fn check(&self) -> Result<(), Cause> {
+        self.aggregate.check()
+    }
+}
