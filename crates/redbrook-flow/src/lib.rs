@@ -64,3 +64,11 @@ pub use window::{Tumbling, Windowed, WindowedStream};
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/aggregates.md")]
 mod aggregates_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/joins.md")]
+mod joins_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/tables.md")]
+mod tables_page {}

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::rule::{self, Results, Rule};
+use super::rule::{self, HalfChanged, Results, Rule};
 use super::{Table, Update};
 use crate::data::{Data, Key};
 use crate::state::{self, Values};
@@ -39,6 +39,7 @@ impl<K: Key, L: Data + Clone> Table<K, L> {
             row,
             left: Values::default(),
             right: Values::default(),
+            half_changed: HalfChanged::default(),
         });
         let left = self.updates.prepare(|(key, update)| Some((key, Input::<L, R>::Left(update))));
         let right = right.updates.prepare(|(key, update)| Some((key, Input::<L, R>::Right(update))));
@@ -56,6 +57,7 @@ struct ByKey<K, L, R, O> {
     row: Row<L, R, O>,
     left: Values<K, L>,
     right: Values<K, R>,
+    half_changed: HalfChanged<K>,
 }
 
 impl<K: Key, L: Data, R: Data, O: Send + 'static> Rule for ByKey<K, L, R, O> {
@@ -73,14 +75,14 @@ impl<K: Key, L: Data, R: Data, O: Send + 'static> Rule for ByKey<K, L, R, O> {
             Input::Left(update) => update.changes(&mut self.left, key),
             Input::Right(update) => update.changes(&mut self.right, key),
         };
-        if is_change {
+        if self.half_changed.shows(key, is_change, results) {
             results.push((key.clone(), Update::of((self.row)(self.left.get(key), self.right.get(key)))));
         }
         None
     }
 
     fn tables(&mut self) -> Vec<&mut dyn state::Table> {
-        vec![&mut self.left, &mut self.right]
+        vec![&mut self.left, &mut self.right, &mut self.half_changed]
     }
 
     fn clear_some(&mut self) -> bool {

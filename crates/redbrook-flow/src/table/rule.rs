@@ -8,7 +8,7 @@ use crate::event::{Event, Stamp};
 use crate::frontier::has_passed;
 use crate::graph::Node;
 use crate::operator::{Operator, RESULTS_PER_TURN, Turn};
-use crate::state::Table;
+use crate::state::{Table, Values};
 
 /// What one step does with an update. Each of the step's inputs is a shuffle of `(Key, Input)`.
 pub(super) trait Rule: Send + 'static {
@@ -40,6 +40,19 @@ pub(super) struct Results<O> {
 impl<O> Results<O> {
     pub(super) fn push(&mut self, result: O) {
         self.events.push(Event::made(self.cause, result));
+    }
+}
+
+/// The keys whose rows have changed, but are not shown until the rest of the same cause has been applied.
+pub(super) type HalfChanged<K> = Values<K, ()>;
+
+impl<K: Key> HalfChanged<K> {
+    /// Whether to show a key's row after an update.
+    pub(super) fn shows<O>(&mut self, key: &K, is_change: bool, results: &Results<O>) -> bool {
+        if results.more_follows && is_change {
+            self.insert(key.clone(), ());
+        }
+        !results.more_follows && (self.remove(key).is_some() || is_change)
     }
 }
 

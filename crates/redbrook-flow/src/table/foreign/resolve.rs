@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::data::{Data, Key};
 use crate::state::{self, Sorted, Values};
 use crate::table::Update;
-use crate::table::rule::{Results, Rule};
+use crate::table::rule::{HalfChanged, Results, Rule};
 
 /// A left row's joined row, if it has one.
 pub(super) type Row<L, R, O> = fn(&L, Option<&R>) -> Option<O>;
@@ -27,11 +27,18 @@ pub(super) struct Resolve<K, L, F, R, O> {
     left: Values<K, L>,
     /// A key has one, except while a change of its foreign key is on its way.
     answers: Sorted<K, F, Update<R>>,
+    half_changed: HalfChanged<K>,
 }
 
 impl<K: Key, L, F: Key, R, O> Resolve<K, L, F, R, O> {
     pub(super) fn new(foreign_key: ForeignKey<K, L, F>, row: Row<L, R, O>) -> Self {
-        Self { foreign_key, row, left: Values::default(), answers: Sorted::default() }
+        Self {
+            foreign_key,
+            row,
+            left: Values::default(),
+            answers: Sorted::default(),
+            half_changed: HalfChanged::default(),
+        }
     }
 
     /// A key's joined row, or `None` while it waits for an answer. Until then its last one stands.
@@ -69,14 +76,16 @@ impl<K: Key, L: Data, F: Key, R: Data, O: Send + 'static> Rule for Resolve<K, L,
                 false
             }
         };
-        if is_change && let Some(update) = self.current(key) {
+        if self.half_changed.shows(key, is_change, results)
+            && let Some(update) = self.current(key)
+        {
             results.push((key.clone(), update));
         }
         None
     }
 
     fn tables(&mut self) -> Vec<&mut dyn state::Table> {
-        vec![&mut self.left, &mut self.answers]
+        vec![&mut self.left, &mut self.answers, &mut self.half_changed]
     }
 
     fn clear_some(&mut self) -> bool {
