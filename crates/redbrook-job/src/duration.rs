@@ -28,7 +28,22 @@ pub(crate) struct Duration(pub(crate) std::time::Duration);
 
 impl<'de> Deserialize<'de> for Duration {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        parse_duration(&String::deserialize(deserializer)?).map(Self).map_err(de::Error::custom)
+        deserializer.deserialize_string(DurationVisitor)
+    }
+}
+
+/// An error gets the value's own place in the file only while it is being visited.
+struct DurationVisitor;
+
+impl de::Visitor<'_> for DurationVisitor {
+    type Value = Duration;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("a duration such as 5s")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Duration, E> {
+        parse_duration(text).map(Duration).map_err(E::custom)
     }
 }
 

@@ -18,6 +18,16 @@ pub(crate) struct Upstream {
     pub(crate) timed: bool,
 }
 
+impl Upstream {
+    pub(crate) fn require_time(&self, step: &str) -> Result<(), Problem> {
+        if self.timed {
+            return Ok(());
+        }
+        Err(Problem::new(format!("{step} needs event times, and the source gives none"))
+            .help("add `time: {field: NAME}` to the source, or for a stream's own times `time: {}`"))
+    }
+}
+
 /// A job that is being built.
 pub(crate) struct Build<'a> {
     pub(crate) job: &'a Job,

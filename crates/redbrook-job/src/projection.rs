@@ -101,7 +101,7 @@ pub(crate) fn given_twice(name: &str) -> Problem {
 }
 
 /// A column may have any name. Elsewhere `user.id` reaches into an object, and gives the field `id`.
-fn field(name: &str, shape: &Shape) -> Result<(SmolStr, Expression), Problem> {
+pub(crate) fn field(name: &str, shape: &Shape) -> Result<(SmolStr, Expression), Problem> {
     let path: Vec<_> = name.split('.').collect();
     let is_column = shape.lists(name) || matches!(shape.field(path[0]), Ok(Type::Undeclared(_)));
     if !is_column && name.contains(['(', '[', '*', '+', '/', '|']) {

@@ -1,6 +1,6 @@
 //! What is known of records before any has been read.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use smol_str::SmolStr;
 
@@ -84,6 +84,18 @@ impl Type {
         })
     }
 
+    /// Notes that a value of this type is read as a whole, and so is every record in it.
+    pub(crate) fn note_read_whole(&self) {
+        match self {
+            Self::List(item) => item.note_read_whole(),
+            Self::Object(shape) => {
+                shape.demand.iter().for_each(|demand| demand.add(&Needs::whole()));
+                shape.fields.iter().for_each(|(_, ty)| ty.note_read_whole());
+            }
+            _ => {}
+        }
+    }
+
     pub(crate) fn describe(&self) -> &'static str {
         match self {
             Self::Any => "a value",
@@ -135,11 +147,19 @@ pub(crate) enum Rest {
 pub(crate) struct Shape {
     fields: Vec<(SmolStr, Type)>,
     rest: Rest,
+    /// For an object that is the record of another source: what the job reads of it.
+    demand: Option<Demand>,
 }
 
 impl Shape {
     pub(crate) fn new(rest: Rest) -> Self {
-        Self { fields: Vec::new(), rest }
+        Self { fields: Vec::new(), rest, demand: None }
+    }
+
+    /// The same shape, which from now on notes the fields that expressions read of it.
+    pub(crate) fn watched(self) -> (Self, Demand) {
+        let demand = Demand::default();
+        (Self { demand: Some(demand.clone()), ..self }, demand)
     }
 
     pub(crate) fn set(&mut self, name: &SmolStr, ty: Type) {
@@ -155,6 +175,7 @@ impl Shape {
 
     /// The type of a field, or a problem if there can be no such field.
     pub(crate) fn field(&self, name: &str) -> Result<Type, Problem> {
+        self.demand.iter().for_each(|demand| demand.add(&Needs::default().with([&name.into()])));
         match (self.fields.iter().find(|(own, _)| own == name), self.rest) {
             (Some((_, ty)), _) => Ok(ty.clone()),
             (None, Rest::Json) => Ok(Type::Any),
@@ -191,5 +212,27 @@ impl Needs {
 
     pub(crate) fn union(self, other: &Self) -> Self {
         Self { whole: self.whole || other.whole, ..self.with(&other.names) }
+    }
+}
+
+/// The [`Needs`] of a nested record. Steps report only top-level fields, so these are gathered as expressions are
+/// compiled.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Demand(Arc<Mutex<Needs>>);
+
+impl Demand {
+    pub(crate) fn add(&self, more: &Needs) {
+        let mut needs = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        *needs = std::mem::take(&mut *needs).union(more);
+    }
+
+    pub(crate) fn needs(&self) -> Needs {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+impl PartialEq for Demand {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 }

@@ -18,7 +18,10 @@ impl Compiler<'_> {
         if rest.len() > MAX_LINKS {
             return Err(parse::too_complex());
         }
-        rest.iter().try_fold(self.field(&first.value)?, |object, name| member(object, &name.value))
+        let value =
+            rest.iter().try_fold(self.field(&first.value)?, |object, name| member(object, &name.value))?;
+        value.ty.note_read_whole();
+        Ok(value)
     }
 
     pub(super) fn access(&mut self, root: &Expr, chain: &[AccessExpr]) -> Result<Typed, Problem> {

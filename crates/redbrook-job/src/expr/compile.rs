@@ -77,7 +77,7 @@ impl<'a> Compiler<'a> {
     fn construct(&mut self, tree: &Expr) -> Result<Typed, Problem> {
         match tree {
             Expr::Nested(inner) => self.compile(inner),
-            Expr::Identifier(name) => self.field(&name.value),
+            Expr::Identifier(name) => self.path(std::slice::from_ref(name)),
             Expr::CompoundIdentifier(path) => self.path(path),
             Expr::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain),
             Expr::Value(value) => literal::scalar(&value.value),

@@ -2,6 +2,9 @@
 
 mod explode;
 mod filter;
+mod join;
+mod lookup;
+mod pairing;
 mod select;
 mod set;
 mod window;
@@ -33,17 +36,21 @@ pub(crate) enum Kind {
     Select(select::Model),
     Set(set::Model),
     Explode(explode::Model),
+    Join(Box<join::Model>),
+    Lookup(Box<lookup::Model>),
     Window(window::Model),
 }
 
 impl Kind {
     /// Checks the step against what comes before it, and leaves `upstream` describing its output.
-    fn compile(self, upstream: &mut Upstream) -> Result<Arc<dyn Step>, Problem> {
+    fn compile(self, upstream: &mut Upstream, scope: &mut Scope) -> Result<Arc<dyn Step>, Problem> {
         match self {
             Self::Filter(model) => filter::compile(&model, upstream),
             Self::Select(model) => select::compile(&model, upstream),
             Self::Set(model) => set::compile(&model, upstream),
             Self::Explode(model) => explode::compile(&model, upstream),
+            Self::Join(model) => join::compile(*model, upstream, scope),
+            Self::Lookup(model) => lookup::compile(*model, upstream, scope),
             Self::Window(model) => window::compile(&model, upstream),
         }
     }
@@ -82,7 +89,7 @@ impl Steps {
         let mut steps = Vec::new();
         for OneOf(Common { id }, kind) in models {
             id.iter().try_for_each(|id| scope.claim_id(id))?;
-            steps.push((id.map(Spanned::into_inner), kind.try_map(|kind| kind.compile(upstream))?));
+            steps.push((id.map(Spanned::into_inner), kind.try_map(|kind| kind.compile(upstream, scope))?));
         }
         Ok(Self(steps))
     }

@@ -1,6 +1,7 @@
 //! Job files, from their text to their rows.
 
 mod mistakes;
+mod pairing;
 mod running;
 mod sources;
 mod steps;

@@ -1,0 +1,105 @@
+//! `join`: pairs records with those of a second source that have the same key and a nearby time.
+
+use std::sync::Arc;
+
+use redbrook_flow::Stream;
+use serde::Deserialize;
+use smol_str::SmolStr;
+
+use super::pairing::{Alias, Keys, Match};
+use super::{Step, named};
+use crate::duration::Duration;
+use crate::pipeline::{Build, Pipeline, Upstream};
+use crate::problem::Problem;
+use crate::scope::Scope;
+use crate::shape::Needs;
+use crate::value::{Record, Value};
+use crate::yaml::Spanned;
+use crate::{source, step};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Model {
+    with: Spanned<Side>,
+    r#as: Spanned<SmolStr>,
+    r#match: Match,
+    #[serde(default)]
+    before: Duration,
+    #[serde(default)]
+    after: Duration,
+    #[serde(default)]
+    kind: Kind,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Side {
+    source: source::Model,
+    #[serde(default)]
+    steps: Vec<step::Model>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename = "kind of join", rename_all = "snake_case")]
+enum Kind {
+    #[default]
+    Inner,
+    Left,
+    Right,
+    Full,
+}
+
+struct Join {
+    right: Pipeline,
+    left_keys: Keys,
+    right_keys: Keys,
+    alias: Alias,
+    before: Duration,
+    after: Duration,
+    kind: Kind,
+}
+
+pub(super) fn compile(
+    model: Model,
+    upstream: &mut Upstream,
+    scope: &mut Scope,
+) -> Result<Arc<dyn Step>, Problem> {
+    let Model { with, r#as, r#match, before, after, kind } = model;
+    upstream.require_time("a join")?;
+    let (right, other) = with.try_map(|with| {
+        let (right, other) = Pipeline::compile(with.source, with.steps, scope)?;
+        other.require_time("a join's `with`")?;
+        Ok((right, other))
+    })?;
+    let (left_keys, right_keys) = Keys::compile(&r#match, &upstream.shape, &other.shape)?;
+    let alias = Alias::compile(&r#as, other.shape, &mut upstream.shape)?;
+    Ok(Arc::new(Join { right, left_keys, right_keys, alias, before, after, kind }))
+}
+
+impl Step for Join {
+    fn needs(&self, after: Needs) -> Needs {
+        self.alias.pass(after).with(self.left_keys.reads())
+    }
+
+    fn attach(
+        self: Arc<Self>,
+        input: Stream<Record>,
+        id: Option<&str>,
+        build: &Build,
+    ) -> Result<Stream<Record>, Problem> {
+        let part = |part| id.map(|id| format!("{id}.{part}"));
+        let right = self.right.attach(self.alias.other_needs().with(self.right_keys.reads()), build)?;
+        let (left, left_key) = self.left_keys.attach(input);
+        let (right, right_key) = self.right_keys.attach(right);
+        let (left, right) = (named(left, part("input").as_deref()), named(right, part("with").as_deref()));
+        let join = left.interval_join(right, left_key, right_key).before(self.before.0).after(self.after.0);
+        let kind = self.kind;
+        let row = move |left, right: Option<Record>| self.alias.row(left, right.map(Value::object));
+        Ok(match kind {
+            Kind::Inner => named(join.inner(), id).map(move |(left, right)| row(Some(left), Some(right))),
+            Kind::Left => named(join.left(), id).map(move |(left, right)| row(Some(left), right)),
+            Kind::Right => named(join.right(), id).map(move |(left, right)| row(left, Some(right))),
+            Kind::Full => named(join.full(), id).map(move |(left, right)| row(left, right)),
+        })
+    }
+}

@@ -1,0 +1,121 @@
+//! `lookup`: adds a table's row to each record.
+
+mod changes;
+
+use std::sync::Arc;
+
+use redbrook_flow::{Stream, Table};
+use serde::Deserialize;
+use smol_str::SmolStr;
+
+use super::pairing::{Alias, Keys, Match};
+use super::{Step, named};
+use crate::pipeline::{Build, Pipeline, Upstream};
+use crate::problem::Problem;
+use crate::scope::Scope;
+use crate::shape::Needs;
+use crate::value::{Fault, Key, Record, Value};
+use crate::yaml::Spanned;
+use crate::{source, step};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Model {
+    table: Spanned<TableModel>,
+    r#as: Spanned<SmolStr>,
+    r#match: Match,
+    #[serde(default)]
+    kind: Kind,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct TableModel {
+    source: source::Model,
+    #[serde(default)]
+    steps: Vec<step::Model>,
+    #[serde(default)]
+    changes: bool,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename = "kind of lookup", rename_all = "snake_case")]
+enum Kind {
+    #[default]
+    Left,
+    Inner,
+}
+
+/// A key, and its row unless that is deleted.
+type Update = (Key, Option<Value>);
+
+struct Lookup {
+    table: Pipeline,
+    /// Whether the table's records are change events, rather than its rows.
+    changes: bool,
+    record_keys: Keys,
+    row_keys: Keys,
+    alias: Alias,
+    kind: Kind,
+}
+
+pub(super) fn compile(
+    model: Model,
+    upstream: &mut Upstream,
+    scope: &mut Scope,
+) -> Result<Arc<dyn Step>, Problem> {
+    let Model { table, r#as, r#match, kind } = model;
+    let changes = table.changes;
+    let (table, rows) = table.try_map(|model| {
+        let (table, Upstream { shape, timed, .. }) = Pipeline::compile(model.source, model.steps, scope)?;
+        if timed {
+            upstream.require_time("a lookup in a table with `time`")?;
+        }
+        Ok((table, if changes { changes::row_shape(&shape)? } else { shape }))
+    })?;
+    let (record_keys, row_keys) = Keys::compile(&r#match, &upstream.shape, &rows)?;
+    let alias = Alias::compile(&r#as, rows, &mut upstream.shape)?;
+    Ok(Arc::new(Lookup { table, changes, record_keys, row_keys, alias, kind }))
+}
+
+impl Lookup {
+    fn table(&self, id: Option<&str>, build: &Build) -> Result<Table<Key, Value>, Problem> {
+        let keys = self.row_keys.clone();
+        let updates: Stream<Update> = if self.changes {
+            let events = self.table.attach(Needs::default().with(&changes::FIELDS), build)?;
+            events.try_flat_map(move |event| changes::updates(event, &keys))
+        } else {
+            let rows = self.table.attach(self.alias.other_needs().with(keys.reads()), build)?;
+            rows.try_flat_map(move |row| {
+                Ok::<_, Fault>(keys.key(row)?.map(|key| (key, Some(Value::object(row.clone())))))
+            })
+        };
+        Ok(named(updates, id).key_by(|(key, _)| key.clone()).into_table_with(|(_, row)| row))
+    }
+}
+
+impl Step for Lookup {
+    fn needs(&self, after: Needs) -> Needs {
+        self.alias.pass(after).with(self.record_keys.reads())
+    }
+
+    fn attach(
+        self: Arc<Self>,
+        input: Stream<Record>,
+        id: Option<&str>,
+        build: &Build,
+    ) -> Result<Stream<Record>, Problem> {
+        let part = |part| id.map(|id| format!("{id}.{part}"));
+        let table = self.table(part("table").as_deref(), build)?;
+        let (records, key) = self.record_keys.attach(input);
+        let lookup = named(records, part("input").as_deref()).lookup(table, key);
+        Ok(match self.kind {
+            Kind::Left => {
+                named(lookup.left(), id).map(move |(record, row)| self.alias.row(Some(record), row))
+            }
+            Kind::Inner => {
+                named(lookup.inner(), id).map(move |(record, row)| self.alias.row(Some(record), Some(row)))
+            }
+        })
+    }
+}

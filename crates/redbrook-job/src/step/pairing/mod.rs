@@ -1,0 +1,49 @@
+//! What `join` and `lookup` share: a `match`, and the field that gets the other side's records.
+
+mod keys;
+
+use smol_str::SmolStr;
+
+pub(super) use self::keys::{Keys, Match};
+use crate::problem::Problem;
+use crate::shape::{Demand, Needs, Shape, Type};
+use crate::value::{Record, Value};
+use crate::yaml::Spanned;
+
+/// A step's `as`: the field that holds the other side's record.
+pub(super) struct Alias {
+    name: SmolStr,
+    demand: Demand,
+}
+
+impl Alias {
+    /// Adds the field to `shape`.
+    pub(super) fn compile(name: &Spanned<SmolStr>, other: Shape, shape: &mut Shape) -> Result<Self, Problem> {
+        if name.is_empty() {
+            return Err(name.problem("`as` is empty").help("name the field that gets the other record"));
+        }
+        let (other, demand) = other.watched();
+        shape.set(name, Type::Object(other.into()));
+        Ok(Self { name: (**name).clone(), demand })
+    }
+
+    /// Takes this field's share out of what is read of the step's output, and gives the rest.
+    pub(super) fn pass(&self, mut after: Needs) -> Needs {
+        if after.whole {
+            self.demand.add(&Needs::whole());
+        }
+        after.names.retain(|name| *name != self.name);
+        after
+    }
+
+    /// What is read of the other side's records. It is known once the step has been asked for its needs.
+    pub(super) fn other_needs(&self) -> Needs {
+        self.demand.needs()
+    }
+
+    pub(super) fn row(&self, record: Option<Record>, other: Option<Value>) -> Record {
+        let mut record = record.unwrap_or_default();
+        record.set(self.name.clone(), other.unwrap_or_default());
+        record
+    }
+}
