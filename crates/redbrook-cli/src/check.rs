@@ -1,0 +1,57 @@
+//! `redbrook check`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use redbrook::job::{Context, JobFile};
+use redbrook::redis::Redis;
+use redbrook::{Outline, PathOutline};
+use serde::Serialize;
+
+use crate::exit::{Failure, Status};
+use crate::output;
+
+#[derive(Args)]
+pub(crate) struct Arguments {
+    /// The job file
+    #[arg(value_name = "JOB.yaml")]
+    job: PathBuf,
+    /// Print the plan as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Plan<'a> {
+    job: &'a str,
+    #[serde(flatten)]
+    outline: Outline,
+}
+
+pub(crate) fn execute(arguments: &Arguments) -> Result<Status, Failure> {
+    let file = JobFile::load(&arguments.job)?;
+    // A stream with no `url` is on the store's server. This stands for it, and nothing connects to it.
+    let context = Context::new().with_redis(Redis::new("redis://localhost")?);
+    let plan = Plan { job: file.name(), outline: file.build(&context)?.check()? };
+    output::print(&if arguments.json { output::json(&plan)? } else { plan.describe() })?;
+    Ok(Status::Done)
+}
+
+impl Plan<'_> {
+    fn describe(&self) -> String {
+        let mut lines = vec![format!("Job {} is valid.", self.job), "\nStages".into()];
+        for (number, stage) in self.outline.stages.iter().enumerate() {
+            let tasks = match stage.partitions {
+                None => "a task for each split".into(),
+                Some(1) => "1 task".into(),
+                Some(count) => format!("{count} tasks"),
+            };
+            lines.push(format!("  {number}: {} ({tasks})", stage.steps.join(", ")));
+        }
+        lines.push("\nAcross a crash, with a folder or Redis as the store".into());
+        for PathOutline { source, sink, guarantee, .. } in &self.outline.paths {
+            lines.push(format!("  {source} -> {sink}: {guarantee}"));
+        }
+        lines.join("\n")
+    }
+}

@@ -1,0 +1,73 @@
+//! The `redbrook` command. Results go to standard output, and everything else to standard error.
+
+mod check;
+mod dead_letters;
+mod exit;
+mod output;
+mod run;
+mod store;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::exit::{Failure, Status};
+
+/// Exactly-once stream jobs on Redis or Valkey, or with no server at all.
+#[derive(Parser)]
+#[command(name = "redbrook", version, after_help = exit::HELP)]
+enum Command {
+    /// Run a job, until its sources end or it is stopped
+    Run(run::Arguments),
+    /// Validate a job file without connecting to anything, and show its plan
+    Check(check::Arguments),
+    /// Look at a job in a store
+    #[command(subcommand)]
+    Job(JobCommand),
+}
+
+#[derive(Subcommand)]
+enum JobCommand {
+    /// Dead letters: the records that were rejected or late
+    #[command(subcommand)]
+    Dlq(DlqCommand),
+}
+
+#[derive(Subcommand)]
+enum DlqCommand {
+    /// Print a job's dead letters as JSON Lines
+    List(dead_letters::Arguments),
+}
+
+impl Command {
+    async fn execute(self) -> Result<Status, Failure> {
+        match self {
+            Self::Run(arguments) => run::execute(arguments).await,
+            Self::Check(arguments) => check::execute(&arguments),
+            Self::Job(JobCommand::Dlq(DlqCommand::List(arguments))) => dead_letters::list(arguments).await,
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::try_parse() {
+        Ok(command) => execute(command),
+        Err(mistake) if mistake.use_stderr() => {
+            terminal::say(mistake.to_string().trim_end());
+            Ok(Status::Usage)
+        }
+        Err(help) => help.print().map(|()| Status::Done).map_err(output::failure),
+    };
+    outcome.unwrap_or_else(Failure::report).into()
+}
+
+fn execute(command: Command) -> Result<Status, Failure> {
+    terminal::show_logs();
+    let runtime =
+        tokio::runtime::Runtime::new().map_err(|error| Failure::failed(format!("cannot start: {error}")))?;
+    let outcome = runtime.block_on(command.execute());
+    // A write to a pipe that nobody empties must not keep the process alive.
+    runtime.shutdown_background();
+    outcome
+}

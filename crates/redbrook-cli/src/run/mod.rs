@@ -1,0 +1,148 @@
+//! `redbrook run`.
+
+mod progress;
+mod signals;
+mod summary;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use clap::Args;
+use redbrook::job::{Context, JobFile, parse_duration};
+use redbrook::source::Extent;
+use redbrook::{DeadLetter, Job, JobHandle, StoreLocation, Summary};
+
+use self::progress::Progress;
+use self::signals::Signals;
+use self::summary::{Keeper, Report};
+use crate::exit::{Failure, Status};
+use crate::store::{self, RedisFlags, WriteFlags};
+use crate::{output, terminal};
+
+const DEAD_LETTERS_SHOWN: u64 = 20;
+
+#[derive(Args)]
+pub(crate) struct Arguments {
+    /// The job file
+    #[arg(value_name = "JOB.yaml")]
+    job: PathBuf,
+    /// Where the job keeps its state: memory, a folder, or a redis://, rediss:// or valkey:// URL
+    #[arg(long, value_name = "X", default_value = "memory")]
+    store: String,
+    /// Treat the sources as ending where they end now, close every window, and exit. The job is then complete
+    #[arg(long, conflicts_with = "catch_up")]
+    drain: bool,
+    /// Exit when all input so far is processed and delivered. Windows stay open for the next run
+    #[arg(long)]
+    catch_up: bool,
+    /// How long a silent worker keeps its tasks [default: 10s]
+    #[arg(long, value_name = "DURATION", value_parser = |text: &str| parse_duration(text).map_err(|error| error.to_string()))]
+    lease: Option<Duration>,
+    /// Discard the job's state, and start from the beginning
+    #[arg(long)]
+    reset: bool,
+    /// Print the summary as JSON, on the last line of standard error
+    #[arg(long)]
+    json: bool,
+    /// This machine's name. Tasks with local files run only on the host where the job first ran [default: the host name]
+    #[arg(long, value_name = "NAME", help_heading = "Redis")]
+    host: Option<String>,
+    #[command(flatten)]
+    redis: RedisFlags,
+    #[command(flatten)]
+    writes: WriteFlags,
+}
+
+pub(crate) async fn execute(arguments: Arguments) -> Result<Status, Failure> {
+    let mut signals =
+        Signals::listen().map_err(|error| Failure::failed(format!("cannot listen for signals: {error}")))?;
+    let started = Instant::now();
+    let flags = arguments.redis.clone().with(arguments.writes.clone());
+    let location = store::locate(&arguments.store, &flags)?;
+    let file = JobFile::load(&arguments.job)?;
+    let job = arguments.configure(build(&file, &location, &flags)?, &location)?;
+
+    let keeper = Keeper::new(&location, job.has_rejects_sink());
+    let progress = Progress::new(&job.check()?);
+    let handle = tokio::select! {
+        handle = async { job.start(location.open().await?).await } => handle?,
+        () = signals.next() => return Err(Failure::failed("stopped before the job had started")),
+    };
+    let summary = tokio::select! {
+        summary = wait(&handle, &mut signals) => summary?,
+        never = progress.show(&handle) => match never {},
+    };
+
+    let report = Report::new(file.name(), &summary, started.elapsed(), keeper);
+    terminal::say(if arguments.json { output::json(&report)? } else { report.to_string() });
+    Ok(report.status())
+}
+
+fn build(file: &JobFile, location: &StoreLocation, flags: &RedisFlags) -> Result<Job, Failure> {
+    let names_a_server = Arc::new(AtomicBool::new(false));
+    let context = Context::new().with_redis_settings({
+        let (flags, names_a_server) = (flags.clone(), Arc::clone(&names_a_server));
+        move |redis| {
+            names_a_server.store(true, Ordering::Relaxed);
+            flags.apply(redis)
+        }
+    });
+    if let StoreLocation::Redis(redis) = location {
+        return Ok(file.build(&context.with_redis(redis.clone()))?);
+    }
+    let job = file.build(&context)?;
+    if !names_a_server.load(Ordering::Relaxed) {
+        flags.refuse_any()?;
+    }
+    Ok(job)
+}
+
+impl Arguments {
+    fn configure(&self, mut job: Job, location: &StoreLocation) -> Result<Job, Failure> {
+        if self.catch_up && matches!(location, StoreLocation::Memory) {
+            tracing::warn!(
+                "--catch-up leaves windows open, and the memory store loses them; use --store, or --drain"
+            );
+        }
+        match (&self.host, location) {
+            (Some(host), StoreLocation::Redis(_)) => job = job.host(host),
+            (Some(_), _) => {
+                return Err(Failure::usage(
+                    "--host is for a store on Redis; leave it out, or give --store a redis:// URL",
+                ));
+            }
+            (None, _) => {}
+        }
+        if let Some(lease) = self.lease {
+            job = job.lease(lease);
+        }
+        let extent = match (self.drain, self.catch_up) {
+            (true, _) => Extent::Drain,
+            (_, true) => Extent::CatchUp,
+            _ => Extent::All,
+        };
+        let seen = AtomicU64::new(0);
+        let show = move |letter: &DeadLetter| match seen.fetch_add(1, Ordering::Relaxed) {
+            ..DEAD_LETTERS_SHOWN => terminal::say_line(letter),
+            DEAD_LETTERS_SHOWN => {
+                terminal::say(format_args!("only the first {DEAD_LETTERS_SHOWN} dead letters are shown"))
+            }
+            _ => {}
+        };
+        Ok(job.extent(extent).reset(self.reset).on_dead_letter(show))
+    }
+}
+
+/// Waits for the job to end. One signal stops it cleanly, and a second gives up on that.
+async fn wait(handle: &JobHandle, signals: &mut Signals) -> Result<Summary, Failure> {
+    tokio::select! {
+        summary = handle.wait() => return Ok(summary?),
+        () = signals.next() => terminal::say("stopping; a second signal exits at once"),
+    }
+    tokio::select! {
+        summary = handle.stop() => Ok(summary?),
+        () = signals.next() => Err(Failure::failed("stopped at once, as a crash would have")),
+    }
+}

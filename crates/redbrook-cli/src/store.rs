@@ -1,0 +1,78 @@
+//! The flags that say how to use a store.
+
+use clap::Args;
+use redbrook::StoreLocation;
+use redbrook::redis::{Durability, Redis};
+
+use crate::exit::Failure;
+
+/// Clap's own error would quote the value, password and all.
+pub(crate) fn locate(store: &str, flags: &RedisFlags) -> Result<StoreLocation, Failure> {
+    match store.parse().map_err(|error: redbrook::Error| error.at("--store"))? {
+        StoreLocation::Redis(redis) => Ok(StoreLocation::Redis(flags.apply(redis))),
+        location => Ok(location),
+    }
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Redis")]
+pub(crate) struct RedisFlags {
+    /// The prefix of Redbrook's own keys [default: rb]
+    #[arg(long, value_name = "P")]
+    prefix: Option<String>,
+    /// Accept a server that may evict them
+    #[arg(long)]
+    allow_eviction: bool,
+    #[arg(skip)]
+    writes: WriteFlags,
+}
+
+/// The flags of commands that write.
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Redis")]
+pub(crate) struct WriteFlags {
+    /// What a commit must survive: memory, replica or disk [default: replica, where the server has replicas]
+    #[arg(long, value_name = "D")]
+    durability: Option<Durability>,
+    /// How many replicas must confirm each commit [default: as many as when the job first ran]
+    #[arg(long, value_name = "N")]
+    replicas: Option<usize>,
+}
+
+impl RedisFlags {
+    pub(crate) fn with(self, writes: WriteFlags) -> Self {
+        Self { writes, ..self }
+    }
+
+    pub(crate) fn apply(&self, mut redis: Redis) -> Redis {
+        if let Some(prefix) = &self.prefix {
+            redis = redis.prefix(prefix);
+        }
+        if self.allow_eviction {
+            redis = redis.allow_eviction();
+        }
+        if let Some(durability) = self.writes.durability {
+            redis = redis.durability(durability);
+        }
+        if let Some(replicas) = self.writes.replicas {
+            redis = redis.replicas(replicas);
+        }
+        redis
+    }
+
+    /// For a command that will not talk to Redis.
+    pub(crate) fn refuse_any(&self) -> Result<(), Failure> {
+        let flags = [
+            ("--prefix", self.prefix.is_some()),
+            ("--allow-eviction", self.allow_eviction),
+            ("--durability", self.writes.durability.is_some()),
+            ("--replicas", self.writes.replicas.is_some()),
+        ];
+        match flags.iter().find(|(_, is_given)| *is_given) {
+            Some((flag, _)) => Err(Failure::usage(format!(
+                "{flag} is for Redis, which this command does not use; leave it out, or give --store a redis:// URL"
+            ))),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Exactly-once stream jobs on Redis or Valkey, or with no server at all.
+//!
+//! ```no_run
+//! use std::time::Duration;
+//! use redbrook::prelude::*;
+//!
+//! #[derive(serde::Deserialize, serde::Serialize)]
+//! struct Order { shop: String, placed_at: Timestamp, cents: u64 }
+//!
+//! # #[cfg(feature = "redis")]
+//! # async fn revenue() -> redbrook::Result<()> {
+//! let redis = Redis::connect("redis://localhost").await?;
+//! let job = Job::new("revenue");
+//! job.read(redis.stream("orders").json::<Order>())
+//!     .event_time(|order| order.placed_at, Duration::from_secs(5))
+//!     .key_by(|order| order.shop.clone())
+//!     .window(Tumbling::minutes(1))
+//!     .aggregate(aggregate::sum(|order: &Order| order.cents))
+//!     .write(redis.stream("revenue").json());
+//! job.run(redis.store()).await?;
+//! # Ok(()) }
+//! ```
+//!
+//! Start at [`Job`]. The typed API and the memory store need no feature.
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `redis` | yes | The module `redis`, with the store and streams, and the `client` underneath |
+//! | `folder` | yes | `FolderStore`, which keeps jobs on a local disk |
+//! | `file` | yes | The modules `file` and `format`: CSV, TSV and JSON Lines files |
+//! | `stdio` | yes | The modules `stdio` and `format`: standard input and output |
+//! | `job` | no | The module `job`, which turns a job file into a [`Job`] |
+
+mod store_location;
+
+#[cfg(feature = "redis")]
+pub use redbrook_client as client;
+#[cfg(feature = "file")]
+pub use redbrook_connectors::file;
+#[cfg(any(feature = "file", feature = "stdio"))]
+pub use redbrook_connectors::format;
+#[cfg(feature = "stdio")]
+pub use redbrook_connectors::stdio;
+pub use redbrook_core::*;
+pub use redbrook_flow::*;
+#[cfg(feature = "job")]
+pub use redbrook_job as job;
+#[cfg(feature = "redis")]
+pub use redbrook_redis as redis;
+
+pub use self::store_location::StoreLocation;
+
+/// What most jobs need: `use redbrook::prelude::*;`.
+pub mod prelude {
+    #[cfg(feature = "folder")]
+    pub use crate::FolderStore;
+    #[cfg(feature = "file")]
+    pub use crate::file::{FileSink, FileSource};
+    #[cfg(any(feature = "file", feature = "stdio"))]
+    pub use crate::format;
+    #[cfg(feature = "redis")]
+    pub use crate::redis::Redis;
+    #[cfg(feature = "stdio")]
+    pub use crate::stdio::{StdinSource, StdoutSink};
+    pub use crate::{
+        EventTime, Job, MemoryStore, Sink, Source, StoreLocation, Timestamp, Tumbling, Windowed, aggregate,
+    };
+}
