@@ -11,6 +11,7 @@
 //! assert_eq!(server.query::<i64>(&["INCR", "visits"]), 1);
 //! ```
 
+mod admin;
 mod cluster;
 #[cfg(feature = "conformance")]
 pub mod conformance;
@@ -28,11 +29,11 @@ mod wait;
 pub use cluster::Cluster;
 pub use flavour::Flavour;
 pub use migration::Migration;
+pub use proxy::Proxy;
 pub use sentinel::SentinelGroup;
+pub use server::{Server, ServerBuilder};
 #[cfg(feature = "tls")]
 pub use tls::Certificates;
-pub use proxy::Proxy;
-pub use server::{Server, ServerBuilder};
 pub use wait::{PATIENCE, eventually, eventually_blocking};
 
 /// Whether tests should use their long forms, as `scripts/test --full` asks with `REDBROOK_SOAK=1`.

@@ -6,9 +6,10 @@ use std::process::{Command, Stdio};
 use redis::{FromRedisValue, RedisResult};
 use tempfile::TempDir;
 
+use crate::admin::Admin;
 use crate::port::Port;
 use crate::process::Process;
-use crate::{Flavour, PATIENCE, eventually_blocking};
+use crate::{Flavour, eventually_blocking};
 
 /// The settings of a [`Server`] that is not running yet.
 #[derive(Clone, Debug, Default)]
@@ -59,8 +60,9 @@ impl ServerBuilder {
             .expect("cannot write the server's configuration");
         let program = self.flavour.program();
         let plain_port = self.tls_url_options.is_some().then(Port::reserve);
-        let mut server =
-            Server { process: None, program, settings: self, port: Port::reserve(), plain_port, folder };
+        let port = Port::reserve();
+        let admin = Admin::new(plain_port.as_ref().unwrap_or(&port).number, self.password.clone());
+        let mut server = Server { process: None, program, settings: self, port, admin, plain_port, folder };
         server.restart();
         server
     }
@@ -95,6 +97,7 @@ pub struct Server {
     port: Port,
     /// For our own commands, when `port` speaks TLS.
     plain_port: Option<Port>,
+    admin: Admin,
     folder: TempDir,
 }
 
@@ -124,7 +127,7 @@ impl Server {
         self.settings.url("", [self], "")
     }
 
-    /// Runs a command on a connection of its own, and panics if it fails.
+    /// Runs a command on the testkit's own connection, and panics if it fails.
     #[track_caller]
     pub fn query<T: FromRedisValue>(&self, command: &[&str]) -> T {
         match self.try_query(command) {
@@ -133,20 +136,14 @@ impl Server {
         }
     }
 
-    /// Runs a command on a connection of its own.
+    /// Runs a command on the testkit's own connection.
     pub fn try_query<T: FromRedisValue>(&self, command: &[&str]) -> RedisResult<T> {
-        redis::Cmd::new().arg(command).query(&mut self.connect()?)
+        Ok(redis::from_redis_value(self.admin.query(command)?)?)
     }
 
     /// Opens a blocking connection that shares no code with the client under test.
     pub fn connect(&self) -> RedisResult<redis::Connection> {
-        let address = ("127.0.0.1", self.plain_port());
-        let mut connection = redis::Client::open(address)?.get_connection_with_timeout(PATIENCE)?;
-        connection.set_read_timeout(Some(PATIENCE))?;
-        if let Some(password) = &self.settings.password {
-            redis::cmd("AUTH").arg(password).exec(&mut connection)?;
-        }
-        Ok(connection)
+        self.admin.connect()
     }
 
     /// Closes the connection of every client and subscriber, and returns how many there were.
@@ -173,7 +170,7 @@ impl Server {
         let mut command = Command::new(&self.program);
         command
             .arg(folder.join("server.conf"))
-            .args(["--port", &self.plain_port().to_string()])
+            .args(["--port", &self.admin.port.to_string()])
             .args(self.plain_port.iter().flat_map(|_| ["--tls-port".into(), self.port().to_string()]))
             .args(&self.settings.args)
             .current_dir(folder)
@@ -212,13 +209,21 @@ impl Server {
         self.settings.password.as_deref()
     }
 
-    fn plain_port(&self) -> u16 {
-        self.plain_port.as_ref().unwrap_or(&self.port).number
-    }
-
     /// Everything that the server has logged.
     pub fn log(&self) -> String {
         let log = fs::read(self.folder.path().join("server.log")).expect("cannot read the server's log");
         String::from_utf8_lossy(&log).into_owned()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if std::thread::panicking()
+            && let Ok(log) = fs::read_to_string(self.folder.path().join("server.log"))
+        {
+            let lines: Vec<_> = log.lines().collect();
+            let tail = lines[lines.len().saturating_sub(10)..].join("\n");
+            eprintln!("--- the end of the log of {}\n{tail}", self.address());
+        }
     }
 }
