@@ -98,7 +98,7 @@ pub(crate) async fn dispatch<L: Lane>(
         }
         if std::mem::take(&mut call.should_pause) || attempts > PROMPT_ATTEMPTS {
             let resume = deadline(Instant::now(), config.retry.delay);
-            if resume >= call.plan.deadline {
+            if resume >= call.plan.last_retry {
                 break;
             }
             sleep_until(resume).await;

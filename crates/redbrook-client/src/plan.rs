@@ -11,6 +11,8 @@ pub(crate) struct Plan<'a> {
     pub(crate) slots: Slots,
     pub(crate) node: Option<&'a Address>,
     pub(crate) deadline: Instant,
+    /// A retry just before the deadline would only turn a certain "not sent" into an unknown outcome.
+    pub(crate) last_retry: Instant,
     /// How long the server may stay silent.
     pub(crate) patience: Duration,
 }
@@ -37,6 +39,8 @@ impl<'a> Plan<'a> {
         }
         let timeout = own_timeout.unwrap_or(timeouts.call.saturating_add(blocked));
         let patience = timeouts.response.saturating_add(blocked).max(own_timeout.unwrap_or_default());
-        Ok(Self { slots, node, deadline: deadline(Instant::now(), timeout), patience })
+        let now = Instant::now();
+        let last_retry = deadline(now, timeout - timeout / 10);
+        Ok(Self { slots, node, deadline: deadline(now, timeout), last_retry, patience })
     }
 }

@@ -26,9 +26,12 @@ async fn a_half_moved_slot_is_served_by_ask_and_tryagain() {
     assert_eq!(client.slot_map().range_of(slot).unwrap().primary.address, address(source));
 
     let both = command("MGET @{b}here @{b}gone");
-    let hasty = client.call::<()>(both.clone().timeout(SHORT)).await;
-    assert_eq!(assert_fails(hasty, ErrorKind::Server, Outcome::NotSent).code(), Some("TRYAGAIN"));
-    let mixed = client.pipeline::<()>([incr("{b}here"), both.clone().timeout(SHORT)]).await;
+    let mut few_attempts = client.config().clone();
+    few_attempts.retry.max_attempts = 3;
+    let hasty = Client::connect_with(few_attempts).await.unwrap();
+    let refused = hasty.call::<()>(&both).await;
+    assert_eq!(assert_fails(refused, ErrorKind::Server, Outcome::NotSent).code(), Some("TRYAGAIN"));
+    let mixed = hasty.pipeline::<()>([incr("{b}here"), both.clone()]).await;
     assert_fails(mixed, ErrorKind::Server, Outcome::Unknown);
 
     let refusals = statistic(source, "errorstat_TRYAGAIN:count=");
