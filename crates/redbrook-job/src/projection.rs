@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 use crate::expr::Expression;
 use crate::problem::Problem;
 use crate::shape::{Rest, Shape, Type};
-use crate::value::{Fault, Key, Record, Value};
+use crate::value::{Fault, Key, Record};
 use crate::yaml::{Entries, OneOrMany, Spanned};
 
 /// A list of fields, a mapping of names to expressions, or a list with both.
@@ -81,16 +81,11 @@ impl Projection {
         Ok(key)
     }
 
-    /// The fields of a key. A key forgets whether a number was `1` or `1.0`, so each gets its field's type.
+    /// The fields of a key.
     pub(crate) fn record_of_key(&self, key: &Key) -> Record {
-        let fields = self.0.iter().zip(key.parts()).map(|((name, expression), part)| {
-            let typed = match expression.ty() {
-                Type::Float => part.to_f64().map(Value::Float),
-                Type::Decimal => part.to_decimal().map(Value::Decimal),
-                _ => None,
-            };
-            (name.clone(), typed.unwrap_or_else(|| part.clone()))
-        });
+        let parts = self.0.iter().zip(key.parts());
+        let fields =
+            parts.map(|((name, expression), part)| (name.clone(), expression.ty().of_key_part(part)));
         fields.collect()
     }
 }

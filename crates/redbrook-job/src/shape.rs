@@ -56,6 +56,16 @@ impl Type {
         }
     }
 
+    /// A part of a key, as a value of this type. A key forgets whether a number was `1` or `1.0`.
+    pub(crate) fn of_key_part(&self, part: &Value) -> Value {
+        let typed = match self {
+            Self::Float => part.to_f64().map(Value::Float),
+            Self::Decimal => part.to_decimal().map(Value::Decimal),
+            _ => None,
+        };
+        typed.unwrap_or_else(|| part.clone())
+    }
+
     /// Whether only the record can tell if this fits where it is used.
     pub(crate) fn is_open(&self) -> bool {
         matches!(self, Self::Any | Self::Null)

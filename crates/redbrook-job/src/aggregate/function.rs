@@ -1,113 +1,126 @@
-//! The aggregate functions, and what each remembers.
+//! The aggregate functions: what each takes, and what it gives.
 
-use std::cmp::Ordering;
+use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use redbrook_flow::aggregate::sketch::Frequent;
 
 use super::Sum;
+use super::accumulator::{Accumulator, COUNT, VALUE};
 use crate::expr::{Expression, Want};
 use crate::problem::Problem;
-use crate::shape::Type;
-use crate::value::{Fault, Value};
+use crate::shape::{Rest, Shape, Type};
+use crate::value::{Fault, Key, Value};
 
 /// The names that make a call an aggregate.
-pub(crate) const NAMES: &[&str] = &["count", "sum", "avg", "min", "max"];
+pub(crate) const NAMES: &[&str] = &[
+    "count",
+    "sum",
+    "avg",
+    "min",
+    "max",
+    "first",
+    "last",
+    "approx_count_distinct",
+    "approx_quantile",
+    "top_k",
+];
 
-#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Function {
     Count,
+    CountDistinct,
+    ApproxCountDistinct,
     Sum,
     Avg,
     Min,
     Max,
-}
-
-/// What one aggregate remembers of one group.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Accumulator {
-    Count(i64),
-    Sum(Sum),
-    Min(Value),
-    Max(Value),
+    First,
+    Last,
+    Quantile { fraction: f64 },
+    TopK { k: usize, of: Type },
 }
 
 impl Function {
     /// Checks a call. Gives the function, its argument unless that is `*`, and the result's type.
     pub(super) fn check(
         name: &str,
+        distinct: bool,
         mut arguments: Vec<Expression>,
     ) -> Result<(Self, Option<Expression>, Type), Problem> {
-        let argument = match (name, arguments.pop()) {
-            ("count", None) => return Ok((Self::Count, None, Type::Int)),
-            (_, Some(argument)) if arguments.is_empty() => argument,
-            _ => return Err(Problem::new(format!("`{name}` takes one argument, as in `{name}(amount)`"))),
+        if distinct && (name != "count" || arguments.is_empty()) {
+            return Err(Problem::new("`distinct` goes only in `count`, as in `count(distinct user)`")
+                .about("distinct"));
+        }
+        let (takes, example) = match name {
+            "count" if arguments.is_empty() => return Ok((Self::Count, None, Type::Int)),
+            "approx_quantile" => (2, "two arguments, as in `approx_quantile(amount, 0.9)`".to_owned()),
+            "top_k" => (2, "two arguments, as in `top_k(page, 3)`".to_owned()),
+            _ => (1, format!("one argument, as in `{name}(amount)`")),
         };
+        if arguments.len() != takes {
+            return Err(Problem::new(format!("`{name}` takes {example}")));
+        }
+        let argument = arguments.remove(0);
+        let setting = arguments.first().and_then(Expression::constant);
         let ty = argument.ty().clone();
         let (function, wanted, ty) = match name {
+            "count" if distinct => (Self::CountDistinct, Want::Any, Type::Int),
             "count" => (Self::Count, Want::Any, Type::Int),
+            "approx_count_distinct" => (Self::ApproxCountDistinct, Want::Any, Type::Int),
             "sum" => (Self::Sum, Want::Number, if ty.is_number() { ty } else { Type::Number }),
             "avg" => (Self::Avg, Want::Number, Type::Float),
             "min" | "max" => {
                 ty.check_orderable()?;
                 (if name == "min" { Self::Min } else { Self::Max }, Want::Any, ty)
             }
+            "first" => (Self::First, Want::Any, ty),
+            "last" => (Self::Last, Want::Any, ty),
+            "approx_quantile" => (Self::Quantile { fraction: fraction(setting)? }, Want::Number, Type::Float),
+            "top_k" => (Self::TopK { k: how_many(setting)?, of: ty.clone() }, Want::Any, counted_list(ty)),
             _ => return Err(Problem::unknown("aggregate", name, NAMES.iter().copied())),
         };
         Ok((function, Some(argument.expect(wanted)?), ty))
     }
 
     #[inline]
-    pub(super) fn check_input(self, value: &Value) -> Result<(), Fault> {
-        if matches!(self, Self::Sum | Self::Avg) { Sum::check(value) } else { Ok(()) }
+    pub(super) fn check_input(&self, value: &Value) -> Result<(), Fault> {
+        if matches!(self, Self::Sum | Self::Avg | Self::Quantile { .. }) { Sum::check(value) } else { Ok(()) }
     }
 
-    pub(super) fn start(self) -> Accumulator {
+    pub(super) fn start(&self) -> Accumulator {
         match self {
             Self::Count => Accumulator::Count(0),
+            Self::CountDistinct => Accumulator::Distinct(Box::default()),
+            Self::ApproxCountDistinct => Accumulator::HyperLogLog(Box::default()),
             Self::Sum | Self::Avg => Accumulator::Sum(Sum::default()),
             Self::Min => Accumulator::Min(Value::Null),
             Self::Max => Accumulator::Max(Value::Null),
-        }
-    }
-
-    pub(super) fn finish(self, accumulator: &Accumulator) -> Result<Value, Fault> {
-        match accumulator {
-            Accumulator::Count(count) => Ok(Value::Int(*count)),
-            Accumulator::Sum(sum) if self == Self::Avg => sum.mean(),
-            Accumulator::Sum(sum) => sum.total(),
-            Accumulator::Min(value) | Accumulator::Max(value) => Ok(value.clone()),
+            Self::First => Accumulator::First(Default::default()),
+            Self::Last => Accumulator::Last(Default::default()),
+            Self::Quantile { .. } => Accumulator::Histogram(Box::default()),
+            Self::TopK { .. } => Accumulator::Frequent(Box::default()),
         }
     }
 }
 
-impl Accumulator {
-    /// Null is skipped.
-    #[inline]
-    pub(super) fn add(&mut self, value: &Value) {
-        match self {
-            _ if value.is_null() => {}
-            Self::Count(count) => *count += 1,
-            Self::Sum(sum) => sum.add(value),
-            Self::Min(best) => keep_if(best, value, Ordering::Less),
-            Self::Max(best) => keep_if(best, value, Ordering::Greater),
-        }
-    }
-
-    /// Takes in an accumulator of the same call.
-    pub(super) fn merge(&mut self, other: &Self) {
-        match (self, other) {
-            (Self::Count(count), Self::Count(more)) => *count += more,
-            (Self::Sum(sum), Self::Sum(more)) => sum.merge(more),
-            (this, Self::Min(value) | Self::Max(value)) => this.add(value),
-            (_, Self::Count(_) | Self::Sum(_)) => unreachable!("a call's id fixes its function"),
-        }
-    }
+fn fraction(setting: Option<&Value>) -> Result<f64, Problem> {
+    setting.and_then(Value::to_f64).filter(|fraction| (0.0..=1.0).contains(fraction)).ok_or_else(|| {
+        Problem::new("the second argument of `approx_quantile` is a constant from 0 to 1")
+            .help("for the 90th percentile, write `approx_quantile(amount, 0.9)`")
+    })
 }
 
-#[inline]
-fn keep_if(best: &mut Value, value: &Value, wins: Ordering) {
-    if best.is_null() || value.total_cmp(best) == wins {
-        *best = value.clone();
-    }
+fn how_many(setting: Option<&Value>) -> Result<usize, Problem> {
+    let most = Frequent::<Key>::MOST;
+    let k = setting.and_then(Value::to_i64).and_then(|k| usize::try_from(k).ok());
+    k.filter(|k| (1..=most).contains(k)).ok_or_else(|| {
+        Problem::new(format!("the second argument of `top_k` is a constant whole number from 1 to {most}"))
+            .help("for the three most frequent values, write `top_k(page, 3)`")
+    })
+}
+
+fn counted_list(value: Type) -> Type {
+    let mut item = Shape::new(Rest::Nothing);
+    item.set(&VALUE, value);
+    item.set(&COUNT, Type::Int);
+    Type::list(Type::Object(Arc::new(item)))
 }

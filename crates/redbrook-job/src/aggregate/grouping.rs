@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use redbrook_core::Cause;
+use redbrook_flow::aggregate::Parts;
 use redbrook_flow::{Aggregate, Stamp};
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{Aggregates, Inputs, Totals};
+use super::{Accumulators, Aggregates, Inputs, Totals};
 use crate::problem::Problem;
 use crate::projection::{self, Projection, given_twice};
 use crate::shape::{Shape, Type};
@@ -81,31 +82,35 @@ impl Grouping {
     ) -> Result<Record, Fault> {
         let mut group = self.by.record_of_key(key);
         own.into_iter().for_each(|(name, value)| group.push(name, value));
-        self.aggregates.finish(totals, group)
+        self.aggregates.row(totals, group)
     }
 }
 
 struct Totalling(Arc<Aggregates>);
 
 impl Aggregate<Contribution> for Totalling {
-    type Accumulator = Totals;
+    type Accumulator = Accumulators;
     type Output = Totals;
 
-    fn start(&self) -> Totals {
-        Totals::default()
+    fn start(&self) -> Accumulators {
+        Accumulators::default()
     }
 
     #[inline]
-    fn add(&self, totals: &mut Totals, record: &Contribution, _: Stamp) {
-        self.0.add(totals, &record.inputs);
+    fn add(&self, accumulators: &mut Accumulators, record: &Contribution, stamp: Stamp) {
+        self.0.add(accumulators, &record.inputs, stamp);
     }
 
-    fn merge(&self, totals: &mut Totals, other: &Totals) {
-        self.0.merge(totals, other);
+    fn merge(&self, accumulators: &mut Accumulators, other: &Accumulators) {
+        self.0.merge(accumulators, other);
     }
 
-    /// The outputs may read the key, which only [`Grouping::row`] is given.
-    fn finish(&self, totals: &Totals) -> Result<Totals, Cause> {
-        Ok(totals.clone())
+    /// The outputs may read the key, so they wait for [`Grouping::row`].
+    fn finish(&self, accumulators: &Accumulators) -> Result<Totals, Cause> {
+        Ok(self.0.finish(accumulators)?)
+    }
+
+    fn parts(&self, accumulators: &mut Accumulators) -> Option<Parts<Accumulators>> {
+        self.0.parts(accumulators)
     }
 }

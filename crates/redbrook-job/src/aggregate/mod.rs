@@ -1,5 +1,6 @@
 //! A step's `aggregate`: named expressions over `count`, `sum` and the like.
 
+mod accumulator;
 mod function;
 mod grouping;
 mod sum;
@@ -8,12 +9,15 @@ mod tests;
 
 use std::borrow::Cow;
 
+use redbrook_flow::Stamp;
+use redbrook_flow::aggregate::Parts;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use smol_str::{SmolStr, format_smolstr};
 
+use self::accumulator::Accumulator;
+use self::function::Function;
 pub(crate) use self::function::NAMES;
-use self::function::{Accumulator, Function};
 pub(crate) use self::grouping::{Contribution, Grouping};
 pub(crate) use self::sum::Sum;
 use crate::expr::{AggregateCall, Aggregation, Expression};
@@ -45,9 +49,14 @@ struct Call {
 struct Inputs(SmallVec<[Value; 3]>);
 
 /// What the aggregates remember of one group.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
-pub(crate) struct Totals(SmallVec<[(u64, Accumulator); 2]>);
+struct Accumulators(SmallVec<[(u64, Accumulator); 2]>);
+
+/// The result of each aggregate for one group.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Totals(SmallVec<[Value; 3]>);
 
 impl Aggregates {
     /// No aggregates yet, over records of the shape `input`.
@@ -82,24 +91,50 @@ impl Aggregates {
     }
 
     #[inline]
-    fn add(&self, totals: &mut Totals, inputs: &Inputs) {
-        self.align(totals);
-        totals.0.iter_mut().zip(&inputs.0).for_each(|((_, accumulator), value)| accumulator.add(value));
+    fn add(&self, accumulators: &mut Accumulators, inputs: &Inputs, stamp: Stamp) {
+        self.align(accumulators);
+        accumulators
+            .0
+            .iter_mut()
+            .zip(&inputs.0)
+            .for_each(|((_, accumulator), value)| accumulator.add(value, stamp));
     }
 
-    fn merge(&self, totals: &mut Totals, other: &Totals) {
-        self.align(totals);
+    fn merge(&self, accumulators: &mut Accumulators, other: &Accumulators) {
+        self.align(accumulators);
         let other = self.aligned(other);
-        totals.0.iter_mut().zip(&other.0).for_each(|((_, accumulator), (_, more))| accumulator.merge(more));
+        accumulators
+            .0
+            .iter_mut()
+            .zip(&other.0)
+            .for_each(|((_, accumulator), (_, more))| accumulator.merge(more));
+    }
+
+    fn finish(&self, accumulators: &Accumulators) -> Result<Totals, Fault> {
+        let accumulators = self.aligned(accumulators);
+        let totals = self.calls.iter().zip(&accumulators.0).map(|(call, (_, accumulator))| {
+            accumulator.finish(&call.function).map_err(|fault| call.blame(fault))
+        });
+        totals.collect::<Result<_, _>>().map(Totals)
+    }
+
+    /// A piece of growth has only the accumulators that grew; merging aligns it.
+    fn parts(&self, accumulators: &mut Accumulators) -> Option<Parts<Accumulators>> {
+        self.calls.iter().find(|call| matches!(call.function, Function::CountDistinct))?;
+        let (mut heads, mut grown) = (Accumulators::default(), Accumulators::default());
+        for (id, accumulator) in &mut accumulators.0 {
+            let Parts { head, growth } = accumulator.parts();
+            heads.0.push((*id, head));
+            grown.0.extend(growth.map(|growth| (*id, growth)));
+        }
+        Some(Parts { head: heads, growth: (!grown.0.is_empty()).then_some(grown) })
     }
 
     /// Adds the outputs to `group`, the record of the group's own fields.
-    fn finish(&self, totals: &Totals, mut group: Record) -> Result<Record, Fault> {
-        let totals = self.aligned(totals);
+    fn row(&self, totals: &Totals, mut group: Record) -> Result<Record, Fault> {
         let mut results = group.clone();
-        for (call, (_, accumulator)) in self.calls.iter().zip(&totals.0) {
-            let result = call.function.finish(accumulator).map_err(|fault| call.blame(fault))?;
-            results.push(call.field.clone(), result);
+        for (call, total) in self.calls.iter().zip(&totals.0) {
+            results.push(call.field.clone(), total.clone());
         }
         for (name, expression) in &self.outputs {
             group.push(name.clone(), expression.eval(&results)?.into_owned());
@@ -108,29 +143,29 @@ impl Aggregates {
     }
 
     #[inline]
-    fn align(&self, totals: &mut Totals) {
-        if !self.is_aligned(totals) {
-            *totals = self.aligned(totals).into_owned();
+    fn align(&self, accumulators: &mut Accumulators) {
+        if !self.is_aligned(accumulators) {
+            *accumulators = self.aligned(accumulators).into_owned();
         }
     }
 
     #[inline]
-    fn is_aligned(&self, totals: &Totals) -> bool {
-        totals.0.len() == self.calls.len()
-            && totals.0.iter().zip(&self.calls).all(|((id, _), call)| *id == call.id)
+    fn is_aligned(&self, accumulators: &Accumulators) -> bool {
+        accumulators.0.len() == self.calls.len()
+            && accumulators.0.iter().zip(&self.calls).all(|((id, _), call)| *id == call.id)
     }
 
-    /// `totals` with one accumulator for each call, in order. Only new state, and state that an earlier
+    /// `accumulators` with one accumulator for each call, in order. Only new state, and state that an earlier
     /// version of the job stored, differs from that.
-    fn aligned<'a>(&self, totals: &'a Totals) -> Cow<'a, Totals> {
-        if self.is_aligned(totals) {
-            return Cow::Borrowed(totals);
+    fn aligned<'a>(&self, accumulators: &'a Accumulators) -> Cow<'a, Accumulators> {
+        if self.is_aligned(accumulators) {
+            return Cow::Borrowed(accumulators);
         }
         let accumulator = |call: &Call| {
-            let stored = totals.0.iter().find(|(id, _)| *id == call.id);
+            let stored = accumulators.0.iter().find(|(id, _)| *id == call.id);
             stored.cloned().unwrap_or_else(|| (call.id, call.function.start()))
         };
-        Cow::Owned(Totals(self.calls.iter().map(accumulator).collect()))
+        Cow::Owned(Accumulators(self.calls.iter().map(accumulator).collect()))
     }
 }
 
@@ -140,10 +175,7 @@ impl Aggregation for Aggregates {
     }
 
     fn add(&mut self, call: AggregateCall) -> Result<(SmolStr, Type), Problem> {
-        if call.distinct {
-            return Err(Problem::new("`distinct` is not supported in an aggregate").about("distinct"));
-        }
-        let (function, argument, ty) = Function::check(&call.name, call.arguments)?;
+        let (function, argument, ty) = Function::check(&call.name, call.distinct, call.arguments)?;
         let id = xxhash_rust::xxh3::xxh3_64(call.text.as_bytes());
         let field = format_smolstr!("#{id:x}");
         if self.calls.iter().all(|call| call.id != id) {

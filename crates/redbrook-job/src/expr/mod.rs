@@ -64,6 +64,11 @@ impl Expression {
         &self.typed.ty
     }
 
+    /// Its value, if that is the same for every record.
+    pub(crate) fn constant(&self) -> Option<&Value> {
+        self.typed.code.constant()
+    }
+
     /// The fields of the record that it reads.
     pub(crate) fn reads(&self) -> &[SmolStr] {
         &self.reads
