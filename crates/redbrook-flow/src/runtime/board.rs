@@ -31,8 +31,8 @@ pub(super) struct Standing {
     /// Whether this worker runs it.
     pub here: bool,
     pub leased: bool,
-    /// It was idle when its last owner left, and its readers have not yet been told otherwise. It may have a
-    /// backlog by now, which would all be late if its peers went ahead.
+    /// It was resting when its last owner left, and its readers have not yet been told otherwise. It may have a
+    /// backlog by now, which would all be late if its peers went ahead, or be missed by lookups.
     pub waking: bool,
     /// It has read and committed all that it is going to in this run.
     pub at_bound: bool,
@@ -67,11 +67,16 @@ impl Standing {
         self.frontier = progress.frontier;
         self.caught_up = progress.split.caught_up;
         self.finished = progress.finished && head.outbox == 0;
-        self.waking = !head.leased && self.is_idle();
+        self.waking = !head.leased && self.is_resting();
     }
 
     pub(super) fn is_idle(&self) -> bool {
         self.frontier.is_some_and(|frontier| frontier.idle)
+    }
+
+    /// Whether its readers go on without it: it is idle or, with no event times, has no backlog.
+    pub(super) fn is_resting(&self) -> bool {
+        self.frontier.map_or(self.caught_up, |frontier| frontier.idle)
     }
 
     pub(super) fn has_backlog(&self) -> bool {

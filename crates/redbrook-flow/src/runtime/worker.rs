@@ -169,7 +169,7 @@ impl Worker {
         }
         shared.board.send_modify(|board| {
             let task = board.task(id);
-            task.waking = task.is_idle() && shared.split(id).is_some();
+            task.waking = task.is_resting() && shared.split(id).is_some();
             (task.here, task.leased, task.caught_up, task.admitted) = (true, true, false, 0);
         });
         self.running.spawn(async move { (id, task::run(shared, lease, stop).await) });

@@ -36,6 +36,8 @@ impl Pace {
         }
         self.records_ahead < MOST_AHEAD
             && !board.stages(&stage.peers).any(|peer| peer.waking)
-            && !board.stages(&stage.tables).any(|table| table.has_backlog())
+            && !board
+                .stages(&stage.tables)
+                .any(|table| table.has_backlog() || (table.waking && !table.finished))
     }
 }
