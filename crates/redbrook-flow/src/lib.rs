@@ -43,6 +43,7 @@ mod state;
 mod store;
 mod stream;
 mod table;
+mod ttl;
 mod window;
 
 pub use aggregate::Aggregate;
@@ -51,6 +52,9 @@ pub use event::Stamp;
 pub use job::{Job, OnError};
 pub use join::IntervalJoin;
 pub use memory::{Collect, Items};
+pub use ops::bloom::Bloom;
+pub use ops::calls::{Calls, OnFailure};
+pub use ops::dedupe::Dedupe;
 pub use ops::event_time::{EventTime, MaxDelay, Watermarks};
 pub use outline::{Outline, PathOutline, StageOutline};
 pub use runtime::{Counts, JobHandle, JobStatus, Outcome, StoredJob, Summary, TaskStatus};
@@ -59,6 +63,7 @@ pub use store::FolderStore;
 pub use store::MemoryStore;
 pub use stream::{KeyedStream, Stream};
 pub use table::{Change, GroupedTable, Lookup, Table};
+pub use ttl::{TimeDomain, Ttl};
 pub use window::{Tumbling, Windowed, WindowedStream};
 
 #[cfg(doctest)]

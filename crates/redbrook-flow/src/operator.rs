@@ -59,6 +59,16 @@ pub(crate) struct Requests {
     pub frontier: Frontier,
     pub unfinished: bool,
     pub wake: Option<Timestamp>,
+    /// The [`Context::since`] of the oldest record that it has taken and not yet dealt with.
+    pub owes: Option<u64>,
+    /// Whether it has no room for more records. It needs a wake-up to say otherwise.
+    pub full: bool,
+}
+
+impl Requests {
+    pub(crate) fn new(frontier: Frontier) -> Self {
+        Self { frontier, unfinished: false, wake: None, owes: None, full: false }
+    }
 }
 
 /// An operator's view of its task, for one turn.
@@ -117,9 +127,14 @@ impl Turn<'_> {
 
     /// Asks for another turn before any new input, with results from `time` on still to come.
     pub(crate) fn unfinished(&mut self, time: Timestamp) {
+        self.more_to_come(time);
+        self.requests.unfinished = true;
+    }
+
+    /// Keeps the outputs from ending, from going idle, and from passing `time`.
+    pub(crate) fn more_to_come(&mut self, time: Timestamp) {
         let watermark = self.requests.frontier.watermark.min(time).min(Frontier::LAST_WATERMARK);
         self.requests.frontier = Frontier { watermark, idle: false };
-        self.requests.unfinished = true;
     }
 
     /// Asks for a turn when the clock reaches `time`.

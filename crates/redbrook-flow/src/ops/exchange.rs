@@ -6,7 +6,15 @@ use serde::Deserialize;
 use crate::data::{self, Data, Key};
 use crate::event::{Chunk, Event, Stamp};
 use crate::graph::{Node, Role};
-use crate::stream::Stream;
+use crate::stream::{KeyedStream, Stream};
+
+impl<K: Key, T: Data> KeyedStream<K, T> {
+    /// Each record with its key, in the task that owns the key.
+    pub(crate) fn shuffled(self) -> Stream<(K, T)> {
+        let Self { stream, key } = self;
+        stream.map(move |record| (key(&record), record)).assisting().shuffle()
+    }
+}
 
 /// Gives a record's key, or `None` if it is to match nothing.
 pub(crate) type OptionalKey<K, T> = Box<dyn Fn(&T) -> Option<K> + Send + Sync>;

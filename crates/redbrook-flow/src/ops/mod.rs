@@ -1,9 +1,14 @@
 //! The steps that every job is made of.
 
+pub(crate) mod bloom;
+pub(crate) mod calls;
+pub(crate) mod dedupe;
 pub(crate) mod event_time;
 pub(crate) mod exchange;
 pub(crate) mod late;
+mod map_async;
 pub(crate) mod read;
+mod running;
 mod transform;
 mod union;
 pub(crate) mod write;

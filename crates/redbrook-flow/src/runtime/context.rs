@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use redbrook_core::source::Origins;
 use redbrook_core::{DeadLetter, Error, Origin, Reason, Result, Timestamp};
+use tokio::sync::Notify;
 
 use super::Counts;
 use super::outgoing::Outgoing;
@@ -21,6 +22,10 @@ pub(crate) struct Context {
     pub is_dry: bool,
     /// Whether this is the last round before a commit. Whatever is in no table must be passed on now.
     pub is_committing: bool,
+    /// The earliest epoch whose input may be behind the records of this turn.
+    pub since: u64,
+    /// Asks for a round of turns, from outside the task.
+    pub waker: Arc<Notify>,
     pub counts: Counts,
     pub outgoing: Outgoing,
     /// The batch being processed: its split, its records' positions, and where they came from.
@@ -40,6 +45,8 @@ impl Context {
             job_watermark: Timestamp::MIN,
             is_dry: false,
             is_committing: false,
+            since: 0,
+            waker: Arc::default(),
             counts,
             outgoing,
             batch: None,

@@ -64,7 +64,7 @@ impl Dataflow {
                     .collect(),
                 takes_dead_letters: matches!(node.role, Role::DeadLetters),
                 watermark: Timestamp::MIN,
-                requests: Requests { frontier: Frontier::START, unfinished: false, wake: None },
+                requests: Requests::new(Frontier::START),
             }
         };
         Self { slots: members.iter().map(slot).collect() }
@@ -77,9 +77,17 @@ impl Dataflow {
 
     /// Gives every operator a turn. Afterwards no record is left between any two.
     pub(super) async fn run(&mut self, task: &mut Context) -> Result<()> {
+        let last_full = self.last_full().unwrap_or(0);
         for index in 0..self.slots.len() {
             let (earlier, rest) = self.slots.split_at_mut(index);
             let Some((slot, later)) = rest.split_first_mut() else { break };
+            // What it has yet to make out of its state can wait until there is room for it.
+            if index < last_full
+                && slot.requests.unfinished
+                && slot.inputs.iter().all(|i| i.records.is_none())
+            {
+                continue;
+            }
             if slot.takes_dead_letters {
                 let all_ended = earlier.iter().all(|slot| slot.requests.frontier.has_ended());
                 slot.inputs[0].frontier = if all_ended { Frontier::END } else { Frontier::START };
@@ -105,12 +113,30 @@ impl Dataflow {
         self.slots.iter().any(|slot| slot.requests.unfinished)
     }
 
+    /// Whether an unfinished operator has room for its results.
+    pub(super) fn can_go_on(&self) -> bool {
+        self.slots[self.last_full().unwrap_or(0)..].iter().any(|slot| slot.requests.unfinished)
+    }
+
+    pub(super) fn has_room(&self) -> bool {
+        self.last_full().is_none()
+    }
+
+    fn last_full(&self) -> Option<usize> {
+        self.slots.iter().rposition(|slot| slot.requests.full)
+    }
+
+    /// The earliest epoch whose input still waits in an operator.
+    pub(super) fn owes(&self) -> Option<u64> {
+        self.slots.iter().filter_map(|slot| slot.requests.owes).min()
+    }
+
     pub(super) fn has_ended(&self) -> bool {
         self.slots.iter().all(|slot| slot.requests.frontier.has_ended())
     }
 
     pub(super) fn next_wake(&self) -> Option<Timestamp> {
-        self.slots.iter().filter_map(|slot| slot.requests.wake).min()
+        self.slots.iter().filter(|slot| !slot.requests.unfinished).filter_map(|slot| slot.requests.wake).min()
     }
 
     /// How far event time has come, if any step has it.
@@ -178,14 +204,15 @@ impl Slot {
             outputs: &mut self.outputs,
             previous_watermark,
             watermark: self.watermark,
-            requests: Requests { frontier, unfinished: false, wake: None },
+            requests: Requests::new(frontier),
             task,
         };
         self.operator.run(&mut turn)?;
         if let Some(waiting) = self.operator.run_async(&mut turn) {
             waiting.await?;
         }
-        self.requests = turn.requests;
+        let owed = std::mem::replace(&mut self.requests, turn.requests).owes;
+        task.since = task.since.min(owed.unwrap_or(u64::MAX));
         Ok(())
     }
 

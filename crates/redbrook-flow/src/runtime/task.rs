@@ -107,7 +107,7 @@ impl Task {
             at_once = false;
             if self.progress.finished {
                 break;
-            } else if self.dataflow.is_unfinished() {
+            } else if self.dataflow.can_go_on() {
                 self.round().await?;
                 continue;
             }
@@ -117,7 +117,7 @@ impl Task {
             tokio::select! {
                 biased;
                 () = stop.cancelled() => {}
-                ready = self.feed.ready() => {
+                ready = self.feed.ready(), if self.dataflow.has_room() => {
                     ready?;
                     self.round().await?;
                 }
@@ -127,6 +127,7 @@ impl Task {
                     self.context.is_dry = self.feed.is_dry();
                     self.round().await?;
                 }
+                () = self.context.waker.notified() => self.round().await?,
                 _ = flushes.changed() => {}
             }
         }
@@ -139,6 +140,9 @@ impl Task {
         let moved = self.feed.fill(self.dataflow.inputs(), &mut self.context)?;
         self.dataflow.run(&mut self.context).await?;
         (self.context.batch, self.context.is_dry) = (None, false);
+        if !self.dataflow.is_unfinished() {
+            self.context.since = self.epoch + 1;
+        }
         if moved || self.size() != (0, 0) || self.dataflow.has_ended() {
             self.uncommitted_since.get_or_insert_with(Instant::now);
         }
@@ -208,7 +212,11 @@ impl Task {
         progress.lease = self.shared.settings.lease;
         progress.delivered = slot.delivered();
         if !dataflow.is_unfinished() && context.outgoing.announcement_due().is_none() {
-            progress.settled = *epoch;
+            let settled = dataflow.owes().map_or(*epoch, |since| since.saturating_sub(1));
+            progress.settled = progress.settled.max(settled);
+        }
+        if !dataflow.is_unfinished() {
+            context.since = *epoch + 1;
         }
         commit.progress = data::encode(progress)?;
         let at_bound = self.feed.is_at_bound();

@@ -4,15 +4,19 @@
 //! tells its entries apart, in MessagePack.
 
 mod accumulators;
+mod backlog;
 mod cell;
+mod deadlines;
 mod journal;
 mod sorted;
 mod timers;
 mod values;
 
 pub(crate) use accumulators::Accumulators;
+pub(crate) use backlog::Backlog;
 use bytes::Bytes;
 pub(crate) use cell::Cell;
+pub(crate) use deadlines::Deadlines;
 use redbrook_core::Result;
 use redbrook_core::store::StateChanges;
 use serde::Serialize;

@@ -1,0 +1,108 @@
+//! Each key's aggregate so far, after every record.
+
+use std::sync::Arc;
+
+use redbrook_core::{Result, Timestamp};
+
+use crate::aggregate::Aggregate;
+use crate::data::{Data, Key};
+use crate::event::Event;
+use crate::graph::Node;
+use crate::operator::{Operator, RESULTS_PER_TURN, Turn};
+use crate::state::{Accumulators, Deadlines, Table};
+use crate::stream::{KeyedStream, Stream};
+use crate::ttl::{TimeDomain, Ttl};
+
+impl<K: Key, T: Data> KeyedStream<K, T> {
+    /// For each record, in source order, gives its key and the aggregate of the key's records so far, at the
+    /// record's event time. No record is late for it. It remembers every key until the input ends.
+    pub fn running<A: Aggregate<T>>(self, aggregate: A) -> Stream<(K, A::Output)> {
+        self.running_for(aggregate, None)
+    }
+
+    /// Like [`running`](Self::running), but a key that has had no record for `ttl` is forgotten, and starts again.
+    pub fn running_with_ttl<A: Aggregate<T>>(self, aggregate: A, ttl: Ttl) -> Stream<(K, A::Output)> {
+        ttl.check("a running aggregate", &self.stream);
+        self.running_for(aggregate, Some(ttl))
+    }
+
+    fn running_for<A: Aggregate<T>>(self, aggregate: A, ttl: Option<Ttl>) -> Stream<(K, A::Output)> {
+        let aggregate = Arc::new(aggregate);
+        let running = Node::new("running", move || Running::<K, T, A> {
+            aggregate: aggregate.clone(),
+            ttl,
+            totals: Accumulators::new(aggregate.clone()),
+            deadlines: Deadlines::default(),
+        });
+        let detail = ttl.map(|ttl| format!("ttl {:?} of {}", ttl.life, ttl.domain));
+        self.shuffled().then(running.detail(detail.unwrap_or_default()))
+    }
+}
+
+struct Running<K, T, A: Aggregate<T>> {
+    aggregate: Arc<A>,
+    ttl: Option<Ttl>,
+    totals: Accumulators<(), K, T, A>,
+    deadlines: Deadlines<K>,
+}
+
+impl<K: Key, T: Data, A: Aggregate<T>> Operator for Running<K, T, A> {
+    fn run(&mut self, turn: &mut Turn<'_>) -> Result<()> {
+        let mut results = Vec::new();
+        for Event { stamp, watermark, value: (key, record) } in turn.take::<(K, T)>(0) {
+            // By its own watermark a late record finds its key expired whether or not that is cleaned up yet.
+            self.renew(&key, self.time(stamp.time.max(watermark), turn));
+            let total = self.totals.get_mut((), key.clone());
+            self.aggregate.add(total, &record, stamp);
+            match self.aggregate.finish(total) {
+                Ok(so_far) => results.push(Event { stamp, watermark, value: (key, so_far) }),
+                Err(cause) => turn.reject(stamp, &record, cause)?,
+            }
+        }
+        turn.emit(0, results);
+        if (0..RESULTS_PER_TURN).all(|_| self.forget_one(turn)) {
+            turn.unfinished(turn.watermark);
+        }
+        if let (true, Some(deadline)) = (self.goes_by_clock(), self.deadlines.earliest()) {
+            turn.wake_at(deadline);
+        }
+        Ok(())
+    }
+
+    fn tables(&mut self) -> Vec<&mut dyn Table> {
+        vec![&mut self.totals, &mut self.deadlines]
+    }
+}
+
+impl<K: Key, T: Data, A: Aggregate<T>> Running<K, T, A> {
+    fn goes_by_clock(&self) -> bool {
+        self.ttl.is_some_and(|ttl| ttl.domain == TimeDomain::Processing)
+    }
+
+    /// The time that the TTL goes by.
+    fn time(&self, event_time: Timestamp, turn: &Turn<'_>) -> Timestamp {
+        if self.goes_by_clock() { turn.task.now } else { event_time }
+    }
+
+    fn renew(&mut self, key: &K, now: Timestamp) {
+        let Some(ttl) = self.ttl else { return };
+        let deadline = self.deadlines.get(key);
+        if deadline.is_some_and(|deadline| deadline <= now) {
+            self.totals.discard((), key.clone());
+        }
+        if deadline < Some(now + ttl.life) {
+            self.deadlines.set(key.clone(), now + ttl.life);
+        }
+    }
+
+    /// Says whether there was a key to forget.
+    fn forget_one(&mut self, turn: &Turn<'_>) -> bool {
+        let has_ended = turn.watermark == Timestamp::MAX;
+        let now = if has_ended { Timestamp::MAX } else { self.time(turn.watermark, turn) };
+        match self.deadlines.pop_due(now) {
+            Some(key) => self.totals.discard((), key),
+            None => return has_ended && self.totals.pop_first().is_some(),
+        }
+        true
+    }
+}
