@@ -38,6 +38,7 @@ mod operator;
 mod ops;
 mod outline;
 mod plan;
+pub mod process;
 mod runtime;
 mod state;
 mod store;

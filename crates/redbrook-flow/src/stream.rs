@@ -86,12 +86,6 @@ impl<T: Send + 'static> Stream<T> {
         Stream { graph: self.graph.clone(), outlet: Outlet { port, ..self.outlet }, records: PhantomData }
     }
 
-    /// Marks the node that made this stream as one that only prepares records for the next.
-    pub(crate) fn assisting(self) -> Self {
-        self.graph.lock().nodes[self.outlet.node].assists = true;
-        self
-    }
-
     pub(crate) fn is_timed(&self) -> bool {
         self.graph.lock().output(self.outlet).timed
     }

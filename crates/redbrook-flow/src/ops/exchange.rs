@@ -12,7 +12,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// Each record with its key, in the task that owns the key.
     pub(crate) fn shuffled(self) -> Stream<(K, T)> {
         let Self { stream, key } = self;
-        stream.map(move |record| (key(&record), record)).assisting().shuffle()
+        stream.prepare(move |record| Some((key(&record), record))).shuffle()
     }
 }
 

@@ -65,7 +65,7 @@ impl<K: Key, T: Data + Clone> KeyedStream<K, T> {
         U: Send + 'static,
         E: Into<Cause> + 'static,
     {
-        self.shuffled().map(|(_, record)| record).assisting().map_async(calls, call)
+        self.shuffled().prepare(|(_, record)| Some(record)).map_async(calls, call)
     }
 }
 

@@ -6,6 +6,7 @@
 mod accumulators;
 mod backlog;
 mod cell;
+mod collections;
 mod deadlines;
 mod journal;
 mod sorted;
@@ -16,6 +17,7 @@ pub(crate) use accumulators::Accumulators;
 pub(crate) use backlog::Backlog;
 use bytes::Bytes;
 pub(crate) use cell::Cell;
+pub(crate) use collections::{Check, Collection, Collections, Due, Edit, Entry, Kind, KindId};
 pub(crate) use deadlines::Deadlines;
 use redbrook_core::Result;
 use redbrook_core::store::StateChanges;
