@@ -50,7 +50,8 @@ fn nearest<'a>(name: &str, valid: &[&'a str]) -> Option<&'a str> {
     let name = name.to_lowercase();
     let distances = valid.iter().map(|valid| (strsim::osa_distance(&name, &valid.to_lowercase()), *valid));
     let (distance, nearest) = distances.min_by_key(|(distance, _)| *distance)?;
-    (distance <= name.len().max(nearest.len()).div_ceil(3) && distance < name.len()).then_some(nearest)
+    let length = name.chars().count();
+    (distance <= length.max(nearest.chars().count()).div_ceil(3) && distance < length).then_some(nearest)
 }
 
 /// Lists names as "`a`, `b` or `c`".

@@ -62,6 +62,12 @@ impl RecordReader {
     /// Reads a JSON object.
     #[inline]
     pub(crate) fn json(&self, bytes: &[u8]) -> Result<Record, Fault> {
+        if bytes.trim_ascii_start().starts_with(b"[") {
+            return Err(
+                "a record is a JSON object, not an array; write JSON Lines, with one object on each line"
+                    .into(),
+            );
+        }
         let mut scanner = Scanner::new(utf8(bytes)?);
         let mut record = Record::default();
         self.start(&mut record);

@@ -56,7 +56,12 @@ impl Notation {
 }
 
 pub(super) fn not_a_number(text: &str) -> Fault {
-    format!("{} is not a number; if it stands for no value, list it in `nulls`", excerpt(text))
+    let fix = if text.contains(char::is_numeric) {
+        "declare the field as `string`, and convert it in a `set` step with `replace` and `cast`"
+    } else {
+        "if it stands for no value, list it in `nulls`"
+    };
+    format!("{} is not a number; {fix}", excerpt(text))
 }
 
 /// Reads `text` with the given decimal mark. Thousands may be grouped by `other_mark`, a space or `'`.
@@ -112,6 +117,14 @@ mod tests {
             [(Unstated, "1,234"), (Semicolons, "1.234"), (Stated(Point), "10,5"), (Stated(Comma), "10.5")]
         {
             assert!(notation.plain(text).unwrap_err().contains("`decimal`"), "{notation:?} {text}");
+        }
+    }
+
+    #[test]
+    fn only_text_without_digits_is_offered_as_a_null() {
+        assert!(Unstated.plain("n/a").unwrap_err().contains("`nulls`"));
+        for text in ["$4", "(7.25)", "−7.25", "７"] {
+            assert!(Unstated.plain(text).unwrap_err().contains("`replace`"), "{text}");
         }
     }
 

@@ -22,10 +22,15 @@ fn from_text(conversion: Conversion, text: &str) -> String {
 fn only_needed_fields_are_built_but_the_whole_line_is_checked() {
     let reader = reader(&[], &Needs::default().with(&["b".into(), "z".into()]));
     assert_eq!(shown(reader.json(br#"{"a": {"b": [1e999]}, "\u0062": 2}"#)), r#"{"b":2,"z":null}"#);
-    for line in [&br#"{"b": 2, "a": tru}"#[..], br#"{"b": 2} x"#, b"[1]", b""] {
+    for line in [&br#"{"b": 2, "a": tru}"#[..], br#"{"b": 2} x"#, b"1", b""] {
         assert!(shown(reader.json(line)).starts_with("not valid JSON"));
     }
     assert!(shown(reader.json(b"{\"a\": \"\xff\"}")).contains("not UTF-8"));
+}
+
+#[test]
+fn an_array_is_told_apart_from_broken_json() {
+    assert!(shown(reader(&[], &Needs::whole()).json(br#" [{"a": 1},"#)).contains("JSON Lines"));
 }
 
 #[test]

@@ -137,6 +137,12 @@ fn syntax(error: &serde_saphyr::Error, text: &str) -> Problem {
     let Some(span) = error.location().map(|location| bytes(location, text)) else { return problem };
     let line_start = text[..span.start].rfind('\n').map_or(0, |end| end + 1);
     match text[line_start..].lines().next() {
+        Some(line) if line.trim_start_matches(' ').starts_with('\t') => {
+            problem.help("indent with spaces, not tabs")
+        }
+        _ if text.contains(":\u{a0}") => {
+            problem.help("a `:` is followed by a no-break space; retype it as a plain one")
+        }
         Some(line) if line.contains("${") => {
             problem.help("inside `{…}` and `[…]`, put a variable in quotes: \"${NAME}\"")
         }
