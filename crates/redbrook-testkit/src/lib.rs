@@ -15,6 +15,8 @@ mod admin;
 mod cluster;
 #[cfg(feature = "conformance")]
 pub mod conformance;
+#[cfg(feature = "conformance")]
+mod faulty_store;
 mod flavour;
 mod migration;
 mod port;
@@ -27,6 +29,8 @@ mod tls;
 mod wait;
 
 pub use cluster::Cluster;
+#[cfg(feature = "conformance")]
+pub use faulty_store::{Failpoint, FaultyStore};
 pub use flavour::Flavour;
 pub use migration::Migration;
 pub use proxy::Proxy;

@@ -1,4 +1,8 @@
 //! The integration tests of `redbrook-flow`.
 
 mod aggregates;
+mod api;
+mod failpoints;
+mod harness;
+mod orders;
 mod stores;

@@ -1,0 +1,103 @@
+//! Failpoints. Every step of the commit protocol is a call on a store, so a store that fails, stalls or hangs
+//! around its calls reaches every gap between two steps, with no hooks in the engine.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use redbrook_core::store::{
+    Commit, Field, Head, Inbox, IntoStore, Lease, Page, Parcel, ParcelId, Posted, Reach, Store,
+};
+use redbrook_core::{JobId, Result, TaskId};
+
+/// A point just before or just after a call on a store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Failpoint {
+    /// The name of the method, such as `commit`.
+    pub call: &'static str,
+    /// Whether the call has had its effect. An error from here is a lost reply.
+    pub after: bool,
+}
+
+type Hook = Arc<dyn Fn(Failpoint) -> Pin<Box<dyn Future<Output = Result<()>> + Send>> + Send + Sync>;
+
+/// A store that awaits a hook at every [`Failpoint`], and fails the call if the hook fails.
+#[derive(Clone)]
+pub struct FaultyStore {
+    store: Arc<dyn Store>,
+    hook: Hook,
+}
+
+impl FaultyStore {
+    /// Wraps a store.
+    pub fn new<F>(store: impl IntoStore, hook: impl Fn(Failpoint) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        Self { store: store.into_store(), hook: Arc::new(move |point| Box::pin(hook(point))) }
+    }
+}
+
+async fn around<T>(hook: &Hook, call: &'static str, effect: impl Future<Output = Result<T>>) -> Result<T> {
+    hook(Failpoint { call, after: false }).await?;
+    let answer = effect.await;
+    hook(Failpoint { call, after: true }).await?;
+    answer
+}
+
+macro_rules! forward {
+    ($($call:ident($($argument:ident: $type:ty),*) -> $answer:ty;)*) => {
+        #[async_trait]
+        impl Store for FaultyStore {
+            fn name(&self) -> String {
+                self.store.name()
+            }
+
+            fn reach(&self) -> Reach {
+                self.store.reach()
+            }
+
+            async fn inbox(&self, job: &JobId, task: TaskId) -> Result<Box<dyn Inbox>> {
+                let inbox = around(&self.hook, "inbox", self.store.inbox(job, task)).await?;
+                Ok(Box::new(FaultyInbox { inbox, hook: self.hook.clone() }))
+            }
+
+            $(async fn $call(&self, $($argument: $type),*) -> Result<$answer> {
+                around(&self.hook, stringify!($call), self.store.$call($($argument),*)).await
+            })*
+        }
+    };
+}
+
+forward! {
+    manifest(job: &str) -> Option<Bytes>;
+    swap_manifest(job: &str, expected: Option<Bytes>, new: Option<Bytes>) -> bool;
+    create_task(job: &JobId, task: TaskId) -> ();
+    delete_job(job: &JobId, tasks: &[TaskId]) -> ();
+    heartbeat(job: &JobId, worker: &str, ttl: Duration) -> Vec<String>;
+    acquire(lease: &Lease, ttl: Duration) -> bool;
+    renew(lease: &Lease, ttl: Duration) -> ();
+    release(lease: &Lease) -> ();
+    head(job: &JobId, task: TaskId) -> Head;
+    outbox(job: &JobId, task: TaskId) -> Vec<(u64, Bytes)>;
+    state(job: &JobId, task: TaskId, step: &str, cursor: Option<Bytes>) -> Page<Field>;
+    field(job: &JobId, task: TaskId, step: &str, name: Bytes) -> Option<Bytes>;
+    commit(lease: &Lease, commit: &Commit) -> ();
+    forget(lease: &Lease, epoch: u64) -> ();
+    post(job: &JobId, task: TaskId, parcel: &Parcel, room: usize) -> Posted;
+    dead_letters(job: &JobId, task: TaskId, cursor: Option<Bytes>) -> Page<Bytes>;
+}
+
+struct FaultyInbox {
+    inbox: Box<dyn Inbox>,
+    hook: Hook,
+}
+
+#[async_trait]
+impl Inbox for FaultyInbox {
+    async fn next(&mut self) -> Result<Vec<(ParcelId, Parcel)>> {
+        around(&self.hook, "next", self.inbox.next()).await
+    }
+}
