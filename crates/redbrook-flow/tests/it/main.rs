@@ -6,3 +6,4 @@ mod failpoints;
 mod harness;
 mod orders;
 mod stores;
+mod tables;

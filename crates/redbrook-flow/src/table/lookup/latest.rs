@@ -5,7 +5,6 @@ use redbrook_core::{Result, Timestamp};
 use super::{Row, STREAM, TABLE};
 use crate::data::{Data, Key};
 use crate::event::Event;
-use crate::frontier::Frontier;
 use crate::operator::{Operator, RESULTS_PER_TURN, Turn};
 use crate::state::{Table, Values};
 use crate::table::Update;
@@ -51,7 +50,7 @@ impl<K: Key, T: Data, V: Data, O: Send + 'static> Operator for Latest<K, T, V, O
         match waiting.first_time() {
             Some(_) if is_current => turn.unfinished(Timestamp::MIN),
             // Neither the stream's watermark nor its idleness may overtake the records that wait.
-            Some(_) => turn.requests.frontier = Frontier::START,
+            Some(_) => turn.more_to_come(Timestamp::MIN),
             None if turn.inputs.iter().all(|input| input.frontier.has_ended()) && !rows.clear_some() => {
                 turn.unfinished(Timestamp::MAX);
             }

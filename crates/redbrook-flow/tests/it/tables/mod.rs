@@ -1,0 +1,8 @@
+//! Interval joins, tables and lookups.
+
+mod exposed;
+mod input;
+mod joins;
+mod lookups;
+mod mistakes;
+mod updates;
