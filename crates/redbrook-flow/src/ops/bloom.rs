@@ -8,7 +8,7 @@ use std::f64::consts::LN_2;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use redbrook_core::{Result, Timestamp};
+use redbrook_core::{Error, Result, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
 
@@ -46,13 +46,22 @@ impl Bloom {
         Self { false_positives: share, ..self }
     }
 
-    pub(super) fn dedupe<K: Key, T: Data>(self, keyed: KeyedStream<K, T>, within: Duration) -> Stream<T> {
-        let (Self { capacity, false_positives }, KeyedStream { stream, key }) = (self, keyed);
+    /// Refuses settings that cannot be meant.
+    pub fn check(&self) -> Result<()> {
+        let Self { capacity, false_positives } = *self;
         if capacity == 0 || !(1e-9..=0.1).contains(&false_positives) {
-            stream.refuse(format!(
+            return Err(Error::invalid(format!(
                 "a Bloom filter is for {capacity} keys with {false_positives} false positives; it needs at least \
                  1 key, and a share from 1e-9 to 0.1"
-            ));
+            )));
+        }
+        Ok(())
+    }
+
+    pub(super) fn dedupe<K: Key, T: Data>(self, keyed: KeyedStream<K, T>, within: Duration) -> Stream<T> {
+        let (Self { capacity, false_positives }, KeyedStream { stream, key }) = (self, keyed);
+        if let Err(mistake) = self.check() {
+            stream.refuse(mistake);
         }
         // A key is looked up in two filters, so each may make half of the mistakes.
         let hashes = (2.0 / false_positives).log2().ceil();

@@ -27,6 +27,9 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     }
 
     fn running_for<A: Aggregate<T>>(self, aggregate: A, ttl: Option<Ttl>) -> Stream<(K, A::Output)> {
+        if let Err(mistake) = aggregate.check() {
+            self.stream.refuse(mistake);
+        }
         let aggregate = Arc::new(aggregate);
         let running = Node::new("running", move || Running::<K, T, A> {
             aggregate: aggregate.clone(),

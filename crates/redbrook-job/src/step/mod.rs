@@ -1,10 +1,12 @@
 //! A job file's `steps`. A new step is a file with a model and a [`Step`], and a line in each list here.
 
+mod dedupe;
 mod explode;
 mod filter;
 mod join;
 mod lookup;
 mod pairing;
+mod running;
 mod select;
 mod set;
 mod window;
@@ -36,6 +38,8 @@ pub(crate) enum Kind {
     Select(select::Model),
     Set(set::Model),
     Explode(explode::Model),
+    Dedupe(dedupe::Model),
+    Running(running::Model),
     Join(Box<join::Model>),
     Lookup(Box<lookup::Model>),
     Window(window::Model),
@@ -49,6 +53,8 @@ impl Kind {
             Self::Select(model) => select::compile(&model, upstream),
             Self::Set(model) => set::compile(&model, upstream),
             Self::Explode(model) => explode::compile(&model, upstream),
+            Self::Dedupe(model) => dedupe::compile(&model, upstream),
+            Self::Running(model) => running::compile(&model, upstream),
             Self::Join(model) => join::compile(*model, upstream, scope),
             Self::Lookup(model) => lookup::compile(*model, upstream, scope),
             Self::Window(model) => window::compile(&model, upstream),

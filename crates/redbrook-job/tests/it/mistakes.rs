@@ -54,6 +54,11 @@ fn each_mistake_has_its_line_and_its_fix() {
     let source = "file: {path: in.csv}";
     let mut wrong = Vec::new();
     for (from, to, line, words) in [
+        ("filter: amount > 0", "dedupe: {by: [shop], within: 0s}", 7, "above zero"),
+        ("filter: amount > 0", "dedupe: {by: [], within: 1s}", 7, "at least one field"),
+        ("filter: amount > 0", "dedupe: {by: [a], within: 1s, bloom: {keys: 0}}", 7, "at least 1 key"),
+        ("filter: amount > 0", "running: {aggregate: {n: count(*)}, ttl: 0s}", 7, "above zero"),
+        ("filter: amount > 0", "running: {by: [shop], aggregate: {}}", 7, "at least one aggregate"),
         ("name:", "nmae:", 1, "did you mean `name`?"),
         ("name: sales", "name: my sales", 1, "use letters, digits"),
         ("name: sales", "name: a\npartitions: 0", 2, "from 1 to 256"),

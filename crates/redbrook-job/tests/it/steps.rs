@@ -90,3 +90,21 @@ async fn a_window_can_aggregate_windows() {
         [r#"{"hour":0,"most":2,"all":4}"#, r#"{"hour":1,"most":1,"all":1}"#]
     );
 }
+
+#[tokio::test]
+async fn dedupe_goes_by_the_last_kept_record_and_reads_its_key_though_no_one_else_does() {
+    let values = "[{at: 0, k: 1, n: a}, {at: 9, k: 1.0, n: b}, {at: 20, k: 1, n: c}, {at: 9, k: 2, n: d}]";
+    for bloom in ["", ", bloom: {keys: 100}"] {
+        let steps = format!("[dedupe: {{by: [k], within: 10s{bloom}}}, select: [n]]");
+        let outcome = apply(values, &steps).await;
+        assert_eq!(outcome.sorted(), [r#"{"n":"a"}"#, r#"{"n":"c"}"#]);
+        outcome.assert_dead_letters(&[("values:4", "the watermark had reached")]);
+    }
+}
+
+#[tokio::test]
+async fn running_starts_again_after_its_ttl() {
+    let values = "[{at: 0, x: 1}, {at: 59, x: 2}, {at: 119, x: 4}]";
+    let outcome = apply(values, "[running: {aggregate: {total: sum(x)}, ttl: 1m}]").await;
+    assert_eq!(outcome.rows, [r#"{"total":1}"#, r#"{"total":3}"#, r#"{"total":4}"#]);
+}

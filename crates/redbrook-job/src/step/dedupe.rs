@@ -1,0 +1,80 @@
+//! `dedupe`: drops the records that repeat a key too soon.
+
+use std::sync::Arc;
+
+use redbrook_flow::{Bloom, Stream};
+use serde::Deserialize;
+
+use super::{Step, named};
+use crate::duration::Duration;
+use crate::pipeline::{Build, Upstream};
+use crate::problem::Problem;
+use crate::projection::{self, Projection};
+use crate::shape::Needs;
+use crate::value::{Key, Record};
+use crate::yaml::Spanned;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Model {
+    by: projection::Model,
+    within: Spanned<Duration>,
+    bloom: Option<Spanned<BloomModel>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct BloomModel {
+    keys: u32,
+    false_positives: Option<f64>,
+}
+
+struct Dedupe {
+    by: Projection,
+    within: std::time::Duration,
+    bloom: Option<Bloom>,
+}
+
+pub(super) fn compile(model: &Model, upstream: &Upstream) -> Result<Arc<dyn Step>, Problem> {
+    upstream.require_time("a dedupe")?;
+    let (by, within) = (Projection::compile(&model.by, &upstream.shape)?, model.within.0);
+    if by.is_empty() {
+        return Err(Problem::new("a dedupe needs at least one field in `by`")
+            .help("name the fields that a repeat has in common, such as `by: [order_id]`"));
+    }
+    if within.is_zero() {
+        return Err(model.within.problem("`within` must be above zero"));
+    }
+    let bloom = model.bloom.as_ref().map(|bloom| bloom.check(BloomModel::compile)).transpose()?;
+    Ok(Arc::new(Dedupe { by, within, bloom }))
+}
+
+impl BloomModel {
+    fn compile(&self) -> Result<Bloom, Problem> {
+        let bloom = Bloom::for_keys(self.keys);
+        let bloom = self.false_positives.map_or(bloom, |share| bloom.false_positives(share));
+        bloom.check().map_err(|mistake| Problem::new(mistake.to_string()))?;
+        Ok(bloom)
+    }
+}
+
+impl Step for Dedupe {
+    fn needs(&self, after: Needs) -> Needs {
+        after.with(self.by.reads())
+    }
+
+    fn attach(
+        self: Arc<Self>,
+        input: Stream<Record>,
+        id: Option<&str>,
+        _: &Build,
+    ) -> Result<Stream<Record>, Problem> {
+        let part = |part| id.map(|id| format!("{id}.{part}"));
+        let options =
+            self.bloom.into_iter().fold(redbrook_flow::Dedupe::within(self.within), |o, b| o.bloom(b));
+        let keyed = input.try_map(move |record| self.by.key(record).map(|key| (key, record.clone())));
+        let kept =
+            named(keyed, part("input").as_deref()).key_by(|(key, _)| Key::clone(key)).dedupe_with(options);
+        Ok(named(named(kept, id).map(|(_, record)| record), part("output").as_deref()))
+    }
+}
