@@ -78,3 +78,11 @@ mod joins_page {}
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/tables.md")]
 mod tables_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/state.md")]
+mod state_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/async.md")]
+mod async_page {}
