@@ -100,14 +100,10 @@ impl Destination {
         // A key such as `a}b` cannot stand between braces. Every slot has a number below 110,000.
         let tag = readable
             .chain((0u32..).map(|number| number.to_string()))
-            .find(|tag| !tag.is_empty() && !tag.contains('}') && key_slot(tag_only(tag)) == slot)
+            .find(|tag| !tag.is_empty() && !tag.contains('}') && key_slot(format!("{{{tag}}}")) == slot)
             .expect("the numbers do not end");
         Self { key, tag }
     }
-}
-
-fn tag_only(tag: &str) -> String {
-    format!("{{{tag}}}")
 }
 
 struct Life<'a>(&'a JobId);

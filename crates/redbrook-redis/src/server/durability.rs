@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Mutex;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use redbrook_client::{Command, FromRedisValue, Value, resp};
@@ -99,6 +100,15 @@ impl Server {
         self.write_and_wait(script, replicas).await?
     }
 
+    /// Stores the user's number of replicas without waiting for a first write. A worker that joins a paused job
+    /// gets no task until the others have learnt that number.
+    pub(crate) async fn store_chosen_replicas(&self, job: &JobId) -> Result<()> {
+        if self.settings.replicas.is_some() {
+            self.replicas_of(job).await?;
+        }
+        Ok(())
+    }
+
     /// The inner error says that the script ran, and that too few servers have confirmed it.
     async fn write_and_wait<T: FromRedisValue>(&self, script: Command, replicas: usize) -> Result<Result<T>> {
         let to_disk = self.settings.durability == Some(Durability::Disk);
@@ -183,7 +193,7 @@ impl Server {
             )));
         }
         let replicas = fewest.max(most.min(1));
-        if replicas < most {
+        if replicas < most && !self.has_warned_of_uneven_replicas.swap(true, Ordering::Relaxed) {
             tracing::warn!(
                 "the primaries have from {fewest} to {most} replicas and {replicas} must confirm each write, so a \
                  failover could promote one that has not; give each primary the same number"

@@ -6,6 +6,7 @@ mod requirements;
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use bytes::Bytes;
 pub use durability::Durability;
@@ -39,12 +40,13 @@ pub(crate) struct Server {
     fit_to_read: OnceCell<()>,
     fit_to_keep: OnceCell<()>,
     replica_counts: ReplicaCounts,
+    has_warned_of_uneven_replicas: AtomicBool,
 }
 
 impl Server {
     pub(crate) fn new(link: Arc<Link>, settings: Settings) -> Self {
-        let (fit_to_read, fit_to_keep, replica_counts) = Default::default();
-        Self { link, settings, fit_to_read, fit_to_keep, replica_counts }
+        let (fit_to_read, fit_to_keep, replica_counts, has_warned_of_uneven_replicas) = Default::default();
+        Self { link, settings, fit_to_read, fit_to_keep, replica_counts, has_warned_of_uneven_replicas }
     }
 
     pub(crate) fn keys(&self) -> Keys<'_> {

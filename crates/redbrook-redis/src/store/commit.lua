@@ -42,12 +42,18 @@ each(1, function(index)
   redis.call('XADD', dead, '*', 'letter', ARGV[index])
 end)
 for index = 5, #KEYS do
-  for _, command in ipairs({ 'HSET', 'HDEL' }) do
-    -- unpack takes fewer than 8,000 values.
-    each(4000, function(first, last)
-      redis.call(command, KEYS[index], unpack(ARGV, first, last))
-    end)
-  end
-  redis.call('HSET', head, 'step:' .. ARGV[index], redis.call('HLEN', KEYS[index]))
+  local state = KEYS[index]
+  local fields = redis.call('HLEN', state)
+  -- unpack takes fewer than 8,000 values.
+  each(4000, function(first, last)
+    fields = fields + redis.call('HSET', state, unpack(ARGV, first, last))
+  end)
+  each(4000, function(first, last)
+    -- An emptied hash is gone, and while its slot migrates, touching a key that is gone ends the script.
+    if fields > 0 then
+      fields = fields - redis.call('HDEL', state, unpack(ARGV, first, last))
+    end
+  end)
+  redis.call('HSET', head, 'step:' .. ARGV[index], fields)
 end
 redis.call('HSET', head, 'epoch', epoch, 'progress', progress)

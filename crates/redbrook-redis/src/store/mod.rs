@@ -111,6 +111,9 @@ impl Store for RedisStore {
     }
 
     async fn heartbeat(&self, job: &JobId, worker: &str, ttl: Duration) -> Result<Vec<String>> {
+        if !ttl.is_zero() {
+            self.server.store_chosen_replicas(job).await?;
+        }
         self.server
             .call(HEARTBEAT.command().key(self.server.keys().workers(job)).arg((worker, millis(ttl))))
             .await

@@ -1,3 +1,13 @@
-//! The store, the stream source and the stream sink, on real servers.
+//! The store, the stream source and the stream sink, alone and in whole jobs, on real servers.
 
+mod cluster;
 mod conformance;
+mod durability;
+mod formats;
+mod gaps;
+mod jobs;
+mod requirements;
+mod sink;
+mod source;
+mod store;
+mod support;
