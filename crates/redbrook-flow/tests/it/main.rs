@@ -5,5 +5,6 @@ mod api;
 mod failpoints;
 mod harness;
 mod orders;
+mod process;
 mod stores;
 mod tables;
