@@ -37,6 +37,7 @@ mod memory;
 mod operator;
 mod ops;
 mod outline;
+pub mod pattern;
 mod plan;
 pub mod process;
 mod runtime;
@@ -70,6 +71,10 @@ pub use window::{Tumbling, Windowed, WindowedStream};
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/aggregates.md")]
 mod aggregates_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/patterns.md")]
+mod patterns_page {}
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/joins.md")]

@@ -7,7 +7,7 @@ mod lookup;
 mod rows;
 mod rule;
 mod update;
-mod waiting;
+pub(crate) mod waiting;
 
 use serde::Serialize;
 

@@ -10,7 +10,7 @@ use crate::event::{Event, Stamp};
 use crate::state::{Changes, Field, Sorted, Table};
 
 /// A queue of keyed records: in the order of their stamps if they have event times, and otherwise as they came.
-pub(super) struct Waiting<K, T> {
+pub(crate) struct Waiting<K, T> {
     by_time: bool,
     /// With each record, its stamp and its watermark. Boxed, because a key's map takes room for eleven.
     records: Sorted<K, Place, Box<(Stamp, Timestamp, T)>>,
@@ -19,32 +19,32 @@ pub(super) struct Waiting<K, T> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(super) struct Place(Option<(Stamp, usize)>, u64);
+pub(crate) struct Place(Option<(Stamp, usize)>, u64);
 
 impl<K: Key, T> Waiting<K, T> {
-    pub(super) fn new(by_time: bool) -> Self {
+    pub(crate) fn new(by_time: bool) -> Self {
         Self { by_time, records: Sorted::default(), order: BTreeSet::new(), arrivals: 0 }
     }
 
     /// Two inputs can bring one stamp, if they branch from one stream. The lower `input` goes first.
-    pub(super) fn push(&mut self, key: K, event: Event<T>, input: usize) {
+    pub(crate) fn push(&mut self, key: K, event: Event<T>, input: usize) {
         self.arrivals += 1;
         self.put(Place(self.by_time.then_some((event.stamp, input)), self.arrivals), key, event);
     }
 
     /// Puts a record in the place from which one was taken.
-    pub(super) fn put(&mut self, place: Place, key: K, event: Event<T>) {
+    pub(crate) fn put(&mut self, place: Place, key: K, event: Event<T>) {
         self.order.insert((place, key.clone()));
         self.records.insert(key, place, Box::new((event.stamp, event.watermark, event.value)));
     }
 
     /// The time of the first record, if there is one. Without event times it is [`Timestamp::MIN`].
-    pub(super) fn first_time(&self) -> Option<Timestamp> {
+    pub(crate) fn first_time(&self) -> Option<Timestamp> {
         self.order.first().map(|(Place(stamp, _), _)| stamp.map_or(Timestamp::MIN, |(stamp, _)| stamp.time))
     }
 
     /// Takes the first record, if its time `is_due`.
-    pub(super) fn pop_if(&mut self, is_due: impl Fn(Timestamp) -> bool) -> Option<(Place, K, Event<T>)> {
+    pub(crate) fn pop_if(&mut self, is_due: impl Fn(Timestamp) -> bool) -> Option<(Place, K, Event<T>)> {
         self.first_time().filter(|&time| is_due(time))?;
         let (place, key) = self.order.pop_first()?;
         let (stamp, watermark, value) = *self.records.remove(&key, &place)?;
@@ -52,7 +52,7 @@ impl<K: Key, T> Waiting<K, T> {
     }
 
     /// Whether a key's next record has this place in event time.
-    pub(super) fn next_is_at(&self, key: &K, stamp: Stamp) -> bool {
+    pub(crate) fn next_is_at(&self, key: &K, stamp: Stamp) -> bool {
         let next = self.records.of(key).and_then(|records| records.keys().next());
         matches!(next, Some(Place(Some((next, _)), _)) if *next == stamp)
     }

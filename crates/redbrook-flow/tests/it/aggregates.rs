@@ -1,12 +1,15 @@
-//! The aggregates by themselves: their results, their error bounds and their stored bytes.
+//! The aggregates: their results, their error bounds and their stored bytes.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use fastrand::Rng;
 use redbrook_core::Timestamp;
 use redbrook_flow::aggregate::*;
-use redbrook_flow::{Aggregate, Stamp};
+use redbrook_flow::{Aggregate, Items, Job, Stamp, Tumbling};
 use serde::Serialize;
+
+use crate::harness;
 
 fn stored(accumulator: &impl Serialize) -> Vec<u8> {
     rmp_serde::to_vec_named(accumulator).unwrap()
@@ -258,4 +261,36 @@ fn the_stored_forms_do_not_change() {
         (bytes.len(), xxhash_rust::xxh3::xxh3_64(&bytes))
     };
     assert_eq!([digest(100), digest(5_000)], [(415, 10517654718042925660), (16427, 7192888812757904916)]);
+}
+
+#[test]
+fn a_window_gives_the_same_results_whatever_the_batches_and_crashes() {
+    let number = |value: &u32| Some(f64::from(*value));
+    let all = || {
+        let estimates = (approx_visits(itself), approx_quantile(0.9, number));
+        (first(itself), last(itself), count_distinct(itself), top_k(2, itself), estimates)
+    };
+    for seed in 0..20 {
+        let rng = &mut Rng::with_seed(seed);
+        let values: Vec<u32> = (0..120).map(|_| rng.u32(..60)).collect();
+        let ran = harness::run(seed, |job| {
+            let splits = job.read(Items::in_splits(values.chunks(50).map(<[u32]>::to_vec)));
+            let timed = splits.event_time(|_| Timestamp::from_secs(-5), Duration::ZERO);
+            timed.key_by(|_| ()).window(Tumbling::minutes(1)).aggregate(all()).map(|window| window.value)
+        });
+        assert_eq!((ran.rows, ran.state_fields), (vec![straight(&all(), &values)], 0), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_wrong_setting_is_an_error_before_anything_runs() {
+    fn mistake(aggregate: impl Aggregate<u32>) -> String {
+        let job = Job::new("test");
+        job.read(Items::new([1])).key_by(|_| ()).running(aggregate).discard();
+        job.check().unwrap_err().to_string()
+    }
+    assert!(mistake((count(), top_k(0, itself))).contains("use 1 to 1000"));
+    assert!(mistake(filtered(top_k(1_001, itself), |_| true)).contains("use 1 to 1000"));
+    assert!(mistake(approx_quantile(90.0, |_| None)).contains("from 0 to 1"));
+    assert!(mistake(approx_quantiles([0.5, f64::NAN], |_| None)).contains("from 0 to 1"));
 }

@@ -5,6 +5,7 @@ mod api;
 mod failpoints;
 mod harness;
 mod orders;
+mod patterns;
 mod process;
 mod stores;
 mod tables;

@@ -6,6 +6,7 @@ mod filter;
 mod join;
 mod lookup;
 mod pairing;
+mod pattern;
 mod running;
 mod select;
 mod set;
@@ -42,6 +43,7 @@ pub(crate) enum Kind {
     Running(running::Model),
     Join(Box<join::Model>),
     Lookup(Box<lookup::Model>),
+    Match(pattern::Model),
     Window(window::Model),
 }
 
@@ -57,6 +59,7 @@ impl Kind {
             Self::Running(model) => running::compile(&model, upstream),
             Self::Join(model) => join::compile(*model, upstream, scope),
             Self::Lookup(model) => lookup::compile(*model, upstream, scope),
+            Self::Match(model) => pattern::compile(&model, upstream),
             Self::Window(model) => window::compile(&model, upstream),
         }
     }

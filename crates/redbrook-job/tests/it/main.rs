@@ -2,6 +2,7 @@
 
 mod mistakes;
 mod pairing;
+mod patterns;
 mod running;
 mod sources;
 mod steps;

@@ -1,0 +1,63 @@
+//! A stage's `times`.
+
+use std::fmt;
+use std::ops::Bound;
+
+use serde::de::{self, Deserialize, Deserializer};
+
+const FORMS: &str = r#"a count such as 3, 2..4, 2.., "+", "*" or "?""#;
+
+#[derive(Clone, Copy)]
+pub(super) struct Times {
+    least: u32,
+    most: Option<u32>,
+}
+
+impl Times {
+    pub(super) fn range(self) -> (Bound<u32>, Bound<u32>) {
+        (Bound::Included(self.least), self.most.map_or(Bound::Unbounded, Bound::Included))
+    }
+
+    pub(super) fn can_repeat(self) -> bool {
+        self.most.is_none_or(|most| most > 1)
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let count = |text: &str| text.trim().parse().ok();
+        let (least, most) = match (text.trim(), text.split_once("..")) {
+            ("+", _) => (1, None),
+            ("*", _) => (0, None),
+            ("?", _) => (0, Some(1)),
+            (_, Some((least, most))) if most.trim().is_empty() => (count(least)?, None),
+            (_, Some((least, most))) => (count(least)?, Some(count(most)?)),
+            (exactly, None) => (count(exactly)?, count(exactly)),
+        };
+        Some(Self { least, most })
+    }
+}
+
+impl Default for Times {
+    fn default() -> Self {
+        Self { least: 1, most: Some(1) }
+    }
+}
+
+impl<'de> Deserialize<'de> for Times {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_string(TimesVisitor)
+    }
+}
+
+struct TimesVisitor;
+
+impl de::Visitor<'_> for TimesVisitor {
+    type Value = Times;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(FORMS)
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Times, E> {
+        Times::parse(text).ok_or_else(|| E::custom(format!("{text:?} is not {FORMS}")))
+    }
+}
