@@ -66,7 +66,7 @@ pub use store::MemoryStore;
 pub use stream::{KeyedStream, Stream};
 pub use table::{Change, GroupedTable, Lookup, Table};
 pub use ttl::{TimeDomain, Ttl};
-pub use window::{Tumbling, Windowed, WindowedStream};
+pub use window::{Assigner, Hopping, TimeZone, Timing, Tumbling, Windowed, WindowedStream, Windows, trigger};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/aggregates.md")]

@@ -18,11 +18,20 @@ impl<T: Serialize + Send + 'static> Stream<T> {
         route: LateRoute<T>,
         is_late: impl Fn(Timestamp, Timestamp) -> bool + Send + Sync + 'static,
     ) -> Self {
+        self.without_late_by(route, move |_, time, watermark| is_late(time, watermark))
+    }
+
+    /// Like `without_late`, for a rule that also looks at the record.
+    pub(crate) fn without_late_by(
+        self,
+        route: LateRoute<T>,
+        is_late: impl Fn(&T, Timestamp, Timestamp) -> bool + Send + Sync + 'static,
+    ) -> Self {
         let routed = route.is_some();
         let node = Node::stateless("on_time", move |turn| {
             let mut events = turn.take::<T>(0);
-            let is_late = |Event { stamp, watermark, .. }: &mut Event<T>| {
-                stamp.time < *watermark && is_late(stamp.time, *watermark)
+            let is_late = |Event { stamp, watermark, value }: &mut Event<T>| {
+                stamp.time < *watermark && is_late(value, stamp.time, *watermark)
             };
             let late: Vec<_> = events.extract_if(.., is_late).collect();
             turn.emit(0, events);

@@ -1,5 +1,4 @@
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -8,7 +7,7 @@ use redbrook_core::Result;
 use super::journal::Journal;
 use super::{Changes, Field, Table};
 use crate::aggregate::{Aggregate, Parts};
-use crate::data::Key;
+use crate::data::{self, Key};
 
 /// An aggregate's accumulator for each slot `S` (such as a window) and key, in that order.
 ///
@@ -22,6 +21,8 @@ pub(crate) struct Accumulators<S, K, T, A: Aggregate<T>> {
     fields: usize,
     /// How many of them the next save removes.
     doomed: usize,
+    /// The pieces that a restore has read so far, to be merged in the order in which they were written.
+    pieces: BTreeMap<((S, K), u32), A::Accumulator>,
     records: PhantomData<fn(&T)>,
 }
 
@@ -33,8 +34,19 @@ struct Stored<A> {
 
 impl<S: Key, K: Key, T, A: Aggregate<T>> Accumulators<S, K, T, A> {
     pub(crate) fn new(aggregate: Arc<A>) -> Self {
-        let journal = Journal::default();
-        Self { aggregate, entries: BTreeMap::new(), journal, fields: 0, doomed: 0, records: PhantomData }
+        Self {
+            aggregate,
+            entries: BTreeMap::new(),
+            journal: Journal::default(),
+            fields: 0,
+            doomed: 0,
+            pieces: BTreeMap::new(),
+            records: PhantomData,
+        }
+    }
+
+    pub(crate) fn get(&self, slot: S, key: K) -> Option<&A::Accumulator> {
+        self.entries.get(&(slot, key)).map(|stored| &stored.accumulator)
     }
 
     /// The accumulator of a slot and key, started if there is none.
@@ -60,9 +72,24 @@ impl<S: Key, K: Key, T, A: Aggregate<T>> Accumulators<S, K, T, A> {
 
     pub(crate) fn pop_first(&mut self) -> Option<(S, K, A::Accumulator)> {
         let ((slot, key), stored) = self.entries.pop_first()?;
-        self.journal.touch((slot.clone(), key.clone()), stored.fields);
+        let accumulator = self.doom((slot.clone(), key.clone()), stored);
+        Some((slot, key, accumulator))
+    }
+
+    pub(crate) fn remove(&mut self, slot: S, key: K) -> Option<A::Accumulator> {
+        let (id, stored) = self.entries.remove_entry(&(slot, key))?;
+        Some(self.doom(id, stored))
+    }
+
+    /// The slot and key of each accumulator, in order.
+    pub(crate) fn ids(&self) -> impl Iterator<Item = &(S, K)> {
+        self.entries.keys()
+    }
+
+    fn doom(&mut self, id: (S, K), stored: Stored<A::Accumulator>) -> A::Accumulator {
+        self.journal.touch(id, stored.fields);
         self.doomed += stored.fields.saturating_sub(1) as usize;
-        Some((slot, key, stored.accumulator))
+        stored.accumulator
     }
 }
 
@@ -101,20 +128,22 @@ impl<S: Key, K: Key, T, A: Aggregate<T>> Table for Accumulators<S, K, T, A> {
     }
 
     fn restore(&mut self, field: &Field<'_>) -> Result<()> {
-        let (key, (slot, _)): (K, (S, u32)) = field.name()?;
+        let (key, (slot, number)): (K, (S, u32)) = field.name()?;
         let accumulator = field.value()?;
-        match self.entries.entry((slot, key)) {
-            Entry::Vacant(entry) => drop(entry.insert(Stored { accumulator, fields: 1 })),
-            Entry::Occupied(mut entry) => {
-                self.aggregate.merge(&mut entry.get_mut().accumulator, &accumulator);
-                entry.get_mut().fields += 1;
-            }
+        match number {
+            0 => drop(self.entries.insert((slot, key), Stored { accumulator, fields: 1 })),
+            _ => drop(self.pieces.insert(((slot, key), number), accumulator)),
         }
         self.fields += 1;
         Ok(())
     }
 
     fn restored(&mut self) -> Result<()> {
+        for ((id, _), piece) in std::mem::take(&mut self.pieces) {
+            let stored = self.entries.get_mut(&id).ok_or_else(|| data::unreadable("a piece has no head"))?;
+            self.aggregate.merge(&mut stored.accumulator, &piece);
+            stored.fields += 1;
+        }
         // What has just been loaded is no growth.
         self.entries.values_mut().for_each(|stored| drop(self.aggregate.parts(&mut stored.accumulator)));
         Ok(())

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use redbrook_core::{Result, Timestamp};
+use redbrook_core::Result;
 
-use super::Tumbling;
+use super::grid::{Grid, Slice};
 use crate::aggregate::Aggregate;
 use crate::data::Key;
 use crate::event::{Event, Stamp};
@@ -12,39 +12,64 @@ use crate::operator::{Operator, Turn};
 
 /// Past this many accumulators, keys repeat too seldom for waiting to pay.
 const MOST_HELD: usize = 16_384;
+/// Bounds accumulators that grow with their records, however seldom the task commits.
+const MOST_RECORDS: usize = 1 << 18;
 
-/// The end of a window, the number of records that one task saw of it in one commit, and their accumulator.
-pub(super) type Partial<A> = (Timestamp, u64, A);
+/// Some windows, the number of records that one task saw of them in one commit, and their accumulator.
+pub(super) type Partial<A> = (Slice, u64, A);
 
 /// Needs no stored state: it lets go of everything before each commit.
 pub(super) struct Combine<K, T, A: Aggregate<T>> {
-    windows: Tumbling,
+    grid: Grid,
+    allows_lateness: bool,
     key: Arc<dyn Fn(&T) -> K + Send + Sync>,
     aggregate: Arc<A>,
-    held: foldhash::HashMap<(K, Timestamp), (Stamp, u64, A::Accumulator)>,
+    held: foldhash::HashMap<(K, Slice), (Stamp, u64, A::Accumulator)>,
+    records: usize,
 }
 
 impl<K, T, A: Aggregate<T>> Combine<K, T, A> {
-    pub(super) fn new(windows: Tumbling, key: Arc<dyn Fn(&T) -> K + Send + Sync>, aggregate: Arc<A>) -> Self {
-        Self { windows, key, aggregate, held: foldhash::HashMap::default() }
+    pub(super) fn new(
+        grid: Grid,
+        allows_lateness: bool,
+        key: Arc<dyn Fn(&T) -> K + Send + Sync>,
+        aggregate: Arc<A>,
+    ) -> Self {
+        Self { grid, allows_lateness, key, aggregate, held: foldhash::HashMap::default(), records: 0 }
     }
 }
 
 impl<K: Key, T: 'static, A: Aggregate<T>> Operator for Combine<K, T, A> {
     fn run(&mut self, turn: &mut Turn<'_>) -> Result<()> {
-        for Event { stamp, value, .. } in &turn.take::<T>(0) {
-            let id = ((self.key)(value), self.windows.end_of(stamp.time));
+        let mut partials = Vec::<Event<(K, Partial<A::Accumulator>)>>::new();
+        let events = turn.take::<T>(0);
+        for event @ Event { stamp, watermark, value } in &events {
+            let (key, mut slice) = ((self.key)(value), self.grid.slice_of(stamp.time));
+            if stamp.time < *watermark {
+                let first_open = self.grid.first_open(*watermark);
+                if self.allows_lateness && slice.0 < first_open {
+                    // It makes a row of its own, so it goes alone, with its watermark.
+                    let mut accumulator = self.aggregate.start();
+                    self.aggregate.add(&mut accumulator, value, *stamp);
+                    partials.push(event.with((key, (slice, 1, accumulator))));
+                    continue;
+                }
+                slice.0 = first_open.clamp(slice.0, slice.1);
+            }
             let (_, count, accumulator) =
-                self.held.entry(id).or_insert_with(|| (*stamp, 0, self.aggregate.start()));
+                self.held.entry((key, slice)).or_insert_with(|| (*stamp, 0, self.aggregate.start()));
             *count += 1;
             self.aggregate.add(accumulator, value, *stamp);
         }
-        if turn.task.is_committing || turn.requests.frontier.has_ended() || self.held.len() >= MOST_HELD {
-            let partials = self.held.drain().map(|((key, end), (first, count, accumulator))| {
-                Event::<(K, Partial<A::Accumulator>)>::made(first, (key, (end, count, accumulator)))
-            });
-            turn.emit(0, partials.collect());
+        self.records += events.len();
+        let is_full = self.held.len() >= MOST_HELD || self.records >= MOST_RECORDS;
+        if is_full || turn.task.is_committing || turn.requests.frontier.has_ended() {
+            self.records = 0;
+            partials.extend(self.held.drain().map(|((key, slice), (first, count, accumulator))| {
+                Event::made(first, (key, (slice, count, accumulator)))
+            }));
         }
+        turn.emit(0, partials);
         Ok(())
     }
 }

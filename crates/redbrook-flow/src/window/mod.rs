@@ -1,83 +1,81 @@
 //! Windows: a result for each key and stretch of time.
+//!
+//! Tumbling and hopping windows of event time, with no trigger and no allowed lateness, give one row each, so they
+//! can share accumulators: `combine` before the shuffle, and `merge` or `slide` after it. All others are `general`.
 
+mod aligned;
 mod combine;
+mod general;
+mod grid;
+mod lane;
 mod merge;
-mod tumbling;
+mod records;
+mod rows;
+mod slide;
+mod steps;
+mod stream;
+pub mod trigger;
+mod wall_clock;
+mod windows;
 
-use std::sync::Arc;
-
+pub use aligned::{Hopping, Tumbling};
+pub use jiff::tz::TimeZone;
 use redbrook_core::Timestamp;
 use serde::{Deserialize, Serialize};
-pub use tumbling::Tumbling;
+pub use stream::WindowedStream;
+pub use windows::{Assigner, Windows};
 
-use self::combine::{Combine, Partial};
-use self::merge::Merge;
-use crate::aggregate::{self, Aggregate};
-use crate::data::{Data, Key};
-use crate::graph::Node;
-use crate::ops::late::LateRoute;
-use crate::stream::{KeyedStream, Stream};
+/// The most windows that one record may be in. Each of them is a row to write.
+const MOST_PANES: usize = 10_000;
 
-/// The result of one window of one key. Its event time is 1 ms before `window_end`.
+/// A result of one window of one key. Its event time is 1 ms before `window_end`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Windowed<K, V> {
     /// The key.
     pub key: K,
-    /// The first instant in the window.
+    /// The first instant in the window. Count and global windows have [`Timestamp::MIN`].
     pub window_start: Timestamp,
-    /// The first instant after it.
+    /// The first instant after it. Count and global windows have [`Timestamp::MAX`].
     pub window_end: Timestamp,
+    /// Which of the window's results this is. It is left out of the serialised form where it is on time.
+    #[serde(default, skip_serializing_if = "Timing::is_on_time")]
+    pub timing: Timing,
     /// What the window made of its records.
     pub value: V,
 }
 
-/// A keyed stream cut into windows, waiting to be told what to make of each.
-#[must_use = "windows do nothing until they are aggregated"]
-pub struct WindowedStream<K, T> {
-    keyed: KeyedStream<K, T>,
-    windows: Tumbling,
-    late: LateRoute<T>,
+/// When in its window's life a result was given. Each result replaces the window's earlier ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Timing {
+    /// Before its end, because a trigger asked.
+    Early,
+    /// At its end, or when a trigger closed it.
+    #[default]
+    OnTime,
+    /// After its end, for a record that came within the allowed lateness.
+    Update,
 }
 
-impl<K: Key, T: Serialize + Send + 'static> KeyedStream<K, T> {
-    /// Cuts each key's records into windows of event time.
-    pub fn window(self, windows: Tumbling) -> WindowedStream<K, T> {
-        WindowedStream { keyed: self, windows, late: None }
+impl Timing {
+    fn is_on_time(&self) -> bool {
+        *self == Self::OnTime
     }
 }
 
-impl<K: Key, T: Serialize + Send + 'static> WindowedStream<K, T> {
-    /// Hands late records to `route` as a stream, instead of sending them to the dead letters.
-    pub fn late_records(self, route: impl FnOnce(Stream<T>) + Send + 'static) -> Self {
-        Self { late: Some(Box::new(route)), ..self }
+/// A window's start and end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+struct Span(Timestamp, Timestamp);
+
+impl Span {
+    const ALL_TIME: Self = Self(Timestamp::MIN, Timestamp::MAX);
+
+    fn start(self) -> Timestamp {
+        self.0
     }
 
-    /// Gives the aggregate of each window when the watermark reaches its end.
-    pub fn aggregate<A: Aggregate<T>>(self, aggregate: A) -> Stream<Windowed<K, A::Output>> {
-        let Self { keyed: KeyedStream { stream, key }, windows, late } = self;
-        stream.require_event_time("a window");
-        if let Err(mistake) = windows.check() {
-            stream.refuse(mistake);
-        }
-        let aggregate = Arc::new(aggregate);
-        let combine = {
-            let aggregate = aggregate.clone();
-            Node::new("combine", move || Combine::new(windows, key.clone(), aggregate.clone()))
-        };
-        let merge = Node::new("window", move || Merge::<K, T, A>::new(windows, aggregate.clone()));
-        stream
-            .without_late(late, move |time, watermark| windows.end_of(time) <= watermark)
-            .then::<(K, Partial<A::Accumulator>)>(combine.assists())
-            .shuffle()
-            .then(merge.detail(windows))
-    }
-
-    /// Combines each window's records into one, two at a time and in any order.
-    pub fn reduce(self, combine: impl Fn(T, T) -> T + Send + Sync + 'static) -> Stream<Windowed<K, T>>
-    where
-        T: Data + Clone,
-    {
-        self.aggregate(aggregate::AtLeastOne(aggregate::reduce(combine)))
+    fn end(self) -> Timestamp {
+        self.1
     }
 }
