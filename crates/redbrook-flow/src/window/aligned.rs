@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 
-use super::Windows;
 use super::grid::Grid;
+use super::{MOST_PANES, Windows};
 
 /// Windows of one size that follow each other with no gap, aligned to 1970.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,8 +60,11 @@ pub struct Hopping {
 }
 
 impl Hopping {
+    /// The most windows that one record may be in. Each of them is a row to write.
+    pub const MOST_PANES: u32 = MOST_PANES as u32;
+
     /// Windows of `size`, one starting `every` so often. Both are whole milliseconds, and `size` is from 1 to
-    /// 10,000 times `every`.
+    /// [`MOST_PANES`](Self::MOST_PANES) times `every`.
     pub const fn of(size: Duration, every: Duration) -> Self {
         Self { size, every, offset: Duration::ZERO }
     }

@@ -25,7 +25,6 @@ use serde::{Deserialize, Serialize};
 pub use stream::WindowedStream;
 pub use windows::{Assigner, Windows};
 
-/// The most windows that one record may be in. Each of them is a row to write.
 const MOST_PANES: usize = 10_000;
 
 /// A result of one window of one key. Its event time is 1 ms before `window_end`.

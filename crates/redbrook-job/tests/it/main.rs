@@ -7,3 +7,4 @@ mod running;
 mod sources;
 mod steps;
 mod streams;
+mod windows;

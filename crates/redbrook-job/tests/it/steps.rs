@@ -3,7 +3,7 @@
 use crate::running::{Outcome, run};
 
 /// Runs `steps` over `values`, whose field `at` is in seconds.
-async fn apply(values: &str, steps: &str) -> Outcome {
+pub(crate) async fn apply(values: &str, steps: &str) -> Outcome {
     let time = if values.contains("at:") { "time: {field: at, unit: s, max_delay: 10s}" } else { "" };
     run(&format!("source:\n  values: {values}\n  {time}\nsteps: {steps}\n"), &[]).await
 }
