@@ -91,3 +91,7 @@ mod state_page {}
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/async.md")]
 mod async_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/windows.md")]
+mod windows_page {}

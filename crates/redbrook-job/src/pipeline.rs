@@ -23,8 +23,10 @@ impl Upstream {
         if self.timed {
             return Ok(());
         }
-        Err(Problem::new(format!("{step} needs event times, and the source gives none"))
-            .help("add `time: {field: NAME}` to the source, or for a stream's own times `time: {}`"))
+        Err(Problem::new(format!("{step} needs event times, and these records have none")).help(
+            "add `time: {field: NAME}` to the source, or for a stream's own times `time: {}`; a window with \
+             `count` or `clock: processing` gives rows with none",
+        ))
     }
 }
 

@@ -63,6 +63,7 @@ pub mod prelude {
     #[cfg(feature = "stdio")]
     pub use crate::stdio::{StdinSource, StdoutSink};
     pub use crate::{
-        EventTime, Job, MemoryStore, Sink, Source, StoreLocation, Timestamp, Tumbling, Windowed, aggregate,
+        EventTime, Hopping, Job, MemoryStore, Sink, Source, StoreLocation, Timestamp, Tumbling, Windowed,
+        Windows, aggregate,
     };
 }

@@ -72,6 +72,9 @@ impl<K: Key, T: Serialize + Send + 'static, G: Trigger<T>> WindowedStream<K, T, 
 
     /// Gives the aggregate of each window.
     pub fn aggregate<A: Aggregate<T>>(self, aggregate: A) -> Stream<Windowed<K, A::Output>> {
+        if let Err(mistake) = aggregate.check() {
+            self.keyed.stream.refuse(mistake);
+        }
         let cut = self.check().unwrap_or_else(|mistake| {
             self.keyed.stream.refuse(mistake);
             Cut::Global

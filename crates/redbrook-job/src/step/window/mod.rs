@@ -40,11 +40,8 @@ pub(super) fn compile(model: &Model, upstream: &mut Upstream) -> Result<Arc<dyn 
     let cut = model.cut()?;
     model.refuse_idle_options(&cut)?;
     let by_event_time = cut.has_bounds() && !model.by_clock();
-    if by_event_time && !upstream.timed {
-        return Err(Problem::new("a window needs event times, and these records have none").help(
-            "add `time: {field: NAME}` to the source, or for a stream's own times `time: {}`; after a count or \
-             processing-time window, use `clock: processing`",
-        ));
+    if by_event_time {
+        upstream.require_time("a window")?;
     }
     let emit = model.emit.as_ref().map(|emit| emit.check(|emit| emit.trigger(by_event_time))).transpose()?;
     let timing = model.timing.as_deref().cloned();
