@@ -12,6 +12,8 @@ use super::wall_clock::WallClock;
 use super::{Hopping, MOST_PANES, Span};
 
 const LONGEST: Duration = Duration::from_secs(365_000 * 86_400);
+/// Earlier times count as this one, about 146,000 years ago, which leaves room to subtract any length.
+const DAWN: i64 = i64::MIN / 2;
 
 /// Lengths are in microseconds.
 #[derive(Clone)]
@@ -50,7 +52,7 @@ impl Grid {
     pub(super) fn slice_of(&self, time: Timestamp) -> Slice {
         let place = self.place_of(time);
         let last = place.div_euclid(self.every);
-        Slice(if self.tumbles() { last } else { self.first_to_end_after(place).min(last) }, last)
+        Slice(if self.tumbles() { last } else { self.first_to_end_after(place) }, last)
     }
 
     /// The first window that ends after `watermark`.
@@ -79,14 +81,14 @@ impl Grid {
 
     #[inline]
     fn first_to_end_after(&self, place: i64) -> i64 {
-        place.saturating_sub(self.size).div_euclid(self.every) + 1
+        (place - self.size).div_euclid(self.every) + 1
     }
 
     /// How far `time` is from the start of window 0, by the wall clock.
     #[inline]
     fn place_of(&self, time: Timestamp) -> i64 {
-        let time = time.as_micros();
-        self.wall_clock.as_ref().map_or(time, |clock| clock.reading_at(time)).saturating_sub(self.offset)
+        let time = time.as_micros().max(DAWN);
+        self.wall_clock.as_ref().map_or(time, |clock| clock.reading_at(time)) - self.offset
     }
 
     fn time_at(&self, place: i64) -> Timestamp {

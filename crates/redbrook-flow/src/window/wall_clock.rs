@@ -25,17 +25,18 @@ struct Era {
 impl WallClock {
     /// The clock for windows that start `every` so often.
     pub(super) fn new(zone: &TimeZone, every: i64) -> Self {
-        // A change by whole steps moves no boundary, and ignoring it keeps a minute from lasting 61.
-        let offset_of = |offset: Offset| match i64::from(offset.seconds()) * 1_000_000 {
-            offset if HOUR % every == 0 => offset.rem_euclid(every),
-            offset => offset,
-        };
+        let micros = |offset: Offset| i64::from(offset.seconds()) * 1_000_000;
         let first = zone.to_offset(jiff::Timestamp::MIN);
-        let mut eras = vec![Era { from: i64::MIN, offset: offset_of(first), reached: i64::MIN }];
+        let mut eras = vec![Era { from: i64::MIN, offset: micros(first), reached: i64::MIN }];
+        let mut real = micros(first);
         for change in zone.following(jiff::Timestamp::MIN) {
-            let (from, offset) = (change.timestamp().as_microsecond(), offset_of(change.offset()));
-            if let Some(last) = eras.last().filter(|last| last.offset != offset) {
-                eras.push(Era { from, offset, reached: last.reached.max(from - 1 + last.offset) });
+            let jump = micros(change.offset()) - real;
+            real += jump;
+            // A jump by whole steps moves no boundary, and ignoring it keeps a minute from lasting 61.
+            let jump = if HOUR % every == 0 { jump % every } else { jump };
+            if let Some(&Era { offset, reached, .. }) = eras.last().filter(|_| jump != 0) {
+                let from = change.timestamp().as_microsecond();
+                eras.push(Era { from, offset: offset + jump, reached: reached.max(from - 1 + offset) });
             }
         }
         Self { zone: zone.iana_name().map_or_else(|| first.to_string(), str::to_owned), eras }
