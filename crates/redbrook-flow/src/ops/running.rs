@@ -91,7 +91,7 @@ impl<K: Key, T: Data, A: Aggregate<T>> Running<K, T, A> {
         let Some(ttl) = self.ttl else { return };
         let deadline = self.deadlines.get(key);
         if deadline.is_some_and(|deadline| deadline <= now) {
-            self.totals.discard((), key.clone());
+            self.totals.remove((), key.clone());
         }
         if deadline < Some(now + ttl.life) {
             self.deadlines.set(key.clone(), now + ttl.life);
@@ -103,7 +103,7 @@ impl<K: Key, T: Data, A: Aggregate<T>> Running<K, T, A> {
         let has_ended = turn.watermark == Timestamp::MAX;
         let now = if has_ended { Timestamp::MAX } else { self.time(turn.watermark, turn) };
         match self.deadlines.pop_due(now) {
-            Some(key) => self.totals.discard((), key),
+            Some(key) => drop(self.totals.remove((), key)),
             None => return has_ended && self.totals.pop_first().is_some(),
         }
         true

@@ -62,14 +62,6 @@ impl<S: Key, K: Key, T, A: Aggregate<T>> Accumulators<S, K, T, A> {
         self.entries.first_key_value().map(|((slot, _), _)| slot)
     }
 
-    /// Drops the accumulator of a slot and key, if there is one.
-    pub(crate) fn discard(&mut self, slot: S, key: K) {
-        if let Some((id, stored)) = self.entries.remove_entry(&(slot, key)) {
-            self.journal.touch(id, stored.fields);
-            self.doomed += stored.fields.saturating_sub(1) as usize;
-        }
-    }
-
     pub(crate) fn pop_first(&mut self) -> Option<(S, K, A::Accumulator)> {
         let ((slot, key), stored) = self.entries.pop_first()?;
         let accumulator = self.doom((slot.clone(), key.clone()), stored);

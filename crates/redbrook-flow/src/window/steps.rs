@@ -10,7 +10,7 @@ use super::combine::{Combine, Partial};
 use super::general::{Entry, EntryOf, General, Rules};
 use super::merge::Merge;
 use super::slide::Slide;
-use super::trigger::{Clock, Trigger};
+use super::trigger::Trigger;
 use super::windows::{Assigner, Cut, assign};
 use crate::aggregate::Aggregate;
 use crate::data::Key;
@@ -18,6 +18,7 @@ use crate::event::Event;
 use crate::graph::Node;
 use crate::ops::late::LateRoute;
 use crate::stream::{KeyedStream, Stream};
+use crate::ttl::TimeDomain;
 
 type AnyAssigner<T> = Option<Arc<dyn Assigner<T>>>;
 
@@ -122,11 +123,11 @@ fn enter_partials<K: Key, T, A: Aggregate<T>, G: Trigger<T>>() -> Node {
 fn describe<T, A: Aggregate<T>, G: Trigger<T>>(rules: &Rules<A, G>) -> String {
     let options = [
         Some(rules.cut.describe()),
-        (rules.clock == Clock::Processing).then(|| "processing time".into()),
+        (rules.clock == TimeDomain::Processing).then(|| "processing time".into()),
         (!rules.lateness.is_zero()).then(|| format!("lateness {:?}", rules.lateness)),
         rules.trigger.as_ref().map(|trigger| match trigger.clock() {
-            Clock::Event => "trigger by event time".into(),
-            Clock::Processing => "trigger".into(),
+            TimeDomain::Event => "trigger by event time".into(),
+            TimeDomain::Processing => "trigger".into(),
         }),
     ];
     options.into_iter().flatten().collect::<Vec<String>>().join(", ")

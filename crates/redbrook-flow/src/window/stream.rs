@@ -7,20 +7,21 @@ use serde::Serialize;
 
 use super::general::Rules;
 use super::records::WholeWindow;
-use super::trigger::{Clock, Every, Trigger};
+use super::trigger::{Every, Trigger};
 use super::windows::Cut;
 use super::{Windowed, Windows, steps};
 use crate::aggregate::{self, Aggregate};
 use crate::data::{Data, Key};
 use crate::ops::late::LateRoute;
 use crate::stream::{KeyedStream, Stream};
+use crate::ttl::TimeDomain;
 
 /// A keyed stream cut into windows, waiting to be told what to make of each. `G` is its trigger, if it has one.
 #[must_use = "windows do nothing until they are aggregated"]
 pub struct WindowedStream<K, T, G = Every> {
     keyed: KeyedStream<K, T>,
     windows: Windows<T>,
-    clock: Clock,
+    clock: TimeDomain,
     lateness: Duration,
     late: LateRoute<T>,
     trigger: Option<G>,
@@ -33,7 +34,7 @@ impl<K: Key, T: Serialize + Send + 'static> KeyedStream<K, T> {
         WindowedStream {
             keyed: self,
             windows: windows.into(),
-            clock: Clock::Event,
+            clock: TimeDomain::Event,
             lateness: Duration::ZERO,
             late: None,
             trigger: None,
@@ -56,7 +57,7 @@ impl<K: Key, T: Serialize + Send + 'static, G: Trigger<T>> WindowedStream<K, T, 
     /// Goes by the worker's clock when a record reaches the window, instead of by its event time. No record is
     /// late, results have no event time, and another run may cut the windows elsewhere.
     pub fn processing_time(self) -> Self {
-        Self { clock: Clock::Processing, ..self }
+        Self { clock: TimeDomain::Processing, ..self }
     }
 
     /// Keeps each window until the watermark is this far past its end. Each record that comes in that time gives
@@ -108,9 +109,9 @@ impl<K: Key, T: Serialize + Send + 'static, G: Trigger<T>> WindowedStream<K, T, 
     fn check(&self) -> Result<Cut, String> {
         let cut = self.windows.cut.clone()?;
         self.trigger.iter().try_for_each(G::check).map_err(|mistake| mistake.to_string())?;
-        let by_clock = self.clock == Clock::Processing;
+        let by_clock = self.clock == TimeDomain::Processing;
         let orders_by_event_time =
-            self.trigger.as_ref().is_some_and(|trigger| trigger.clock() == Clock::Event);
+            self.trigger.as_ref().is_some_and(|trigger| trigger.clock() == TimeDomain::Event);
         if orders_by_event_time {
             self.keyed.stream.require_event_time("a trigger by event time");
         }

@@ -8,6 +8,7 @@ use redbrook_core::{Cause, Timestamp};
 
 use super::grid;
 use crate::data::Data;
+use crate::ttl::TimeDomain;
 
 /// Decides, for each window of each key, when to give a result before its end.
 ///
@@ -49,9 +50,12 @@ pub trait Trigger<T>: Send + Sync + 'static {
     /// Takes over the state of another session, when a record joins two.
     fn merge(&self, state: &mut Self::State, other: Self::State);
 
-    /// The clock that it goes by.
-    fn clock(&self) -> Clock {
-        Clock::Processing
+    /// The time that it goes by. By processing time, the default, records reach the window as they arrive.
+    ///
+    /// By event time they wait for the watermark to pass them, and reach it in the order of their times, so every
+    /// run gives the same results. One that was behind its split's watermark takes its turn at that watermark.
+    fn clock(&self) -> TimeDomain {
+        TimeDomain::Processing
     }
 
     /// When to call [`on_alarm`](Self::on_alarm), if the window is still open by then. It is asked after each
@@ -83,29 +87,19 @@ pub enum Action {
     Close,
 }
 
-/// The time that a [`Trigger`] goes by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Clock {
-    /// Records wait for the watermark to pass them, and reach the window in the order of their times, so every run
-    /// gives the same results. One that was behind its split's watermark takes its turn at that watermark.
-    Event,
-    /// Records reach the window as they arrive, and alarms follow the worker's clock.
-    Processing,
-}
-
 /// The usual [`Trigger`]: a result every so many records, or every so often while records come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Every {
     records: Option<u64>,
     period: Option<Duration>,
-    clock: Clock,
+    clock: TimeDomain,
     action: Action,
 }
 
 impl Every {
-    const NEVER: Self = Self { records: None, period: None, clock: Clock::Processing, action: Action::Fire };
+    const NEVER: Self =
+        Self { records: None, period: None, clock: TimeDomain::Processing, action: Action::Fire };
 
     /// Whenever so many records have come since the last result.
     pub const fn records(records: u64) -> Self {
@@ -114,7 +108,7 @@ impl Every {
 
     /// At each multiple of `period` in event time, with the records before it, if there are new ones.
     pub const fn event_time(period: Duration) -> Self {
-        Self { period: Some(period), clock: Clock::Event, ..Self::NEVER }
+        Self { period: Some(period), clock: TimeDomain::Event, ..Self::NEVER }
     }
 
     /// At each multiple of `period` on the worker's clock, if there are new records.
@@ -163,7 +157,7 @@ impl<T> Trigger<T> for Every {
         *due = due.iter().copied().chain(other.1).min();
     }
 
-    fn clock(&self) -> Clock {
+    fn clock(&self) -> TimeDomain {
         self.clock
     }
 

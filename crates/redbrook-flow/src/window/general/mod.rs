@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use self::open::OpenWindows;
 use super::rows::{Rows, missed, result_time};
-use super::trigger::{Clock, Trigger};
+use super::trigger::Trigger;
 use super::windows::Cut;
 use super::{Span, Windowed};
 use crate::aggregate::Aggregate;
@@ -22,6 +22,7 @@ use crate::data::Key;
 use crate::event::{Event, Stamp};
 use crate::operator::{Operator, RESULTS_PER_TURN, Turn};
 use crate::state::{Sorted, Table};
+use crate::ttl::TimeDomain;
 
 const TICK: Duration = Duration::from_micros(1);
 
@@ -29,7 +30,7 @@ const TICK: Duration = Duration::from_micros(1);
 pub(super) struct Rules<A, G> {
     pub cut: Cut,
     /// The clock that cuts and closes the windows.
-    pub clock: Clock,
+    pub clock: TimeDomain,
     pub lateness: Duration,
     pub aggregate: Arc<A>,
     pub trigger: Option<G>,
@@ -93,7 +94,7 @@ impl<K: Key, T: 'static, A: Aggregate<T>, G: Trigger<T>> General<K, T, A, G> {
         Event { stamp, watermark, value: (key, mut entry) }: Event<(K, EntryOf<T, A, G>)>,
     ) -> Result<()> {
         let watermark = watermark.max(firing.turn.previous_watermark);
-        let time = if self.rules.clock == Clock::Event { stamp.time } else { self.now };
+        let time = if self.rules.clock == TimeDomain::Event { stamp.time } else { self.now };
         self.rules.cut.add_windows_of(time, &mut entry.windows);
         if self.rules.closes_by_watermark() && time < watermark {
             let last = entry.windows.last().copied();
@@ -109,7 +110,7 @@ impl<K: Key, T: 'static, A: Aggregate<T>, G: Trigger<T>> General<K, T, A, G> {
                 self.put_aside(key.clone(), stamp, update, span.end(), Due::Update);
             }
         }
-        if self.rules.trigger.as_ref().is_some_and(|trigger| trigger.clock() == Clock::Event) {
+        if self.rules.trigger.as_ref().is_some_and(|trigger| trigger.clock() == TimeDomain::Event) {
             self.put_aside(key, stamp, entry, stamp.time.max(watermark) + TICK, Due::Record);
             return Ok(());
         }
@@ -128,7 +129,7 @@ impl<K: Key, T: 'static, A: Aggregate<T>, G: Trigger<T>> General<K, T, A, G> {
         let siblings = (split, position, 0)..=(split, position, u64::MAX);
         let last = self.waiting.of(&key).and_then(|waiting| waiting.range(siblings).next_back());
         let ticket = (split, position, last.map_or(0, |((.., number), _)| number + 1));
-        self.open.timers(Clock::Event).set(until, key.clone(), due(ticket));
+        self.open.timers(TimeDomain::Event).set(until, key.clone(), due(ticket));
         self.waiting.insert(key, ticket, (stamp, entry));
     }
 
@@ -154,9 +155,9 @@ impl<K: Key, T: 'static, A: Aggregate<T>, G: Trigger<T>> General<K, T, A, G> {
     /// Takes the next thing that is due. At the end of input, everything is.
     fn pop_due(&mut self, watermark: Timestamp) -> Option<(Timestamp, K, Due)> {
         let has_ended = watermark == Timestamp::MAX;
-        self.open.timers(Clock::Event).pop_due(watermark).or_else(|| {
+        self.open.timers(TimeDomain::Event).pop_due(watermark).or_else(|| {
             let now = self.now;
-            let timers = self.open.timers(Clock::Processing);
+            let timers = self.open.timers(TimeDomain::Processing);
             // An alarm whose time has not come would only repeat the result of its window's end.
             std::iter::from_fn(|| timers.pop_due(if has_ended { Timestamp::MAX } else { now }))
                 .find(|(time, _, due)| *time <= now || !matches!(due, Due::Alarm(_)))
@@ -177,7 +178,7 @@ impl<K: Key, T: 'static, A: Aggregate<T>, G: Trigger<T>> General<K, T, A, G> {
 impl<A, G> Rules<A, G> {
     /// Whether its windows are stretches of event time. Only then do records come late, and results have times.
     pub(super) fn closes_by_watermark(&self) -> bool {
-        self.clock == Clock::Event && self.cut.has_bounds()
+        self.clock == TimeDomain::Event && self.cut.has_bounds()
     }
 }
 
@@ -200,10 +201,10 @@ impl<K: Key, T: 'static, A: Aggregate<T>, G: Trigger<T>> Operator for General<K,
             turn.hold(self.earliest_result(watermark));
         } else {
             let next =
-                self.open.timers(Clock::Event).earliest().map_or(watermark, |next| next.min(watermark));
+                self.open.timers(TimeDomain::Event).earliest().map_or(watermark, |next| next.min(watermark));
             turn.unfinished(self.earliest_result(next - TICK));
         }
-        if let Some(time) = self.open.timers(Clock::Processing).earliest() {
+        if let Some(time) = self.open.timers(TimeDomain::Processing).earliest() {
             turn.wake_at(time);
         }
         Ok(())

@@ -10,7 +10,8 @@ use crate::aggregate::Aggregate;
 use crate::data::Key;
 use crate::event::Stamp;
 use crate::state::{Accumulators, Sorted, Table, Timers};
-use crate::window::trigger::{Action, Clock, Trigger};
+use crate::ttl::TimeDomain;
+use crate::window::trigger::{Action, Trigger};
 use crate::window::windows::Cut;
 use crate::window::{Span, Timing, Windowed};
 
@@ -48,10 +49,10 @@ impl<K: Key, T: 'static, A: Aggregate<T>, G: Trigger<T>> OpenWindows<K, T, A, G>
         }
     }
 
-    pub(super) fn timers(&mut self, clock: Clock) -> &mut Timers<K, Due> {
+    pub(super) fn timers(&mut self, clock: TimeDomain) -> &mut Timers<K, Due> {
         match clock {
-            Clock::Event => &mut self.by_watermark,
-            Clock::Processing => &mut self.by_clock,
+            TimeDomain::Event => &mut self.by_watermark,
+            TimeDomain::Processing => &mut self.by_clock,
         }
     }
 
