@@ -9,3 +9,4 @@ mod patterns;
 mod process;
 mod stores;
 mod tables;
+mod windows;
