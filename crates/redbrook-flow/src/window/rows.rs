@@ -5,6 +5,7 @@ use std::time::Duration;
 use redbrook_core::{Result, Timestamp};
 use serde::Serialize;
 
+use super::grid::Grid;
 use super::{Span, Timing, Windowed};
 use crate::aggregate::Aggregate;
 use crate::data::Key;
@@ -14,6 +15,14 @@ use crate::operator::Turn;
 /// The event time of the results of the window that ends at `end`.
 pub(super) fn result_time(end: Timestamp) -> Timestamp {
     end - Duration::from_millis(1)
+}
+
+/// Keeps the watermark behind the next result: that of the window ending at `due`, or else of the next to end.
+pub(super) fn hold_back(turn: &mut Turn<'_>, grid: &Grid, due: Option<Timestamp>) {
+    match due {
+        Some(end) => turn.unfinished(result_time(end)),
+        None => turn.hold(result_time(grid.next_end(turn.watermark))),
+    }
 }
 
 pub(super) struct Rows<K, V> {

@@ -9,7 +9,7 @@ use super::Windowed;
 use super::combine::Partial;
 use super::grid::{Grid, Slice};
 use super::lane::Lane;
-use super::rows::{Rows, missed, result_time};
+use super::rows::{Rows, hold_back, missed};
 use crate::aggregate::Aggregate;
 use crate::data::Key;
 use crate::event::Event;
@@ -100,10 +100,7 @@ impl<K: Key, T: 'static, A: Aggregate<T>> Operator for Slide<K, T, A> {
             rows.push(turn, &*self.aggregate, stamp, Windowed::on_time(key, span, &accumulator))?;
         }
         rows.emit(turn);
-        match self.next_due(turn.watermark) {
-            Some(end) => turn.unfinished(result_time(end)),
-            None => turn.hold(result_time(self.grid.next_end(turn.watermark))),
-        }
+        hold_back(turn, &self.grid, self.next_due(turn.watermark));
         Ok(())
     }
 

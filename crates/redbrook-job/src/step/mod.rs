@@ -44,7 +44,7 @@ pub(crate) enum Kind {
     Join(Box<join::Model>),
     Lookup(Box<lookup::Model>),
     Match(pattern::Model),
-    Window(window::Model),
+    Window(Box<window::Model>),
 }
 
 impl Kind {
