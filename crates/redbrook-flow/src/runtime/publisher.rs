@@ -224,8 +224,6 @@ impl Pipeline {
         if held == marker || (held.epoch > marker.epoch && self.inherited.contains(&held)) {
             return Ok(());
         }
-        // A marker from the future is no surprise to a worker that has been replaced.
-        shared.persist(|| shared.store.renew(lease, shared.settings.lease)).await?;
         let (task, previous) = (lease.task, shipment.previous);
         Err(went_back_in_time(
             shared,

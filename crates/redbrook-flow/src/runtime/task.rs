@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use redbrook_core::store::{Commit, Lease};
-use redbrook_core::{Error, Marker, Result, TaskId};
+use redbrook_core::{Error, ErrorKind, Marker, Result, TaskId};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
@@ -29,11 +29,20 @@ pub(super) async fn run(shared: Arc<Shared>, lease: Lease, stop: CancellationTok
         let (publisher, publishing) = Publisher::start(&shared, &lease, &task.progress).await?;
         tokio::try_join!(task.process(publisher, stop), publishing).map(drop)
     };
-    tokio::select! {
+    let outcome = tokio::select! {
         biased;
-        outcome = keep_lease(&shared, &lease) => outcome,
+        lost = keep_lease(&shared, &lease) => return lost,
         outcome = work => outcome,
+    };
+    // To a worker that has been replaced, its successor's work looks like damage: parcels gone from the inbox,
+    // markers from the future, input trimmed. Only the owner's failure is the job's.
+    if outcome.is_err()
+        && let Err(lost) = shared.persist(|| shared.store.renew(&lease, shared.settings.lease)).await
+        && lost.kind() == ErrorKind::Fenced
+    {
+        return Err(lost);
     }
+    outcome
 }
 
 async fn keep_lease(shared: &Shared, lease: &Lease) -> Result<()> {
