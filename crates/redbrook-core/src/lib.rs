@@ -13,6 +13,7 @@ pub mod sink;
 pub mod source;
 pub mod store;
 mod time;
+pub mod two_phase;
 
 pub use backoff::Backoff;
 pub use dead_letter::{DeadLetter, Origin, Reason};
