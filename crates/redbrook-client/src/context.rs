@@ -1,7 +1,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::runtime::Handle;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use crate::status::Monitor;
@@ -15,6 +15,8 @@ pub(crate) struct Context {
     pub(crate) runtime: Handle,
     pub(crate) monitor: Monitor,
     pub(crate) closed: CancellationToken,
+    /// A call that pauses between tries is in no node's queue, so it needs a bound of its own.
+    pub(crate) paused_calls: Semaphore,
     refresh_source: Mutex<Option<Address>>,
     refresh_wanted: Notify,
 }
@@ -29,6 +31,7 @@ impl Context {
         Ok(Self {
             #[cfg(feature = "tls")]
             encryptor: config.tls.as_ref().map(crate::tls::Encryptor::new).transpose()?,
+            paused_calls: Semaphore::new(config.limits.max_waiting.min(Semaphore::MAX_PERMITS)),
             config,
             runtime: Handle::try_current()
                 .map_err(|_| Error::config("a client must be started inside a Tokio runtime"))?,

@@ -101,6 +101,10 @@ pub(crate) async fn dispatch<L: Lane>(
             if resume >= call.plan.last_retry {
                 break;
             }
+            let Ok(_place) = router.context.paused_calls.try_acquire() else {
+                call.shed();
+                break;
+            };
             sleep_until(resume).await;
         }
         attempts += 1;
@@ -149,13 +153,14 @@ impl Call<'_> {
 
         let mut last_declined: Option<(Hop, Error)> = None;
         for errand in bound_for(&mut self.errands, hop) {
-            let reply_count = errand.command.reply_count() + usize::from(asking.is_some());
-            errand.result = answer(&mut replies, reply_count, &node.address);
+            errand.result = result_of(errand.command, asking.is_some(), &mut replies, &node.address);
             errand.next = None;
             if let Some((next, error)) = last_declined.as_ref().filter(|_| errand.command.is_wait()) {
                 // It said nothing about the write that was declined, so it goes wherever that goes.
                 (errand.next, errand.result) = (Some(next.clone()), Err(error.clone()));
-            } else if let Err(error) = &errand.result {
+            } else if let Err(error) = &errand.result
+                && error.outcome() == Outcome::Answered
+            {
                 let next = if error.code() == Some("NOSCRIPT") && errand.command.script().is_some() {
                     (!std::mem::replace(&mut errand.with_source, true)).then(|| hop.clone())
                 } else {
@@ -210,6 +215,36 @@ impl Call<'_> {
         if !try_again {
             self.errands.iter_mut().for_each(|errand| errand.next = None);
         }
+    }
+
+    /// Ends the call with its last errors, for lack of room to wait.
+    fn shed(&mut self) {
+        for errand in &mut self.errands {
+            if let (Some(_), Err(error)) = (errand.next.take(), &mut errand.result) {
+                *error = error.clone().with_note(format_args!(
+                    "too many calls wait to be tried again; send less, or raise limits.max_waiting"
+                ));
+            }
+        }
+    }
+}
+
+/// Takes one command's replies. A server that refuses the `ASKING` or `MULTI` before a command may still run it.
+fn result_of(
+    command: &Command,
+    after_asking: bool,
+    replies: &mut impl Iterator<Item = Bytes>,
+    from: &Address,
+) -> Result<Bytes> {
+    let multi_replies = usize::from(command.is_transaction());
+    let asking = answer(replies, usize::from(after_asking), from);
+    let multi = answer(replies, multi_replies, from);
+    match (multi, answer(replies, command.reply_count() - multi_replies, from)) {
+        (Err(error), _) => Err(error
+            .with_note(format_args!("MULTI was refused, so its commands came outside a transaction"))
+            .with_outcome(Outcome::Unknown)),
+        (_, Err(error)) if error.code() == Some("MOVED") => asking.and(Err(error)),
+        (_, result) => result,
     }
 }
 

@@ -86,8 +86,10 @@ async fn greet(context: &Context, connection: &mut Connection, peer: Peer) -> Re
         let reply = reply.map_err(|error| refused(command, &error, credentials, peer))?;
         greeting.get_or_insert(reply);
     }
-    read_greeting(&greeting.unwrap_or_default())
-        .map_err(|error| Error::new(ErrorKind::Init, format!("cannot read the reply to HELLO: {error}")))
+    // The cause quotes the reply, which from a port that echoes holds the password.
+    read_greeting(&greeting.unwrap_or_default()).map_err(|_| {
+        Error::new(ErrorKind::Init, "the reply to HELLO is not a map; is this a Redis or Valkey port?")
+    })
 }
 
 fn read_greeting(reply: &[u8]) -> Result<Greeting> {
@@ -126,7 +128,9 @@ fn refused(command: &Command, error: &Error, credentials: Option<&Credentials>, 
         }
         _ => format!("the server refused {command:?} on a new connection: {text}"),
     };
-    Error::new(if error.is_transient() { ErrorKind::Connect } else { ErrorKind::Init }, message)
+    // A server at `maxclients` has no code of its own for that.
+    let may_pass = error.is_transient() || error.message().starts_with("ERR max number of clients");
+    Error::new(if may_pass { ErrorKind::Connect } else { ErrorKind::Init }, message)
 }
 
 #[cfg(test)]

@@ -139,9 +139,7 @@ impl Command {
             Form::Script { .. } => Ok(Nature::Ordinary),
             Form::Transaction(commands) => {
                 let stands_alone = |command: &Self| {
-                    matches!(command.form, Form::Transaction(_))
-                        || command.node.is_some()
-                        || command.timeout.is_some()
+                    command.is_transaction() || command.node.is_some() || command.timeout.is_some()
                 };
                 if arguments(&self.args).next().is_some() || commands.iter().any(stands_alone) {
                     return Err(Error::invalid_command(
@@ -153,6 +151,10 @@ impl Command {
                 commands.iter().try_for_each(|command| command.nature().map(drop)).map(|()| Nature::Ordinary)
             }
         }
+    }
+
+    pub(crate) fn is_transaction(&self) -> bool {
+        matches!(self.form, Form::Transaction(_))
     }
 
     pub(crate) fn is_wait(&self) -> bool {

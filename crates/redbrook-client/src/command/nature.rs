@@ -38,7 +38,7 @@ impl Nature {
             b"AUTH" | b"HELLO" | b"SELECT" | b"RESET" => "set credentials, protocol and database in Config",
             b"QUIT" => "use Client::close",
             b"ASKING" => "the client follows redirects by itself",
-            b"MONITOR" | b"SYNC" | b"PSYNC" => "use the server's command-line client",
+            b"MONITOR" | b"SYNC" | b"PSYNC" | b"REPLCONF" => "use the server's command-line client",
             b"CLIENT" if next_is(b"REPLY") => "REPLY would leave commands without answers",
             b"SCRIPT" if next_is(b"DEBUG") => "for DEBUG, use the server's command-line client",
             _ => return Ok(Self::Ordinary),

@@ -39,7 +39,8 @@ impl Default for Timeouts {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Limits {
-    /// With this many commands waiting to be written, the queue is full and sheds new ones. Default: 16,384.
+    /// With this many commands waiting to be written, the queue is full and sheds new ones. It is also the
+    /// most calls, over all nodes, that pause between tries. Default: 16,384.
     pub max_waiting: usize,
     /// A full queue takes commands again when no more than this many wait. Default: 8,192.
     pub resume_waiting: usize,

@@ -28,6 +28,10 @@ pub(super) fn parse(url: &str) -> Result<Config> {
         ));
     }
     let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+    if rest.contains('=') {
+        // It would pass for part of a host or service, which errors do quote.
+        return Err(Error::config("the URL has an = before its options; write ? before the first option"));
+    }
     let (hosts, path) = rest.split_once('/').unwrap_or((rest, ""));
 
     let default_port = if plain_scheme.is_some() { 26379 } else { 6379 };

@@ -134,6 +134,15 @@ async fn a_transaction_runs_whole_or_not_at_all() {
 }
 
 #[tokio::test]
+async fn a_transaction_whose_multi_is_refused_may_have_run() {
+    let (server, client) = connected().await;
+    server.query::<()>(&["ACL", "SETUSER", "default", "-multi"]);
+    let result = client.call::<()>(Command::transaction([incr("n")])).await;
+    assert_says(&assert_fails(result, ErrorKind::Server, Outcome::Unknown), "MULTI was refused");
+    assert_eq!(client.call(command("GET @n")).await, Ok(1));
+}
+
+#[tokio::test]
 async fn a_flushed_script_is_reloaded_and_runs_once() {
     let (server, client) = connected().await;
     let script = Script::new("return redis.call('INCRBY', KEYS[1], ARGV[1])");
@@ -162,6 +171,7 @@ async fn commands_that_would_harm_other_callers_are_refused() {
         ("SUBSCRIBE news", "Client::subscribe"),
         ("MULTI", "Command::transaction"),
         ("SELECT 1", "Config"),
+        ("REPLCONF ACK 0", "command-line client"),
         ("CLIENT reply OFF", "without answers"),
     ] {
         let result = client.call::<()>(command(line)).await;

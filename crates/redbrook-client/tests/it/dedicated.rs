@@ -102,3 +102,16 @@ async fn a_connection_that_closed_while_idle_is_replaced_before_use() {
     assert_eq!(writer.call(incr("n")).await, Ok(2));
     assert_eq!((writer.connections_opened(), writer.node()), (2, Some(&address(&server))));
 }
+
+#[tokio::test]
+async fn a_server_at_maxclients_is_a_passing_trouble() {
+    let server = Server::start();
+    let mut config = config(&server.url());
+    config.retry.max_attempts = 2;
+    let (client, _) = start(config).await;
+    let mut writer = client.dedicated();
+    client.call::<()>(command("CONFIG SET maxclients 1")).await.unwrap();
+    assert_fails(writer.call::<()>(incr("n")).await, ErrorKind::Connect, Outcome::NotSent);
+    client.call::<()>(command("CONFIG SET maxclients 100")).await.unwrap();
+    assert_eq!(writer.call(incr("n")).await, Ok(1));
+}

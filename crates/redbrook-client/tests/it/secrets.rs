@@ -69,3 +69,12 @@ async fn a_server_that_echoes_the_password_is_not_quoted() {
         assert!(!error.to_string().contains("hunt"), "{error}");
     }
 }
+
+#[tokio::test]
+async fn a_port_that_echoes_the_login_is_not_quoted() {
+    let server = FakeServer::start("standalone");
+    server.on("HELLO", "*5\r\n+HELLO\r\n+3\r\n+AUTH\r\n+default\r\n+hunter2\r\n");
+    let error = Client::connect(&format!("redis://:hunter2@{}", server.address)).await.unwrap_err();
+    assert!(!error.to_string().contains("hunt"), "{error}");
+    assert_says(&error, "is this a Redis or Valkey port?");
+}

@@ -47,6 +47,7 @@ fn a_bad_url_is_explained_and_never_quoted() {
         ("rediss://host?tls_ca=no-such.pem", "cannot read no-such.pem"),
         ("rediss://host?tls_cert=Cargo.toml", "together"),
         ("redis://host?sentinel_password=hunter2", "redis+sentinel://"),
+        ("redis+sentinel://host/main&sentinel_password=hunter2", "write ? before"),
         ("redis+sentinel://host", "names no service"),
     ] {
         let error = assert_fails(Config::from_url(url), ErrorKind::Config, Outcome::NotSent);

@@ -75,3 +75,24 @@ async fn a_slow_reader_of_events_is_told_what_it_missed() {
     }
     assert!(matches!(next(&mut events).await, redbrook_client::Event::Missed(count) if count > 0));
 }
+
+#[tokio::test]
+async fn calls_that_wait_for_a_slot_map_are_shed_too() {
+    let mut server = Server::start();
+    server.kill();
+    let mut config = config(&server.url());
+    (config.limits.max_waiting, config.limits.resume_waiting) = (100, 50);
+    config.retry.max_attempts = u32::MAX;
+    let (client, _) = launch(config);
+
+    let mut results = flood(&client, 1000);
+    assert_eq!(results.len(), 900);
+    for _ in 0..900 {
+        let result = results.recv().await.unwrap();
+        assert_says(&assert_fails(result, ErrorKind::NotReady, Outcome::NotSent), "limits.max_waiting");
+    }
+    server.restart();
+    for _ in 0..100 {
+        results.recv().await.unwrap().unwrap();
+    }
+}

@@ -115,3 +115,17 @@ async fn endless_redirects_stop_at_the_limit() {
     assert_says(&error, "gave up after attempt 6");
     assert_eq!((error.code(), error.is_transient(), server.count("INCR")), (Some("MOVED"), true, 6));
 }
+
+#[tokio::test]
+async fn a_refused_asking_counts_only_if_its_command_is_sent_back() {
+    let (source, target) = (FakeServer::whole_cluster(), FakeServer::start("cluster"));
+    source.on("INCR", format!("-ASK {} {}\r\n", key_slot("n"), target.address));
+    target.on("ASKING", "-LOADING the dataset\r\n");
+    target.on("INCR", ":1\r\n");
+    let (client, _) = start(config(&source.url())).await;
+    assert_eq!((client.call(incr("n")).await, target.count("INCR")), (Ok(1), 1));
+
+    target.on("ASKING", "-NOPERM no asking\r\n");
+    target.on("INCR", format!("-MOVED {} {}\r\n", key_slot("n"), source.address));
+    assert_eq!(client.call::<()>(incr("n")).await.unwrap_err().code(), Some("NOPERM"));
+}
