@@ -23,11 +23,14 @@ pub struct Failpoint {
 
 type Hook = Arc<dyn Fn(Failpoint) -> Pin<Box<dyn Future<Output = Result<()>> + Send>> + Send + Sync>;
 
+type Observer = Arc<dyn Fn(&Commit) + Send + Sync>;
+
 /// A store that awaits a hook at every [`Failpoint`], and fails the call if the hook fails.
 #[derive(Clone)]
 pub struct FaultyStore {
     store: Arc<dyn Store>,
     hook: Hook,
+    on_commit: Option<Observer>,
 }
 
 impl FaultyStore {
@@ -36,7 +39,16 @@ impl FaultyStore {
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
-        Self { store: store.into_store(), hook: Arc::new(move |point| Box::pin(hook(point))) }
+        Self {
+            store: store.into_store(),
+            hook: Arc::new(move |point| Box::pin(hook(point))),
+            on_commit: None,
+        }
+    }
+
+    /// Wraps a store, fails nothing, and shows `observer` each commit before it is made.
+    pub fn observing(store: impl IntoStore, observer: impl Fn(&Commit) + Send + Sync + 'static) -> Self {
+        Self { on_commit: Some(Arc::new(observer)), ..Self::new(store, |_| async { Ok(()) }) }
     }
 }
 
@@ -64,6 +76,11 @@ macro_rules! forward {
                 Ok(Box::new(FaultyInbox { inbox, hook: self.hook.clone() }))
             }
 
+            async fn commit(&self, lease: &Lease, commit: &Commit) -> Result<()> {
+                self.on_commit.iter().for_each(|observer| observer(commit));
+                around(&self.hook, "commit", self.store.commit(lease, commit)).await
+            }
+
             $(async fn $call(&self, $($argument: $type),*) -> Result<$answer> {
                 around(&self.hook, stringify!($call), self.store.$call($($argument),*)).await
             })*
@@ -84,7 +101,6 @@ forward! {
     outbox(job: &JobId, task: TaskId) -> Vec<(u64, Bytes)>;
     state(job: &JobId, task: TaskId, step: &str, cursor: Option<Bytes>) -> Page<Field>;
     field(job: &JobId, task: TaskId, step: &str, name: Bytes) -> Option<Bytes>;
-    commit(lease: &Lease, commit: &Commit) -> ();
     forget(lease: &Lease, epoch: u64) -> ();
     post(job: &JobId, task: TaskId, parcel: &Parcel, room: usize) -> Posted;
     dead_letters(job: &JobId, task: TaskId, cursor: Option<Bytes>) -> Page<Bytes>;

@@ -1,4 +1,5 @@
 use std::collections::HashMap;
+use std::fmt;
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -24,9 +25,18 @@ struct Control {
 struct State {
     links: HashMap<usize, Arc<Link>>,
     stalled: bool,
+    stall_when: Option<Condition>,
     stopped: bool,
     trigger: Option<Vec<u8>>,
     swallowed: usize,
+}
+
+struct Condition(Box<dyn FnMut() -> bool + Send>);
+
+impl fmt::Debug for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Condition")
+    }
 }
 
 #[derive(Debug)]
@@ -72,6 +82,17 @@ impl Proxy {
     /// Stops forwarding, on open and new connections, and keeps their sockets open.
     pub fn stall(&self) {
         self.control.state().stalled = true;
+    }
+
+    /// Asks `condition` before forwarding anything, and [stalls](Self::stall) the first time that it holds. So a
+    /// client cannot slip past a point, as it can while a test polls.
+    pub fn stall_when(&self, condition: impl FnMut() -> bool + Send + 'static) {
+        self.control.state().stall_when = Some(Condition(Box::new(condition)));
+    }
+
+    /// Whether it is stalled.
+    pub fn is_stalled(&self) -> bool {
+        self.control.state().stalled
     }
 
     /// Forwards again, beginning with what was held back.
@@ -124,7 +145,9 @@ impl Control {
     /// Reads a chunk, and holds it, or the end of the stream, for as long as the proxy is stalled.
     fn read<'a>(&self, mut from: &TcpStream, buffer: &'a mut [u8]) -> io::Result<Option<&'a [u8]>> {
         let read = from.read(buffer);
-        drop(self.resumed.wait_while(self.state(), |state| state.stalled));
+        let mut state = self.state();
+        state.stalled |= state.stall_when.take_if(|condition| condition.0()).is_some();
+        drop(self.resumed.wait_while(state, |state| state.stalled));
         Ok(Some(&buffer[..read?]).filter(|chunk| !chunk.is_empty()))
     }
 
