@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::rows::{difference, parse};
 use crate::support::{Desk, Running, repository};
 
-fn cases_under(folder: &Path) -> Vec<PathBuf> {
+pub(crate) fn cases_under(folder: &Path) -> Vec<PathBuf> {
     if folder.join("job.yaml").exists() {
         return vec![folder.to_owned()];
     }
@@ -16,9 +16,16 @@ fn cases_under(folder: &Path) -> Vec<PathBuf> {
     entries.filter(|path| path.is_dir()).flat_map(|path| cases_under(&path)).collect()
 }
 
+pub(crate) fn rules(case: &Path) -> Value {
+    fs::read(case.join("case.json")).map_or(Value::Null, |json| serde_json::from_slice(&json).unwrap())
+}
+
+pub(crate) fn expected(case: &Path) -> Vec<Value> {
+    parse(&fs::read_to_string(case.join("expected.jsonl")).unwrap())
+}
+
 fn fault(case: &Path, store: &str) -> Option<String> {
-    let rules =
-        fs::read(case.join("case.json")).map_or(Value::Null, |json| serde_json::from_slice(&json).unwrap());
+    let rules = rules(case);
     let desk = Desk::new();
     let ended =
         Running::start(desk.command(&format!("run --store {store}")).arg(case.join("job.yaml")), None)
@@ -30,11 +37,7 @@ fn fault(case: &Path, store: &str) -> Option<String> {
     if let Some(word) = words.find(|word| !ended.stderr.to_lowercase().contains(&word.to_lowercase())) {
         return Some(format!("{word:?} is not in: {}", ended.stderr));
     }
-    difference(
-        ended.rows(),
-        parse(&fs::read_to_string(case.join("expected.jsonl")).unwrap()),
-        &rules["within"],
-    )
+    difference(ended.rows(), expected(case), &rules["within"])
 }
 
 fn all_pass_on(store: &str) {

@@ -5,6 +5,7 @@ mod check;
 mod crashes;
 mod examples;
 mod flags;
+mod killed_cases;
 mod orders;
 mod pipes;
 mod reports;
