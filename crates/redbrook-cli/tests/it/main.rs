@@ -1,8 +1,10 @@
 //! The `redbrook` command, run as its users run it.
 
 mod cases;
+mod chaos;
 mod check;
 mod crashes;
+mod deployment;
 mod examples;
 mod flags;
 mod killed_cases;
@@ -10,5 +12,6 @@ mod orders;
 mod pipes;
 mod reports;
 mod rows;
+mod sharing;
 mod signals;
 mod support;
