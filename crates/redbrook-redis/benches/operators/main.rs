@@ -1,0 +1,21 @@
+//! What the operators cost as their input and their state grow.
+//!
+//! `cargo bench -p redbrook-redis --bench operators`. A number after `--` divides every size, for a quick look.
+
+mod commits;
+mod growth;
+mod jobs;
+mod panes;
+
+type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
+
+// On one thread, a job's time is its work, however well it would spread.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Outcome<()> {
+    let divisor = std::env::args().skip(1).find(|argument| !argument.starts_with("--"));
+    let divisor: std::num::NonZeroU32 = divisor.as_deref().unwrap_or("1").parse()?;
+    growth::report(20_000 / divisor).await?;
+    panes::report(120_000 / divisor).await?;
+    commits::report_long_list(1_000_000 / divisor).await?;
+    commits::report_closing_windows(1_000_000 / divisor).await
+}
