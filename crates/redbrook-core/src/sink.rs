@@ -115,12 +115,14 @@ pub struct Opening {
     pub delivered: u64,
     /// How much is committed. What lies beyond `delivered` may have arrived, and is about to be sent again.
     pub committed: u64,
+    /// Whether the job is new or has just been restored, so that whatever lies beyond `committed` is not its own.
+    pub is_first: bool,
 }
 
 impl Opening {
     /// An opening from its parts.
     pub fn new(job: JobId, task: TaskId, delivered: u64, committed: u64) -> Self {
-        Self { job, task, delivered, committed }
+        Self { job, task, delivered, committed, is_first: committed == 0 }
     }
 }
 

@@ -1,3 +1,4 @@
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use redbrook_core::{DeadLetter, Error, Result, Sink, Source, Timestamp};
 use crate::graph::Graph;
 use crate::outline::Outline;
 use crate::plan::{Layout, Plan, check_name};
-use crate::runtime::{self, Clock, JobHandle, Settings, Summary};
+use crate::runtime::{self, Clock, JobHandle, Origin, SAVEPOINTS_SUFFIX, Settings, Summary};
 use crate::stream::Stream;
 
 /// A stream job: sources, steps and sinks, and how to run them.
@@ -103,6 +104,26 @@ impl Job {
         self
     }
 
+    /// Whether to carry the stored state over, by step id, if it is another plan's or has another number of
+    /// partitions. Workers that still run the old plan hand over and end. If it fails, nothing has changed.
+    pub fn upgrade(mut self, upgrade: bool) -> Self {
+        self.settings.upgrade = upgrade;
+        self
+    }
+
+    /// Starts from the [savepoint](crate::Savepoints) of this name, in place of whatever state the job has. If it
+    /// fails, nothing has changed. Sinks other than files get again whatever came after the savepoint.
+    pub fn restore(mut self, savepoint: impl Into<String>) -> Self {
+        self.settings.restore = Some(Origin::Named(savepoint.into()));
+        self
+    }
+
+    /// Like [`restore`](Self::restore), from an [exported](crate::Savepoints::export) file.
+    pub fn restore_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.settings.restore = Some(Origin::File(path.into()));
+        self
+    }
+
     /// How long this worker keeps its tasks once it falls silent. The default is 10 s.
     pub fn lease(mut self, lease: Duration) -> Self {
         self.settings.lease = lease;
@@ -165,8 +186,18 @@ impl Job {
     }
 
     fn check_settings(&self) -> Result<()> {
-        let Settings { name, lease, batch_size, .. } = &self.settings;
+        let Settings { name, lease, batch_size, reset, upgrade, restore, .. } = &self.settings;
         check_name("a job's name", name)?;
+        if name.ends_with(SAVEPOINTS_SUFFIX) {
+            return Err(Error::invalid(format!(
+                "a job's name cannot end in {SAVEPOINTS_SUFFIX}; choose another"
+            )));
+        }
+        if *reset && (*upgrade || restore.is_some()) {
+            return Err(Error::invalid(
+                "a reset discards the state that an upgrade or a restore would give; choose one",
+            ));
+        }
         if !(Duration::from_millis(100)..=Duration::from_secs(86_400)).contains(lease) {
             return Err(Error::invalid(format!("the lease is {lease:?}; it must be from 100 ms to a day")));
         }

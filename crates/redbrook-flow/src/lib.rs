@@ -46,6 +46,7 @@ mod store;
 mod stream;
 mod table;
 mod ttl;
+mod watched;
 mod window;
 
 pub use aggregate::Aggregate;
@@ -59,7 +60,9 @@ pub use ops::calls::{Calls, OnFailure};
 pub use ops::dedupe::Dedupe;
 pub use ops::event_time::{EventTime, MaxDelay, Watermarks};
 pub use outline::{Outline, PathOutline, StageOutline};
-pub use runtime::{Counts, JobHandle, JobStatus, Outcome, StoredJob, Summary, TaskStatus};
+pub use runtime::{
+    Counts, JobHandle, JobStatus, Outcome, Savepoint, Savepoints, StoredJob, Summary, TaskStatus,
+};
 #[cfg(feature = "folder")]
 pub use store::FolderStore;
 pub use store::MemoryStore;

@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 
-use futures_util::future::BoxFuture;
 use redbrook_core::{Cause, Reason, Result, Timestamp};
 use serde::Serialize;
 
@@ -21,11 +20,6 @@ pub(crate) trait Operator: Send + 'static {
     /// Takes the records of each input, then acts on the watermark, which comes after them. It is called whenever
     /// any step of the task has work, so it must be quick when it has none.
     fn run(&mut self, turn: &mut Turn<'_>) -> Result<()>;
-
-    /// For the few steps that wait on something: awaited after `run`, before the next step's turn.
-    fn run_async<'a>(&'a mut self, _turn: &'a mut Turn<'_>) -> Option<BoxFuture<'a, Result<()>>> {
-        None
-    }
 
     /// Its state. A table's place in this list is stored with its fields, so add new ones at the end.
     fn tables(&mut self) -> Vec<&mut dyn Table> {

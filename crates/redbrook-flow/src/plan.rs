@@ -59,16 +59,6 @@ impl Plan {
             _ => false,
         })
     }
-
-    /// A line for each node. Two jobs with the same lines can share their state.
-    pub(crate) fn lines(&self) -> Vec<String> {
-        let line = |(node, id): (&Node, &String)| {
-            let inputs: Vec<_> =
-                node.inputs.iter().map(|input| format!("{}.{}", input.node, input.port)).collect();
-            format!("{id}: {}({}) from [{}]", node.kind, node.detail, inputs.join(" "))
-        };
-        self.nodes.iter().zip(&self.layout.ids).map(line).collect()
-    }
 }
 
 impl Layout {

@@ -36,6 +36,13 @@ impl<T: Send + 'static> Stream<T> {
         self
     }
 
+    /// Adds `version` to the settings of the step that made this stream. Change it when the step's state comes to
+    /// mean something else, such as with another key, and an upgrade refuses to carry that state over.
+    pub fn version(self, version: &str) -> Self {
+        self.graph.lock().nodes[self.outlet.node].detail.extend([" ", version]);
+        self
+    }
+
     /// Gives each record a key.
     pub fn key_by<K: Key>(self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> KeyedStream<K, T> {
         KeyedStream { stream: self, key: Arc::new(key) }

@@ -79,7 +79,7 @@ impl<T: Send + 'static> Sink for FileSink<T> {
     }
 
     async fn open(&self, opening: &Opening) -> Result<()> {
-        let Opening { delivered, committed, .. } = *opening;
+        let Opening { delivered, committed, is_first, .. } = *opening;
         self.with_path(move |path| {
             if let Some(what) = other_than_file(path) {
                 return Ok(Err(format!("it is {what}, not a file; name a file, or use a `stdout` sink")));
@@ -87,6 +87,10 @@ impl<T: Send + 'static> Sink for FileSink<T> {
             match size_of(path)? {
                 size if committed == 0 || (size == 0 && delivered == 0) => create(path).map(Ok),
                 size if size < delivered => Ok(Err(too_short(size, delivered))),
+                size if size > committed && is_first => {
+                    let file = File::options().write(true).open(path)?;
+                    file.set_len(committed).and_then(|()| file.sync_all()).map(Ok)
+                }
                 size if size > committed => Ok(Err(format!(
                     "it has {size} bytes, but the job wrote only {committed}; take out what was added, or write it \
                      anew with --reset"

@@ -3,12 +3,12 @@ use std::sync::Arc;
 
 use redbrook_core::sink::{Delivery, Receipt, Sink};
 use redbrook_core::{Cause, Guarantee, JobId, Marker, Result, TaskId};
-use tokio::sync::watch;
 
 use crate::data::{self, Data};
+use crate::watched::Watched;
 
 /// A sink that keeps its records in memory, each exactly once. Clones share them.
-pub struct Collect<T>(Arc<watch::Sender<Collected<T>>>);
+pub struct Collect<T>(Arc<Watched<Collected<T>>>);
 
 struct Collected<T> {
     records: Vec<T>,
@@ -18,12 +18,12 @@ struct Collected<T> {
 impl<T: Clone> Collect<T> {
     /// An empty one.
     pub fn new() -> Self {
-        Self(Arc::new(watch::Sender::new(Collected { records: Vec::new(), markers: HashMap::new() })))
+        Self(Arc::new(Watched::new(Collected { records: Vec::new(), markers: HashMap::new() })))
     }
 
     /// The records so far, in the order of their delivery.
     pub fn records(&self) -> Vec<T> {
-        self.0.borrow().records.clone()
+        self.0.lock().records.clone()
     }
 
     /// The records so far, sorted: tasks deliver side by side, so their order differs from run to run.
@@ -38,8 +38,7 @@ impl<T: Clone> Collect<T> {
 
     /// Waits until there are at least `count` records, and gives all that there are.
     pub async fn wait_for(&self, count: usize) -> Vec<T> {
-        // The sender is in `self`, so the channel cannot close.
-        _ = self.0.subscribe().wait_for(|collected| collected.records.len() >= count).await;
+        self.0.until(|collected| collected.records.len() >= count).await;
         self.records()
     }
 }
@@ -74,7 +73,7 @@ impl<T: Data> Sink for Collect<T> {
     async fn deliver(&self, delivery: &Delivery) -> Result<Receipt> {
         let records: Vec<T> = delivery.records.iter().map(data::decode).collect::<Result<_>>()?;
         let mut receipt = Receipt::Taken;
-        self.0.send_modify(|collected| {
+        self.0.change(|collected| {
             let held = collected
                 .markers
                 .entry((delivery.job.clone(), delivery.task, delivery.step.clone()))

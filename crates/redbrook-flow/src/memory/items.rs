@@ -3,13 +3,14 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use redbrook_core::source::{Batch, Extent, Flow, Reader, Source, Split};
 use redbrook_core::{Error, Result};
-use tokio::sync::watch;
+
+use crate::watched::Watched;
 
 /// A source of records held in memory. Clones share them, so a test can feed a job that is running.
 pub struct Items<T> {
     splits: Arc<Mutex<Vec<Vec<T>>>>,
     /// Whether more may come. It also signals that some have.
-    is_open: watch::Sender<bool>,
+    is_open: Arc<Watched<bool>>,
 }
 
 impl<T> Items<T> {
@@ -21,12 +22,12 @@ impl<T> Items<T> {
     /// A split for each list of records, and then the end of input.
     pub fn in_splits(splits: impl IntoIterator<Item: IntoIterator<Item = T>>) -> Self {
         let splits = splits.into_iter().map(Vec::from_iter).collect();
-        Self { splits: Arc::new(Mutex::new(splits)), is_open: watch::Sender::new(false) }
+        Self { splits: Arc::new(Mutex::new(splits)), is_open: Arc::default() }
     }
 
     /// So many empty splits, which go on until they are [closed](Self::close).
     pub fn open(splits: usize) -> Self {
-        Self { is_open: watch::Sender::new(true), ..Self::in_splits((0..splits).map(|_| [])) }
+        Self { is_open: Arc::new(Watched::new(true)), ..Self::in_splits((0..splits).map(|_| [])) }
     }
 
     /// Adds records to a split.
@@ -36,12 +37,12 @@ impl<T> Items<T> {
     /// If there is no such split.
     pub fn extend(&self, split: usize, records: impl IntoIterator<Item = T>) {
         self.splits.lock()[split].extend(records);
-        self.is_open.send_modify(|_| {});
+        self.is_open.change(|_| {});
     }
 
     /// Ends every split.
     pub fn close(&self) {
-        self.is_open.send_replace(false);
+        self.is_open.change(|is_open| *is_open = false);
     }
 }
 
@@ -90,13 +91,11 @@ pub struct ItemsReader<T> {
 
 impl<T: Clone + Send + 'static> Reader<T, usize> for ItemsReader<T> {
     async fn read(&mut self, limit: usize) -> Result<Batch<T, usize>> {
-        let mut is_open = self.items.is_open.subscribe();
         if self.waits {
             let has_more = || self.items.splits.lock()[self.split].len() > self.next;
-            // The sender is in `self`, so the channel cannot close.
-            _ = is_open.wait_for(|&is_open| !is_open || has_more()).await;
+            self.items.is_open.until(|&is_open| !is_open || has_more()).await;
         }
-        let is_open = *is_open.borrow() && self.bound.is_none();
+        let is_open = *self.items.is_open.lock() && self.bound.is_none();
         let split = &self.items.splits.lock()[self.split];
         let end = self.bound.unwrap_or(split.len());
         let records: Vec<T> = split[self.next.min(end)..end].iter().take(limit).cloned().collect();

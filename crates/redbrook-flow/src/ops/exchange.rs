@@ -1,7 +1,10 @@
 //! The shuffle: packs records into a buffer for each task of the next stage, and unpacks them there.
 
+use std::collections::BTreeMap;
+
 use redbrook_core::{Result, Timestamp};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use crate::data::{self, Data, Key};
 use crate::event::{Chunk, Event, Stamp};
@@ -91,4 +94,30 @@ fn unpack<T: Data>(bytes: &[u8], count: usize) -> Result<Chunk> {
         events.push(Event { stamp, watermark: Timestamp::from_micros(watermark), value });
     }
     Ok(Chunk::new(events))
+}
+
+/// Divides packed records among another number of tasks, whatever their type: for each task, how many it gets, and
+/// their bytes.
+pub(crate) fn regroup(mut packed: &[u8], partitions: usize) -> Result<BTreeMap<usize, (usize, Vec<u8>)>> {
+    /// What follows `headers` one-byte array headers and then `values` values.
+    fn after(bytes: &[u8], headers: usize, values: usize) -> Result<&[u8]> {
+        let mut rest = bytes.get(headers..).unwrap_or_default();
+        for _ in 0..values {
+            rmp_serde::from_read::<_, IgnoredAny>(&mut rest).map_err(data::unreadable)?;
+        }
+        Ok(rest)
+    }
+    let mut shares = BTreeMap::<usize, (usize, Vec<u8>)>::new();
+    while !packed.is_empty() {
+        // A record is [stamp, watermark, [key, value]].
+        let key = after(after(packed, 1, 2)?, 1, 0)?;
+        let value = after(key, 0, 1)?;
+        let rest = after(value, 0, 1)?;
+        let group = data::key_group(&key[..key.len() - value.len()]);
+        let (count, bytes) = shares.entry(data::partition_of(group, partitions)).or_default();
+        *count += 1;
+        bytes.extend_from_slice(&packed[..packed.len() - rest.len()]);
+        packed = rest;
+    }
+    Ok(shares)
 }

@@ -19,6 +19,8 @@ pub(super) struct Board {
     pub paused: bool,
     /// Whether the worker is stopping, so that its sources take what they have read and no more.
     pub closing: bool,
+    /// Whether a savepoint is being taken, so that no commit may be made.
+    pub on_hold: bool,
     /// What this worker has committed.
     pub run: Counts,
     pub workers: usize,

@@ -1,13 +1,11 @@
 //! One task's operators, wired together.
 
-use std::collections::HashSet;
-
-use redbrook_core::store::StateChanges;
-use redbrook_core::{Error, Result, TaskId, Timestamp};
+use redbrook_core::store::{StateChanges, Store};
+use redbrook_core::{JobId, Result, TaskId, Timestamp};
 
 use super::Context;
 use super::progress::NodeProgress;
-use super::shared::Shared;
+use super::state_reader::StateReader;
 use crate::data;
 use crate::event::Chunk;
 use crate::frontier::Frontier;
@@ -36,7 +34,7 @@ struct Slot {
 }
 
 impl Dataflow {
-    pub(super) fn new(plan: &Plan, stage: StageId) -> Self {
+    fn new(plan: &Plan, stage: StageId) -> Self {
         let members = &plan.layout.stages[stage].nodes;
         let readers_of = |outlet: Outlet| {
             let inputs = members.iter().enumerate().flat_map(|(slot, &node)| {
@@ -76,7 +74,7 @@ impl Dataflow {
     }
 
     /// Gives every operator a turn. Afterwards no record is left between any two.
-    pub(super) async fn run(&mut self, task: &mut Context) -> Result<()> {
+    pub(super) fn run(&mut self, task: &mut Context) -> Result<()> {
         let last_full = self.last_full().unwrap_or(0);
         for index in 0..self.slots.len() {
             let (earlier, rest) = self.slots.split_at_mut(index);
@@ -92,7 +90,7 @@ impl Dataflow {
                 let all_ended = earlier.iter().all(|slot| slot.requests.frontier.has_ended());
                 slot.inputs[0].frontier = if all_ended { Frontier::END } else { Frontier::START };
             }
-            slot.take_turn(task).await?;
+            slot.take_turn(task)?;
             for (records, (output, readers)) in slot.outputs.iter_mut().zip(&slot.readers) {
                 let mut records = records.take();
                 for (served, &(reader, input)) in readers.iter().enumerate() {
@@ -169,26 +167,27 @@ impl Dataflow {
         Ok((state, nodes))
     }
 
+    /// A task's operators, with the state that it last committed.
     pub(super) async fn restore(
-        &mut self,
-        shared: &Shared,
+        plan: &Plan,
+        store: &dyn Store,
+        job: &JobId,
         task: TaskId,
         nodes: &[NodeProgress],
-    ) -> Result<()> {
-        for (slot, stored) in self.slots.iter_mut().zip(nodes) {
-            slot.watermark = stored.watermark;
-            if stored.fields > 0 {
-                let restored = slot.restore(shared, task, stored.fields).await;
-                restored
-                    .map_err(|error| error.at(format!("the state of step {} in task {task}", slot.step)))?;
-            }
+    ) -> Result<Self> {
+        let mut dataflow = Self::new(plan, task.stage as usize);
+        for (Slot { step, operator, watermark, .. }, stored) in dataflow.slots.iter_mut().zip(nodes) {
+            *watermark = stored.watermark;
+            let restored =
+                load(&mut **operator, StateReader::new(store, job, task, step, stored.fields)).await;
+            restored.map_err(|error| error.at(format!("the state of step {step} in task {task}")))?;
         }
-        Ok(())
+        Ok(dataflow)
     }
 }
 
 impl Slot {
-    async fn take_turn(&mut self, task: &mut Context) -> Result<()> {
+    fn take_turn(&mut self, task: &mut Context) -> Result<()> {
         let is_timed = self.inputs.iter().any(|input| input.timed);
         let deciding = self.inputs.iter().filter(|input| input.timed == is_timed);
         let mut frontier = Frontier::of(deciding.map(|input| input.frontier));
@@ -208,42 +207,21 @@ impl Slot {
             task,
         };
         self.operator.run(&mut turn)?;
-        if let Some(waiting) = self.operator.run_async(&mut turn) {
-            waiting.await?;
-        }
         let owed = std::mem::replace(&mut self.requests, turn.requests).owes;
         task.since = task.since.min(owed.unwrap_or(u64::MAX));
         Ok(())
     }
+}
 
-    async fn restore(&mut self, shared: &Shared, task: TaskId, expected: usize) -> Result<()> {
-        // Pages may repeat a field.
-        let mut seen = HashSet::new();
-        let mut cursor = None;
-        loop {
-            let page =
-                shared.persist(|| shared.store.state(&shared.job, task, &self.step, cursor.clone())).await?;
-            let mut tables = self.operator.tables();
-            for (name, value) in
-                page.items.iter().filter(|(name, _)| seen.insert(xxhash_rust::xxh3::xxh3_128(name)))
-            {
-                let field = Field::parse(name, value)?;
-                let table = tables.get_mut(usize::from(field.table));
-                table.ok_or_else(|| data::unreadable("the step has no such table"))?.restore(&field)?;
-            }
-            cursor = page.cursor;
-            if cursor.is_none() {
-                break;
-            }
+async fn load(operator: &mut dyn Operator, mut state: StateReader<'_>) -> Result<()> {
+    while let Some(fields) = state.next().await? {
+        let mut tables = operator.tables();
+        for (name, value) in &fields {
+            let field = Field::parse(name, value)?;
+            let table = tables.get_mut(usize::from(field.table));
+            table.ok_or_else(|| data::unreadable("the step has no such table"))?.restore(&field)?;
         }
-        if seen.len() != expected {
-            return Err(Error::damaged(format!(
-                "it has {} fields, and {expected} were committed; something other than the job has changed the \
-                 store, so restore it from a backup or reset the job",
-                seen.len()
-            )));
-        }
-        self.operator.tables().into_iter().try_for_each(|table| table.restored())?;
-        self.operator.restored()
     }
+    operator.tables().into_iter().try_for_each(|table| table.restored())?;
+    operator.restored()
 }

@@ -18,7 +18,7 @@ const POLL: Backoff =
 pub(super) async fn flush(shared: &Shared) -> Result<()> {
     let _hurry = Hurry::new(shared);
     let admitted =
-        |task| Some(&shared.board.borrow().tasks[&task]).filter(|now| now.here).map(|now| now.admitted);
+        |task| Some(&shared.board.lock().tasks[&task]).filter(|now| now.here).map(|now| now.admitted);
     let goals: Vec<_> = shared.manifest.tasks().map(|task| (task, admitted(task))).collect();
     // For each task, the last parcel that it must take from each of its producers.
     let mut awaited = BTreeMap::<TaskId, Vec<(TaskId, u64)>>::new();
@@ -65,13 +65,13 @@ struct Hurry<'a>(&'a Shared);
 
 impl<'a> Hurry<'a> {
     fn new(shared: &'a Shared) -> Self {
-        shared.flushes.send_modify(|flushes| *flushes += 1);
+        shared.flushes.change(|flushes| *flushes += 1);
         Self(shared)
     }
 }
 
 impl Drop for Hurry<'_> {
     fn drop(&mut self) {
-        self.0.flushes.send_modify(|flushes| *flushes -= 1);
+        self.0.flushes.change(|flushes| *flushes -= 1);
     }
 }

@@ -4,18 +4,18 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared as SharedFuture};
 use redbrook_core::store::Store;
 use redbrook_core::{Error, Result};
-use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::board::{Board, Standing};
 use super::feed::panicked;
 use super::flush::flush;
-use super::manifest::Manifest;
+use super::life::Lives;
 use super::shared::Shared;
 use super::worker::{Worker, observe};
 use super::{JobStatus, Settings, Summary};
 use crate::plan::Plan;
+use crate::watched::Watched;
 
 /// A running job. Clones control the same one.
 ///
@@ -30,7 +30,7 @@ pub struct JobHandle {
 }
 
 pub(crate) async fn start(plan: Plan, settings: Settings, store: Arc<dyn Store>) -> Result<JobHandle> {
-    let manifest = Manifest::open(&plan, &settings, &*store).await?;
+    let manifest = Lives { plan: &plan, settings: &settings, store: &*store }.open().await?;
     let board =
         Board { tasks: manifest.tasks().map(|id| (id, Standing::default())).collect(), ..Board::default() };
     let shared = Arc::new(Shared {
@@ -39,16 +39,16 @@ pub(crate) async fn start(plan: Plan, settings: Settings, store: Arc<dyn Store>)
         settings,
         store,
         manifest,
-        board: watch::Sender::new(board),
-        flushes: watch::Sender::new(0),
+        board: Watched::new(board),
+        flushes: Watched::new(0),
     });
     observe(&shared).await?;
     let stop = CancellationToken::new();
     let running = AbortOnDropHandle::new(tokio::spawn(Worker::new(shared.clone()).run(stop.clone())));
-    let board = shared.board.subscribe();
+    let of_worker = shared.clone();
     let ended = async move {
         let outcome = running.await.map_err(panicked)??;
-        let board = board.borrow();
+        let board = of_worker.board.lock();
         Ok(Summary { outcome, run: board.run, total: board.total() })
     };
     Ok(JobHandle { shared, stop, ended: ended.boxed().shared() })
@@ -80,12 +80,12 @@ impl JobHandle {
 
     /// Stops this worker's sources from taking more records. Those already taken go on through the job.
     pub fn pause(&self) {
-        self.shared.board.send_modify(|board| board.paused = true);
+        self.shared.board.change(|board| board.paused = true);
     }
 
     /// Ends a [`pause`](Self::pause).
     pub fn resume(&self) {
-        self.shared.board.send_modify(|board| board.paused = false);
+        self.shared.board.change(|board| board.paused = false);
     }
 
     /// Commits now, and returns when every record taken so far has been through every step, and the results are
@@ -99,7 +99,7 @@ impl JobHandle {
 
     /// How the job stands.
     pub fn status(&self) -> JobStatus {
-        self.shared.board.borrow().status(&self.shared)
+        self.shared.board.lock().status(&self.shared)
     }
 }
 

@@ -1,12 +1,14 @@
 //! What is stored under a job's name: its plan, its tasks, and which life of the job they belong to.
 
+use std::fmt;
+
 use bytes::Bytes;
 use redbrook_core::store::Store;
 use redbrook_core::{Error, JobId, Result, TaskId};
 use serde::{Deserialize, Serialize};
 
 use super::Settings;
-use crate::graph::Role;
+use crate::graph::{Node, NodeId, Role};
 use crate::plan::Plan;
 
 const FORMAT: u32 = 1;
@@ -20,17 +22,31 @@ pub(super) struct Manifest {
     /// Where the tasks that use local files run.
     pub host: String,
     version: String,
-    plan: Vec<String>,
+    pub steps: Vec<StepManifest>,
     pub stages: Vec<StageManifest>,
+    /// Other lives whose tasks may still be in the store, to be deleted.
+    pub leftovers: Vec<Leftover>,
 }
 
-/// Tasks are made and deleted one by one, so a crash can interrupt either. Whoever comes next finishes it.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// Tasks are made, copied and deleted one by one, so a crash can interrupt any of that. Whoever comes next finishes
+/// it or, for a replacement, calls it off.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Phase {
     Creating,
     Ready,
+    /// No task may start: an upgrade or a restore is building the next life, and is listed under this name.
+    Replacing(String),
     Deleting,
+}
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct StepManifest {
+    pub id: String,
+    pub kind: String,
+    pub detail: String,
+    /// Steps and their ports.
+    pub inputs: Vec<(NodeId, usize)>,
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,73 +55,72 @@ pub(super) struct StageManifest {
     pub head: String,
     /// The kind of that step.
     pub kind: String,
+    pub steps: Vec<NodeId>,
     pub tasks: usize,
     /// In a source's stage, the split of each task.
     pub splits: Vec<String>,
 }
 
-impl Manifest {
-    /// The stored job that this plan may run, made first if there is none.
-    pub(super) async fn open(plan: &Plan, settings: &Settings, store: &dyn Store) -> Result<Self> {
-        let name = &settings.name;
-        let wanted = Self::new(plan, settings).await?;
-        let mut reset = settings.reset;
-        loop {
-            let stored = store.manifest(name).await?;
-            let next = match stored.as_deref().map(|stored| Self::decode(name, stored)).transpose()? {
-                None => {
-                    reset = false;
-                    Some(wanted.clone())
-                }
-                Some(found) if found.phase == Phase::Deleting => {
-                    found.delete_tasks(name, plan, store).await?;
-                    None
-                }
-                Some(found) if reset => Some(Self { phase: Phase::Deleting, ..found }),
-                Some(found) if found.phase == Phase::Creating => {
-                    for task in found.tasks() {
-                        store.create_task(&found.job(name), task).await?;
-                    }
-                    Some(Self { phase: Phase::Ready, ..found })
-                }
-                Some(found) => return found.require_same_plan(name, &wanted).map(|()| found),
-            };
-            // If another worker was quicker, the next round goes on from what it did.
-            store.swap_manifest(name, stored, next.as_ref().map(Self::encode).transpose()?).await?;
-        }
-    }
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Leftover {
+    pub life: u64,
+    pub tasks: Vec<TaskId>,
+}
 
-    async fn new(plan: &Plan, settings: &Settings) -> Result<Self> {
+impl Manifest {
+    /// A new life for a plan.
+    pub(super) async fn new(plan: &Plan, settings: &Settings) -> Result<Self> {
         let mut stages = Vec::new();
         for stage in &plan.layout.stages {
-            let node = &plan.nodes[stage.head()];
-            let splits = match &node.role {
+            let Node { role, kind, detail, .. } = &plan.nodes[stage.head()];
+            let splits = match role {
                 Role::Source(source) => source.splits().await?,
                 _ => Vec::new(),
             };
             let tasks = stage.partitions.unwrap_or(splits.len());
             if tasks == 0 {
-                return Err(Error::invalid(format!(
-                    "{} has no split; a source needs at least one",
-                    node.detail
-                )));
+                return Err(Error::invalid(format!("{detail} has no split; a source needs at least one")));
             }
+            let head = plan.layout.ids[stage.head()].clone();
             stages.push(StageManifest {
-                head: plan.layout.ids[stage.head()].clone(),
-                kind: node.kind.to_owned(),
+                head,
+                kind: kind.to_string(),
+                steps: stage.nodes.clone(),
                 tasks,
                 splits,
             });
         }
+        let step = |(node, id): (&Node, &String)| StepManifest {
+            id: id.clone(),
+            kind: node.kind.to_owned(),
+            detail: node.detail.clone(),
+            inputs: node.inputs.iter().map(|input| (input.node, input.port)).collect(),
+        };
         Ok(Self {
             format: FORMAT,
             life: fastrand::u64(..),
             phase: Phase::Creating,
             host: settings.host.clone(),
             version: settings.version.clone(),
-            plan: plan.lines(),
+            steps: plan.nodes.iter().zip(&plan.layout.ids).map(step).collect(),
             stages,
+            leftovers: Vec::new(),
         })
+    }
+
+    /// The manifest of a job, with its bytes for swapping it.
+    pub(super) async fn read(store: &dyn Store, name: &str) -> Result<Option<(Bytes, Self)>> {
+        let Some(stored) = store.manifest(name).await? else { return Ok(None) };
+        let manifest = from_json(&format!("the manifest of job {name}"), &stored)?;
+        Ok(Some((stored, manifest)))
+    }
+
+    pub(super) fn encode(&self) -> Result<Bytes> {
+        serde_json::to_vec(self).map(Bytes::from).map_err(Error::failed)
+    }
+
+    pub(super) fn in_phase(&self, phase: Phase) -> Self {
+        Self { phase, ..self.clone() }
     }
 
     pub(super) fn job(&self, name: &str) -> JobId {
@@ -119,52 +134,46 @@ impl Manifest {
             .flat_map(|(stage, of)| (0..of.tasks as u32).map(move |index| TaskId { stage, index }))
     }
 
-    pub(super) fn decode(name: &str, stored: &[u8]) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            format: u32,
-        }
-        let unreadable =
-            |cause| Error::damaged(format!("the manifest of job {name} cannot be read: {cause}"));
-        match serde_json::from_slice(stored).map_err(unreadable)? {
-            Versioned { format: FORMAT } => serde_json::from_slice(stored).map_err(unreadable),
-            Versioned { format } => Err(Error::invalid(format!(
-                "job {name} is stored in format {format}, and this build reads format {FORMAT}; use a newer Redbrook"
-            ))),
-        }
+    pub(super) fn as_leftover(&self) -> Leftover {
+        Leftover { life: self.life, tasks: self.tasks().collect() }
     }
 
-    fn encode(&self) -> Result<Bytes> {
-        serde_json::to_vec(self).map(Bytes::from).map_err(Error::failed)
-    }
-
-    async fn delete_tasks(&self, name: &str, plan: &Plan, store: &dyn Store) -> Result<()> {
-        let job = self.job(name);
-        store.delete_job(&job, &self.tasks().collect::<Vec<_>>()).await?;
-        for node in &plan.nodes {
-            if let Role::Sink(sink) = &node.role {
-                sink.forget(&job).await?;
-            }
-        }
-        Ok(())
-    }
-
-    fn require_same_plan(&self, name: &str, wanted: &Self) -> Result<()> {
-        let step = self.plan.iter().zip(&wanted.plan).find(|(was, is)| was != is);
+    /// The first way in which another manifest's plan differs, if it does.
+    pub(super) fn difference(&self, wanted: &Self) -> Option<String> {
+        let step = self.steps.iter().zip(&wanted.steps).find(|(was, is)| was != is);
         let stage = self.stages.iter().zip(&wanted.stages).find(|(was, is)| was != is);
-        let difference = match (step, stage) {
-            (Some((was, is)), _) => format!("`{was}` is now `{is}`"),
-            _ if self.plan.len() != wanted.plan.len() => "steps were added or removed at its end".to_owned(),
+        Some(match (step, stage) {
+            (Some((was, is)), _) if was.id == is.id && was.kind == is.kind && was.detail != is.detail => {
+                format!("step {} was {was} and is now {is}", is.id)
+            }
+            _ if self.steps != wanted.steps => "steps were added, removed or renamed".to_owned(),
             (_, Some((was, is))) if was.splits != is.splits => {
                 format!("{} had the splits {:?} and now has {:?}", is.head, was.splits, is.splits)
             }
             (_, Some((was, is))) => format!("partitions was {} and is now {}", was.tasks, is.tasks),
             _ if self.version != wanted.version => "its definition was edited".to_owned(),
-            _ => return Ok(()),
-        };
-        Err(Error::invalid(format!(
-            "job {name} has changed since its state was stored: {difference}. Use --upgrade to carry the state over \
-             by step id, or --reset to discard it and start again"
-        )))
+            _ => return None,
+        })
+    }
+}
+
+impl fmt::Display for StepManifest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}({})`", self.kind, self.detail)
+    }
+}
+
+/// Reads a JSON object that has a `format` field, and refuses a format that this build does not know.
+pub(super) fn from_json<T: serde::de::DeserializeOwned>(what: &str, stored: &[u8]) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format: u32,
+    }
+    let unreadable = |cause| Error::damaged(format!("{what} cannot be read: {cause}"));
+    match serde_json::from_slice(stored).map_err(unreadable)? {
+        Versioned { format: FORMAT } => serde_json::from_slice(stored).map_err(unreadable),
+        Versioned { format } => Err(Error::invalid(format!(
+            "{what} is stored in format {format}, and this build reads format {FORMAT}; use a newer Redbrook"
+        ))),
     }
 }

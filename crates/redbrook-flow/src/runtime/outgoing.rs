@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
-use redbrook_core::sink::Records;
-use redbrook_core::{Marker, Result, TaskId};
+use redbrook_core::sink::{Delivery, Records};
+use redbrook_core::{JobId, Marker, Result, TaskId};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -32,6 +32,23 @@ pub(super) struct Shipment {
     pub offset: u64,
     /// For an inbox, there is one: the parcel's payload, which is a list of [`Section`]s.
     pub records: Records,
+}
+
+impl Shipment {
+    /// What a sink is given.
+    pub(super) fn delivery(
+        &self,
+        job: &JobId,
+        task: TaskId,
+        step: &str,
+        destination: usize,
+        marker: Marker,
+    ) -> Delivery {
+        let mut delivery = Delivery::new(job.clone(), task, marker, self.records.clone());
+        (delivery.step, delivery.destination) = (step.to_owned(), destination);
+        (delivery.previous, delivery.offset) = (self.previous, self.offset);
+        delivery
+    }
 }
 
 /// What one exchange sends to one task in one commit.

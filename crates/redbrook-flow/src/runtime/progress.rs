@@ -29,6 +29,8 @@ pub(super) struct Progress {
     pub delivered: u64,
     /// The last epoch that left no result due and no watermark unannounced.
     pub settled: u64,
+    /// Whether a step holds records that it has not dealt with yet.
+    pub has_backlog: bool,
     /// Whether this is its last commit.
     pub finished: bool,
     /// How long its owner's lease runs.

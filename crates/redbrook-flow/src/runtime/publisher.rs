@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::try_join_all;
-use redbrook_core::sink::{Delivery, Opening, Receipt};
+use redbrook_core::sink::{Opening, Receipt};
 use redbrook_core::store::{Commit, Lease, Parcel, Posted};
 use redbrook_core::{Backoff, DeadLetter, Marker, Result, TaskId};
 use tokio::sync::mpsc;
@@ -114,7 +114,9 @@ impl Pipeline {
                 .flat_map(|output| &output.shipments)
                 .filter(|shipment| is_ours(&shipment.to));
             let waiting: u64 = waiting.map(|shipment| shipment.records.bytes().len() as u64).sum();
-            let opening = Opening::new(job.clone(), *task, committed.saturating_sub(waiting), committed);
+            let mut opening = Opening::new(job.clone(), *task, committed.saturating_sub(waiting), committed);
+            opening.is_first =
+                progress.sent.iter().all(|(to, sent)| !is_ours(to) || sent.marker == Marker::NONE);
             self.shared.persist(|| sink.open(&opening)).await?;
         }
         Ok(())
@@ -150,12 +152,10 @@ impl Pipeline {
                     progress.split.position.filter(|new| position.replace(new.clone()).as_ref() != Some(new));
                 self.deliver(output.as_ref(), moved_to).await?;
                 self.delivered.store(commit.epoch, Ordering::Relaxed);
-                self.shared
-                    .board
-                    .send_if_modified(|board| std::mem::take(&mut board.task(self.lease.task).waking));
+                self.shared.board.change_if(|board| std::mem::take(&mut board.task(self.lease.task).waking));
                 finished = progress.finished;
             }
-            self.shared.board.send_modify(|board| board.task(self.lease.task).finished = finished);
+            self.shared.board.change(|board| board.task(self.lease.task).finished = finished);
             Ok(())
         };
         tokio::try_join!(committing, delivering).map(drop)
@@ -164,9 +164,10 @@ impl Pipeline {
     /// Gives back only what delivery needs.
     async fn commit(&self, mut sealed: Sealed) -> Result<Sealed> {
         let Self { shared, lease, .. } = self;
+        shared.board.until(|board| !board.on_hold).await;
         shared.persist(|| shared.store.commit(lease, &sealed.commit)).await?;
         let epoch = sealed.commit.epoch;
-        shared.board.send_if_modified(|board| {
+        shared.board.change_if(|board| {
             board.run += sealed.counts;
             let standing = board.task(lease.task);
             standing.committed(epoch, &sealed.progress);
@@ -210,11 +211,13 @@ impl Pipeline {
                 let Some(Role::Sink(sink)) = shared.plan.nodes.get(node).map(|node| &node.role) else {
                     return Err(data::unreadable("the outbox names a sink that the job does not have"));
                 };
-                let mut delivery =
-                    Delivery::new(lease.job.clone(), lease.task, marker, shipment.records.clone());
-                delivery.step.clone_from(&shared.plan.layout.ids[node]);
-                (delivery.destination, delivery.previous) = (destination, shipment.previous);
-                delivery.offset = shipment.offset;
+                let delivery = shipment.delivery(
+                    &lease.job,
+                    lease.task,
+                    &shared.plan.layout.ids[node],
+                    destination,
+                    marker,
+                );
                 match shared.persist(|| sink.deliver(&delivery)).await? {
                     Receipt::Holds(held) => (held, shared.plan.nodes[node].detail.clone()),
                     _ => return Ok(()),

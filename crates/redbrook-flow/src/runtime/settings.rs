@@ -3,7 +3,7 @@ use std::time::Duration;
 use redbrook_core::DeadLetter;
 use redbrook_core::source::Extent;
 
-use super::Clock;
+use super::{Clock, Origin};
 use crate::job::OnError;
 
 type Observer = Box<dyn Fn(&DeadLetter) + Send + Sync>;
@@ -17,6 +17,8 @@ pub(crate) struct Settings {
     pub on_dead_letter: Option<Observer>,
     pub extent: Extent,
     pub reset: bool,
+    pub upgrade: bool,
+    pub restore: Option<Origin>,
     pub lease: Duration,
     pub commit_interval: Duration,
     pub batch_size: usize,
@@ -35,6 +37,8 @@ impl Settings {
             on_dead_letter: None,
             extent: Extent::default(),
             reset: false,
+            upgrade: false,
+            restore: None,
             lease: Duration::from_secs(10),
             commit_interval: Duration::from_millis(100),
             batch_size: 1024,

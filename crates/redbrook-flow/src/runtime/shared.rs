@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use redbrook_core::store::{Head, Store};
 use redbrook_core::{Backoff, Error, ErrorKind, JobId, Result, TaskId};
-use tokio::sync::watch;
 
 use super::Settings;
 use super::board::Board;
 use super::manifest::Manifest;
 use super::progress::Progress;
 use crate::plan::{Plan, Stage};
+use crate::watched::Watched;
 
 const RETRY: Backoff =
     Backoff::exponential().between(Duration::from_millis(20), Duration::from_secs(1)).forever();
@@ -22,9 +22,9 @@ pub(super) struct Shared {
     pub store: Arc<dyn Store>,
     pub manifest: Manifest,
     pub job: JobId,
-    pub board: watch::Sender<Board>,
+    pub board: Watched<Board>,
     /// The number of flushes under way. During one, tasks commit as soon as they have anything.
-    pub flushes: watch::Sender<usize>,
+    pub flushes: Watched<usize>,
 }
 
 impl Shared {
@@ -86,7 +86,7 @@ impl Outage<'_> {
         if error.kind() != ErrorKind::Unavailable {
             return Err(error);
         }
-        self.shared.board.send_modify(|board| {
+        self.shared.board.change(|board| {
             if board.outages.is_empty() {
                 tracing::warn!("job {} is paused, and will go on by itself: {error}", self.shared.job.name);
             }
@@ -110,9 +110,7 @@ impl Outage<'_> {
     fn withdraw(&mut self) -> bool {
         self.failures = 0;
         let Some(id) = self.id.take() else { return false };
-        self.shared
-            .board
-            .send_if_modified(|board| board.outages.remove(&id).is_some() && board.outages.is_empty())
+        self.shared.board.change_if(|board| board.outages.remove(&id).is_some() && board.outages.is_empty())
     }
 }
 

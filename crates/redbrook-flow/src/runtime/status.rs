@@ -54,6 +54,8 @@ pub enum Outcome {
     CaughtUp,
     /// It was told to stop. The next run goes on from here.
     Stopped,
+    /// Another worker upgraded, restored or reset the job, so this one's plan or state is no longer the job's.
+    Replaced,
 }
 
 /// What a run did.

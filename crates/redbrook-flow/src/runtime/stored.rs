@@ -22,12 +22,8 @@ impl StoredJob {
     pub async fn open(store: impl IntoStore, name: &str) -> Result<Self> {
         let store = store.into_store();
         crate::plan::check_name("a job's name", name)?;
-        let manifest =
-            store.manifest(name).await?.map(|stored| Manifest::decode(name, &stored)).transpose()?;
-        match manifest.filter(|manifest| manifest.phase == Phase::Ready) {
-            Some(manifest) => Ok(Self { store, job: manifest.job(name), manifest }),
-            None => Err(Error::failed(format!("there is no job {name} in {}", store.name()))),
-        }
+        let manifest = ready_manifest(&*store, name).await?;
+        Ok(Self { store, job: manifest.job(name), manifest })
     }
 
     /// The last committed value of `key` in the table that the job [exposes](crate::Table::expose) as `table`.
@@ -73,5 +69,12 @@ impl StoredJob {
             }
         });
         pages.try_flatten()
+    }
+}
+
+pub(super) async fn ready_manifest(store: &dyn Store, name: &str) -> Result<Manifest> {
+    match Manifest::read(store, name).await? {
+        Some((_, manifest)) if matches!(manifest.phase, Phase::Ready | Phase::Replacing(_)) => Ok(manifest),
+        _ => Err(Error::failed(format!("there is no job {name} in {}", store.name()))),
     }
 }

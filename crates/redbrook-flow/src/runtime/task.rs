@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use redbrook_core::store::{Commit, Lease};
 use redbrook_core::{Error, ErrorKind, Marker, Result, TaskId};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -27,12 +28,14 @@ pub(super) async fn run(shared: Arc<Shared>, lease: Lease, stop: CancellationTok
     let work = async {
         let task = Task::restore(&shared, lease.task).await?;
         let (publisher, publishing) = Publisher::start(&shared, &lease, &task.progress).await?;
-        tokio::try_join!(task.process(publisher, stop), publishing).map(drop)
+        tokio::try_join!(task.process(publisher, stop.clone()), publishing).map(drop)
     };
     let outcome = tokio::select! {
         biased;
         lost = keep_lease(&shared, &lease) => return lost,
         outcome = work => outcome,
+        // What it could not deliver by then is in its outbox, for the next owner.
+        () = stop.cancelled().then(|()| sleep(shared.settings.stop_timeout)) => Ok(()),
     };
     // To a worker that has been replaced, its successor's work looks like damage: parcels gone from the inbox,
     // markers from the future, input trimmed. Only the owner's failure is the job's.
@@ -68,19 +71,19 @@ struct Task {
 impl Task {
     async fn restore(shared: &Arc<Shared>, id: TaskId) -> Result<Self> {
         let (head, progress) = shared.head(id).await?;
-        let confirmed = shared.board.borrow().tasks[&id].confirmed;
+        let confirmed = shared.board.lock().tasks[&id].confirmed;
         if head.epoch < confirmed {
             let evidence =
                 format!("task {id} is at commit {}, and commit {confirmed} had been confirmed", head.epoch);
             return Err(went_back_in_time(shared, &evidence));
         }
-        let mut dataflow = Dataflow::new(&shared.plan, id.stage as usize);
-        dataflow.restore(shared, id, &progress.nodes).await?;
+        let load = || Dataflow::restore(&shared.plan, &*shared.store, &shared.job, id, &progress.nodes);
+        let dataflow = shared.persist(load).await?;
         let mut outgoing = Outgoing::default();
         for (&exchange, &stage) in &shared.stage(id).feeds {
             outgoing.add_channel(exchange, stage, shared.manifest.stages[stage].tasks, head.epoch > 0);
         }
-        shared.board.send_modify(|board| {
+        shared.board.change(|board| {
             let standing = board.task(id);
             standing.committed(head.epoch, &progress);
             (standing.admitted, standing.caught_up) = (progress.counts.read, progress.split.ended);
@@ -98,17 +101,18 @@ impl Task {
     }
 
     async fn process(mut self, publisher: Publisher, stop: CancellationToken) -> Result<()> {
-        let mut flushes = self.shared.flushes.subscribe();
+        let shared = self.shared.clone();
         if !self.progress.finished {
             self.round().await?;
         }
         // The first commit of a task that has run before tells its readers that it is back.
         let mut at_once = self.epoch > 0;
         while !self.progress.finished {
-            at_once |= *flushes.borrow_and_update() > 0 || self.feed.is_at_bound() || stop.is_cancelled();
+            let flush_begins = shared.flushes.changed();
+            at_once |= *shared.flushes.lock() > 0 || self.feed.is_at_bound() || stop.is_cancelled();
             let commit_at = self.commit_at(at_once);
             if commit_at.is_some_and(|at| at <= Instant::now()) {
-                self.commit(publisher.slot().await, at_once).await?;
+                self.commit(publisher.slot().await, at_once)?;
             }
             if stop.is_cancelled() && (at_once || commit_at.is_none()) {
                 break;
@@ -130,14 +134,14 @@ impl Task {
                     ready?;
                     self.round().await?;
                 }
-                slot = publisher.slot(), if has_run_dry => self.commit(slot, false).await?,
+                slot = publisher.slot(), if has_run_dry => self.commit(slot, false)?,
                 () = sleep_until(commit_at.unwrap_or_else(Instant::now)), if commit_at.is_some() => {}
                 () = sleep(wake_in.unwrap_or_default()), if wake_in.is_some() => {
                     self.context.is_dry = self.feed.is_dry();
                     self.round().await?;
                 }
                 () = self.context.waker.notified() => self.round().await?,
-                _ = flushes.changed() => {}
+                () = flush_begins => {}
             }
         }
         Ok(())
@@ -147,7 +151,7 @@ impl Task {
     async fn round(&mut self) -> Result<()> {
         self.context.now = self.shared.settings.clock.now();
         let moved = self.feed.fill(self.dataflow.inputs(), &mut self.context)?;
-        self.dataflow.run(&mut self.context).await?;
+        self.dataflow.run(&mut self.context)?;
         (self.context.batch, self.context.is_dry) = (None, false);
         if !self.dataflow.is_unfinished() {
             self.context.since = self.epoch + 1;
@@ -156,7 +160,7 @@ impl Task {
             self.uncommitted_since.get_or_insert_with(Instant::now);
         }
         let frontier = self.dataflow.frontier();
-        self.shared.board.send_if_modified(|board| {
+        self.shared.board.change_if(|board| {
             let changed = std::mem::replace(&mut board.task(self.id).frontier, frontier) != frontier;
             // Only splits wait for each other.
             changed && self.shared.split(self.id).is_some()
@@ -191,9 +195,9 @@ impl Task {
         Some(wait.clamp(soonest, Duration::from_secs(3_600)))
     }
 
-    async fn commit(&mut self, slot: Slot, at_once: bool) -> Result<()> {
+    fn commit(&mut self, slot: Slot, at_once: bool) -> Result<()> {
         self.context.is_committing = true;
-        self.dataflow.run(&mut self.context).await?;
+        self.dataflow.run(&mut self.context)?;
         self.context.is_committing = false;
         self.uncommitted_since = None;
         self.epoch += 1;
@@ -218,6 +222,7 @@ impl Task {
         let counts = context.counts - std::mem::replace(&mut progress.counts, context.counts);
         progress.frontier = dataflow.frontier();
         progress.finished = dataflow.has_ended();
+        progress.has_backlog = dataflow.owes().is_some();
         progress.lease = self.shared.settings.lease;
         progress.delivered = slot.delivered();
         if !dataflow.is_unfinished() && context.outgoing.announcement_due().is_none() {

@@ -15,6 +15,9 @@ use tokio_util::sync::CancellationToken;
 use super::board::{Board, Standing};
 use super::feed::panicked;
 use super::flush::flush;
+use super::life::call_off_if_abandoned;
+use super::manifest::{Manifest, Phase};
+use super::savepoint::HOLD;
 use super::shared::Shared;
 use super::{Outcome, task};
 use crate::plan::StageId;
@@ -43,7 +46,7 @@ impl Worker {
 
     pub(super) async fn run(mut self, stop: CancellationToken) -> Result<Outcome> {
         let shared = self.shared.clone();
-        if shared.board.borrow().tasks.values().all(|task| task.finished) {
+        if shared.board.lock().tasks.values().all(|task| task.finished) {
             return Ok(Outcome::AlreadyFinished);
         }
         let mut stopped_at = None;
@@ -60,7 +63,10 @@ impl Worker {
                 caught_up.map(|()| if stop.is_cancelled() { Outcome::Stopped } else { Outcome::CaughtUp })
             }
         };
-        if outcome.is_ok() {
+        if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Damaged) && self.is_replaced().await
+        {
+            outcome = Ok(Outcome::Replaced);
+        } else if outcome.is_ok() {
             let patience = shared.settings.stop_timeout.min(Duration::from_secs(86_400));
             let ended = self.end_tasks(stopped_at.unwrap_or_else(Instant::now) + patience).await;
             outcome = ended.and(outcome);
@@ -78,7 +84,7 @@ impl Worker {
             while let Some(ended) = self.running.try_join_next() {
                 self.task_ended(ended).await?;
             }
-            if self.running.is_empty() && shared.board.borrow().tasks.values().all(|task| task.finished) {
+            if self.running.is_empty() && shared.board.lock().tasks.values().all(|task| task.finished) {
                 return Ok(());
             }
             let is_owed = match self.look().await {
@@ -98,15 +104,26 @@ impl Worker {
     async fn look(&mut self) -> Result<bool> {
         let shared = self.shared.clone();
         let mut workers = shared.store.heartbeat(&shared.job, &self.name, shared.settings.lease).await?;
+        let on_hold = workers.iter().any(|name| name.starts_with(HOLD));
+        workers.retain(|name| name.contains('/'));
         workers.sort();
-        shared.board.send_modify(|board| board.workers = workers.len());
+        shared.board.change(|board| (board.workers, board.on_hold) = (workers.len(), on_hold));
+        if !self.is_ready().await? {
+            // Stage by stage, so that no task is left with a full inbox to deliver to.
+            let first = self.claims.keys().find(|id| shared.board.lock().tasks[id].here).map(|id| id.stage);
+            self.claims
+                .iter()
+                .filter(|(id, _)| Some(id.stage) == first)
+                .for_each(|(_, (_, stop))| stop.cancel());
+            return Ok(true);
+        }
         observe(&shared).await?;
         let mut is_owed = false;
         let mut earlier_tasks = 0;
         // Later stages first, so that no task starts to send before its readers are there.
         for (stage, of) in shared.manifest.stages.iter().enumerate().rev() {
             let open: Vec<(TaskId, Standing)> = {
-                let board = shared.board.borrow();
+                let board = shared.board.lock();
                 board
                     .stage(stage)
                     .filter(|(_, task)| !task.finished)
@@ -134,6 +151,26 @@ impl Worker {
             );
         }
         Ok(is_owed)
+    }
+
+    /// Whether tasks may run, as they may not during an upgrade or a restore.
+    async fn is_ready(&self) -> Result<bool> {
+        let Shared { store, job, .. } = &*self.shared;
+        match Manifest::read(&**store, &job.name).await? {
+            Some((stored, found)) if found.life == job.life => {
+                call_off_if_abandoned(&**store, &job.name, stored, &found).await?;
+                Ok(found.phase == Phase::Ready)
+            }
+            _ => {
+                Err(Error::damaged(format!("job {} is gone from {}; start it again", job.name, store.name())))
+            }
+        }
+    }
+
+    async fn is_replaced(&self) -> bool {
+        let Shared { store, job, .. } = &*self.shared;
+        let found = Manifest::read(&**store, &job.name).await;
+        matches!(found, Ok(Some((_, found))) if found.life != job.life || found.phase == Phase::Deleting)
     }
 
     /// How many of a stage's unfinished tasks are this worker's. Every worker works out the same division, and
@@ -167,7 +204,12 @@ impl Worker {
             self.claims.remove(&id);
             return Ok(false);
         }
-        shared.board.send_modify(|board| {
+        // An upgrade may have begun since the last look, and passed this task.
+        if !self.is_ready().await? {
+            self.give_back(id).await;
+            return Ok(false);
+        }
+        shared.board.change(|board| {
             let task = board.task(id);
             task.waking = task.is_resting() && shared.split(id).is_some();
             (task.here, task.leased, task.caught_up, task.admitted) = (true, true, false, 0);
@@ -184,14 +226,16 @@ impl Worker {
             }
             outcome => outcome?,
         }
-        self.shared
-            .board
-            .send_modify(|board| (board.task(id).here, board.task(id).at_bound) = (false, false));
+        self.shared.board.change(|board| (board.task(id).here, board.task(id).at_bound) = (false, false));
+        self.give_back(id).await;
+        Ok(())
+    }
+
+    async fn give_back(&mut self, id: TaskId) {
         if let Some((lease, _)) = self.claims.get(&id) {
             part(self.shared.store.release(lease)).await;
         }
         self.claims.remove(&id);
-        Ok(())
     }
 
     async fn end_tasks(&mut self, deadline: Instant) -> Result<()> {
@@ -218,7 +262,7 @@ impl Worker {
     }
 }
 
-async fn part<T>(call: impl Future<Output = Result<T>>) {
+pub(super) async fn part<T>(call: impl Future<Output = Result<T>>) {
     match timeout(PARTING, call).await {
         Ok(Ok(_)) => {}
         Ok(Err(error)) => tracing::debug!("a lease was not given back, and will run out: {error}"),
@@ -229,9 +273,9 @@ async fn part<T>(call: impl Future<Output = Result<T>>) {
 /// Brings the board up to date on the tasks that are not running here.
 pub(super) async fn observe(shared: &Shared) -> Result<()> {
     let is_elsewhere = |(&id, task): (&TaskId, &Standing)| (!task.here && !task.finished).then_some(id);
-    let elsewhere: Vec<TaskId> = shared.board.borrow().tasks.iter().filter_map(is_elsewhere).collect();
+    let elsewhere: Vec<TaskId> = shared.board.lock().tasks.iter().filter_map(is_elsewhere).collect();
     let heads = try_join_all(elsewhere.iter().map(|&id| shared.head(id))).await?;
-    shared.board.send_if_modified(|board| {
+    shared.board.change_if(|board| {
         elsewhere
             .iter()
             .zip(&heads)
@@ -255,9 +299,9 @@ async fn catch_up(shared: &Shared) -> Result<()> {
 
 /// Stops the reading. A worker that has the job to itself then lets what was read reach the sinks.
 async fn close(shared: &Shared) -> Result<()> {
-    shared.board.send_modify(|board| board.closing = true);
+    shared.board.change(|board| board.closing = true);
     until_splits(shared, |task| task.at_bound || !task.here).await;
-    let is_alone = shared.board.borrow().tasks.values().all(|task| task.here || task.finished);
+    let is_alone = shared.board.lock().tasks.values().all(|task| task.here || task.finished);
     if is_alone { flush(shared).await } else { Ok(()) }
 }
 
@@ -265,6 +309,5 @@ async fn until_splits(shared: &Shared, is_done: impl Fn(&Standing) -> bool) {
     let all_done = |board: &Board| {
         board.tasks.iter().all(|(&id, task)| shared.split(id).is_none() || task.finished || is_done(task))
     };
-    // The sender is in `shared`, so the channel cannot close.
-    _ = shared.board.subscribe().wait_for(all_done).await;
+    shared.board.until(all_done).await;
 }

@@ -50,7 +50,7 @@ fn every_fallible_form_rejects() {
     let ran = harness::run(2, |job| {
         job.read(Items::new(1..=6))
             .try_filter(|&n| if n == 1 { Err("one") } else { Ok(n != 2) })
-            .try_update(|n| if *n == 3 { Err("three") } else { Ok(*n *= 10) })
+            .try_update(|n| (*n != 3).then(|| *n *= 10).ok_or("three"))
             .try_flat_map(|&n| if n == 40 { Err("forty") } else { Ok([n, -n]) })
     });
     assert_eq!(ran.rows, [50, -50, 60, -60]);

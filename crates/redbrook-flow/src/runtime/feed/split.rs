@@ -99,7 +99,7 @@ impl SplitFeed {
     }
 
     fn job_watermark(&self) -> Timestamp {
-        let board = self.shared.board.borrow();
+        let board = self.shared.board.lock();
         let peers = board.stages(&self.shared.stage(self.task).peers);
         let frontier = Frontier::of(peers.map(|peer| peer.frontier.unwrap_or_default()));
         if frontier.has_ended() { Timestamp::MIN } else { frontier.watermark }
@@ -113,10 +113,10 @@ impl Feed for SplitFeed {
             return std::future::pending().await;
         }
         let shared = self.shared.clone();
-        let mut board = shared.board.subscribe();
         loop {
+            let changed = shared.board.changed();
             let (closing, paused) = {
-                let board = board.borrow_and_update();
+                let board = shared.board.lock();
                 (board.closing, board.paused)
             };
             if closing {
@@ -126,10 +126,7 @@ impl Feed for SplitFeed {
                 }
             }
             if self.next.is_some() && !self.admitted {
-                shared.board.send_if_modified(|board| {
-                    self.admit(board);
-                    false
-                });
+                self.admit(&mut shared.board.lock());
             }
             if self.admitted {
                 return Ok(());
@@ -139,7 +136,7 @@ impl Feed for SplitFeed {
                 arrival = self.arrivals.next(), if self.next.is_none() => {
                     self.next = Some(arrival?.unwrap_or(Arrival::Bound));
                 }
-                _ = board.changed() => {}
+                () = changed => {}
             }
         }
     }
@@ -159,7 +156,7 @@ impl Feed for SplitFeed {
         };
         task.job_watermark = self.job_watermark();
         if self.progress.caught_up != before.0.caught_up {
-            self.shared.board.send_modify(|board| board.task(self.task).caught_up = self.progress.caught_up);
+            self.shared.board.change(|board| board.task(self.task).caught_up = self.progress.caught_up);
         }
         Ok((&self.progress, task.counts, self.at_bound) != (&before.0, before.1, before.2))
     }

@@ -1,0 +1,183 @@
+//! Finds the life of a job that a plan may run: the stored one, a new one, or one made by an upgrade or a restore.
+//!
+//! Each change is one swap of the manifest, so it happens whole or not at all, and of two workers one wins.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use redbrook_core::store::{Lease, Store, Token};
+use redbrook_core::{Error, JobId, Result};
+use tokio::time::sleep;
+
+use super::Settings;
+use super::manifest::{Manifest, Phase};
+use super::savepoint::{self, Import, Origin, Pieces};
+use crate::graph::Role;
+use crate::plan::Plan;
+
+const POLL: Duration = Duration::from_millis(50);
+
+pub(super) struct Lives<'a> {
+    pub plan: &'a Plan,
+    pub settings: &'a Settings,
+    pub store: &'a dyn Store,
+}
+
+impl Lives<'_> {
+    pub(super) async fn open(&self) -> Result<Manifest> {
+        let Self { plan, settings, store } = *self;
+        let name = &settings.name;
+        let wanted = Manifest::new(plan, settings).await?;
+        let mut reset = settings.reset;
+        let mut restore = match &settings.restore {
+            Some(origin) => Some(self.open_savepoint(origin, &wanted).await?),
+            None => None,
+        };
+        loop {
+            let Some((stored, found)) = Manifest::read(store, name).await? else {
+                reset = false;
+                store.swap_manifest(name, None, Some(self.fresh(&wanted).encode()?)).await?;
+                continue;
+            };
+            let next = match &found.phase {
+                Phase::Replacing(_) => {
+                    call_off_if_abandoned(store, name, stored, &found).await?;
+                    sleep(POLL).await;
+                    continue;
+                }
+                Phase::Deleting => {
+                    self.delete(found.leftovers.iter().chain([&found.as_leftover()])).await.map(|()| None)?
+                }
+                _ if reset => Some(found.in_phase(Phase::Deleting)),
+                Phase::Creating => {
+                    for task in found.tasks() {
+                        store.create_task(&found.job(name), task).await?;
+                    }
+                    Some(found.in_phase(Phase::Ready))
+                }
+                Phase::Ready if !found.leftovers.is_empty() => {
+                    self.delete(&found.leftovers).await?;
+                    let mut tidy = found;
+                    tidy.leftovers.clear();
+                    Some(tidy)
+                }
+                Phase::Ready if restore.is_none() && !self.needs_upgrade(&found, &wanted)? => {
+                    return Ok(found);
+                }
+                Phase::Ready => {
+                    if self.replace(stored, &found, &self.fresh(&wanted), restore.as_mut()).await? {
+                        restore = None;
+                    }
+                    continue;
+                }
+            };
+            // If another worker was quicker, the next round goes on from what it did.
+            store.swap_manifest(name, Some(stored), next.as_ref().map(Manifest::encode).transpose()?).await?;
+        }
+    }
+
+    fn fresh(&self, wanted: &Manifest) -> Manifest {
+        let mut fresh = wanted.clone();
+        fresh.life = fastrand::u64(..);
+        fresh
+    }
+
+    fn needs_upgrade(&self, found: &Manifest, wanted: &Manifest) -> Result<bool> {
+        match found.difference(wanted) {
+            Some(difference) if !self.settings.upgrade => Err(Error::invalid(format!(
+                "job {} has changed since its state was stored: {difference}. Use --upgrade to carry the state over by \
+                 step id, or --reset to discard it and start again",
+                self.settings.name
+            ))),
+            difference => Ok(difference.is_some()),
+        }
+    }
+
+    async fn open_savepoint(&self, origin: &Origin, wanted: &Manifest) -> Result<Pieces<'_>> {
+        let pieces = Pieces::open(self.store, &self.settings.name, origin).await?;
+        self.needs_upgrade(pieces.manifest(), wanted)?;
+        Ok(pieces)
+    }
+
+    async fn delete(&self, lives: impl IntoIterator<Item = &super::manifest::Leftover>) -> Result<()> {
+        for leftover in lives {
+            let job = JobId { name: self.settings.name.as_str().into(), life: leftover.life };
+            self.store.delete_job(&job, &leftover.tasks).await?;
+            for node in &self.plan.nodes {
+                if let Role::Sink(sink) = &node.role {
+                    sink.forget(&job).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Builds `new` from a savepoint or else from `old`, and puts it in the place of `old`. Says whether this
+    /// worker got to try. After an error the old life is as it was, and its workers go on.
+    async fn replace(
+        &self,
+        stored: Bytes,
+        old: &Manifest,
+        new: &Manifest,
+        from: Option<&mut Pieces<'_>>,
+    ) -> Result<bool> {
+        let (store, name) = (self.store, &self.settings.name);
+        let me = format!("replace:{:016x}", new.life);
+        let mut replacing = old.in_phase(Phase::Replacing(me.clone()));
+        replacing.leftovers.push(new.as_leftover());
+        let replace = async {
+            let claim = replacing.encode()?;
+            if !store.swap_manifest(name, Some(stored), Some(claim.clone())).await? {
+                return Ok(false);
+            }
+            let built = self.build(old, new, from).await;
+            let mut next = if built.is_ok() { new } else { old }.in_phase(Phase::Ready);
+            next.leftovers.push(if built.is_ok() { old } else { new }.as_leftover());
+            let swapped = store.swap_manifest(name, Some(claim), Some(next.encode()?)).await;
+            match built.and(swapped)? {
+                true => Ok(true),
+                false => {
+                    Err(Error::failed(format!("job {name} is unchanged: this worker fell silent; try again")))
+                }
+            }
+        };
+        savepoint::listed_as(store, &old.job(name), &me, self.settings.lease, replace).await
+    }
+
+    async fn build(&self, old: &Manifest, new: &Manifest, from: Option<&mut Pieces<'_>>) -> Result<()> {
+        let job = old.job(&self.settings.name);
+        let mut import =
+            Import::begin(self, from.as_ref().map_or(old, |pieces| pieces.manifest()).clone(), new).await?;
+        // Taking each lease once fences its owner, and whoever takes it next sees the manifest's phase.
+        for task in old.tasks() {
+            let lease = Lease { job: job.clone(), task, token: Token(fastrand::u64(..)) };
+            while !self.store.acquire(&lease, self.settings.lease).await? {
+                sleep(POLL).await;
+            }
+            self.store.release(&lease).await?;
+        }
+        match from {
+            Some(pieces) => pieces.copy_to(&mut import).await?,
+            None => {
+                import.deliver_for(&job).await?;
+                savepoint::copy(self.store, &job, old, &mut import).await?;
+            }
+        }
+        import.keep_dead_letters(&job, old).await?;
+        import.finish().await
+    }
+}
+
+/// Puts a job back as it was, if the worker that was replacing it has fallen silent.
+pub(super) async fn call_off_if_abandoned(
+    store: &dyn Store,
+    name: &str,
+    stored: Bytes,
+    found: &Manifest,
+) -> Result<()> {
+    let Phase::Replacing(by) = &found.phase else { return Ok(()) };
+    if !store.heartbeat(&found.job(name), "no one", Duration::ZERO).await?.contains(by) {
+        store.swap_manifest(name, Some(stored), Some(found.in_phase(Phase::Ready).encode()?)).await?;
+    }
+    Ok(())
+}

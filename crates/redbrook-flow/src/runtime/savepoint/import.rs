@@ -1,0 +1,281 @@
+//! Builds a new life of a job out of the pieces of an old one. No worker sees it until the manifest is swapped.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use async_trait::async_trait;
+use redbrook_core::sink::Opening;
+use redbrook_core::store::{Commit, Field, Lease, Parcel, StateChanges, Token};
+use redbrook_core::{Error, JobId, Marker, Result, TaskId, Timestamp};
+
+use super::copy::outbox;
+use super::mapping::{Heir, Mapping};
+use super::{Piece, PieceSink};
+use crate::data;
+use crate::frontier::Frontier;
+use crate::graph::Role;
+use crate::ops::exchange;
+use crate::runtime::dataflow::Dataflow;
+use crate::runtime::life::Lives;
+use crate::runtime::manifest::Manifest;
+use crate::runtime::outgoing::{Output, Section};
+use crate::runtime::progress::{Destination, NodeProgress, Progress, Sent};
+
+pub(in crate::runtime) struct Import<'a> {
+    lives: &'a Lives<'a>,
+    mapping: Mapping<'a>,
+    tasks: BTreeMap<TaskId, NewTask>,
+    /// What has no place in the new plan.
+    dropped: BTreeSet<String>,
+}
+
+struct NewTask {
+    lease: Lease,
+    epoch: u64,
+    progress: Progress,
+    /// Of the last parcel that it has been sent, as if by itself.
+    marker: Marker,
+    has_inherited: bool,
+}
+
+impl<'a> Import<'a> {
+    pub(in crate::runtime) async fn begin(
+        lives: &'a Lives<'a>,
+        old: Manifest,
+        new: &'a Manifest,
+    ) -> Result<Self> {
+        let mapping = Mapping { old, new };
+        mapping.old.tasks().try_for_each(|task| mapping.heir(task).map(drop))?;
+        let job = new.job(&lives.settings.name);
+        let mut tasks = BTreeMap::new();
+        for task in new.tasks() {
+            let lease = Lease { job: job.clone(), task, token: Token(fastrand::u64(..)) };
+            lives.store.create_task(&job, task).await?;
+            lives.store.acquire(&lease, lives.settings.lease).await?;
+            let nodes = vec![
+                NodeProgress { watermark: Timestamp::MIN, fields: 0 };
+                new.stages[task.stage as usize].steps.len()
+            ];
+            let progress = Progress { nodes, ..Progress::default() };
+            tasks.insert(
+                task,
+                NewTask { lease, epoch: 0, progress, marker: Marker::NONE, has_inherited: false },
+            );
+        }
+        Ok(Self { lives, mapping, tasks, dropped: BTreeSet::new() })
+    }
+
+    /// Delivers what the old life had committed for its sinks, under its own name so that repeats are known.
+    pub(in crate::runtime) async fn deliver_for(&self, old: &JobId) -> Result<()> {
+        for task in self.mapping.old.tasks().collect::<Vec<_>>() {
+            for Output { marker, shipments } in outbox(self.lives.store, old, task).await? {
+                for shipment in shipments {
+                    let Destination::Sink { node, destination } = shipment.to else { continue };
+                    let step = &self.mapping.old.steps[node];
+                    let role = self.mapping.sink(node).map(|sink| &self.lives.plan.nodes[sink].role);
+                    let Some(Role::Sink(sink)) = role else { return Err(owed_to(&step.detail)) };
+                    // How much more is committed does not matter to a sink that is about to be opened again.
+                    sink.open(&Opening::new(old.clone(), task, shipment.offset, u64::MAX)).await?;
+                    sink.deliver(&shipment.delivery(old, task, &step.id, destination, marker)).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(in crate::runtime) async fn keep_dead_letters(
+        &mut self,
+        job: &JobId,
+        manifest: &Manifest,
+    ) -> Result<()> {
+        for task in manifest.tasks().collect::<Vec<_>>() {
+            let mut cursor = None;
+            loop {
+                let page = self.lives.store.dead_letters(job, task, cursor).await?;
+                if !page.items.is_empty() {
+                    self.commit(
+                        TaskId { stage: 0, index: 0 },
+                        Commit { dead_letters: page.items, ..Commit::default() },
+                    )
+                    .await?;
+                }
+                cursor = page.cursor;
+                if cursor.is_none() {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Stores each task's progress, and proves that the new plan can load its state.
+    pub(in crate::runtime) async fn finish(mut self) -> Result<()> {
+        for task in self.mapping.new.tasks().collect::<Vec<_>>() {
+            self.commit(
+                task,
+                Commit { progress: data::encode(&self.tasks[&task].progress)?, ..Commit::default() },
+            )
+            .await?;
+            let NewTask { lease, progress, .. } = &self.tasks[&task];
+            Dataflow::restore(self.lives.plan, self.lives.store, &lease.job, task, &progress.nodes).await?;
+            self.lives.store.release(lease).await?;
+        }
+        for what in self.dropped {
+            tracing::warn!("job {} no longer has {what}, so that is dropped", self.lives.settings.name);
+        }
+        Ok(())
+    }
+
+    fn task(&mut self, task: TaskId) -> &mut NewTask {
+        self.tasks.get_mut(&task).expect("the mapping gives only tasks of the new plan")
+    }
+
+    async fn commit(&mut self, task: TaskId, commit: Commit) -> Result<()> {
+        let store = self.lives.store;
+        let task = self.task(task);
+        task.epoch += 1;
+        store.commit(&task.lease, &Commit { epoch: task.epoch, ..commit }).await
+    }
+
+    fn put_task(&mut self, from: TaskId, old: &Progress) -> Result<()> {
+        let stage = &self.mapping.old.stages[from.stage as usize];
+        let heirs: Vec<TaskId> = match self.mapping.heir(from)? {
+            Heir::None => {
+                self.dropped.extend(
+                    stage.splits.get(from.index as usize).map(|split| format!("{split}, or its position")),
+                );
+                Vec::new()
+            }
+            Heir::Task(task) => vec![task],
+            Heir::ByKey { .. } if old.has_backlog => return Err(not_by_key(&stage.head)),
+            Heir::ByKey { stage, tasks } => (0..tasks as u32).map(|index| TaskId { stage, index }).collect(),
+        };
+        self.task(heirs.first().copied().unwrap_or(TaskId { stage: 0, index: 0 })).progress.counts +=
+            old.counts;
+        // Only a sink's one writer heads a stage, and only it goes on from an offset.
+        let old_head = self.mapping.old.stages[from.stage as usize].steps[0];
+        let written = old.sent.get(&Destination::Sink { node: old_head, destination: 0 });
+        for heir in heirs {
+            let head = self.mapping.new.stages[heir.stage as usize].steps[0];
+            let NewTask { progress, has_inherited, .. } = self.task(heir);
+            progress.split = old.split.clone();
+            progress.split.caught_up = false;
+            if let Some(&Sent { bytes, .. }) = written {
+                progress.sent.insert(
+                    Destination::Sink { node: head, destination: 0 },
+                    Sent { marker: Marker::NONE, bytes },
+                );
+            }
+            // Records on their way to the slowest of the old tasks must not be late in any of the new ones.
+            let watermark = old.nodes.first().map_or(Timestamp::MIN, |head| head.watermark);
+            let lowest = &mut progress.nodes[0].watermark;
+            *lowest = if std::mem::replace(has_inherited, true) { watermark.min(*lowest) } else { watermark };
+        }
+        Ok(())
+    }
+
+    async fn put_state(&mut self, from: TaskId, place: usize, fields: Vec<Field>) -> Result<()> {
+        let old_step =
+            self.mapping.old_step(from, place).ok_or_else(|| data::unreadable("no such step"))?.id.clone();
+        let mut shares = BTreeMap::<TaskId, Vec<Field>>::new();
+        match self.mapping.heir(from)? {
+            Heir::None if !self.mapping.old.stages[from.stage as usize].splits.is_empty() => {}
+            Heir::None => drop(self.dropped.insert(format!("step {old_step}, or its state"))),
+            Heir::Task(task) => drop(shares.insert(task, fields)),
+            Heir::ByKey { stage, tasks } => {
+                let old_tasks = self.mapping.old.stages[from.stage as usize].tasks;
+                for field in fields {
+                    let group = field.0.first().copied().unwrap_or_default();
+                    if data::partition_of(group, old_tasks) != from.index as usize {
+                        return Err(not_by_key(&old_step));
+                    }
+                    shares
+                        .entry(TaskId { stage, index: data::partition_of(group, tasks) as u32 })
+                        .or_default()
+                        .push(field);
+                }
+            }
+        }
+        for (task, set) in shares {
+            let Some(place) = self.mapping.place(from, place, task.stage) else {
+                self.dropped.insert(format!("step {old_step}, or its state"));
+                continue;
+            };
+            self.task(task).progress.nodes[place].fields += set.len();
+            let step =
+                self.mapping.new.steps[self.mapping.new.stages[task.stage as usize].steps[place]].id.clone();
+            let state = vec![StateChanges { step, set, removed: Vec::new() }];
+            self.commit(task, Commit { state, ..Commit::default() }).await?;
+        }
+        Ok(())
+    }
+
+    async fn put_in_flight(&mut self, to: TaskId, section: Section) -> Result<()> {
+        let head = self.mapping.old_step(to, 0).ok_or_else(|| data::unreadable("no such step"))?.clone();
+        let (stage, shares) = match self.mapping.heir(to)? {
+            Heir::None if head.kind == "sink" => return Err(owed_to(&head.detail)),
+            Heir::None => {
+                self.dropped.insert(format!("step {}, or its state", head.id));
+                return Ok(());
+            }
+            Heir::Task(task) => {
+                (task.stage, BTreeMap::from([(task.index as usize, (section.count, section.records.into()))]))
+            }
+            Heir::ByKey { stage, tasks } => (stage, exchange::regroup(&section.records, tasks)?),
+        };
+        let exchange = self
+            .mapping
+            .exchange(to, section.exchange, stage)
+            .ok_or_else(|| data::unreadable("no such input"))?;
+        for (index, (count, records)) in shares {
+            if let Role::Exchange { unpack, .. } = self.lives.plan.nodes[exchange].role {
+                unpack(&records, count)
+                    .map_err(|error| error.at(format!("records on their way to {}", head.id)))?;
+            }
+            // A producer that has ended holds no watermark back.
+            let payload = data::encode(&[Section {
+                exchange,
+                frontier: Frontier::END,
+                count,
+                records: records.into(),
+            }])?;
+            let (store, id) = (self.lives.store, TaskId { stage, index: index as u32 });
+            let task = self.task(id);
+            task.progress.producers.entry(id).or_default();
+            let marker = Marker { epoch: task.marker.epoch + 1, nonce: 0 };
+            let parcel = Parcel {
+                producer: id,
+                previous: std::mem::replace(&mut task.marker, marker),
+                marker,
+                payload,
+            };
+            store.post(&task.lease.job, id, &parcel, i32::MAX as usize).await?;
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl PieceSink for Import<'_> {
+    async fn put(&mut self, piece: Piece) -> Result<()> {
+        match piece {
+            Piece::Task(task, progress) => self.put_task(task, &progress),
+            Piece::State(task, place, fields) => self.put_state(task, place, fields).await,
+            Piece::InFlight(task, section) => self.put_in_flight(task, section).await,
+            Piece::Manifest(_) | Piece::End => Ok(()),
+        }
+    }
+}
+
+fn owed_to(sink: &str) -> Error {
+    Error::invalid(format!(
+        "the job has results for {sink}, and no longer writes there; let its old version deliver them first, or keep \
+         that sink for now"
+    ))
+}
+
+fn not_by_key(step: &str) -> Error {
+    Error::invalid(format!(
+        "step {step} holds records that it has not dealt with yet, which cannot move to another number of partitions; \
+         run the old version with --catch-up first, or keep the number"
+    ))
+}
