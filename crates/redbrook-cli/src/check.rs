@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use redbrook::Outline;
 use redbrook::job::{Context, JobFile};
 use redbrook::redis::Redis;
-use redbrook::{Outline, PathOutline};
 use serde::Serialize;
 
 use crate::exit::{Failure, Status};
@@ -49,9 +49,7 @@ impl Plan<'_> {
             lines.push(format!("  {number}: {} ({tasks})", stage.steps.join(", ")));
         }
         lines.push("\nAcross a crash, with a folder or Redis as the store".into());
-        for PathOutline { source, sink, guarantee, .. } in &self.outline.paths {
-            lines.push(format!("  {source} -> {sink}: {guarantee}"));
-        }
+        lines.extend(self.outline.paths.iter().map(|path| format!("  {path}")));
         lines.join("\n")
     }
 }

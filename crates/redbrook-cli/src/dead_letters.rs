@@ -4,7 +4,7 @@ use std::pin::pin;
 
 use clap::Args;
 use futures_util::TryStreamExt;
-use redbrook::{StoreLocation, StoredJob};
+use redbrook::StoredJob;
 
 use crate::exit::{Failure, Status};
 use crate::output;
@@ -25,22 +25,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn list(Arguments { name, store, json: _, redis }: Arguments) -> Result<Status, Failure> {
-    let location = store::locate(&store, &redis)?;
-    match &location {
-        StoreLocation::Memory => {
-            return Err(Failure::usage(
-                "the memory store keeps nothing after a run; name a folder or a Redis server",
-            ));
-        }
-        StoreLocation::Folder(folder) => {
-            redis.refuse_any()?;
-            if !folder.is_dir() {
-                return Err(Failure::failed(format!("there is no store in {}", folder.display())));
-            }
-        }
-        _ => {}
-    }
-    let job = StoredJob::open(location.open().await?, &name).await?;
+    let job = StoredJob::open(store::open_existing(&store, &redis).await?, &name).await?;
     let mut letters = pin!(job.dead_letters());
     while let Some(letter) = letters.try_next().await? {
         output::print(&output::json(&letter)?)?;

@@ -5,6 +5,7 @@ mod dead_letters;
 mod exit;
 mod output;
 mod run;
+mod savepoint;
 mod store;
 mod terminal;
 
@@ -25,6 +26,9 @@ enum Command {
     /// Look at a job in a store
     #[command(subcommand)]
     Job(JobCommand),
+    /// Take, list and delete copies of a job's state. `run --restore` goes back to one
+    #[command(subcommand)]
+    Savepoint(savepoint::Command),
 }
 
 #[derive(Subcommand)]
@@ -45,6 +49,7 @@ impl Command {
         match self {
             Self::Run(arguments) => run::execute(arguments).await,
             Self::Check(arguments) => check::execute(&arguments),
+            Self::Savepoint(command) => savepoint::execute(command).await,
             Self::Job(JobCommand::Dlq(DlqCommand::List(arguments))) => dead_letters::list(arguments).await,
         }
     }

@@ -1,8 +1,11 @@
 //! The flags that say how to use a store.
 
+use std::sync::Arc;
+
 use clap::Args;
 use redbrook::StoreLocation;
 use redbrook::redis::{Durability, Redis};
+use redbrook::store::Store;
 
 use crate::exit::Failure;
 
@@ -12,6 +15,26 @@ pub(crate) fn locate(store: &str, flags: &RedisFlags) -> Result<StoreLocation, F
         StoreLocation::Redis(redis) => Ok(StoreLocation::Redis(flags.apply(redis))),
         location => Ok(location),
     }
+}
+
+/// The store of a job that has run before.
+pub(crate) async fn open_existing(store: &str, flags: &RedisFlags) -> Result<Arc<dyn Store>, Failure> {
+    let location = locate(store, flags)?;
+    match &location {
+        StoreLocation::Memory => {
+            return Err(Failure::usage(
+                "the memory store keeps nothing after a run; name a folder or a Redis server",
+            ));
+        }
+        StoreLocation::Folder(folder) => {
+            flags.refuse_any()?;
+            if !folder.is_dir() {
+                return Err(Failure::failed(format!("there is no store in {}", folder.display())));
+            }
+        }
+        _ => {}
+    }
+    Ok(location.open().await?)
 }
 
 #[derive(Args, Clone)]

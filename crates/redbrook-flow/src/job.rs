@@ -207,3 +207,19 @@ impl Job {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Items, MemoryStore, Savepoints};
+
+    #[tokio::test]
+    async fn a_job_and_a_savepoint_can_be_spawned() {
+        let (job, store) = (Job::new("test"), MemoryStore::new());
+        job.read(Items::new([1, 2])).discard();
+        assert_eq!(tokio::spawn(job.run(store.clone())).await.unwrap().unwrap().run.read, 2);
+        let savepoints = Savepoints::of(store, "test").unwrap();
+        let saving = async move { savepoints.take("one").await.and(savepoints.keep_last(0).await) };
+        assert_eq!(tokio::spawn(saving).await.unwrap().unwrap().len(), 1);
+    }
+}

@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::fmt;
 
 use redbrook_core::Guarantee;
 use serde::Serialize;
@@ -36,6 +37,12 @@ pub struct PathOutline {
     pub sink: String,
     /// The weaker of their guarantees.
     pub guarantee: Guarantee,
+}
+
+impl fmt::Display for PathOutline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} -> {}: {}", self.source, self.sink, self.guarantee)
+    }
 }
 
 impl Outline {

@@ -49,6 +49,12 @@ impl Projection {
         Ok(())
     }
 
+    /// As the key of a step's state. An upgrade refuses to carry that state over to another key.
+    pub(crate) fn version(&self) -> String {
+        let parts: Vec<_> = self.0.iter().map(|(_, expression)| expression.text()).collect();
+        format!("by [{}]", parts.join(", "))
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

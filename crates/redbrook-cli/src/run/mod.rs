@@ -43,6 +43,15 @@ pub(crate) struct Arguments {
     /// Discard the job's state, and start from the beginning
     #[arg(long)]
     reset: bool,
+    /// Carry the state of an edited job over, by step id. Workers that run the old job hand over and exit
+    #[arg(long, conflicts_with = "reset")]
+    upgrade: bool,
+    /// Start from this savepoint in the store, in place of the job's state
+    #[arg(long, value_name = "NAME", conflicts_with = "reset")]
+    restore: Option<String>,
+    /// Start from this exported savepoint, in place of the job's state
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["reset", "restore"])]
+    restore_file: Option<PathBuf>,
     /// Print the summary as JSON, on the last line of standard error
     #[arg(long)]
     json: bool,
@@ -65,7 +74,12 @@ pub(crate) async fn execute(arguments: Arguments) -> Result<Status, Failure> {
     let job = arguments.configure(build(&file, &location, &flags)?, &location)?;
 
     let keeper = Keeper::new(&location, job.has_rejects_sink());
-    let progress = Progress::new(&job.check()?);
+    let outline = job.check()?;
+    for path in &outline.paths {
+        let limit = if matches!(location, StoreLocation::Memory) { ", while this process lives" } else { "" };
+        terminal::say_line(format_args!("guarantee: {path}{limit}"));
+    }
+    let progress = Progress::new(&outline);
     let handle = tokio::select! {
         handle = async { job.start(location.open().await?).await } => handle?,
         () = signals.next() => return Err(Failure::failed("stopped before the job had started")),
@@ -118,6 +132,12 @@ impl Arguments {
         if let Some(lease) = self.lease {
             job = job.lease(lease);
         }
+        if let Some(name) = &self.restore {
+            job = job.restore(name);
+        }
+        if let Some(file) = &self.restore_file {
+            job = job.restore_file(file);
+        }
         let extent = match (self.drain, self.catch_up) {
             (true, _) => Extent::Drain,
             (_, true) => Extent::CatchUp,
@@ -131,7 +151,7 @@ impl Arguments {
             }
             _ => {}
         };
-        Ok(job.extent(extent).reset(self.reset).on_dead_letter(show))
+        Ok(job.extent(extent).reset(self.reset).upgrade(self.upgrade).on_dead_letter(show))
     }
 }
 

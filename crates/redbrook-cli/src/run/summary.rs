@@ -47,7 +47,7 @@ impl<'a> Report<'a> {
 
     pub(super) fn status(&self) -> Status {
         // A service manager would take any other status after SIGTERM for a failure.
-        if self.run.rejected > 0 && self.outcome != Outcome::Stopped {
+        if self.run.rejected > 0 && !matches!(self.outcome, Outcome::Stopped | Outcome::Replaced) {
             Status::Rejected
         } else {
             Status::Done
@@ -63,6 +63,7 @@ impl fmt::Display for Report<'_> {
             Outcome::AlreadyFinished => write!(f, "{job} had already finished; --reset runs it again"),
             Outcome::CaughtUp => ended("caught up in"),
             Outcome::Stopped => ended("stopped after"),
+            Outcome::Replaced => ended("was upgraded, restored or reset by another worker after"),
             _ => ended("finished in"),
         }?;
         if total != run {

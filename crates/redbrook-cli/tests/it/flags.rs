@@ -160,7 +160,7 @@ fn a_job_that_lacks_its_replicas_waits_and_says_why() {
     desk.append("in.jsonl", ROW);
     let mut worker = desk.start(&format!("{run} --replicas 1"));
     worker.wait_for("it gave a warning", |worker| worker.stderr().contains("replica"));
-    assert!(worker.stderr().starts_with("warning: "), "{}", worker.stderr());
+    assert!(worker.stderr().lines().nth(1).unwrap().starts_with("warning: "), "{}", worker.stderr());
     worker.signal("TERM");
     assert_eq!(worker.wait().exited(0).stdout, "");
 }

@@ -13,5 +13,6 @@ mod pipes;
 mod reports;
 mod rows;
 mod sharing;
+mod savepoints;
 mod signals;
 mod support;

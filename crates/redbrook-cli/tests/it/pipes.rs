@@ -56,7 +56,7 @@ fn a_closed_pipe_is_one_line() {
     worker.child.stdout = None;
     worker.send("{\"n\":1}\n");
     let ended = worker.wait().exited(1).said(&["standard output", "closed the pipe"]);
-    assert_eq!(ended.stderr.lines().count(), 1, "{}", ended.stderr);
+    assert_eq!(ended.lines_said(), 1, "{}", ended.stderr);
 }
 
 #[cfg(target_os = "linux")]
@@ -66,6 +66,6 @@ fn a_full_disk_is_one_line() {
     for arguments in ["run job.yaml", "check job.yaml"] {
         let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
         let ended = Running::start(&mut desk.command(arguments), Some(full.into())).finish();
-        assert_eq!(ended.exited(1).said(&["standard output"]).stderr.lines().count(), 1);
+        assert_eq!(ended.exited(1).said(&["standard output"]).lines_said(), 1);
     }
 }

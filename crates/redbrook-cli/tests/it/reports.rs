@@ -25,12 +25,13 @@ fn the_first_twenty_dead_letters_are_shown_and_memory_keeps_none() {
 }
 
 #[test]
-fn a_clean_run_says_one_line() {
-    let ended = Desk::with(COPY, "{}\n")
-        .run("run job.yaml")
-        .exited(0)
-        .said(&["1 read, 1 written, 0 late, 0 rejected"]);
-    assert_eq!(ended.stderr.lines().count(), 1, "{}", ended.stderr);
+fn a_clean_run_says_its_guarantee_and_one_line() {
+    let ended = Desk::with(COPY, "{}\n").run("run job.yaml").exited(0).said(&[
+        "guarantee: file in.jsonl -> ",
+        "at least once",
+        "1 read, 1 written, 0 late, 0 rejected",
+    ]);
+    assert_eq!(ended.lines_said(), 1, "{}", ended.stderr);
 }
 
 #[test]

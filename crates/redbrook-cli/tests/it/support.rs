@@ -167,6 +167,11 @@ impl Ended {
         self
     }
 
+    /// The number of lines on standard error, after the guarantees that a run starts with.
+    pub(crate) fn lines_said(&self) -> usize {
+        self.stderr.lines().skip_while(|line| line.starts_with("guarantee: ")).count()
+    }
+
     pub(crate) fn rows(&self) -> Vec<Value> {
         parse(&self.stdout)
     }

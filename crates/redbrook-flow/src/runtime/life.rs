@@ -6,16 +6,17 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use redbrook_core::store::{Lease, Store, Token};
-use redbrook_core::{Error, JobId, Result};
+use redbrook_core::{Error, ErrorKind, JobId, Result};
 use tokio::time::sleep;
 
 use super::Settings;
-use super::manifest::{Manifest, Phase};
+use super::manifest::{Leftover, Manifest, Phase};
 use super::savepoint::{self, Import, Origin, Pieces};
 use crate::graph::Role;
 use crate::plan::Plan;
 
 const POLL: Duration = Duration::from_millis(50);
+const RETRY: Duration = Duration::from_secs(1);
 
 pub(super) struct Lives<'a> {
     pub plan: &'a Plan,
@@ -25,18 +26,36 @@ pub(super) struct Lives<'a> {
 
 impl Lives<'_> {
     pub(super) async fn open(&self) -> Result<Manifest> {
-        let Self { plan, settings, store } = *self;
+        let wanted = Manifest::new(self.plan, self.settings).await?;
+        let mut reset = self.settings.reset;
+        let mut has_warned = false;
+        loop {
+            match self.settle(&wanted, &mut reset).await {
+                Err(error) if error.kind() == ErrorKind::Unavailable => {
+                    if !std::mem::replace(&mut has_warned, true) {
+                        tracing::warn!(
+                            "job {} cannot start yet, and will by itself: {error}",
+                            self.settings.name
+                        );
+                    }
+                    sleep(RETRY).await;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn settle(&self, wanted: &Manifest, reset: &mut bool) -> Result<Manifest> {
+        let Self { settings, store, .. } = *self;
         let name = &settings.name;
-        let wanted = Manifest::new(plan, settings).await?;
-        let mut reset = settings.reset;
         let mut restore = match &settings.restore {
-            Some(origin) => Some(self.open_savepoint(origin, &wanted).await?),
+            Some(origin) => Some(self.open_savepoint(origin, wanted).await?),
             None => None,
         };
         loop {
             let Some((stored, found)) = Manifest::read(store, name).await? else {
-                reset = false;
-                store.swap_manifest(name, None, Some(self.fresh(&wanted).encode()?)).await?;
+                *reset = false;
+                store.swap_manifest(name, None, Some(self.fresh(wanted).encode()?)).await?;
                 continue;
             };
             let next = match &found.phase {
@@ -45,10 +64,11 @@ impl Lives<'_> {
                     sleep(POLL).await;
                     continue;
                 }
-                Phase::Deleting => {
-                    self.delete(found.leftovers.iter().chain([&found.as_leftover()])).await.map(|()| None)?
-                }
-                _ if reset => Some(found.in_phase(Phase::Deleting)),
+                Phase::Deleting => self
+                    .delete(&[&found.leftovers[..], &[found.as_leftover()]].concat())
+                    .await
+                    .map(|()| None)?,
+                _ if *reset => Some(found.in_phase(Phase::Deleting)),
                 Phase::Creating => {
                     for task in found.tasks() {
                         store.create_task(&found.job(name), task).await?;
@@ -61,11 +81,11 @@ impl Lives<'_> {
                     tidy.leftovers.clear();
                     Some(tidy)
                 }
-                Phase::Ready if restore.is_none() && !self.needs_upgrade(&found, &wanted)? => {
+                Phase::Ready if restore.is_none() && !self.needs_upgrade(&found, wanted)? => {
                     return Ok(found);
                 }
                 Phase::Ready => {
-                    if self.replace(stored, &found, &self.fresh(&wanted), restore.as_mut()).await? {
+                    if self.replace(stored, &found, &self.fresh(wanted), restore.as_mut()).await? {
                         restore = None;
                     }
                     continue;
@@ -99,7 +119,7 @@ impl Lives<'_> {
         Ok(pieces)
     }
 
-    async fn delete(&self, lives: impl IntoIterator<Item = &super::manifest::Leftover>) -> Result<()> {
+    async fn delete(&self, lives: &[Leftover]) -> Result<()> {
         for leftover in lives {
             let job = JobId { name: self.settings.name.as_str().into(), life: leftover.life };
             self.store.delete_job(&job, &leftover.tasks).await?;

@@ -128,10 +128,11 @@ impl Manifest {
     }
 
     /// Every task, each after those that feed it.
-    pub(super) fn tasks(&self) -> impl Iterator<Item = TaskId> {
-        (0..)
-            .zip(&self.stages)
-            .flat_map(|(stage, of)| (0..of.tasks as u32).map(move |index| TaskId { stage, index }))
+    pub(super) fn tasks(&self) -> std::vec::IntoIter<TaskId> {
+        let stages = (0..).zip(&self.stages);
+        let tasks =
+            stages.flat_map(|(stage, of)| (0..of.tasks as u32).map(move |index| TaskId { stage, index }));
+        tasks.collect::<Vec<_>>().into_iter()
     }
 
     pub(super) fn as_leftover(&self) -> Leftover {

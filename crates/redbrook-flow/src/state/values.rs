@@ -1,5 +1,3 @@
-use std::collections::hash_map::Entry;
-
 use redbrook_core::Result;
 
 use super::journal::Journal;
@@ -18,12 +16,6 @@ pub(crate) struct Values<K, V> {
 impl<K: Key, V> Values<K, V> {
     pub(crate) fn get(&self, key: &K) -> Option<&V> {
         self.entries.get(key)
-    }
-
-    pub(crate) fn get_or_insert_with(&mut self, key: K, make: impl FnOnce() -> V) -> &mut V {
-        let entry = self.entries.entry(key);
-        self.journal.touch(entry.key().clone(), matches!(entry, Entry::Occupied(_)));
-        entry.or_insert_with(make)
     }
 
     pub(crate) fn insert(&mut self, key: K, value: V) -> Option<V> {

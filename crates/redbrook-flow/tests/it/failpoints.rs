@@ -74,16 +74,7 @@ async fn assert_exact(input: &[Vec<Order>], rows: &Collect<Row>, store: Arc<dyn 
 /// Says whether the job got as far as the crash.
 async fn crash_and_recover(point: usize, store: Arc<dyn Store>) -> bool {
     let (input, rows, crash) = (orders::random(7, 2, 24), Collect::new(), Crash::after(point));
-    let every_call = FaultyStore::new(store.clone(), {
-        let crash = crash.clone();
-        move |_| {
-            let crash = crash.clone();
-            async move {
-                crash.point().await;
-                Ok(())
-            }
-        }
-    });
+    let every_call = crash.on_every_call(store.clone());
     let lease = Duration::from_millis(100);
     let crashed = tokio::select! {
         biased;

@@ -97,12 +97,21 @@ impl Crash {
         Self { points_left: Arc::new(points.into()), happened: Arc::default() }
     }
 
+    /// A store with failpoints around the calls that move records.
     pub(crate) fn on(&self, store: impl IntoStore) -> FaultyStore {
+        self.around(store, |call| matches!(call, "commit" | "post" | "forget" | "outbox"))
+    }
+
+    pub(crate) fn on_every_call(&self, store: impl IntoStore) -> FaultyStore {
+        self.around(store, |_| true)
+    }
+
+    fn around(&self, store: impl IntoStore, has_failpoints: fn(&str) -> bool) -> FaultyStore {
         let crash = self.clone();
         FaultyStore::new(store, move |point| {
             let crash = crash.clone();
             async move {
-                if matches!(point.call, "commit" | "post" | "forget" | "outbox") {
+                if has_failpoints(point.call) {
                     crash.point().await;
                 }
                 Ok(())

@@ -3,10 +3,14 @@
 mod aggregates;
 mod api;
 mod failpoints;
+mod handle;
 mod harness;
+mod live;
 mod orders;
 mod patterns;
 mod process;
+mod savepoints;
 mod stores;
 mod tables;
+mod watermarks;
 mod windows;

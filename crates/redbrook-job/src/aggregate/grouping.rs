@@ -60,6 +60,10 @@ impl Grouping {
         Ok((Self { by, aggregates: Arc::new(aggregates) }, row))
     }
 
+    pub(crate) fn version(&self) -> String {
+        self.by.version()
+    }
+
     pub(crate) fn reads(&self) -> impl Iterator<Item = &SmolStr> {
         self.by.reads().chain(self.aggregates.reads())
     }

@@ -35,6 +35,10 @@ pub(crate) struct Expression {
 }
 
 impl Expression {
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+
     pub(crate) fn compile(text: &str, shape: &Shape) -> Result<Self, Problem> {
         Compiler::new(shape, None).finish(text, &parse::parse(text)?)
     }

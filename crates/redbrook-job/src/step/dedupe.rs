@@ -72,9 +72,10 @@ impl Step for Dedupe {
         let part = |part| id.map(|id| format!("{id}.{part}"));
         let options =
             self.bloom.into_iter().fold(redbrook_flow::Dedupe::within(self.within), |o, b| o.bloom(b));
+        let version = self.by.version();
         let keyed = input.try_map(move |record| self.by.key(record).map(|key| (key, record.clone())));
         let kept =
             named(keyed, part("input").as_deref()).key_by(|(key, _)| Key::clone(key)).dedupe_with(options);
-        Ok(named(named(kept, id).map(|(_, record)| record), part("output").as_deref()))
+        Ok(named(named(kept.version(&version), id).map(|(_, record)| record), part("output").as_deref()))
     }
 }

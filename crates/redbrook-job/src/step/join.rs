@@ -93,13 +93,19 @@ impl Step for Join {
         let (right, right_key) = self.right_keys.attach(right);
         let (left, right) = (named(left, part("input").as_deref()), named(right, part("with").as_deref()));
         let join = left.interval_join(right, left_key, right_key).before(self.before.0).after(self.after.0);
-        let kind = self.kind;
+        let (kind, version) =
+            (self.kind, format!("{} {}", self.left_keys.version(), self.right_keys.version()));
         let row = move |left, right: Option<Record>| self.alias.row(left, right.map(Value::object));
         Ok(match kind {
-            Kind::Inner => named(join.inner(), id).map(move |(left, right)| row(Some(left), Some(right))),
-            Kind::Left => named(join.left(), id).map(move |(left, right)| row(Some(left), right)),
-            Kind::Right => named(join.right(), id).map(move |(left, right)| row(left, Some(right))),
-            Kind::Full => named(join.full(), id).map(move |(left, right)| row(left, right)),
+            Kind::Inner => named(join.inner().version(&version), id)
+                .map(move |(left, right)| row(Some(left), Some(right))),
+            Kind::Left => {
+                named(join.left().version(&version), id).map(move |(left, right)| row(Some(left), right))
+            }
+            Kind::Right => {
+                named(join.right().version(&version), id).map(move |(left, right)| row(left, Some(right)))
+            }
+            Kind::Full => named(join.full().version(&version), id).map(move |(left, right)| row(left, right)),
         })
     }
 }

@@ -66,6 +66,7 @@ impl Step for Running {
             Some(ttl) => keyed.running_with_ttl(self.grouping.aggregate(), ttl),
             None => keyed.running(self.grouping.aggregate()),
         };
+        let totals = totals.version(&self.grouping.version());
         let rows = named(totals, id).try_map(move |(key, totals)| self.grouping.row(key, [], totals));
         Ok(named(rows, part("output").as_deref()))
     }

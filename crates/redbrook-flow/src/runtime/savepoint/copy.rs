@@ -100,9 +100,9 @@ pub(in crate::runtime) async fn copy(
         }
         for ((epoch, producer), payload) in parcels {
             if progress.producers.get(&producer).is_none_or(|taken| taken.marker.epoch < epoch) {
-                for section in
-                    data::decode::<Vec<Section>>(&payload)?.into_iter().filter(|section| section.count > 0)
-                {
+                let mut sections = data::decode::<Vec<Section>>(&payload)?;
+                sections.retain(|section| section.count > 0);
+                for section in sections {
                     sink.put(Piece::InFlight(task, section)).await?;
                 }
             }

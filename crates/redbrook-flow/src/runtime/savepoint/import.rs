@@ -66,7 +66,7 @@ impl<'a> Import<'a> {
 
     /// Delivers what the old life had committed for its sinks, under its own name so that repeats are known.
     pub(in crate::runtime) async fn deliver_for(&self, old: &JobId) -> Result<()> {
-        for task in self.mapping.old.tasks().collect::<Vec<_>>() {
+        for task in self.mapping.old.tasks() {
             for Output { marker, shipments } in outbox(self.lives.store, old, task).await? {
                 for shipment in shipments {
                     let Destination::Sink { node, destination } = shipment.to else { continue };
@@ -87,7 +87,7 @@ impl<'a> Import<'a> {
         job: &JobId,
         manifest: &Manifest,
     ) -> Result<()> {
-        for task in manifest.tasks().collect::<Vec<_>>() {
+        for task in manifest.tasks() {
             let mut cursor = None;
             loop {
                 let page = self.lives.store.dead_letters(job, task, cursor).await?;
@@ -109,7 +109,7 @@ impl<'a> Import<'a> {
 
     /// Stores each task's progress, and proves that the new plan can load its state.
     pub(in crate::runtime) async fn finish(mut self) -> Result<()> {
-        for task in self.mapping.new.tasks().collect::<Vec<_>>() {
+        for task in self.mapping.new.tasks() {
             self.commit(
                 task,
                 Commit { progress: data::encode(&self.tasks[&task].progress)?, ..Commit::default() },

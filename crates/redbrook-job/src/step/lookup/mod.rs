@@ -109,13 +109,12 @@ impl Step for Lookup {
         let table = self.table(part("table").as_deref(), build)?;
         let (records, key) = self.record_keys.attach(input);
         let lookup = named(records, part("input").as_deref()).lookup(table, key);
+        let version = format!("{} {}", self.record_keys.version(), self.row_keys.version());
         Ok(match self.kind {
-            Kind::Left => {
-                named(lookup.left(), id).map(move |(record, row)| self.alias.row(Some(record), row))
-            }
-            Kind::Inner => {
-                named(lookup.inner(), id).map(move |(record, row)| self.alias.row(Some(record), Some(row)))
-            }
+            Kind::Left => named(lookup.left().version(&version), id)
+                .map(move |(record, row)| self.alias.row(Some(record), row)),
+            Kind::Inner => named(lookup.inner().version(&version), id)
+                .map(move |(record, row)| self.alias.row(Some(record), Some(row))),
         })
     }
 }

@@ -50,6 +50,12 @@ impl Keys {
         Ok((Self(lefts.into()), Self(rights.into())))
     }
 
+    /// As the key of a step's state. An upgrade refuses to carry that state over to another key.
+    pub(in crate::step) fn version(&self) -> String {
+        let parts: Vec<_> = self.0.iter().map(|part| part.field.text()).collect();
+        format!("on [{}]", parts.join(", "))
+    }
+
     pub(in crate::step) fn reads(&self) -> impl Iterator<Item = &SmolStr> {
         self.0.iter().flat_map(|part| part.field.reads())
     }

@@ -165,7 +165,8 @@ impl Step for Match {
         let matches = named(keyed, id.map(|id| format!("{id}.input")).as_deref())
             .key_by(|keyed| keyed.by.clone())
             .pattern(self.pattern.clone())
-            .matches();
+            .matches()
+            .version(&self.by.version());
         Ok(named(matches, id).map(move |found| self.row(&found)))
     }
 }

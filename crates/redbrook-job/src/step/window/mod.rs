@@ -116,7 +116,7 @@ impl Step for Window {
         if let Some(emit) = self.emit {
             windows = windows.trigger(emit);
         }
-        let results = windows.aggregate(self.grouping.aggregate());
+        let results = windows.aggregate(self.grouping.aggregate()).version(&self.grouping.version());
         Ok(named(named(results, id).try_map(move |result| self.row(result)), part("output").as_deref()))
     }
 }
