@@ -181,27 +181,3 @@ impl<T, A: Aggregate<T>, F: Fn(&T) -> bool + Send + Sync + 'static> Aggregate<T>
         self.aggregate.check()
     }
 }
-
-/// An aggregate that is `None` only for no records, used where there is always one.
-pub(crate) struct AtLeastOne<A>(pub A);
-
-impl<T, V: Send + 'static, A: Aggregate<T, Output = Option<V>>> Aggregate<T> for AtLeastOne<A> {
-    type Accumulator = A::Accumulator;
-    type Output = V;
-
-    fn start(&self) -> A::Accumulator {
-        self.0.start()
-    }
-
-    fn add(&self, accumulator: &mut A::Accumulator, record: &T, stamp: Stamp) {
-        self.0.add(accumulator, record, stamp);
-    }
-
-    fn merge(&self, accumulator: &mut A::Accumulator, other: &A::Accumulator) {
-        self.0.merge(accumulator, other);
-    }
-
-    fn finish(&self, accumulator: &A::Accumulator) -> Result<V, Cause> {
-        self.0.finish(accumulator)?.ok_or_else(|| "there is no record to reduce".into())
-    }
-}

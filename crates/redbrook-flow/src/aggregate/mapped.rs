@@ -4,7 +4,7 @@ use super::{Aggregate, Parts};
 use crate::event::Stamp;
 
 /// An aggregate whose output goes through a function.
-pub(super) struct Mapped<A, From, To> {
+pub(crate) struct Mapped<A, From, To> {
     pub aggregate: A,
     pub map: fn(From) -> Result<To, Cause>,
 }

@@ -9,8 +9,8 @@ pub mod sketch;
 mod sketched;
 mod tuple;
 
-pub(crate) use basic::AtLeastOne;
 pub use basic::{avg, count, filtered, max, min, reduce, sum};
+pub(crate) use mapped::Mapped;
 pub use number::Number;
 use redbrook_core::Cause;
 pub use sketch::Counted;

@@ -90,7 +90,10 @@ impl<K: Key, T: Serialize + Send + 'static, G: Trigger<T>> WindowedStream<K, T, 
     where
         T: Data + Clone,
     {
-        self.aggregate(aggregate::AtLeastOne(aggregate::reduce(combine)))
+        self.aggregate(aggregate::Mapped {
+            aggregate: aggregate::reduce(combine),
+            map: |reduced: Option<T>| reduced.ok_or_else(|| "there is no record to reduce".into()),
+        })
     }
 
     /// Gives what `f` makes of all of a window's records, in the order of their [stamps](crate::Stamp). It keeps
