@@ -7,13 +7,12 @@ use std::time::Duration;
 use futures_util::TryStreamExt;
 use proptest::test_runner::{Config, RngSeed};
 use redbrook_core::store::IntoStore;
-use redbrook_core::{DeadLetter, Result, Timestamp};
+use redbrook_core::{DeadLetter, Result};
 use redbrook_flow::{Collect, Data, Job, MemoryStore, StoredJob, Stream, Summary};
 use redbrook_testkit::FaultyStore;
 use tokio::sync::Notify;
 
-/// What the clock shows when a test's job starts: 2030-01-01.
-pub(crate) const NOW: Timestamp = Timestamp::from_secs(1_893_456_000);
+pub(crate) use crate::paused::{NOW, simulate};
 
 pub(crate) struct Ran<U> {
     /// In the order of their delivery.
@@ -28,15 +27,6 @@ pub(crate) struct Ran<U> {
 /// So many cases, the same on every run.
 pub(crate) fn cases(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
-}
-
-/// Runs a future on one thread and on paused time, and fails it if it is stuck.
-pub(crate) fn simulate<T>(seed: u64, future: impl Future<Output = T>) -> T {
-    fastrand::seed(seed);
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-    let limited = async { tokio::time::timeout(Duration::from_secs(3_600), future).await };
-    runtime.block_on(limited).unwrap_or_else(|_| panic!("seed {seed}: no end in an hour of simulated time"))
 }
 
 /// `build` is called again after each crash.

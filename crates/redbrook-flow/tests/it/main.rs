@@ -2,12 +2,14 @@
 
 mod aggregates;
 mod api;
+mod exactness;
 mod failpoints;
 mod handle;
 mod harness;
 mod live;
 mod orders;
 mod patterns;
+mod paused;
 mod process;
 mod savepoints;
 mod stores;

@@ -1,15 +1,12 @@
-//! The job that the runtime's tests run, a brute-force model of it, and the property that they agree.
+//! The job that the runtime's tests run, and a brute-force model of it. The simulation uses this too.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use proptest::prelude::*;
 use redbrook_core::{Reason, Source, Timestamp};
 use redbrook_flow::aggregate::{count, sum};
-use redbrook_flow::{Items, Job, Stream, Tumbling};
+use redbrook_flow::{Job, Stream, Tumbling};
 use serde::{Deserialize, Serialize};
-
-use crate::harness;
 
 pub(crate) const MAX_DELAY: i64 = 5;
 const WINDOW: i64 = 10;
@@ -74,42 +71,4 @@ pub(crate) fn late_orders(letters: &[redbrook_core::DeadLetter]) -> Vec<Order> {
         letters.iter().map(|letter| serde_json::from_str(&letter.record).unwrap()).collect();
     late.sort();
     late
-}
-
-proptest! {
-    #![proptest_config(harness::cases(200))]
-
-    #[test]
-    fn batch_sizes_commit_points_and_crashes_never_change_the_rows(seed: u64, splits in 1..4_usize, each in 0..60_i64) {
-        let orders = random(seed, splits, each);
-        let mut ran = harness::run(seed, |job| revenue(timed(job, Items::in_splits(orders.clone()))));
-        let (rows, late) = expected(&orders);
-        ran.rows.sort();
-        let total = ran.summary.total;
-        prop_assert_eq!(
-            (total.read, total.written, total.late),
-            (splits as u64 * each as u64, rows.len() as u64, late.len() as u64)
-        );
-        prop_assert_eq!(ran.rows, rows);
-        prop_assert_eq!(late_orders(&ran.dead_letters), late);
-        prop_assert_eq!(ran.state_fields, 0);
-    }
-
-    #[test]
-    fn a_window_of_windows_finds_none_of_them_late(seed: u64) {
-        let orders = random(seed, 2, 60);
-        let mut ran = harness::run(seed, |job| {
-            revenue(timed(job, Items::in_splits(orders.clone())))
-                .key_by(|_| ())
-                .window(Tumbling::seconds(30))
-                .aggregate(sum(|row: &Row| row.3))
-                .map(|window| (window.window_start.as_secs(), window.value))
-        });
-        let (rows, late) = expected(&orders);
-        let mut totals = BTreeMap::<i64, i64>::new();
-        rows.iter().for_each(|row| *totals.entry(row.1.div_euclid(30) * 30).or_default() += row.3);
-        ran.rows.sort();
-        prop_assert_eq!(ran.rows, Vec::from_iter(totals));
-        prop_assert_eq!(late_orders(&ran.dead_letters), late);
-    }
 }

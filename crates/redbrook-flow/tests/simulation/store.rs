@@ -1,0 +1,252 @@
+//! A store on several shards, which waits for replicas exactly where [`Store`] says that it must.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use redbrook_core::store::{Commit, Field, Head, Inbox, Lease, Page, Parcel, ParcelId, Posted, Reach, Store};
+use redbrook_core::{DeadLetter, Error, JobId, Result, TaskId};
+use tokio::time::Instant;
+
+use crate::rules::{Rule, Without};
+use crate::shard::{Replicated, Shard};
+use crate::task::Task;
+
+const SHARDS: usize = 3;
+
+/// Tasks are shared between its copies until they change.
+#[derive(Clone, Default)]
+struct Keys {
+    manifests: BTreeMap<String, Bytes>,
+    workers: BTreeMap<JobId, Arc<BTreeMap<String, Instant>>>,
+    tasks: BTreeMap<(TaskId, JobId), Arc<Task>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct ShardedStore {
+    shards: Arc<[Shard<Keys>; SHARDS]>,
+    rules: Without,
+    /// Caps the room that a job asks for, so that a small one fills its inboxes too.
+    room: usize,
+}
+
+impl ShardedStore {
+    pub(crate) fn new(rules: Without, room: usize) -> Self {
+        Self { shards: Arc::new(std::array::from_fn(|_| Shard::new())), rules, room }
+    }
+
+    pub(crate) fn shards(&self) -> impl Iterator<Item = &dyn Replicated> {
+        self.shards.iter().map(|shard| shard as _)
+    }
+
+    /// Of every task of every life, at one instant.
+    pub(crate) fn all_dead_letters(&self) -> Vec<DeadLetter> {
+        let tasks = self.shards.iter().flat_map(|shard| shard.read(|keys| Ok(keys.tasks.clone())).unwrap());
+        let letters = tasks.flat_map(|(_, task)| task.dead_letters.clone());
+        letters.map(|letter| serde_json::from_slice(&letter).unwrap()).collect()
+    }
+
+    /// Holds the manifests and the lists of workers.
+    fn home(&self) -> &Shard<Keys> {
+        &self.shards[0]
+    }
+
+    fn shard(&self, job: &JobId, task: TaskId) -> &Shard<Keys> {
+        &self.shards[(job.life % 16 + u64::from(task.stage * 2 + task.index)) as usize % SHARDS]
+    }
+
+    fn read<T>(&self, job: &JobId, id: TaskId, read: impl FnOnce(&Task) -> T) -> Result<T> {
+        self.shard(job, id)
+            .read(|keys| Ok(read(keys.tasks.get(&(id, job.clone())).ok_or_else(|| missing(id))?)))
+    }
+
+    /// It waits for the replica if there is a rule that says so, and that rule is kept.
+    async fn write<T>(
+        &self,
+        job: &JobId,
+        id: TaskId,
+        wait: Option<Rule>,
+        change: impl FnOnce(&mut Task) -> Result<T>,
+    ) -> Result<T> {
+        let change = |keys: &mut Keys| {
+            change(Arc::make_mut(keys.tasks.get_mut(&(id, job.clone())).ok_or_else(|| missing(id))?))
+        };
+        self.shard(job, id).write(wait.is_some_and(|rule| self.rules.keeps(rule)), change).await
+    }
+
+    async fn write_as_owner(
+        &self,
+        lease: &Lease,
+        wait: Option<Rule>,
+        change: impl FnOnce(&mut Task) -> Result<()>,
+    ) -> Result<()> {
+        let checked = |task: &mut Task| match task.is_owned_by(lease.token) {
+            false if self.rules.keeps(Rule::OwnerCheck) => Err(Error::fenced("the task has another owner")),
+            _ => change(task),
+        };
+        self.write(&lease.job, lease.task, wait, checked).await
+    }
+}
+
+fn missing(task: TaskId) -> Error {
+    Error::damaged(format!("there is no task {task}"))
+}
+
+#[async_trait]
+impl Store for ShardedStore {
+    fn name(&self) -> String {
+        "the simulated store".into()
+    }
+
+    fn reach(&self) -> Reach {
+        Reach::Network
+    }
+
+    async fn manifest(&self, job: &str) -> Result<Option<Bytes>> {
+        self.home().read(|keys| Ok(keys.manifests.get(job).cloned()))
+    }
+
+    async fn swap_manifest(&self, job: &str, expected: Option<Bytes>, new: Option<Bytes>) -> Result<bool> {
+        let swap = |keys: &mut Keys| {
+            if keys.manifests.get(job) == expected.as_ref() {
+                keys.manifests.remove(job);
+                keys.manifests.extend(new.clone().map(|new| (job.to_owned(), new)));
+            }
+            Ok(keys.manifests.get(job) == new.as_ref())
+        };
+        self.home().write(self.rules.keeps(Rule::WaitAfterCreation), swap).await
+    }
+
+    async fn create_task(&self, job: &JobId, task: TaskId) -> Result<()> {
+        let create = |keys: &mut Keys| {
+            keys.tasks.entry((task, job.clone())).or_default();
+            Ok(())
+        };
+        self.shard(job, task).write(self.rules.keeps(Rule::WaitAfterCreation), create).await
+    }
+
+    async fn delete_job(&self, job: &JobId, tasks: &[TaskId]) -> Result<()> {
+        for &task in tasks {
+            self.shard(job, task).write(true, |keys| Ok(keys.tasks.remove(&(task, job.clone())))).await?;
+        }
+        self.home().write(true, |keys| Ok(keys.workers.remove(job))).await.map(drop)
+    }
+
+    async fn heartbeat(&self, job: &JobId, worker: &str, ttl: Duration) -> Result<Vec<String>> {
+        let beat = |keys: &mut Keys| {
+            let (workers, now) =
+                (Arc::make_mut(keys.workers.entry(job.clone()).or_default()), Instant::now());
+            workers.insert(worker.to_owned(), now + ttl);
+            workers.retain(|_, end| *end > now);
+            Ok(workers.keys().cloned().collect())
+        };
+        self.home().write(false, beat).await
+    }
+
+    async fn acquire(&self, lease: &Lease, ttl: Duration) -> Result<bool> {
+        let acquire = |task: &mut Task| {
+            if !task.is_leased() || task.is_owned_by(lease.token) {
+                task.owner = Some((lease.token, Instant::now() + ttl));
+            }
+            Ok(task.is_owned_by(lease.token))
+        };
+        self.write(&lease.job, lease.task, Some(Rule::WaitAfterTakeover), acquire).await
+    }
+
+    async fn renew(&self, lease: &Lease, ttl: Duration) -> Result<()> {
+        let renew = |task: &mut Task| {
+            task.owner = Some((lease.token, Instant::now() + ttl));
+            Ok(())
+        };
+        self.write_as_owner(lease, None, renew).await
+    }
+
+    async fn release(&self, lease: &Lease) -> Result<()> {
+        let release = |task: &mut Task| Ok(task.owner.take_if(|(owner, _)| *owner == lease.token));
+        self.write(&lease.job, lease.task, None, release).await.map(drop)
+    }
+
+    async fn head(&self, job: &JobId, task: TaskId) -> Result<Head> {
+        self.read(job, task, Task::head)
+    }
+
+    async fn outbox(&self, job: &JobId, task: TaskId) -> Result<Vec<(u64, Bytes)>> {
+        self.read(job, task, |task| task.outbox.clone().into_iter().collect())
+    }
+
+    async fn state(
+        &self,
+        job: &JobId,
+        task: TaskId,
+        step: &str,
+        cursor: Option<Bytes>,
+    ) -> Result<Page<Field>> {
+        self.read(job, task, |task| task.page(step, cursor))
+    }
+
+    async fn field(&self, job: &JobId, task: TaskId, step: &str, name: Bytes) -> Result<Option<Bytes>> {
+        self.read(job, task, |task| task.state.get(step)?.get(&name).cloned())
+    }
+
+    async fn commit(&self, lease: &Lease, commit: &Commit) -> Result<()> {
+        self.write_as_owner(lease, Some(Rule::WaitAfterCommit), |task| task.commit(commit)).await
+    }
+
+    async fn forget(&self, lease: &Lease, epoch: u64) -> Result<()> {
+        let forget = |task: &mut Task| {
+            task.outbox.retain(|&kept, _| kept > epoch);
+            Ok(())
+        };
+        self.write_as_owner(lease, None, forget).await
+    }
+
+    async fn post(&self, job: &JobId, id: TaskId, parcel: &Parcel, room: usize) -> Result<Posted> {
+        let post = |task: &mut Task| {
+            self.shard(job, id).news.notify_waiters();
+            Ok(task.post(parcel, room.min(self.room), self.rules))
+        };
+        self.write(job, id, Some(Rule::WaitAfterPost), post).await
+    }
+
+    async fn inbox(&self, job: &JobId, task: TaskId) -> Result<Box<dyn Inbox>> {
+        let failovers = self.shard(job, task).failovers();
+        let reader = Reader { store: self.clone(), job: job.clone(), task, failovers, from: ParcelId(0, 0) };
+        self.read(job, task, |_| Box::new(reader) as _)
+    }
+
+    async fn dead_letters(&self, job: &JobId, task: TaskId, _: Option<Bytes>) -> Result<Page<Bytes>> {
+        self.read(job, task, |task| Page { items: task.dead_letters.clone(), cursor: None })
+    }
+}
+
+struct Reader {
+    store: ShardedStore,
+    job: JobId,
+    task: TaskId,
+    /// As many as its shard had had when it began.
+    failovers: u32,
+    from: ParcelId,
+}
+
+#[async_trait]
+impl Inbox for Reader {
+    async fn next(&mut self) -> Result<Vec<(ParcelId, Parcel)>> {
+        let shard = self.store.shard(&self.job, self.task);
+        loop {
+            let news = shard.news.notified();
+            if shard.failovers() != self.failovers && self.store.rules.keeps(Rule::ReaderRestarts) {
+                return Err(Error::unavailable("the reader's connection was replaced"));
+            }
+            let parcels: Vec<_> = self.store.read(&self.job, self.task, |task| {
+                task.inbox.range(self.from..).map(|(id, parcel)| (*id, parcel.clone())).collect()
+            })?;
+            if let Some((ParcelId(count, digest), _)) = parcels.last() {
+                self.from = ParcelId(*count, digest + 1);
+                return Ok(parcels);
+            }
+            news.await;
+        }
+    }
+}

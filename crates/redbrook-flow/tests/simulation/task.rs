@@ -1,0 +1,95 @@
+//! What the simulated store holds for one task.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+
+use bytes::Bytes;
+use redbrook_core::store::{Commit, Field, Head, Page, Parcel, ParcelId, Posted, Token};
+use redbrook_core::{Error, Marker, Result, TaskId};
+use tokio::time::Instant;
+
+use crate::rules::{Rule, Without};
+
+/// So few that a restore takes several calls, with room for faults between them.
+const STATE_PAGE: usize = 3;
+
+#[derive(Clone, Default)]
+pub(crate) struct Task {
+    /// With the time when its lease ends.
+    pub owner: Option<(Token, Instant)>,
+    pub outbox: BTreeMap<u64, Bytes>,
+    pub inbox: BTreeMap<ParcelId, Parcel>,
+    pub state: BTreeMap<String, BTreeMap<Bytes, Bytes>>,
+    pub dead_letters: Vec<Bytes>,
+    epoch: u64,
+    progress: Bytes,
+    posted: u64,
+    markers: BTreeMap<TaskId, Marker>,
+}
+
+impl Task {
+    pub(crate) fn is_owned_by(&self, token: Token) -> bool {
+        self.owner.is_some_and(|(owner, _)| owner == token)
+    }
+
+    pub(crate) fn is_leased(&self) -> bool {
+        self.owner.is_some_and(|(_, end)| end > Instant::now())
+    }
+
+    pub(crate) fn head(&self) -> Head {
+        Head {
+            epoch: self.epoch,
+            progress: self.progress.clone(),
+            leased: self.is_leased(),
+            outbox: self.outbox.len() as u64,
+            inbox: self.inbox.len() as u64,
+        }
+    }
+
+    pub(crate) fn page(&self, step: &str, cursor: Option<Bytes>) -> Page<Field> {
+        let rest = (cursor.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
+        let fields = self.state.get(step).map(|fields| fields.range(rest)).unwrap_or_default();
+        let items: Vec<_> =
+            fields.take(STATE_PAGE).map(|(name, value)| (name.clone(), value.clone())).collect();
+        Page { cursor: items.get(STATE_PAGE - 1).map(|(name, _)| name.clone()), items }
+    }
+
+    pub(crate) fn commit(&mut self, commit: &Commit) -> Result<()> {
+        if commit.epoch == self.epoch {
+            return Ok(());
+        } else if commit.epoch != self.epoch + 1 {
+            return Err(Error::fenced(format!("epoch {} does not follow {}", commit.epoch, self.epoch)));
+        }
+        (self.epoch, self.progress) = (commit.epoch, commit.progress.clone());
+        self.outbox.extend(commit.output.clone().map(|output| (commit.epoch, output)));
+        self.dead_letters.extend_from_slice(&commit.dead_letters);
+        for consumed in &commit.consumed {
+            self.inbox.remove(&consumed.id);
+        }
+        for changes in &commit.state {
+            let fields = self.state.entry(changes.step.clone()).or_default();
+            fields.extend(changes.set.iter().cloned());
+            for name in &changes.removed {
+                fields.remove(name);
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn post(&mut self, parcel: &Parcel, room: usize, rules: Without) -> Posted {
+        let Parcel { producer, marker, .. } = *parcel;
+        let held = self.markers.get(&producer).copied().unwrap_or_default();
+        if held != parcel.previous && rules.keeps(Rule::InboxMarker) {
+            return Posted::Holds(held);
+        }
+        let waiting = self.inbox.values().filter(|waiting| waiting.producer == producer);
+        if waiting.map(|waiting| waiting.payload.len()).sum::<usize>() >= room {
+            return Posted::Full;
+        }
+        self.posted += 1;
+        let digest = if rules.keeps(Rule::UniqueParcelIds) { marker.nonce.into() } else { 0 };
+        self.inbox.insert(ParcelId(self.posted, digest), parcel.clone());
+        self.markers.insert(producer, marker);
+        Posted::Taken
+    }
+}
