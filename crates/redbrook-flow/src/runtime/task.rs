@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::Context;
 use super::dataflow::Dataflow;
 use super::feed::{self, Feed};
-use super::outgoing::Outgoing;
+use super::outgoing::{Outgoing, Output};
 use super::progress::Progress;
 use super::publisher::{Publisher, Sealed, Slot};
 use super::shared::Shared;
@@ -211,6 +211,9 @@ impl Task {
         let marker = Marker { epoch: *epoch, nonce: fastrand::u32(..) };
         let output =
             context.outgoing.seal(marker, &mut progress.sent, at_once || is_due || dataflow.has_ended())?;
+        // Others take an empty outbox after the last commit as proof that it is durable, so it needs an entry.
+        let output =
+            output.or_else(|| dataflow.has_ended().then(|| Output { marker, shipments: Vec::new() }));
         commit.output = output.as_ref().map(data::encode).transpose()?;
 
         let dead_letters = std::mem::take(&mut context.dead_letters);
