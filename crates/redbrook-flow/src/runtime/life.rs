@@ -58,6 +58,11 @@ impl Lives<'_> {
                 store.swap_manifest(name, None, Some(self.fresh(wanted).encode()?)).await?;
                 continue;
             };
+            // Another worker's swap can be read before it is durable, and a failover would then take it back.
+            let is_settled = found.phase == Phase::Ready && found.leftovers.is_empty();
+            if !is_settled && !store.swap_manifest(name, Some(stored.clone()), Some(stored.clone())).await? {
+                continue;
+            }
             let next = match &found.phase {
                 Phase::Replacing(_) => {
                     call_off_if_abandoned(store, name, stored, &found).await?;

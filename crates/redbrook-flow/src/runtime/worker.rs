@@ -118,6 +118,7 @@ impl Worker {
             return Ok(true);
         }
         observe(&shared).await?;
+        require_ends_of_input(&shared).await?;
         let mut is_owed = false;
         let mut earlier_tasks = 0;
         // Later stages first, so that no task starts to send before its readers are there.
@@ -157,6 +158,12 @@ impl Worker {
     async fn is_ready(&self) -> Result<bool> {
         let Shared { store, job, .. } = &*self.shared;
         match Manifest::read(&**store, &job.name).await? {
+            // This worker saw it ready, so its tasks exist, and a failover has taken back only that last step.
+            Some((stored, found)) if found.life == job.life && found.phase == Phase::Creating => {
+                store
+                    .swap_manifest(&job.name, Some(stored), Some(found.in_phase(Phase::Ready).encode()?))
+                    .await
+            }
             Some((stored, found)) if found.life == job.life => {
                 call_off_if_abandoned(&**store, &job.name, stored, &found).await?;
                 Ok(found.phase == Phase::Ready)
@@ -272,7 +279,11 @@ pub(super) async fn part<T>(call: impl Future<Output = Result<T>>) {
 
 /// Brings the board up to date on the tasks that are not running here.
 pub(super) async fn observe(shared: &Shared) -> Result<()> {
-    let is_elsewhere = |(&id, task): (&TaskId, &Standing)| (!task.here && !task.finished).then_some(id);
+    // A failover can bring back a finished task's outbox. Workers that disagree on which tasks are open would each
+    // leave them to the other, so one that has nothing to do looks at them all again.
+    let is_idle = !shared.board.lock().tasks.values().any(|task| task.here);
+    let is_elsewhere =
+        |(&id, task): (&TaskId, &Standing)| (!task.here && (is_idle || !task.finished)).then_some(id);
     let elsewhere: Vec<TaskId> = shared.board.lock().tasks.iter().filter_map(is_elsewhere).collect();
     let heads = try_join_all(elsewhere.iter().map(|&id| shared.head(id))).await?;
     shared.board.change_if(|board| {
@@ -283,6 +294,33 @@ pub(super) async fn observe(shared: &Shared) -> Result<()> {
         !heads.is_empty()
     });
     Ok(())
+}
+
+/// A parcel that the store has lost shows as a gap before the next one. After a task's last parcel there is none,
+/// and its reader would wait for ever.
+async fn require_ends_of_input(shared: &Shared) -> Result<()> {
+    let stages = &shared.plan.layout.stages;
+    let all_sent: Vec<TaskId> = {
+        let board = shared.board.lock();
+        let has_all = |&stage: &StageId| {
+            let feeders =
+                (0..stage).filter(|&earlier| stages[earlier].feeds.values().any(|&fed| fed == stage));
+            let feeders: Vec<_> = feeders.collect();
+            !feeders.is_empty() && board.stages(&feeders).all(|task| task.finished)
+        };
+        let tasks = (0..stages.len()).filter(has_all).flat_map(|stage| board.stage(stage));
+        tasks.filter(|(_, task)| !task.finished).map(|(&id, _)| id).collect()
+    };
+    let require = async |id| {
+        let (head, progress) = shared.head(id).await?;
+        let mut told = progress.producers.values().flat_map(|producer| producer.frontiers.values());
+        if head.inbox == 0 && (head.epoch == 0 || told.any(|frontier| !frontier.has_ended())) {
+            let evidence = format!("the inbox of task {id} lacks the last batches that were delivered to it");
+            return Err(task::went_back_in_time(shared, &evidence));
+        }
+        Ok(())
+    };
+    try_join_all(all_sent.into_iter().map(require)).await.map(drop)
 }
 
 /// Returns when all input that there was at the start is processed and delivered.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use redbrook_core::store::{Commit, Consumed, Parcel, ParcelId};
-use redbrook_core::{Error, Result, TaskId};
+use redbrook_core::{Result, TaskId};
 use tokio::sync::mpsc;
 
 use super::{Feed, ReadAhead};
@@ -17,6 +17,7 @@ use crate::runtime::Context;
 use crate::runtime::outgoing::Section;
 use crate::runtime::progress::{Producer, Progress};
 use crate::runtime::shared::Shared;
+use crate::runtime::task::went_back_in_time;
 
 pub(super) struct InboxFeed {
     shared: Arc<Shared>,
@@ -53,11 +54,9 @@ impl InboxFeed {
             return Ok(());
         }
         if parcel.previous != producer.marker {
-            return Err(Error::damaged(format!(
-                "the inbox of task {} lacks batch {} of task {from}; something other than the job has changed the \
-                 store, so restore it from a backup or reset the job",
-                self.task, parcel.previous.epoch
-            )));
+            let evidence =
+                format!("the inbox of task {} lacks batch {} of task {from}", self.task, parcel.previous);
+            return Err(went_back_in_time(&self.shared, &evidence));
         }
         producer.marker = parcel.marker;
         let nodes = &self.shared.plan.nodes;
