@@ -12,7 +12,7 @@ mod orders;
 mod pipes;
 mod reports;
 mod rows;
-mod sharing;
 mod savepoints;
+mod sharing;
 mod signals;
 mod support;

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use redbrook_core::{Error, ErrorKind, Reason, Result};
+use redbrook_core::{Error, Reason, Result};
 use redbrook_flow::aggregate::sum;
 use redbrook_flow::{Counts, Items, Job, Outcome, Summary, Tumbling};
 use tokio::time::sleep;
@@ -125,13 +125,13 @@ pub(crate) async fn keep_filled(world: &Arc<World>, seat: u32, source: &Items<Or
             sleep(millis(0..=LEASE_MS / 2)).await;
         }
         let link = Link::new(world, format!("worker {seat}.{life}"));
-        let ended = tokio::select! {
+        let summary = tokio::select! {
             biased;
             () = link.crashed.notified() => continue,
-            ended = work(&link, source) => ended?,
+            summary = work(&link, source) => summary?,
         };
-        world.note(format_args!("{} ends with {ended:?}", link.name));
-        if let Some(summary) = ended.filter(|summary| summary.outcome != Outcome::Stopped) {
+        world.note(format_args!("{} ends with {summary:?}", link.name));
+        if summary.outcome != Outcome::Stopped {
             // A job that says it has finished must not depend on anything that a failover would take back.
             world.shards().for_each(|shard| _ = shard.fail_over(Duration::ZERO));
             return Ok(results(world, summary.total));
@@ -139,16 +139,12 @@ pub(crate) async fn keep_filled(world: &Arc<World>, seat: u32, source: &Items<Or
     }
 }
 
-/// Gives nothing if it could not start.
-async fn work(link: &Arc<Link>, source: &Items<Order>) -> Result<Option<Summary>> {
-    let handle = match job(link, source).start(link.store()).await {
-        Err(error) if error.kind() == ErrorKind::Unavailable => return Ok(None),
-        handle => handle?,
-    };
+async fn work(link: &Arc<Link>, source: &Items<Order>) -> Result<Summary> {
+    let handle = job(link, source).start(link.store()).await?;
     tokio::select! {
         biased;
-        summary = handle.wait() => summary.map(Some),
-        () = link.told_to_stop.notified() => handle.stop().await.map(Some),
+        summary = handle.wait() => summary,
+        () = link.told_to_stop.notified() => handle.stop().await,
     }
 }
 
