@@ -1,14 +1,17 @@
 //! Redbrook's vocabulary and contracts. This crate does no I/O.
 //!
 //! A job reads from a [`Source`], keeps what it must remember in a [`Store`](store::Store), and writes to a
-//! [`Sink`]. Implement one of these to connect Redbrook to something new.
+//! [`Sink`]. Producers and consumers exchange [`Message`]s through a [`Broker`](broker::Broker).
+//! Implement one of these to connect Redbrook to something new.
 
 mod backoff;
+pub mod broker;
 mod dead_letter;
 mod error;
 mod format;
 mod guarantee;
 mod id;
+mod message;
 pub mod sink;
 pub mod source;
 pub mod store;
@@ -21,6 +24,7 @@ pub use error::{Cause, Error, ErrorKind, Result};
 pub use format::{Decoder, Encoder, Json, Text};
 pub use guarantee::Guarantee;
 pub use id::{JobId, Marker, TaskId};
+pub use message::{Message, Outgoing, Published};
 pub use sink::Sink;
 pub use source::Source;
 pub use time::Timestamp;
