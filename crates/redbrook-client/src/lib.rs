@@ -34,6 +34,8 @@ mod command;
 mod config;
 mod connection;
 mod context;
+#[cfg(feature = "redbrook-core")]
+mod core_error;
 mod dedicated;
 mod dispatch;
 mod error;

@@ -1,0 +1,14 @@
+//! Companion services on the Redis or Valkey that you already run. Start at [`Services`].
+//!
+//! All of them work on Cluster, keep their keys under one prefix, go by the server's clock, and make each
+//! check-and-change in one atomic script. They need Redis 7.0 or Valkey.
+
+// Until the first services use the shared parts.
+#![allow(dead_code, unused_imports, unused_macros)]
+
+mod keys;
+mod script;
+mod services;
+mod watcher;
+
+pub use services::Services;

@@ -1,0 +1,37 @@
+//! A server does not roll back a script that fails halfway. So each declares its flags, which has the server refuse
+//! it up front when writing is forbidden, and reads a key before it first writes to it.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use redbrook_core::{Error, Result};
+
+pub(crate) type Script = LazyLock<redbrook_client::Script>;
+
+/// A [`Script`] with these flags, from files beside the caller. It can call `now_micros()`.
+macro_rules! script {
+    ($flags:literal, $($file:literal),+) => {
+        std::sync::LazyLock::new(|| $crate::script::assemble($flags, &[$(include_str!($file)),+]))
+    };
+}
+
+pub(crate) use script;
+
+pub(crate) fn assemble(flags: &str, files: &[&str]) -> redbrook_client::Script {
+    redbrook_client::Script::new(format!(
+        "#!lua flags={flags}\n{}{}",
+        include_str!("clock.lua"),
+        files.concat()
+    ))
+}
+
+/// Ten years. Lua's floats can add this to the time, in microseconds, exactly.
+const LONGEST: Duration = Duration::from_secs(10 * 366 * 86_400);
+
+/// Refuses a duration that a server cannot keep. `what` names the setting, as in "the lease".
+pub(crate) fn check_duration(what: &str, duration: Duration) -> Result<Duration> {
+    if !(Duration::from_millis(1)..=LONGEST).contains(&duration) {
+        return Err(Error::invalid(format!("{what} is {duration:?}; use from a millisecond to ten years")));
+    }
+    Ok(duration)
+}

@@ -1,0 +1,4 @@
+//! The services against real servers, standalone and cluster.
+
+mod handle;
+mod support;
