@@ -98,3 +98,11 @@ mod async_page {}
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/windows.md")]
 mod windows_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/time.md")]
+mod time_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+mod rust_page {}
