@@ -45,7 +45,7 @@ async fn dial(context: &Context, address: &Address) -> Result<Box<dyn Socket>> {
     })?;
     #[cfg(feature = "tls")]
     if let Some(encryptor) = &context.encryptor {
-        return Ok(Box::new(encryptor.encrypt(address, socket).await?));
+        return Ok(Box::new(encryptor.encrypt(address, socket, &[]).await?));
     }
     Ok(Box::new(socket))
 }

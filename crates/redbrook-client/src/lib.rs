@@ -63,4 +63,7 @@ pub use pubsub::{Message, Notice, Push, Topic};
 pub use redis::{FromRedisValue, ToRedisArgs, Value};
 pub use slot::{SLOT_COUNT, key_slot};
 pub use status::{Event, Health, NodeEvent, NodeInfo, NodeState, NodeStatus, Problem, Role, Status};
+#[cfg(feature = "tls")]
+#[doc(hidden)]
+pub use tls::Encryptor;
 pub use topology::{Deployment, SlotMap, SlotRange};

@@ -10,14 +10,15 @@ use tokio_rustls::rustls::{self, ClientConfig, RootCertStore};
 
 use crate::{Address, Error, ErrorKind, Result, Tls};
 
-/// Encrypts connections.
-pub(crate) struct Encryptor {
+/// Encrypts connections. It is public only for the health checks in `redbrook-services`.
+pub struct Encryptor {
     connector: TlsConnector,
     server_name: Option<ServerName<'static>>,
 }
 
 impl Encryptor {
-    pub(crate) fn new(tls: &Tls) -> Result<Self> {
+    /// Fails on certificates or a name that cannot be used.
+    pub fn new(tls: &Tls) -> Result<Self> {
         // A named provider, since the process's default is missing or ambiguous in many programs.
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds quickly everywhere")]
         let provider = rustls::crypto::ring::default_provider();
@@ -42,9 +43,16 @@ impl Encryptor {
         Ok(Self { connector: Arc::new(config).into(), server_name })
     }
 
-    pub(crate) async fn encrypt(&self, address: &Address, socket: TcpStream) -> Result<TlsStream<TcpStream>> {
+    /// Makes the handshake, in which it offers the application protocols in `alpn`.
+    pub async fn encrypt(
+        &self,
+        address: &Address,
+        socket: TcpStream,
+        alpn: &[&[u8]],
+    ) -> Result<TlsStream<TcpStream>> {
         let name = self.server_name.clone().map_or_else(|| server_name(address.host()), Ok)?;
-        self.connector.connect(name, socket).await.map_err(|error| {
+        let alpn = alpn.iter().map(|protocol| protocol.to_vec()).collect();
+        self.connector.with_alpn(alpn).connect(name, socket).await.map_err(|error| {
             let refused = error.get_ref().is_some_and(|cause| cause.is::<rustls::Error>());
             let kind = if refused { ErrorKind::Init } else { ErrorKind::Connect };
             let advice = "check that the port speaks TLS, and the CA and the server name";

@@ -36,6 +36,33 @@ impl Keys {
     }
 }
 
+/// The registry and elections.
+impl Keys {
+    pub(crate) fn registry_services(&self) -> String {
+        self.slot("registry", &[]).key("services")
+    }
+
+    /// In the order that the scripts expect.
+    pub(crate) fn registry_roll(&self, service: &str) -> [String; 6] {
+        let slot = self.slot("registry", &[service]);
+        ["descriptions", "states", "deadlines", "versions", "removed", "head"].map(|part| slot.key(part))
+    }
+
+    pub(crate) fn registry_channel(&self, service: &str) -> String {
+        self.slot("registry", &[service]).key("changed")
+    }
+
+    /// The lease, and the last token.
+    pub(crate) fn election(&self, name: &str) -> [String; 2] {
+        let slot = self.slot("election", &[name]);
+        [slot.key("lease"), slot.key("token")]
+    }
+
+    pub(crate) fn election_channel(&self, name: &str) -> String {
+        self.slot("election", &[name]).key("changed")
+    }
+}
+
 impl Default for Keys {
     fn default() -> Self {
         Self("rb".into())

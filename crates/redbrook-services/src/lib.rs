@@ -6,7 +6,9 @@
 // Until the first services use the shared parts.
 #![allow(dead_code, unused_imports, unused_macros)]
 
+pub mod election;
 mod keys;
+pub mod registry;
 mod script;
 mod services;
 mod watcher;

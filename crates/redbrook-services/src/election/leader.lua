@@ -1,0 +1,1 @@
+return secret and { candidate, token, redis.call('PTTL', lease) }

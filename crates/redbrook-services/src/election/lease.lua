@@ -1,0 +1,7 @@
+local lease, last_token, channel = unpack(KEYS)
+local held = redis.call('HMGET', lease, 'format', 'secret', 'candidate', 'token')
+if held[1] and held[1] ~= '1' then
+  return redis.error_reply('DAMAGED ' .. lease .. ' has format ' .. held[1] .. ', and this build knows 1; upgrade it')
+end
+local secret, candidate, token = held[2], held[3], tonumber(held[4])
+

@@ -1,0 +1,2 @@
+sweep()
+return finish(count)

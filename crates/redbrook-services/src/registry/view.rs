@@ -1,0 +1,174 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use redbrook_client::Health as ClientHealth;
+use redbrook_core::{Error, ErrorKind, Result};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+
+use super::mirror::Mirror;
+use super::roll::Roll;
+use super::{Changes, Filter, Instance, check_name};
+use crate::script::check_duration;
+
+/// Instances in the order of their ids. Cloning it copies nothing.
+pub type Instances = Arc<[Arc<Instance>]>;
+
+/// A burst of changes costs a view one read for each of these.
+const SHORTEST_GAP: Duration = Duration::from_millis(10);
+
+/// After an outage, every heartbeat is overdue. They are retried each second, and get this long to arrive.
+const RECOVERY: Duration = Duration::from_secs(3);
+
+/// A question about one service's instances, from [`Registry::discover`](super::Registry::discover).
+#[derive(Clone, Debug)]
+#[must_use = "a discovery asks nothing until `all`, `healthy` or `view` is awaited"]
+pub struct Discovery {
+    roll: Roll,
+    filter: Filter,
+    poll: Duration,
+}
+
+impl Discovery {
+    pub(super) fn new(roll: Roll) -> Self {
+        Self { roll, filter: Filter::default(), poll: Duration::from_secs(1) }
+    }
+
+    /// Leaves out the instances that do not pass this filter, as well as those that earlier ones left out.
+    pub fn filter(self, filter: Filter) -> Self {
+        Self { filter: self.filter.and(filter), ..self }
+    }
+
+    /// How often a view asks the server without having been notified, which bounds how late it sees an expiry, a
+    /// load, or a change whose notification was missed. The default is a second.
+    pub fn poll(self, poll: Duration) -> Self {
+        Self { poll, ..self }
+    }
+
+    /// Reads every instance from the server, once.
+    pub async fn all(self) -> Result<Instances> {
+        Ok(self.read().await?.instances())
+    }
+
+    /// Reads the healthy instances from the server, once.
+    pub async fn healthy(self) -> Result<Instances> {
+        Ok(healthy(&self.all().await?))
+    }
+
+    /// Reads the instances, and keeps them up to date for as long as the view is in use.
+    pub async fn view(self) -> Result<View> {
+        let poll = check_duration("a view's poll interval", self.poll)?;
+        let mirror = self.read().await?;
+        let (publish, snapshots) = watch::channel(Snapshot::of(mirror.instances()));
+        let view = View { service: mirror.roll.service.clone(), snapshots };
+        tokio::spawn(async move {
+            tokio::select! { () = publish.closed() => {}, () = follow(mirror, poll, &publish) => {} }
+        });
+        Ok(view)
+    }
+
+    async fn read(self) -> Result<Mirror> {
+        check_name("a service's name", &self.roll.service)?;
+        let mut mirror = Mirror::new(self.roll, self.filter);
+        mirror.catch_up(true).await?;
+        Ok(mirror)
+    }
+}
+
+async fn follow(mut mirror: Mirror, poll: Duration, publish: &watch::Sender<Snapshot>) {
+    let mut watcher = mirror.roll.watch(poll);
+    let mut sweep_from = Instant::now();
+    while mirror.roll.services.client().status().health != ClientHealth::Stopped {
+        watcher.due().await;
+        let outcome = mirror.catch_up(Instant::now() >= sweep_from).await;
+        let had_problem = publish.borrow().problem.is_some();
+        match &outcome {
+            Ok(false) if !had_problem => {}
+            Ok(_) => drop(publish.send_replace(Snapshot::of(mirror.instances()))),
+            Err(error) => publish.send_modify(|snapshot| snapshot.problem = Some(error.clone())),
+        }
+        if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unavailable) {
+            sweep_from = Instant::now() + RECOVERY;
+        }
+        if let (Err(error), false) = (watcher.looked(outcome), had_problem) {
+            tracing::warn!("the view of {} is out of date: {error}", mirror.roll.service);
+        }
+        sleep(SHORTEST_GAP).await;
+    }
+    publish.send_modify(|snapshot| snapshot.problem = Some(Error::failed("the client is closed")));
+}
+
+fn healthy(all: &Instances) -> Instances {
+    all.iter().filter(|instance| instance.is_healthy()).cloned().collect()
+}
+
+pub(super) struct Snapshot {
+    pub(super) all: Instances,
+    healthy: Instances,
+    problem: Option<Error>,
+}
+
+impl Snapshot {
+    fn of(all: Instances) -> Self {
+        Self { healthy: healthy(&all), all, problem: None }
+    }
+}
+
+/// A service's instances, held in this process and kept up to date. Reading it asks the server nothing, and while
+/// the server is away it gives what it last knew. Clones share one copy.
+#[derive(Clone)]
+pub struct View {
+    service: Arc<str>,
+    pub(super) snapshots: watch::Receiver<Snapshot>,
+}
+
+impl View {
+    /// The service's name.
+    pub fn service(&self) -> &str {
+        &self.service
+    }
+
+    /// Every instance.
+    pub fn all(&self) -> Instances {
+        self.snapshots.borrow().all.clone()
+    }
+
+    /// The healthy instances.
+    pub fn healthy(&self) -> Instances {
+        self.snapshots.borrow().healthy.clone()
+    }
+
+    /// The instance with this id.
+    pub fn get(&self, id: &str) -> Option<Arc<Instance>> {
+        let all = self.all();
+        all.binary_search_by(|instance| instance.id.as_str().cmp(id)).ok().map(|index| all[index].clone())
+    }
+
+    /// Why the view may be out of date: the failure of its last read of the server.
+    pub fn problem(&self) -> Option<Error> {
+        self.snapshots.borrow().problem.clone()
+    }
+
+    /// Each instance that there is now, as [`Added`](super::Change::Added), and then each change.
+    pub fn changes(&self) -> Changes {
+        Changes::of(self)
+    }
+}
+
+impl fmt::Debug for View {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("View").field("service", &self.service).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+impl View {
+    /// A view of no server, and the means to change it.
+    pub(super) fn fixed(instances: Vec<Instance>) -> (Self, impl Fn(Vec<Instance>)) {
+        let snapshot = |instances: Vec<Instance>| Snapshot::of(instances.into_iter().map(Arc::new).collect());
+        let (publish, snapshots) = watch::channel(snapshot(instances));
+        let show = move |instances| drop(publish.send_replace(snapshot(instances)));
+        (Self { service: "orders".into(), snapshots }, show)
+    }
+}
