@@ -12,6 +12,8 @@
 //! ```
 
 mod admin;
+#[cfg(feature = "brokers")]
+pub mod brokers;
 mod cluster;
 #[cfg(feature = "conformance")]
 pub mod conformance;

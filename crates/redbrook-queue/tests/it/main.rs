@@ -1,0 +1,3 @@
+//! Consumers and producers, on the memory broker.
+
+mod conformance;
