@@ -6,6 +6,7 @@ mod exit;
 mod output;
 mod run;
 mod savepoint;
+mod services;
 mod store;
 mod terminal;
 
@@ -29,6 +30,12 @@ enum Command {
     /// Take, list and delete copies of a job's state. `run --restore` goes back to one
     #[command(subcommand)]
     Savepoint(savepoint::Command),
+    /// Register, find and check the instances of services
+    #[command(subcommand)]
+    Registry(services::registry::Command),
+    /// Run a program on one machine at a time
+    #[command(subcommand)]
+    Election(services::election::Command),
 }
 
 #[derive(Subcommand)]
@@ -50,6 +57,8 @@ impl Command {
             Self::Run(arguments) => run::execute(arguments).await,
             Self::Check(arguments) => check::execute(&arguments),
             Self::Savepoint(command) => savepoint::execute(command).await,
+            Self::Registry(command) => services::registry::execute(command).await,
+            Self::Election(command) => services::election::execute(command).await,
             Self::Job(JobCommand::Dlq(DlqCommand::List(arguments))) => dead_letters::list(arguments).await,
         }
     }

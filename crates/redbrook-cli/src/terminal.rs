@@ -29,6 +29,7 @@ pub(crate) fn say_line(message: impl Display) {
 /// Shows the libraries' warnings as plain lines, and what the engine says of a job, such as that it goes on again.
 pub(crate) fn show_logs() {
     let shown = Targets::new().with_default(Level::WARN).with_target("redbrook_flow", Level::INFO);
+    let shown = shown.with_target("redbrook_services", Level::INFO);
     tracing_subscriber::registry().with(PlainLines.with_filter(shown)).init();
 }
 

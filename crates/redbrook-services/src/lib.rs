@@ -14,3 +14,19 @@ mod services;
 mod watcher;
 
 pub use services::Services;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/registry.md")]
+mod registry_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/balancing.md")]
+mod balancing_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/health-checks.md")]
+mod health_checks_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/election.md")]
+mod election_page {}

@@ -30,10 +30,13 @@
 //! | `file` | yes | The modules `file` and `format`: CSV, TSV and JSON Lines files |
 //! | `stdio` | yes | The modules `stdio` and `format`: standard input and output |
 //! | `job` | no | The module `job`, which turns a job file into a [`Job`] |
+//! | `services` | no | The module `services`: registry, config centre, limits, dedupe, counters and elections |
+//! | `probe` | no | `services`, with health checks by HTTP, WebSocket, gRPC, UDP and TCP |
+//! | `tower` | no | `services`, with a tower `Discover` of a service's instances |
 
 mod store_location;
 
-#[cfg(feature = "redis")]
+#[cfg(any(feature = "redis", feature = "services"))]
 pub use redbrook_client as client;
 #[cfg(feature = "file")]
 pub use redbrook_connectors::file;
@@ -47,6 +50,8 @@ pub use redbrook_flow::*;
 pub use redbrook_job as job;
 #[cfg(feature = "redis")]
 pub use redbrook_redis as redis;
+#[cfg(feature = "services")]
+pub use redbrook_services as services;
 
 pub use self::store_location::StoreLocation;
 

@@ -1,7 +1,7 @@
 //! `redbrook run`.
 
 mod progress;
-mod signals;
+pub(crate) mod signals;
 mod summary;
 
 use std::path::PathBuf;
