@@ -1,6 +1,6 @@
 //! The name of every key and channel.
 //!
-//! They read `PREFIX:{SERVICE:NAME…}:PART[:NAME]`. A prefix holds no brace, and in names whatever could be taken for
+//! They read `PREFIX:{SERVICE:NAME…}:PART[:NAME…]`. A prefix holds no brace, and in names whatever could be taken for
 //! structure is written as `%XX`. So a key can be taken apart in only one way, and the tag alone decides its slot.
 
 use std::fmt::Display;
@@ -66,6 +66,90 @@ impl Keys {
 impl Default for Keys {
     fn default() -> Self {
         Self("rb".into())
+    }
+}
+
+/// What has no room for a format version has it in its key, after a dot.
+impl Keys {
+    pub(crate) fn config<'a>(&self, group: &'a str) -> ConfigKeys<'a> {
+        ConfigKeys { slot: self.slot("config", &[]), group }
+    }
+
+    pub(crate) fn limit_window(&self, name: &str, key: &str) -> String {
+        self.slot("limit", &[name, key]).key("window.1")
+    }
+
+    pub(crate) fn limit_bucket(&self, name: &str, key: &str, period_micros: u64) -> String {
+        self.slot("limit", &[name, key]).key_of("bucket.1", period_micros)
+    }
+
+    pub(crate) fn dedupe(&self, name: &str, shard: u64) -> DedupeKeys {
+        DedupeKeys(self.slot("dedupe", &[name, &shard.to_string()]))
+    }
+
+    pub(crate) fn slices(&self, kind: &str, name: &str, key: &str, count: i64, millis: i64) -> SliceKeys {
+        SliceKeys { slot: self.slot(kind, &[name, key]), part: format!("{count}x{millis}ms.1") }
+    }
+
+    pub(crate) fn state(&self, kind: &str, name: &str) -> String {
+        self.slot("state", &[name]).key(&format!("{kind}.1"))
+    }
+}
+
+/// All groups share one slot, so that an entry and the lists that name it change together.
+pub(crate) struct ConfigKeys<'a> {
+    slot: Slot,
+    group: &'a str,
+}
+
+impl ConfigKeys<'_> {
+    pub(crate) fn groups(&self) -> String {
+        self.slot.key("groups")
+    }
+
+    pub(crate) fn ids(&self) -> String {
+        self.slot.key_of("ids", self.group)
+    }
+
+    pub(crate) fn entry(&self, id: &str) -> String {
+        format!("{}:{}", self.slot.key_of("entry", self.group), utf8_percent_encode(id, STRUCTURE))
+    }
+
+    pub(crate) fn channel(&self) -> String {
+        self.slot.key_of("changed", self.group)
+    }
+}
+
+/// The keys of one shard of a deduper.
+pub(crate) struct DedupeKeys(Slot);
+
+impl DedupeKeys {
+    pub(crate) fn claim(&self, id: &str) -> String {
+        self.0.key_of("claim.1", id)
+    }
+
+    pub(crate) fn mark(&self, id: &str) -> String {
+        self.0.key_of("mark.1", id)
+    }
+
+    pub(crate) fn set(&self) -> String {
+        self.0.key("set.1")
+    }
+
+    pub(crate) fn bloom(&self, window_millis: u64, blocks: u64) -> String {
+        self.0.key_of("bloom.1", format_args!("{blocks}x{window_millis}ms"))
+    }
+}
+
+/// The keys of one rolling figure.
+pub(crate) struct SliceKeys {
+    slot: Slot,
+    part: String,
+}
+
+impl SliceKeys {
+    pub(crate) fn slice(&self, number: i64) -> String {
+        self.slot.key_of(&self.part, number)
     }
 }
 

@@ -35,3 +35,8 @@ pub(crate) fn check_duration(what: &str, duration: Duration) -> Result<Duration>
     }
     Ok(duration)
 }
+
+/// Whole milliseconds, rounded up, of a duration that has been [checked](check_duration).
+pub(crate) fn millis(duration: Duration) -> u64 {
+    duration.as_micros().div_ceil(1_000) as u64
+}

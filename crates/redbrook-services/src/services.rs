@@ -2,8 +2,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use redbrook_client::Client;
-use redbrook_core::Result;
+use redbrook_client::{Client, Command, FromRedisValue};
+use redbrook_core::{Error, Result};
 
 use crate::keys::Keys;
 use crate::watcher::{Subscriptions, Watcher};
@@ -42,6 +42,19 @@ impl Services {
 
     pub(crate) fn keys(&self) -> &Keys {
         &self.keys
+    }
+
+    /// Makes a call for something of this kind and name, which its errors then start with.
+    pub(crate) async fn call<T: FromRedisValue>(
+        &self,
+        kind: &str,
+        name: &str,
+        command: Command,
+    ) -> Result<T> {
+        self.client
+            .call(command)
+            .await
+            .map_err(|error| Error::from(error).at(format_args!("{kind} {name:?}")))
     }
 
     /// Follows a channel that scripts notify with `SPUBLISH`. Needs a Tokio runtime.

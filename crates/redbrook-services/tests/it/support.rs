@@ -1,6 +1,7 @@
 use std::fmt::Debug;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
+use redbrook_client::Command;
 use redbrook_core::{ErrorKind, Result};
 use redbrook_services::Services;
 use redbrook_testkit::{Cluster, PATIENCE, Server};
@@ -49,6 +50,25 @@ impl Place {
     /// A new client, with connections of its own.
     pub(crate) async fn services(&self) -> Services {
         Services::connect(&self.url).await.unwrap().prefix(&self.prefix).unwrap()
+    }
+}
+
+impl Place {
+    /// Runs `work` on eight clients at once, each with connections of its own, and gives their results.
+    pub(crate) async fn eight_clients<F>(&self, work: impl Fn(usize, Services) -> F) -> Vec<F::Output>
+    where
+        F: Future<Output: Send> + Send + 'static,
+    {
+        let clients = futures_util::future::join_all((0..8).map(|_| self.services())).await;
+        let working = clients.into_iter().enumerate().map(|(number, services)| work(number, services));
+        soon(working.collect::<tokio::task::JoinSet<_>>().join_all()).await
+    }
+
+    /// Every key under the prefix, on every node.
+    pub(crate) async fn keys(&self) -> Vec<String> {
+        let keys = Command::new("KEYS").arg(format!("{}:{{*", self.prefix));
+        let replies = self.services().await.client().call_primaries::<Vec<String>>(keys).await.unwrap();
+        replies.into_iter().flat_map(|(_, keys)| keys.unwrap()).collect()
     }
 }
 

@@ -1,0 +1,111 @@
+//! How versions are stored. An entry is a hash: `newest` and `oldest` are version numbers, the field `N` holds the
+//! [`Record`] of version N, and `N:at` its time.
+
+use redbrook_core::{Error, Result, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{ConfigCentre, Content, Revision};
+use crate::script::{Script, script};
+
+const FORMAT: u32 = 1;
+
+/// The most versions in one reply, since each may be a megabyte.
+pub(super) const PAGE: usize = 16;
+
+static READ: Script = script!("no-writes", "read.lua");
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Record {
+    format: u32,
+    /// Random, so that a write whose reply was lost can tell its own record from another's with the same value.
+    nonce: u64,
+    pub description: String,
+    pub body: Body,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Body {
+    Text(String),
+    Encrypted { key: String, base64: String },
+    Removed,
+}
+
+impl Record {
+    pub(super) fn new(description: String, body: Body) -> Self {
+        Self { format: FORMAT, nonce: fastrand::u64(..), description, body }
+    }
+
+    pub(super) fn encode(&self) -> Result<String> {
+        serde_json::to_string(self).map_err(Error::failed)
+    }
+
+    fn decode(json: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Header {
+            format: u32,
+        }
+        let unreadable = |cause| Error::damaged(format!("it is not as Redbrook wrote it: {cause}"));
+        match serde_json::from_str(json).map_err(unreadable)? {
+            Header { format: FORMAT } => serde_json::from_str(json).map_err(unreadable),
+            Header { format } => Err(Error::failed(format!(
+                "it is stored in format {format}, and this build knows format {FORMAT}; upgrade Redbrook"
+            ))),
+        }
+    }
+}
+
+/// A version, as it was read.
+pub(super) struct Stored {
+    pub version: u64,
+    pub at: Timestamp,
+    pub record: Record,
+    pub json: String,
+}
+
+impl Stored {
+    pub(super) fn exists(&self) -> bool {
+        !matches!(self.record.body, Body::Removed)
+    }
+}
+
+impl From<Stored> for Revision {
+    fn from(Stored { version, at, record, .. }: Stored) -> Self {
+        let content = match record.body {
+            Body::Text(text) => Content::Text(text),
+            Body::Encrypted { key, .. } => Content::Encrypted { key },
+            Body::Removed => Content::Removed,
+        };
+        Self { version, at, description: record.description, content }
+    }
+}
+
+impl ConfigCentre {
+    /// Up to `most` of the versions that are kept, from `first` upwards. A `first` of 0 means the newest.
+    pub(super) async fn read(&self, id: &str, first: u64, most: usize) -> Result<Vec<Stored>> {
+        let read = READ.command().key(self.keys().entry(id)).arg((first, most)).safe_to_repeat();
+        let versions: Vec<(u64, i64, String)> = self.call(id, read).await?;
+        let decode = |(version, at, json): (u64, i64, String)| {
+            let record = Record::decode(&json).map_err(|error| error.at(self.place_of(id, version)))?;
+            Ok(Stored { version, at: Timestamp::from_micros(at), record, json })
+        };
+        versions.into_iter().map(decode).collect()
+    }
+
+    pub(super) async fn newest(&self, id: &str) -> Result<Option<Stored>> {
+        Ok(self.read(id, 0, 1).await?.pop())
+    }
+
+    /// Every version that is kept, oldest first.
+    pub(super) async fn versions(&self, id: &str) -> Result<Vec<Stored>> {
+        let mut versions = Vec::<Stored>::new();
+        loop {
+            let page = self.read(id, versions.last().map_or(1, |last| last.version + 1), PAGE).await?;
+            let is_last = page.len() < PAGE;
+            versions.extend(page);
+            if is_last {
+                return Ok(versions);
+            }
+        }
+    }
+}

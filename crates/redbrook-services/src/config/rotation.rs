@@ -1,0 +1,41 @@
+use redbrook_core::Result;
+
+use super::record::{Body, Record};
+use super::{ConfigCentre, is_secure};
+use crate::script::{Script, script};
+
+static REPLACE: Script = script!("", "replace.lua");
+
+impl ConfigCentre {
+    /// Encrypts again, under the cipher's current key, every secret that is under another: in **all groups**, and
+    /// in their histories too. Returns how many versions it changed.
+    ///
+    /// Version numbers stay, and listeners notice nothing. It can be interrupted and run again. Once every writer has
+    /// the new key first and this has run, the old keys are no longer needed.
+    pub async fn rotate(&self) -> Result<u64> {
+        let (current, mut changed) = (self.required_cipher()?.current_key(), 0);
+        for group in self.groups().await? {
+            let group = self.group(&group);
+            for id in group.ids().await?.iter().filter(|id| is_secure(id)) {
+                changed += group.rotate_entry(id, &current).await?;
+            }
+        }
+        Ok(changed)
+    }
+
+    async fn rotate_entry(&self, id: &str, current: &str) -> Result<u64> {
+        let mut changed = 0;
+        for stored in self.versions(id).await? {
+            if !matches!(&stored.record.body, Body::Encrypted { key, .. } if key == current)
+                && let Some(entry) = self.open(id, &stored).await?
+            {
+                let record =
+                    Record::new(entry.description, self.seal(id, entry.version, &entry.value).await?);
+                let replace = REPLACE.command().key(self.keys().entry(id));
+                let replace = replace.arg((entry.version, stored.json, record.encode()?));
+                changed += self.call::<u64>(id, replace.safe_to_repeat()).await?;
+            }
+        }
+        Ok(changed)
+    }
+}

@@ -1,0 +1,144 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use redbrook_client::Command;
+use redbrook_core::{Error, Result};
+use tokio::time::sleep;
+
+use super::Limit;
+use super::in_process::InProcess;
+use super::rule::Shape;
+use crate::Services;
+use crate::script::{Script, script};
+
+static WINDOW: Script = script!("", "window.lua");
+static BUCKET: Script = script!("", "bucket.lua");
+
+/// Applies a [`Limit`] to each key by itself. Clones share their counts.
+#[derive(Clone, Debug)]
+pub struct Limiter {
+    limit: Limit,
+    counts: Counts,
+}
+
+#[derive(Clone, Debug)]
+enum Counts {
+    Shared { services: Services, name: Arc<str> },
+    InProcess(Arc<InProcess>),
+}
+
+/// A [`Limiter`]'s answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use = "the call may have been denied"]
+pub struct Decision {
+    pub(super) is_allowed: bool,
+    pub(super) remaining: u32,
+    /// Until the caller's turn, or if it is denied, until it could be allowed.
+    pub(super) wait: Duration,
+}
+
+impl Decision {
+    /// Whether the permits were given. A denied call takes none.
+    pub fn is_allowed(&self) -> bool {
+        self.is_allowed
+    }
+
+    /// How many more permits the key could have had at that moment.
+    pub fn remaining(&self) -> u32 {
+        self.remaining
+    }
+
+    /// For a denied call, how long until it would be allowed, if nobody else takes the permits.
+    pub fn retry_after(&self) -> Option<Duration> {
+        (!self.is_allowed).then_some(self.wait)
+    }
+}
+
+impl Services {
+    /// A limiter whose counts are shared by everyone who uses this name, who should all give the same limit. This
+    /// does no I/O.
+    pub fn limiter(&self, name: &str, limit: Limit) -> Result<Limiter> {
+        limit.check().map_err(|error| error.at(format_args!("limiter {name:?}")))?;
+        Ok(Limiter { limit, counts: Counts::Shared { services: self.clone(), name: name.into() } })
+    }
+}
+
+impl Limiter {
+    /// A limiter that needs no server, and counts only the calls on it and its clones.
+    pub fn in_process(limit: Limit) -> Result<Self> {
+        limit.check()?;
+        Ok(Self { limit, counts: Counts::InProcess(Arc::new(InProcess::new())) })
+    }
+
+    /// Takes a permit for `key` if there is one. Under a leaky bucket, it then waits for its turn.
+    ///
+    /// A call whose reply is lost fails, and may have used its permit.
+    pub async fn try_acquire(&self, key: &str) -> Result<Decision> {
+        self.try_acquire_many(key, 1).await
+    }
+
+    /// Takes all of `permits`, or none. It is an error to ask for more than the limit could ever give at once. Asking
+    /// for 0 only looks.
+    pub async fn try_acquire_many(&self, key: &str, permits: u32) -> Result<Decision> {
+        let Limit { shape, capacity, .. } = self.limit;
+        if permits > capacity {
+            return Err(Error::invalid(format!(
+                "{permits} permits are asked for at once, and the limit never gives more than {capacity}"
+            )));
+        }
+        let decision = match &self.counts {
+            Counts::InProcess(counts) => counts.take(&self.limit, key, permits),
+            Counts::Shared { services, name } => {
+                let script = if shape == Shape::SlidingWindow { &WINDOW } else { &BUCKET };
+                let take = script.command().key(self.stored_at(services, name, key));
+                let take = take.arg((permits, capacity, self.limit.period_micros(), self.limit.permits));
+                let (is_allowed, remaining, wait) = services.call("limiter", name, take).await?;
+                Decision { is_allowed, remaining, wait: Duration::from_micros(wait) }
+            }
+        };
+        if shape == Shape::LeakyBucket && decision.is_allowed && permits > 0 && !decision.wait.is_zero() {
+            sleep(decision.wait).await;
+        }
+        Ok(decision)
+    }
+
+    /// Waits until it has a permit for `key`. Waiters are served in no particular order.
+    pub async fn acquire(&self, key: &str) -> Result<()> {
+        self.acquire_many(key, 1).await
+    }
+
+    /// Waits until it has all of `permits`.
+    pub async fn acquire_many(&self, key: &str, permits: u32) -> Result<()> {
+        // Waiters that all came back for the next permit would make a call each for it. So one that loses again stays
+        // away for longer, though never for so long that the permits could pile up to the capacity and go unused.
+        let Limit { period, capacity, permits: rate, .. } = self.limit;
+        let longest = period.mul_f64(f64::from(capacity) / f64::from(rate) / 2.0).min(Duration::from_secs(1));
+        let mut spread = Duration::ZERO;
+        while let Some(wait) = self.try_acquire_many(key, permits).await?.retry_after() {
+            sleep(wait + spread.mul_f64(fastrand::f64())).await;
+            spread = (spread * 2 + wait).min(longest);
+        }
+        Ok(())
+    }
+
+    /// Gives a key all its permits back, as after a successful login.
+    pub async fn reset(&self, key: &str) -> Result<()> {
+        match &self.counts {
+            Counts::InProcess(counts) => counts.reset(key),
+            Counts::Shared { services, name } => {
+                let reset = Command::new("DEL").key(self.stored_at(services, name, key));
+                services.call::<()>("limiter", name, reset).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn stored_at(&self, services: &Services, name: &str, key: &str) -> String {
+        match self.limit.shape {
+            Shape::SlidingWindow => services.keys().limit_window(name, key),
+            Shape::TokenBucket | Shape::LeakyBucket => {
+                services.keys().limit_bucket(name, key, self.limit.period_micros())
+            }
+        }
+    }
+}

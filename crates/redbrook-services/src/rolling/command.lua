@@ -1,0 +1,4 @@
+local function write(slice, command, ...)
+  redis.call(command, slice, ...)
+end
+
