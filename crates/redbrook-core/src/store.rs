@@ -47,6 +47,10 @@ pub trait Store: Send + Sync + 'static {
     /// alive, in any order. It need not be durable.
     async fn heartbeat(&self, job: &JobId, worker: &str, ttl: Duration) -> Result<Vec<String>>;
 
+    /// Books the first free `span` of a step's time, which all its tasks share, and says how long it is until that
+    /// begins. It need not be durable, and a repeat books again, which only slows the step.
+    async fn book(&self, job: &JobId, step: &str, span: Duration) -> Result<Duration>;
+
     /// Takes a task for `ttl`, unless another token's lease is still running. Says whether it did. Once it has,
     /// everything that earlier owners committed is durable too.
     async fn acquire(&self, lease: &Lease, ttl: Duration) -> Result<bool>;

@@ -36,6 +36,10 @@ impl Keys<'_> {
         format!("{}:{{{}}}:replicas", self.0, Life(job))
     }
 
+    pub(crate) fn bookings(self, job: &JobId, step: &str) -> String {
+        format!("{}:{{{}}}:booked:{step}", self.0, Life(job))
+    }
+
     pub(crate) fn task(self, job: &JobId, task: TaskId) -> TaskKeys {
         TaskKeys(format!("{}:{{{}:{task}}}", self.0, Life(job)))
     }

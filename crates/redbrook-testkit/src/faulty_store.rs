@@ -94,6 +94,7 @@ forward! {
     create_task(job: &JobId, task: TaskId) -> ();
     delete_job(job: &JobId, tasks: &[TaskId]) -> ();
     heartbeat(job: &JobId, worker: &str, ttl: Duration) -> Vec<String>;
+    book(job: &JobId, step: &str, span: Duration) -> Duration;
     acquire(lease: &Lease, ttl: Duration) -> bool;
     renew(lease: &Lease, ttl: Duration) -> ();
     release(lease: &Lease) -> ();

@@ -7,6 +7,7 @@ pub(crate) mod event_time;
 pub(crate) mod exchange;
 pub(crate) mod late;
 mod map_async;
+mod rate_limit;
 pub(crate) mod read;
 mod running;
 mod transform;

@@ -1,6 +1,7 @@
 use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use redbrook_core::source::Origins;
 use redbrook_core::{DeadLetter, Error, Origin, Reason, Result, Timestamp};
@@ -98,6 +99,12 @@ impl Context {
         self.dead_letter_bytes += origin.raw.len();
         self.dead_letters.push(DeadLetter::new(reason, cause, origin, step, self.now));
         Ok(())
+    }
+
+    /// [Books](redbrook_core::store::Store::book) some of a step's time, as soon as the store can be reached.
+    pub(crate) fn book(&self, step: &str, span: Duration) -> impl Future<Output = Result<Duration>> + use<> {
+        let (shared, step) = (self.shared.clone(), step.to_owned());
+        async move { shared.persist(|| shared.store.book(&shared.job, &step, span)).await }
     }
 
     /// The dead letters that the job's sink for them has not been given yet.

@@ -114,6 +114,10 @@ macro_rules! implement_store {
                     Ok(self.0.live.heartbeat(job, worker, ttl))
                 }
 
+                async fn book(&self, job: &JobId, step: &str, span: Duration) -> Result<Duration> {
+                    Ok(self.0.live.book(job, step, span))
+                }
+
                 async fn acquire(&self, lease: &Lease, ttl: Duration) -> Result<bool> {
                     let &Lease { ref job, task, token } = lease;
                     self.0.task(job, task, Later, move |task| task.live(|it| it.acquire(token, ttl))).await

@@ -1,4 +1,4 @@
-//! What ends with the process: leases, heartbeats, and the readers that wait on inboxes.
+//! What ends with the process: leases, heartbeats, bookings, and the readers that wait on inboxes.
 //!
 //! One process at a time has an embedded store, so none of this is stored, and its successor waits for nothing.
 
@@ -26,6 +26,10 @@ impl Term {
 
     fn is_running(&self) -> bool {
         self.0.elapsed() < self.1
+    }
+
+    fn left(&self) -> Duration {
+        self.1.saturating_sub(self.0.elapsed())
     }
 }
 
@@ -62,6 +66,7 @@ impl LiveTask {
 pub(super) struct Live {
     tasks: Mutex<HashMap<(JobId, TaskId), LiveTask>>,
     workers: Mutex<HashMap<(JobId, String), Term>>,
+    bookings: Mutex<HashMap<(JobId, String), Term>>,
 }
 
 impl Live {
@@ -86,6 +91,14 @@ impl Live {
         workers.insert((job.clone(), worker.to_owned()), Term::starting_now(ttl));
         workers.retain(|_, term| term.is_running());
         workers.keys().filter(|(of, _)| of == job).map(|(_, worker)| worker.clone()).collect()
+    }
+
+    pub(super) fn book(&self, job: &JobId, step: &str, span: Duration) -> Duration {
+        let (mut bookings, step) = (lock(&self.bookings), (job.clone(), step.to_owned()));
+        bookings.retain(|_, term| term.is_running());
+        let wait = bookings.get(&step).map_or(Duration::ZERO, Term::left);
+        bookings.insert(step, Term::starting_now(wait.saturating_add(span)));
+        wait
     }
 
     pub(super) fn remove_workers(&self, job: &JobId) {

@@ -11,6 +11,7 @@ mod orders;
 mod patterns;
 mod paused;
 mod process;
+mod rate_limit;
 mod savepoints;
 mod stores;
 mod tables;

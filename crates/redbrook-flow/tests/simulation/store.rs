@@ -145,6 +145,10 @@ impl Store for ShardedStore {
         self.home().write(false, beat).await
     }
 
+    async fn book(&self, _: &JobId, step: &str, _: Duration) -> Result<Duration> {
+        panic!("step {step} books time, which is not simulated")
+    }
+
     async fn acquire(&self, lease: &Lease, ttl: Duration) -> Result<bool> {
         let acquire = |task: &mut Task| {
             if !task.is_leased() || task.is_owned_by(lease.token) {

@@ -7,6 +7,7 @@ mod join;
 mod lookup;
 mod pairing;
 mod pattern;
+mod rate_limit;
 mod running;
 mod select;
 mod set;
@@ -40,6 +41,7 @@ pub(crate) enum Kind {
     Set(set::Model),
     Explode(explode::Model),
     Dedupe(dedupe::Model),
+    RateLimit(rate_limit::Model),
     Running(running::Model),
     Join(Box<join::Model>),
     Lookup(Box<lookup::Model>),
@@ -56,6 +58,7 @@ impl Kind {
             Self::Set(model) => set::compile(&model, upstream),
             Self::Explode(model) => explode::compile(&model, upstream),
             Self::Dedupe(model) => dedupe::compile(&model, upstream),
+            Self::RateLimit(model) => rate_limit::compile(&model),
             Self::Running(model) => running::compile(&model, upstream),
             Self::Join(model) => join::compile(*model, upstream, scope),
             Self::Lookup(model) => lookup::compile(*model, upstream, scope),

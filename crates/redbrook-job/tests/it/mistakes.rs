@@ -59,6 +59,7 @@ fn each_mistake_has_its_line_and_its_fix() {
         ("filter: amount > 0", "dedupe: {by: [a], within: 1s, bloom: {keys: 0}}", 7, "at least 1 key"),
         ("filter: amount > 0", "running: {aggregate: {n: count(*)}, ttl: 0s}", 7, "above zero"),
         ("filter: amount > 0", "running: {by: [shop], aggregate: {}}", 7, "at least one aggregate"),
+        ("filter: amount > 0", "rate_limit: {per_second: 0}", 7, "above zero"),
         ("name:", "nmae:", 1, "did you mean `name`?"),
         ("name: sales", "name: my sales", 1, "use letters, digits"),
         ("name: sales", "name: a\npartitions: 0", 2, "from 1 to 256"),

@@ -119,6 +119,11 @@ impl Store for RedisStore {
             .await
     }
 
+    async fn book(&self, job: &JobId, step: &str, span: Duration) -> Result<Duration> {
+        let book = BOOK.command().key(self.server.keys().bookings(job, step)).arg(span.as_secs_f64() * 1e6);
+        self.server.call(book).await.map(Duration::from_micros)
+    }
+
     async fn acquire(&self, lease: &Lease, ttl: Duration) -> Result<bool> {
         self.server.write(&lease.job, self.as_owner(&ACQUIRE, lease).arg(millis(ttl))).await
     }

@@ -9,6 +9,7 @@ macro_rules! task_script {
 }
 
 pub(super) static SWAP_MANIFEST: Script = script!("allow-oom", "swap_manifest.lua");
+pub(super) static BOOK: Script = script!("allow-oom", "book.lua");
 pub(super) static HEARTBEAT: Script = script!("allow-oom", "../now.lua", "heartbeat.lua");
 
 pub(super) static CREATE: Script = task_script!("allow-oom", "create.lua");

@@ -147,3 +147,15 @@ pub async fn deleting_a_job_leaves_nothing_of_it(store: &dyn Store) {
     assert_eq!(survivor.contents().await, before);
     assert_eq!(store.manifest(&job.name).await.unwrap().unwrap(), "kept");
 }
+
+/// A step's time is given out once, and other steps and jobs have their own.
+pub async fn bookings_follow_one_another(store: &dyn Store) {
+    let job = new_job();
+    assert!(store.book(&job, "a", LONG).await.unwrap().is_zero());
+    for earlier in 1..=2 {
+        let wait = store.book(&job, "a", LONG).await.unwrap();
+        assert!(LONG * earlier - LONG / 2 < wait && wait <= LONG * earlier, "{wait:?}");
+    }
+    assert!(store.book(&job, "b", LONG).await.unwrap().is_zero());
+    assert!(store.book(&new_job(), "a", LONG).await.unwrap().is_zero());
+}

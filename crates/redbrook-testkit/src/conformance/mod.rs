@@ -22,6 +22,7 @@ macro_rules! store_conformance {
             jobs::a_manifest_is_swapped_only_from_the_expected_one
             jobs::one_of_two_racing_manifests_wins
             jobs::heartbeats_list_the_living
+            jobs::bookings_follow_one_another
             jobs::a_task_starts_empty_and_is_made_once
             jobs::a_missing_task_is_damage
             jobs::tasks_and_lives_are_kept_apart
