@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use redbrook_client::resp::{Cursor, Token};
 use redbrook_client::{Command, Result as ClientResult};
-use redbrook_core::{Error, Result};
+use redbrook_core::{Error, Result, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::error::explain;
@@ -22,13 +22,35 @@ pub struct EntryId {
 }
 
 impl EntryId {
-    /// The id just below this one.
-    pub(crate) fn previous(self) -> Self {
+    /// The id just above this one, or this one if it is the highest.
+    #[must_use]
+    pub fn next(self) -> Self {
+        match self {
+            Self { millis: u64::MAX, sequence: u64::MAX } => self,
+            Self { millis, sequence: u64::MAX } => Self { millis: millis + 1, sequence: 0 },
+            Self { millis, sequence } => Self { millis, sequence: sequence + 1 },
+        }
+    }
+
+    /// The id just below this one, or this one if it is the lowest.
+    #[must_use]
+    pub fn previous(self) -> Self {
         match self {
             Self { millis: 0, sequence: 0 } => self,
             Self { millis, sequence: 0 } => Self { millis: millis - 1, sequence: u64::MAX },
             Self { millis, sequence } => Self { millis, sequence: sequence - 1 },
         }
+    }
+
+    /// When the entry was added, unless the producer chose the id.
+    pub fn time(self) -> Timestamp {
+        Timestamp::from_millis(self.millis.try_into().unwrap_or(i64::MAX))
+    }
+
+    /// As `to_string`, with one allocation and no formatter.
+    #[inline]
+    pub(crate) fn to_text(self) -> String {
+        [itoa::Buffer::new().format(self.millis), "-", itoa::Buffer::new().format(self.sequence)].concat()
     }
 
     #[inline]
@@ -146,10 +168,10 @@ pub(crate) struct Pager {
 }
 
 impl Pager {
-    const REPLY_BYTES: usize = 2 << 20;
+    pub(crate) const REPLY_BYTES: usize = 2 << 20;
     const FIRST_COUNT: usize = 16;
     /// How long a read blocks. After it, a silent connection is known to be alive.
-    const BLOCK: Duration = Duration::from_secs(1);
+    pub(crate) const BLOCK: Duration = Duration::from_secs(1);
 
     pub(crate) fn new(most: usize) -> Self {
         Self { count: Self::FIRST_COUNT.min(most), most }
@@ -174,10 +196,15 @@ impl Pager {
     pub(crate) fn open<'a>(&mut self, reply: &'a [u8]) -> Result<(usize, Cursor<'a>)> {
         let mut cursor = Cursor::new(reply);
         let count = enter(&mut cursor).map_err(explain)?;
+        self.adapt(count, reply);
+        Ok((count, cursor))
+    }
+
+    /// Learns from a reply that held `count` entries.
+    pub(crate) fn adapt(&mut self, count: usize, reply: &[u8]) {
         if count > 0 {
             self.count = (Self::REPLY_BYTES / reply.len().div_ceil(count)).clamp(1, self.most);
         }
-        Ok((count, cursor))
     }
 }
 
@@ -195,6 +222,16 @@ fn enter(cursor: &mut Cursor<'_>) -> ClientResult<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn neighbours_carry_and_stop_at_the_ends() {
+        let (last_of_five, first_of_six) =
+            (EntryId { millis: 5, sequence: u64::MAX }, EntryId { millis: 6, sequence: 0 });
+        assert_eq!((last_of_five.next(), first_of_six.previous()), (first_of_six, last_of_five));
+        assert_eq!(first_of_six.next().to_string(), "6-1");
+        let (lowest, highest) = (EntryId::default(), EntryId { millis: u64::MAX, sequence: u64::MAX });
+        assert_eq!((lowest.previous(), highest.next()), (lowest, highest));
+    }
 
     #[test]
     fn ids_parse_whole_or_not_at_all() {

@@ -1,5 +1,5 @@
-//! Redbrook on Redis and Valkey (standalone, Sentinel or Cluster): a store for jobs, and streams that they read
-//! and write exactly once. Start at [`Redis`].
+//! Redbrook on Redis and Valkey (standalone, Sentinel or Cluster): a store for jobs, streams that they read
+//! and write exactly once, and a broker for [queues](queue). Start at [`Redis`].
 //!
 //! ```
 //! use redbrook_core::source::Extent;
@@ -23,12 +23,14 @@
 mod entries;
 mod error;
 mod keys;
+pub mod queue;
 mod redis;
 mod script;
 mod server;
 mod store;
 pub mod stream;
 
+pub use queue::RedisBroker;
 pub use redis::Redis;
 pub use server::Durability;
 pub use store::RedisStore;

@@ -6,12 +6,12 @@ use redbrook_core::Result;
 
 use crate::error::explain;
 use crate::server::{Link, Server, Settings};
-use crate::{Durability, RedisStore, Stream};
+use crate::{Durability, RedisBroker, RedisStore, Stream};
 
 /// A Redis or Valkey deployment, and how Redbrook uses it. Clones share their connections.
 ///
 /// Settings that cannot be met, and a server that is too old or may evict keys, are refused at the first use of
-/// a store or a stream, as [`Invalid`](redbrook_core::ErrorKind::Invalid).
+/// a store, a stream or a broker, as [`Invalid`](redbrook_core::ErrorKind::Invalid).
 #[derive(Clone)]
 pub struct Redis(Arc<Server>);
 
@@ -41,8 +41,8 @@ impl Redis {
         self.with(|settings| settings.allow_eviction = true)
     }
 
-    /// What a write must survive before a job builds on it. Default: [`Durability::Replica`] where the server has
-    /// replicas.
+    /// What a write must survive before a job builds on it, or a message counts as published. Default:
+    /// [`Durability::Replica`] where the server has replicas.
     #[must_use]
     pub fn durability(self, durability: Durability) -> Self {
         self.with(|settings| settings.durability = Some(durability))
@@ -58,6 +58,11 @@ impl Redis {
     /// The store that keeps jobs here.
     pub fn store(&self) -> RedisStore {
         RedisStore::new(Arc::clone(&self.0))
+    }
+
+    /// The broker that keeps topics here.
+    pub fn broker(&self) -> RedisBroker {
+        RedisBroker::new(Arc::clone(&self.0))
     }
 
     /// The stream at `key`, to read or to write once it has a format. This does no I/O.

@@ -8,9 +8,9 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use redbrook_client::{Command, FromRedisValue, Value, resp};
+use redbrook_client::{Address, Client, Command, FromRedisValue, Value, key_slot, resp};
 use redbrook_core::{Error, JobId, Result};
 
 use super::link::lock;
@@ -22,6 +22,8 @@ static SET_REPLICAS: Script = script!("allow-oom", "set_replicas.lua");
 
 /// Long enough for a server that syncs its file once a second. After it the job says why it waits, and tries again.
 const PATIENCE: Duration = Duration::from_secs(3);
+/// How long a count of the present replicas serves for writes of messages.
+const RECOUNT_AFTER: Duration = Duration::from_secs(5);
 const MOST_JOBS_REMEMBERED: usize = 1024;
 
 /// What a write must survive before a job builds on it. It prints and parses as `memory`, `replica` or `disk`.
@@ -64,6 +66,9 @@ impl FromStr for Durability {
 /// How many replicas must confirm the writes of each job that this process has written for.
 pub(super) type ReplicaCounts = Mutex<HashMap<JobId, usize>>;
 
+/// How many replicas each primary has, and when they were counted.
+pub(super) type RecentReplicas = Mutex<HashMap<Address, (usize, Instant)>>;
+
 pub(super) fn check(settings: &Settings) -> Result<()> {
     match (settings.durability, settings.replicas) {
         (Some(Durability::Memory), Some(replicas @ 1..)) => Err(Error::invalid(format!(
@@ -100,6 +105,46 @@ impl Server {
         self.write_and_wait(script, replicas).await?
     }
 
+    /// Runs a script that adds messages in the slot of `key`, and returns its reply once they are durable. It is sent
+    /// twice only if it is marked as safe to repeat.
+    ///
+    /// Unless told otherwise it waits for the replicas that the primary has now, so publishing goes on after a failover.
+    pub(crate) async fn write_messages<T: FromRedisValue>(&self, key: &str, script: Command) -> Result<T> {
+        let client = self.for_keeping().await?;
+        let replicas = match (self.settings.durability, self.settings.replicas) {
+            (Some(Durability::Memory), _) => 0,
+            (_, Some(replicas)) => replicas,
+            (Some(Durability::Replica), None) => self.recent_replicas(client, key).await?.max(1),
+            (_, None) => self.recent_replicas(client, key).await?,
+        };
+        if self.must_wait(replicas) {
+            let confirmed = self.call_and_wait(script, replicas, "the message").await?;
+            confirmed.inspect_err(|_| lock(&self.recent_replicas).clear())
+        } else {
+            Ok(client.call(script).await?)
+        }
+    }
+
+    async fn recent_replicas(&self, client: &Client, key: &str) -> Result<usize> {
+        let primary = client.slot_map().range_of(key_slot(key)).map(|range| range.primary.address.clone());
+        let primary =
+            primary.ok_or_else(|| Error::unavailable(format!("no server has the slot of {key}")))?;
+        let recent = lock(&self.recent_replicas).get(&primary).copied();
+        if let Some((replicas, _)) = recent.filter(|(_, counted_at)| counted_at.elapsed() < RECOUNT_AFTER) {
+            return Ok(replicas);
+        }
+        let ask = Command::new("INFO").arg("replication").on_node(primary.clone());
+        let replicas = self.call::<String>(ask).await?.matches(",state=online,").count();
+        let mut recent = lock(&self.recent_replicas);
+        recent.retain(|_, (_, counted_at)| counted_at.elapsed() < RECOUNT_AFTER);
+        recent.insert(primary, (replicas, Instant::now()));
+        Ok(replicas)
+    }
+
+    fn must_wait(&self, replicas: usize) -> bool {
+        replicas > 0 || self.settings.durability == Some(Durability::Disk)
+    }
+
     /// Stores the user's number of replicas without waiting for a first write. A worker that joins a paused job
     /// gets no task until the others have learnt that number.
     pub(crate) async fn store_chosen_replicas(&self, job: &JobId) -> Result<()> {
@@ -111,14 +156,24 @@ impl Server {
 
     /// The inner error says that the script ran, and that too few servers have confirmed it.
     async fn write_and_wait<T: FromRedisValue>(&self, script: Command, replicas: usize) -> Result<Result<T>> {
+        if self.must_wait(replicas) {
+            self.call_and_wait(script.safe_to_repeat(), replicas, "the job").await
+        } else {
+            resp::decode(&self.call_apart(script).await?).map(Ok).map_err(explain)
+        }
+    }
+
+    async fn call_and_wait<T: FromRedisValue>(
+        &self,
+        script: Command,
+        replicas: usize,
+        waiter: &str,
+    ) -> Result<Result<T>> {
         let to_disk = self.settings.durability == Some(Durability::Disk);
-        let wait = match (to_disk, replicas) {
-            (false, 0) => return resp::decode(&self.call_apart(script).await?).map(Ok).map_err(explain),
-            (false, _) => Command::new("WAIT").arg((replicas, millis(PATIENCE))),
-            (true, _) => Command::new("WAITAOF").arg((1, replicas, millis(PATIENCE))),
-        };
+        let wait = if to_disk { Command::new("WAITAOF").arg(1) } else { Command::new("WAIT") };
+        let wait = wait.arg((replicas, millis(PATIENCE)));
         let mut connection = self.link.take().await?;
-        let replies = connection.pipeline([script.safe_to_repeat(), wait]).await;
+        let replies = connection.pipeline([script, wait]).await;
         let node = connection.node().map_or_else(|| self.link.url(), ToString::to_string);
         self.link.give_back(connection);
 
@@ -133,14 +188,14 @@ impl Server {
         };
         Ok(if !is_local_done {
             Err(Error::unavailable(format!(
-                "{node} has not synced a write to disk within {PATIENCE:?}, so the job waits; check its disk, and \
+                "{node} has not synced a write to disk within {PATIENCE:?}, so {waiter} waits; check its disk, and \
                  that appendfsync is always or everysec"
             )))
         } else if confirmed < replicas {
             let how = if to_disk { "synced a write to their append-only files" } else { "confirmed a write" };
             Err(Error::unavailable(format!(
-                "only {confirmed} of the {replicas} replicas needed for {node} {how} within {PATIENCE:?}, so the \
-                 job waits for the rest; to go on with fewer, run it with --replicas {confirmed} (Redis::replicas)"
+                "only {confirmed} of the {replicas} replicas needed for {node} {how} within {PATIENCE:?}, so \
+                 {waiter} waits for the rest; to go on with fewer, run with --replicas {confirmed} (Redis::replicas)"
             )))
         } else {
             Ok(reply)

@@ -10,8 +10,8 @@ use std::sync::atomic::AtomicBool;
 
 use bytes::Bytes;
 pub use durability::Durability;
-use durability::ReplicaCounts;
-pub(crate) use link::Link;
+use durability::{RecentReplicas, ReplicaCounts};
+pub(crate) use link::{Link, lock};
 use redbrook_client::{Client, Command, FromRedisValue};
 use redbrook_core::Result;
 use tokio::sync::OnceCell;
@@ -40,13 +40,23 @@ pub(crate) struct Server {
     fit_to_read: OnceCell<()>,
     fit_to_keep: OnceCell<()>,
     replica_counts: ReplicaCounts,
+    recent_replicas: RecentReplicas,
     has_warned_of_uneven_replicas: AtomicBool,
 }
 
 impl Server {
     pub(crate) fn new(link: Arc<Link>, settings: Settings) -> Self {
-        let (fit_to_read, fit_to_keep, replica_counts, has_warned_of_uneven_replicas) = Default::default();
-        Self { link, settings, fit_to_read, fit_to_keep, replica_counts, has_warned_of_uneven_replicas }
+        let (fit_to_read, fit_to_keep, replica_counts, recent_replicas, has_warned_of_uneven_replicas) =
+            Default::default();
+        Self {
+            link,
+            settings,
+            fit_to_read,
+            fit_to_keep,
+            replica_counts,
+            recent_replicas,
+            has_warned_of_uneven_replicas,
+        }
     }
 
     pub(crate) fn keys(&self) -> Keys<'_> {

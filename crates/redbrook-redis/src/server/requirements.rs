@@ -29,7 +29,7 @@ impl Primary {
     }
 
     pub(super) fn check_version(&self) -> Result<()> {
-        self.require_version([7, 0], "jobs need")
+        self.require_version([7, 0], "jobs and queues need")
     }
 
     /// Every Valkey gives its `redis_version` as 7.2.
@@ -49,7 +49,7 @@ impl Primary {
         let policy = self.field("maxmemory_policy");
         if policy != "noeviction" && !settings.allow_eviction {
             return Err(self.unfit(format!(
-                "has the maxmemory-policy {policy}, so it may evict a job's keys; set the policy to noeviction, or \
+                "has the maxmemory-policy {policy}, so it may evict Redbrook's keys; set the policy to noeviction, or \
                  accept the risk with --allow-eviction (Redis::allow_eviction)"
             )));
         }

@@ -3,10 +3,14 @@
 //! Redbrook's own keys read `PREFIX:{TAG}:KIND`. A prefix holds no brace and a tag no closing one, so a name can be
 //! taken apart in only one way, and the tag alone decides the cluster slot.
 
+mod queue;
+
 use std::fmt::{self, Write};
 
 use redbrook_client::key_slot;
 use redbrook_core::{Error, JobId, Result, TaskId};
+
+pub(crate) use self::queue::{GroupKeys, PartitionKeys};
 
 /// The keys under one prefix.
 #[derive(Clone, Copy)]
@@ -136,7 +140,7 @@ mod tests {
 
     use super::*;
 
-    const ODD: [&str; 13] =
+    pub(super) const ODD: [&str; 13] =
         ["a", "", ":", "a:b", "a%3Ab", "{", "}", "{}", "{a}", "a{b}c", "a}b{c}", "{}{a}", "{{a}}"];
 
     fn job(name: &str) -> JobId {
