@@ -24,14 +24,8 @@ mod redis_8_over_resp2 {
 }
 
 mod cluster_with_replicas {
-    use std::sync::LazyLock;
-
-    use redbrook_testkit::Cluster;
-
     use super::*;
-
-    /// Its servers end with the process.
-    static CLUSTER: LazyLock<Cluster> = LazyLock::new(Cluster::start);
+    use crate::support::CLUSTER;
 
     store_conformance!((store(&CLUSTER.url()), ()));
 }

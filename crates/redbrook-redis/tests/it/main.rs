@@ -1,4 +1,4 @@
-//! The store, the stream source and the stream sink, alone and in whole jobs, on real servers.
+//! The store, the broker, the stream source and the stream sink, alone and in whole jobs, on real servers.
 
 mod cluster;
 mod conformance;
@@ -6,6 +6,7 @@ mod durability;
 mod formats;
 mod gaps;
 mod jobs;
+mod queue;
 mod requirements;
 mod sink;
 mod source;

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 use std::fmt::Debug;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 use std::{io, ops};
 
@@ -12,13 +12,16 @@ use redbrook_core::store::{Commit, Lease, Parcel, StateChanges, Store, Token};
 use redbrook_core::{ErrorKind, JobId, Marker, Result, Sink, Source, TaskId};
 use redbrook_redis::stream::StreamPosition;
 use redbrook_redis::{Redis, RedisStore};
-use redbrook_testkit::{PATIENCE, Server, ServerBuilder, eventually_blocking};
+use redbrook_testkit::{Cluster, PATIENCE, Server, ServerBuilder, eventually_blocking};
 
 pub(crate) const LONG: Duration = Duration::from_secs(3_600);
 pub(crate) const ROOMY: usize = 1 << 30;
 pub(crate) const TASK: TaskId = TaskId { stage: 1, index: 0 };
 /// What the keys of [`TASK`] of [`job`] start with.
 pub(crate) const TASK_KEYS: &str = "rb:{job:0000000000000007:1.0}";
+
+/// For tests that do it no harm. Its servers end with the process.
+pub(crate) static CLUSTER: LazyLock<Cluster> = LazyLock::new(Cluster::start);
 
 pub(crate) fn job() -> JobId {
     JobId { name: "job".into(), life: 7 }
