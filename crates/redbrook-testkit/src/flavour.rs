@@ -38,7 +38,7 @@ impl Flavour {
         if let Some(path) = env::var_os(variable) {
             return path.into();
         }
-        let cached = cache_folder().map(|cache| cache.join(folder).join("bin").join(program));
+        let cached = cache_folder().map(|cache| cache.join("servers").join(folder).join("bin").join(program));
         [PathBuf::from(program)].into_iter().chain(cached).find(|path| reports(path, version)).unwrap_or_else(|| {
             panic!(
                 "this test needs a {self:?} server and none was found: run `scripts/test` once to install it, \
@@ -48,9 +48,9 @@ impl Flavour {
     }
 }
 
-fn cache_folder() -> Option<PathBuf> {
+pub(crate) fn cache_folder() -> Option<PathBuf> {
     let cache = env::var_os("XDG_CACHE_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    Some(cache.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("redbrook/servers"))
+    Some(cache.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("redbrook"))
 }
 
 fn reports(program: &Path, version: &str) -> bool {

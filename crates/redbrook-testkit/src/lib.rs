@@ -24,6 +24,7 @@ mod migration;
 mod port;
 mod process;
 mod proxy;
+mod python;
 mod sentinel;
 mod server;
 #[cfg(feature = "tls")]
@@ -36,6 +37,7 @@ pub use faulty_store::{Failpoint, FaultyStore};
 pub use flavour::Flavour;
 pub use migration::Migration;
 pub use proxy::Proxy;
+pub use python::python;
 pub use sentinel::SentinelGroup;
 pub use server::{Server, ServerBuilder};
 #[cfg(feature = "tls")]
