@@ -32,8 +32,8 @@ use tokio::time::Instant;
 
 pub use self::consumer::{Consumer, ConsumerHandle, Control, OnFailure, Order, Stats, Topic};
 pub use self::handler::{
-    FromMessage, Handler, Input, IntoOutcome, IntoOutcomes, Json, blocking, decoding, from_service,
-    into_service,
+    Blocking, Decoding, FromMessage, FromService, Handler, Input, IntoOutcome, IntoOutcomes, Json, blocking,
+    decoding, from_service, into_service,
 };
 pub use self::memory::MemoryBroker;
 pub use self::outcome::{Outcome, Settler};

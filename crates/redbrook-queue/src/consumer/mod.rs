@@ -185,8 +185,10 @@ impl Consumer {
     /// Calls `handler` for each message, until it is stopped. While the broker is unavailable it waits, and logs why.
     ///
     /// Async handlers run in the task that awaits this, so they may borrow, and must not block: see
-    /// [`blocking`](crate::blocking). To drop this future is to crash. Nothing is lost, but what was held comes again
-    /// only once the broker notices.
+    /// [`blocking`](crate::blocking). Inside a spawned task, write `async move |..|`: the compiler cannot yet prove that
+    /// a borrowing async closure is `Send`.
+    ///
+    /// To drop this future is to crash. Nothing is lost, but what was held comes again only once the broker notices.
     pub async fn run<Shape, H: Handler<Received, Shape>>(self, handler: H) -> Result<Stats> {
         let call =
             |mut batch: Vec<Received>| handler.call(batch.swap_remove(0)).map_ok(|outcome| vec![outcome]);

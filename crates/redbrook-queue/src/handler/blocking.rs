@@ -17,11 +17,12 @@ use crate::{Outcome, Received};
 /// # use redbrook_queue::blocking;
 /// let handler = blocking(|path: String| std::fs::remove_file(path));
 /// ```
-pub fn blocking<I: Input, Shape>(function: impl BlockingFn<I, Shape>) -> impl Handler<I, ()> {
+pub fn blocking<F: BlockingFn<I, Shape>, I: Input, Shape>(function: F) -> Blocking<F, Shape> {
     Blocking(Arc::new(function), PhantomData)
 }
 
-struct Blocking<F, Shape>(Arc<F>, PhantomData<fn() -> Shape>);
+/// See [`blocking`].
+pub struct Blocking<F, Shape>(Arc<F>, PhantomData<fn() -> Shape>);
 
 impl<F: BlockingFn<I, Shape>, I: Input, Shape> Handler<I, ()> for Blocking<F, Shape> {
     const INTERRUPTIBLE: bool = false;

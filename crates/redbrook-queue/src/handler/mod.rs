@@ -10,9 +10,9 @@ use std::marker::PhantomData;
 use redbrook_core::{Cause, Decoder};
 
 pub use self::answer::{IntoOutcome, IntoOutcomes};
-pub use self::blocking::blocking;
+pub use self::blocking::{Blocking, blocking};
 pub use self::extract::{FromMessage, Json};
-pub use self::service::{from_service, into_service};
+pub use self::service::{FromService, from_service, into_service};
 use crate::{Outcome, Received};
 
 /// What a consumer runs. `I` is one message or a batch; `Shape` is inferred.
@@ -111,14 +111,15 @@ impl<F: AsyncFn(Vec<A>) -> R, A: FromMessage, R: IntoOutcomes> Handler<Vec<Recei
 ///     println!("{} holds {number}", message.id());
 /// });
 /// ```
-pub fn decoding<T, R: IntoOutcome>(
-    decoder: impl Decoder<T>,
-    function: impl AsyncFn(T, Received) -> R,
-) -> impl Handler<Received, ()> {
+pub fn decoding<D: Decoder<T>, F: AsyncFn(T, Received) -> R, T, R: IntoOutcome>(
+    decoder: D,
+    function: F,
+) -> Decoding<D, F, T, R> {
     Decoding { decoder, function, value: PhantomData }
 }
 
-struct Decoding<D, F, T, R> {
+/// See [`decoding`].
+pub struct Decoding<D, F, T, R> {
     decoder: D,
     function: F,
     value: PhantomData<fn(T) -> R>,

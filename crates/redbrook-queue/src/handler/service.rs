@@ -26,7 +26,8 @@ use super::{Handler, Input};
 /// ```
 pub fn into_service<I: Input, Shape>(
     handler: impl Handler<I, Shape>,
-) -> impl Service<I, Response = I::Answer, Error = Cause> + Clone {
+) -> impl Service<I, Response = I::Answer, Error = Cause, Future = impl Future<Output = Result<I::Answer, Cause>>>
++ Clone {
     let handler = Arc::new(handler);
     AlwaysReady(move |input| {
         let handler = Arc::clone(&handler);
@@ -54,16 +55,17 @@ impl<F: Fn(I) -> Call, I, Call: Future<Output = Result<T, Cause>>, T> Service<I>
 /// A Tower service as a handler. See [`into_service`].
 ///
 /// Calls wait in turn until the service is ready, and that wait counts towards the consumer's timeout.
-pub fn from_service<I: Input>(
-    service: impl Service<I, Response = I::Answer, Error: Into<Cause>>,
-) -> impl Handler<I, ()> {
+pub fn from_service<S: Service<I, Response = I::Answer, Error: Into<Cause>>, I: Input>(
+    service: S,
+) -> FromService<S> {
     // One service for all calls, since a layer such as a rate limit cannot be cloned.
-    Shared(Mutex::new(service))
+    FromService(Mutex::new(service))
 }
 
-struct Shared<S>(Mutex<S>);
+/// See [`from_service`].
+pub struct FromService<S>(Mutex<S>);
 
-impl<S: Service<I, Response = I::Answer, Error: Into<Cause>>, I: Input> Handler<I, ()> for Shared<S> {
+impl<S: Service<I, Response = I::Answer, Error: Into<Cause>>, I: Input> Handler<I, ()> for FromService<S> {
     async fn call(&self, input: I) -> Result<I::Answer, Cause> {
         let call = {
             let mut service = self.0.lock().await;

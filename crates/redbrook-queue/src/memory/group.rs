@@ -28,6 +28,8 @@ struct Member {
     membership: Membership,
     /// When it will be taken for dead, or `None` if it has been.
     expires: Option<Instant>,
+    /// Whether it has been taken for dead since its last extension.
+    lapsed: bool,
     notices: Vec<Notice>,
 }
 
@@ -56,7 +58,8 @@ impl Group {
             ));
         }
         self.joined += 1;
-        let mut member = Member { membership: membership.clone(), expires: None, notices: Vec::new() };
+        let mut member =
+            Member { membership: membership.clone(), expires: None, lapsed: false, notices: Vec::new() };
         member.renew();
         self.members.insert(self.joined, member);
         self.share_out();
@@ -75,6 +78,7 @@ impl Group {
             if member.expires.take_if(|expires| *expires <= now).is_none() {
                 continue;
             }
+            member.lapsed = true;
             for (partition, progress) in (0..).zip(&mut self.partitions) {
                 if progress.owner == Some(number) {
                     member.notices.push(Notice::Revoked { partition, epoch: progress.epoch });
@@ -117,6 +121,10 @@ impl Group {
 
     pub(super) fn fetch(&mut self, member: u64, logs: &[Log], limit: usize) -> Result<Fetched> {
         let (&Membership { ordered, .. }, mut notices) = self.hear(member)?;
+        // Until it has heard what it lost, a message given to it anew could be mistaken for one of those.
+        if self.members.get(&member).is_some_and(|member| member.lapsed) {
+            return Ok(Fetched { notices, deliveries: Vec::new() });
+        }
         let mut open: Vec<usize> = (0..logs.len()).map(|step| (self.turn + step) % logs.len()).collect();
         self.turn = self.turn.wrapping_add(1) % logs.len();
         let (mut deliveries, mut lost) = (Vec::new(), 0);
@@ -148,9 +156,10 @@ impl Group {
         held: impl Iterator<Item = &'a Delivery>,
     ) -> Result<Vec<Notice>> {
         let (&Membership { ordered, .. }, mut notices) = self.hear(member)?;
+        let lapsed = self.members.get_mut(&member).is_some_and(|member| take(&mut member.lapsed));
         let mut taken: BTreeMap<u32, Vec<String>> = BTreeMap::new();
-        for delivery in held.filter(|_| !ordered) {
-            if self.partitions[delivery.partition as usize].is_with_another(member, delivery) {
+        for delivery in held.filter(|_| lapsed && !ordered) {
+            if self.partitions[delivery.partition as usize].held_by(member, delivery).is_none() {
                 taken.entry(delivery.partition).or_default().push(delivery.id.clone());
             }
         }

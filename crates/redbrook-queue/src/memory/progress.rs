@@ -62,10 +62,6 @@ impl Progress {
         (*holder == member && delivery.epoch == self.epoch).then_some(pending)
     }
 
-    pub(super) fn is_with_another(&self, member: u64, delivery: &Delivery) -> bool {
-        self.held.get(&delivery.receipt).is_some_and(|&(holder, _)| holder != member)
-    }
-
     pub(super) fn end_hold(&mut self, offset: u64) -> Option<Pending> {
         self.held.remove(&offset).map(|(_, pending)| pending)
     }
