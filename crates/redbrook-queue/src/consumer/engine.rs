@@ -197,8 +197,7 @@ impl Engine {
         }
         if in_handler {
             self.in_handler -= 1;
-            feed.running -= count;
-            feed.window.note_handled(count);
+            feed.call_ended(count, now);
             if self.isolation == Isolation::Running {
                 self.isolation = Isolation::Settling { topic, batch: feed.outbox.latest() };
             }

@@ -17,6 +17,8 @@ use crate::{later, size_of_message};
 
 /// How long a fetch waits for a message.
 const WAIT: Duration = Duration::from_secs(1);
+/// How long other topics wait for this one's next messages, so that one unreachable server does not stop them all.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 /// One topic of a consumer: its messages from their fetch to their verdict.
 pub(super) struct Feed {
@@ -33,6 +35,8 @@ pub(super) struct Feed {
     pub(super) fetching: bool,
     /// Whether the last fetch found nothing.
     dry: bool,
+    /// When a fetch last began or a call last ended.
+    active_at: Instant,
     outage: Outage,
     fetch_after: Instant,
     /// How long the broker keeps messages for a silent consumer, and when it last heard from this one.
@@ -58,6 +62,7 @@ impl Feed {
             requeues: settings.order == Order::Any && broker.can(Ability::Requeue),
             fetching: false,
             dry: false,
+            active_at: Instant::now(),
             outage: Outage::new("fetch"),
             fetch_after: Instant::now(),
             claim_after: settings.claim_after.unwrap_or(usual),
@@ -79,7 +84,7 @@ impl Feed {
         let wait = if self.dry || settings.topics.len() == 1 { WAIT } else { Duration::ZERO };
         let (link, topic) = (Arc::clone(&self.link), self.place);
         tasks.spawn(async move { Event::Fetched { topic, result: link.fetch(limit, wait).await } });
-        self.fetching = true;
+        (self.fetching, self.active_at) = (true, now);
     }
 
     pub(super) fn fetched(&mut self, result: Result<Haul>, now: Instant) -> Result<Haul> {
@@ -161,7 +166,7 @@ impl Feed {
         let ready = self.backlog.ready().len();
         if ready >= settings.batch_size || self.batch_due(settings).is_some_and(|due| due <= now) {
             Supply::Ready
-        } else if !self.dry && (self.fetching || !self.outbox.is_idle()) {
+        } else if !self.dry && (self.fetching || !self.outbox.is_idle()) && now < self.active_at + PATIENCE {
             Supply::Expected
         } else {
             Supply::Nothing
@@ -194,6 +199,13 @@ impl Feed {
         }
         self.running += entries.len();
         entries
+    }
+
+    /// Notes that a call for `count` messages has ended.
+    pub(super) fn call_ended(&mut self, count: usize, now: Instant) {
+        self.running -= count;
+        self.window.note_handled(count);
+        self.active_at = now;
     }
 
     /// Whether the attempts of `entries` are counted, so that they may start.

@@ -1,7 +1,9 @@
+use redbrook_core::Error;
 use redbrook_queue::{Consumer, Received, Topic};
-use tokio::time::sleep;
+use redbrook_testkit::brokers::Log;
+use tokio::time::{sleep, timeout};
 
-use crate::support::{Flaky, GROUP, ms};
+use crate::support::{Flaky, GROUP, ms, secs};
 
 /// The topics of the messages in the order in which they start, given so many in `a`, `b` and `c`.
 async fn starts(topics: [Topic; 3], counts: [u32; 3]) -> String {
@@ -30,4 +32,16 @@ async fn a_weight_gives_lower_topics_a_turn() {
     let topics = || [Topic::new("a").weight(3), Topic::new("b").weight(2), "c".into()];
     assert_eq!(starts(topics(), [20, 5, 3]).await, "aaabaaabaaacaaabaaabaaacaabc");
     assert_eq!(starts(topics(), [8, 0, 1]).await, "aaacaaaaa");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_higher_topic_that_is_stuck_does_not_stop_a_lower_one() {
+    let (broker, seen) = (Flaky::default(), Log::default());
+    broker.add("a", 0..5).await;
+    broker.add("b", 0..1).await;
+    broker.faults().refusal = Some(Error::unavailable("no route"));
+    let consumer = Consumer::new(broker, "a", GROUP).then("b").prefetch(2);
+    let running = consumer.run(async |message: Received| seen.push(message.topic().to_owned()));
+    timeout(secs(5), running).await.unwrap_err();
+    assert_eq!(seen.all(), ["a", "a", "b"]);
 }
