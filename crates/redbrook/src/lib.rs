@@ -26,6 +26,7 @@
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `redis` | yes | The module `redis`, with the store and streams, and the `client` underneath |
+//! | `queue` | yes | The module `queue`: consumers and producers |
 //! | `folder` | yes | `FolderStore`, which keeps jobs on a local disk |
 //! | `file` | yes | The modules `file` and `format`: CSV, TSV and JSON Lines files |
 //! | `stdio` | yes | The modules `stdio` and `format`: standard input and output |
@@ -34,6 +35,8 @@
 //! | `probe` | no | `services`, with health checks by HTTP, WebSocket, gRPC, UDP and TCP |
 //! | `tower` | no | `services`, with a tower `Discover` of a service's instances |
 
+#[cfg(feature = "queue")]
+pub mod queue;
 mod store_location;
 
 #[cfg(any(feature = "redis", feature = "services"))]
