@@ -10,6 +10,7 @@
 pub mod contract;
 pub mod dead_letters;
 pub mod delivery;
+pub mod kills;
 pub mod order;
 pub mod recovery;
 pub mod retries;
