@@ -16,6 +16,10 @@ use clap::{Parser, Subcommand};
 
 use crate::exit::{Failure, Status};
 
+/// Batches are made on one thread and freed on another, which the system's allocator does slowly.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Exactly-once stream jobs on Redis or Valkey, or with no server at all.
 #[derive(Parser)]
 #[command(name = "redbrook", version, after_help = exit::HELP)]

@@ -10,6 +10,13 @@ use crate::Cause;
 pub trait Decoder<T>: Send + Sync + 'static {
     /// An error rejects this one record.
     fn decode(&self, bytes: &[u8]) -> Result<T, Cause>;
+
+    /// Decodes what is known to be text onto the end of `records`, which an error leaves as they were. Override it to
+    /// spare a second check of the text, or to build a large record in its place.
+    #[inline]
+    fn decode_onto(&self, text: &str, records: &mut Vec<T>) -> Result<(), Cause> {
+        self.decode(text.as_bytes()).map(|record| records.push(record))
+    }
 }
 
 /// Turns a `T` into the bytes of one record.

@@ -14,17 +14,18 @@ impl<T, D: Decoder<T>> Syntax<T> for Lines<D> {
 }
 
 impl<T, D: Decoder<T>> Parser<T> for Lines<D> {
-    fn next(&mut self, window: Window<'_>) -> Option<(Span, Parsed<T>)> {
+    fn next(&mut self, window: Window<'_>, records: &mut Vec<T>) -> Option<(Span, Parsed)> {
         let span = window.line()?;
         let line = &window.bytes[..span.content];
         if line.trim_ascii_start().is_empty() {
             return Some((span, Parsed::Blank));
         }
-        if let Err(cause) = window.encoding.text(line) {
-            return Some((span, Parsed::Unreadable(cause.into())));
-        }
-        let parsed = match self.0.decode(line) {
-            Ok(record) => Parsed::Record(record),
+        let text = match window.encoding.text(line) {
+            Ok(text) => text,
+            Err(cause) => return Some((span, Parsed::Unreadable(cause.into()))),
+        };
+        let parsed = match self.0.decode_onto(text, records) {
+            Ok(()) => Parsed::Record,
             Err(cause) if line.contains(&0) => Parsed::Unreadable(format!("{cause}; {NUL_HINT}").into()),
             Err(cause) => Parsed::Unreadable(cause),
         };

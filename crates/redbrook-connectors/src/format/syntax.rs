@@ -23,12 +23,12 @@ pub(crate) struct Start<T> {
 }
 
 pub(crate) trait Parser<T>: Send {
-    /// Reads the record at the start of `window`. `None` means that it does not end there.
-    fn next(&mut self, window: Window<'_>) -> Option<(Span, Parsed<T>)>;
+    /// Adds the record at the start of `window` to `records`. `None` means that it does not end there.
+    fn next(&mut self, window: Window<'_>, records: &mut Vec<T>) -> Option<(Span, Parsed)>;
 }
 
-pub(crate) enum Parsed<T> {
-    Record(T),
+pub(crate) enum Parsed {
+    Record,
     Unreadable(Cause),
     Blank,
 }

@@ -158,16 +158,13 @@ impl<T> Scanner<T> {
                 break;
             }
             let window = Window::new(&text[at..], edge, *max_record_size, *encoding);
-            let Some((span, parsed)) = parser.next(window) else {
+            let Some((span, parsed)) = parser.next(window, &mut batch.records) else {
                 is_overlong = window.edge == Edge::Limit;
                 break;
             };
             let spot = Spot { range: at..at + span.content, lines_before };
             match parsed {
-                Parsed::Record(record) => {
-                    batch.records.push(record);
-                    spots.push(spot);
-                }
+                Parsed::Record => spots.push(spot),
                 Parsed::Unreadable(cause) => batch.unreadable.push((spot.origin(&self.name, text), cause)),
                 Parsed::Blank => {}
             }

@@ -104,7 +104,7 @@ impl<K: Key, T: Data, A: Aggregate<T>> Running<K, T, A> {
         let now = if has_ended { Timestamp::MAX } else { self.time(turn.watermark, turn) };
         match self.deadlines.pop_due(now) {
             Some(key) => drop(self.totals.remove((), key)),
-            None => return has_ended && self.totals.pop_first().is_some(),
+            None => return has_ended && self.totals.remove_any(),
         }
         true
     }

@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use redbrook_core::Result;
 
 use super::journal::Journal;
@@ -9,12 +10,12 @@ use super::{Changes, Field, Table};
 use crate::aggregate::{Aggregate, Parts};
 use crate::data::{self, Key};
 
-/// An aggregate's accumulator for each slot `S` (such as a window) and key, in that order.
+/// An aggregate's accumulator for each slot `S` (such as a window) and key.
 ///
 /// One that [grows](Aggregate::parts) is stored as a head, which is rewritten, and pieces, which are not.
 pub(crate) struct Accumulators<S, K, T, A: Aggregate<T>> {
     aggregate: Arc<A>,
-    entries: BTreeMap<(S, K), Stored<A::Accumulator>>,
+    entries: IndexMap<(S, K), Stored<A::Accumulator>, foldhash::fast::RandomState>,
     /// With the number of fields that each had.
     journal: Journal<(S, K), u32>,
     /// The fields of all entries, those removed since the last save included.
@@ -36,7 +37,7 @@ impl<S: Key, K: Key, T, A: Aggregate<T>> Accumulators<S, K, T, A> {
     pub(crate) fn new(aggregate: Arc<A>) -> Self {
         Self {
             aggregate,
-            entries: BTreeMap::new(),
+            entries: IndexMap::default(),
             journal: Journal::default(),
             fields: 0,
             doomed: 0,
@@ -58,30 +59,26 @@ impl<S: Key, K: Key, T, A: Aggregate<T>> Accumulators<S, K, T, A> {
         &mut stored.accumulator
     }
 
-    pub(crate) fn first_slot(&self) -> Option<&S> {
-        self.entries.first_key_value().map(|((slot, _), _)| slot)
-    }
-
-    pub(crate) fn pop_first(&mut self) -> Option<(S, K, A::Accumulator)> {
-        let ((slot, key), stored) = self.entries.pop_first()?;
-        let accumulator = self.doom((slot.clone(), key.clone()), stored);
-        Some((slot, key, accumulator))
+    pub(crate) fn len(&self) -> usize {
+        self.entries.len()
     }
 
     pub(crate) fn remove(&mut self, slot: S, key: K) -> Option<A::Accumulator> {
-        let (id, stored) = self.entries.remove_entry(&(slot, key))?;
-        Some(self.doom(id, stored))
-    }
-
-    /// The slot and key of each accumulator, in order.
-    pub(crate) fn ids(&self) -> impl Iterator<Item = &(S, K)> {
-        self.entries.keys()
-    }
-
-    fn doom(&mut self, id: (S, K), stored: Stored<A::Accumulator>) -> A::Accumulator {
+        let (id, stored) = self.entries.swap_remove_entry(&(slot, key))?;
         self.journal.touch(id, stored.fields);
         self.doomed += stored.fields.saturating_sub(1) as usize;
-        stored.accumulator
+        Some(stored.accumulator)
+    }
+
+    /// Says whether there was one.
+    pub(crate) fn remove_any(&mut self) -> bool {
+        let last = self.entries.last().map(|(id, _)| id.clone());
+        last.and_then(|(slot, key)| self.remove(slot, key)).is_some()
+    }
+
+    /// The slot and key of each accumulator, in no order.
+    pub(crate) fn ids(&self) -> impl Iterator<Item = &(S, K)> {
+        self.entries.keys()
     }
 }
 

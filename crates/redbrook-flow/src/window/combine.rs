@@ -5,9 +5,10 @@ use std::sync::Arc;
 use redbrook_core::Result;
 
 use super::grid::{Grid, Slice};
+use super::held::{Group, Held};
 use crate::aggregate::Aggregate;
 use crate::data::Key;
-use crate::event::{Event, Stamp};
+use crate::event::Event;
 use crate::operator::{Operator, Turn};
 
 /// Past this many accumulators, keys repeat too seldom for waiting to pay.
@@ -24,7 +25,7 @@ pub(super) struct Combine<K, T, A: Aggregate<T>> {
     allows_lateness: bool,
     key: Arc<dyn Fn(&T) -> K + Send + Sync>,
     aggregate: Arc<A>,
-    held: foldhash::HashMap<(K, Slice), (Stamp, u64, A::Accumulator)>,
+    held: Held<K, A::Accumulator>,
     records: usize,
 }
 
@@ -35,7 +36,7 @@ impl<K, T, A: Aggregate<T>> Combine<K, T, A> {
         key: Arc<dyn Fn(&T) -> K + Send + Sync>,
         aggregate: Arc<A>,
     ) -> Self {
-        Self { grid, allows_lateness, key, aggregate, held: foldhash::HashMap::default(), records: 0 }
+        Self { grid, allows_lateness, key, aggregate, held: Held::default(), records: 0 }
     }
 }
 
@@ -43,6 +44,7 @@ impl<K: Key, T: 'static, A: Aggregate<T>> Operator for Combine<K, T, A> {
     fn run(&mut self, turn: &mut Turn<'_>) -> Result<()> {
         let mut partials = Vec::<Event<(K, Partial<A::Accumulator>)>>::new();
         let events = turn.take::<T>(0);
+        let mut wanted = Vec::with_capacity(events.len());
         for event @ Event { stamp, watermark, value } in &events {
             let (key, mut slice) = ((self.key)(value), self.grid.slice_of(stamp.time));
             if stamp.time < *watermark {
@@ -56,17 +58,20 @@ impl<K: Key, T: 'static, A: Aggregate<T>> Operator for Combine<K, T, A> {
                 }
                 slice.0 = first_open.clamp(slice.0, slice.1);
             }
-            let (_, count, accumulator) =
-                self.held.entry((key, slice)).or_insert_with(|| (*stamp, 0, self.aggregate.start()));
-            *count += 1;
-            self.aggregate.add(accumulator, value, *stamp);
+            wanted.push((self.held.id(key, slice), event));
+        }
+        self.held.warm(wanted.iter().map(|(id, _)| id));
+        for (id, Event { stamp, value, .. }) in wanted {
+            let group = self.held.get_or_start(id, *stamp, || self.aggregate.start());
+            group.records += 1;
+            self.aggregate.add(&mut group.accumulator, value, *stamp);
         }
         self.records += events.len();
         let is_full = self.held.len() >= MOST_HELD || self.records >= MOST_RECORDS;
         if is_full || turn.task.is_committing || turn.requests.frontier.has_ended() {
             self.records = 0;
-            partials.extend(self.held.drain().map(|((key, slice), (first, count, accumulator))| {
-                Event::made(first, (key, (slice, count, accumulator)))
+            partials.extend(self.held.drain().map(|Group { slice, key, records, accumulator, first }| {
+                Event::made(first, (key, (slice, records, accumulator)))
             }));
         }
         turn.emit(0, partials);

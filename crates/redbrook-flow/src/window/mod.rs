@@ -7,6 +7,7 @@ mod aligned;
 mod combine;
 mod general;
 mod grid;
+mod held;
 mod lane;
 mod merge;
 mod records;

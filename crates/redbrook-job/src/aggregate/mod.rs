@@ -145,8 +145,13 @@ impl Aggregates {
     #[inline]
     fn align(&self, accumulators: &mut Accumulators) {
         if !self.is_aligned(accumulators) {
-            *accumulators = self.aligned(accumulators).into_owned();
+            self.realign(accumulators);
         }
+    }
+
+    #[cold]
+    fn realign(&self, accumulators: &mut Accumulators) {
+        *accumulators = self.aligned(accumulators).into_owned();
     }
 
     #[inline]

@@ -11,11 +11,29 @@ pub(crate) struct Sum {
     #[serde(rename = "n")]
     count: u64,
     #[serde(rename = "i")]
-    ints: i128,
+    ints: Wide,
     #[serde(rename = "f", default, skip_serializing_if = "Option::is_none")]
     floats: Option<f64>,
     #[serde(rename = "d", default, skip_serializing_if = "Option::is_none")]
     decimals: Option<Box<WideDecimal>>,
+}
+
+/// An `i128` without its alignment, which would pad every accumulator.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[repr(C, packed(8))]
+#[serde(from = "i128", into = "i128")]
+struct Wide(i128);
+
+impl From<i128> for Wide {
+    fn from(number: i128) -> Self {
+        Self(number)
+    }
+}
+
+impl From<Wide> for i128 {
+    fn from(number: Wide) -> Self {
+        number.0
+    }
 }
 
 impl Sum {
@@ -32,7 +50,7 @@ impl Sum {
     #[inline]
     pub(crate) fn add(&mut self, value: &Value) {
         match value {
-            Value::Int(number) => self.ints += i128::from(*number),
+            Value::Int(number) => self.ints.0 += i128::from(*number),
             Value::Float(number) => self.add_float(*number),
             Value::Decimal(number) => self.add_decimal((*number).into()),
             _ => return,
@@ -42,7 +60,7 @@ impl Sum {
 
     pub(crate) fn merge(&mut self, other: &Self) {
         self.count += other.count;
-        self.ints += other.ints;
+        self.ints.0 += other.ints.0;
         other.floats.iter().for_each(|total| self.add_float(*total));
         other.decimals.iter().for_each(|total| self.add_decimal(**total));
     }
@@ -51,7 +69,7 @@ impl Sum {
     pub(crate) fn total(&self) -> Result<Value, Fault> {
         let total = match (self.count, self.floats, &self.decimals) {
             (0, ..) => Some(Value::Null),
-            (_, None, None) => self.ints.try_into().ok().map(Value::Int),
+            (_, None, None) => self.ints.0.try_into().ok().map(Value::Int),
             (_, None, Some(_)) => self.exact().and_then(WideDecimal::to_decimal).map(Value::Decimal),
             (_, Some(_), _) => self.approximate().map(Value::Float),
         };
@@ -79,7 +97,7 @@ impl Sum {
     }
 
     fn exact(&self) -> Option<WideDecimal> {
-        self.decimals.as_deref().copied().unwrap_or_default().checked_add(self.ints.into())
+        self.decimals.as_deref().copied().unwrap_or_default().checked_add(self.ints.0.into())
     }
 
     fn approximate(&self) -> Option<f64> {

@@ -73,7 +73,7 @@ impl Conversion {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn number(&self, digits: &str) -> Result<Value, Fault> {
         let value = match self {
             Self::Keep => return json::number(digits),

@@ -60,17 +60,21 @@ impl RecordReader {
     }
 
     /// Reads a JSON object.
-    #[inline]
     pub(crate) fn json(&self, bytes: &[u8]) -> Result<Record, Fault> {
-        if bytes.trim_ascii_start().starts_with(b"[") {
+        let mut record = Record::default();
+        self.json_into(utf8(bytes)?, &mut record).map(|()| record)
+    }
+
+    /// `record` starts empty.
+    fn json_into(&self, text: &str, record: &mut Record) -> Result<(), Fault> {
+        if text.trim_ascii_start().starts_with('[') {
             return Err(
                 "a record is a JSON object, not an array; write JSON Lines, with one object on each line"
                     .into(),
             );
         }
-        let mut scanner = Scanner::new(utf8(bytes)?);
-        let mut record = Record::default();
-        self.start(&mut record);
+        let mut scanner = Scanner::new(text);
+        self.start(record);
         let notation = self.notation(false);
         scanner.object(|scanner, name| {
             let slot = self.slot(name);
@@ -81,12 +85,12 @@ impl RecordReader {
                 Token::String(text) if self.is_null(&text) => Ok(Value::Null),
                 token => self.conversion(slot).token(token, notation),
             };
-            self.keep(&mut record, slot, name, value.map_err(|fault| in_field(name, &fault))?);
+            self.keep(record, slot, name, value.map_err(|fault| in_field(name, &fault))?);
             Ok(())
         })?;
         scanner.finish()?;
-        self.finish(&mut record);
-        Ok(record)
+        self.finish(record);
+        Ok(())
     }
 
     /// Reads named texts, such as the fields of a stream entry.
@@ -161,7 +165,7 @@ impl RecordReader {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn keep(&self, record: &mut Record, slot: Option<usize>, name: &str, value: Value) {
         match slot {
             Some(slot) if !self.whole => *record.slot_mut(slot) = value,
@@ -204,6 +208,12 @@ impl Decoder<Record> for RecordReader {
     #[inline]
     fn decode(&self, bytes: &[u8]) -> Result<Record, Cause> {
         Ok(self.json(bytes)?)
+    }
+
+    #[inline]
+    fn decode_onto(&self, text: &str, records: &mut Vec<Record>) -> Result<(), Cause> {
+        let outcome = self.json_into(text, records.push_mut(Record::default()));
+        Ok(outcome.inspect_err(|_| drop(records.pop()))?)
     }
 }
 

@@ -13,7 +13,7 @@ use super::{Decimal, Interval, Value};
 ///
 /// Each value is held in one canonical form, so keys that SQL calls equal (`1`, `1.0`, `1.00`) are
 /// serialised to the same bytes, and therefore reach the same partition and the same state.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct Key(SmallVec<[Value; 2]>);
 
@@ -63,6 +63,24 @@ fn canonical(value: &Value) -> Value {
     }
 }
 
+/// `SmallVec`'s own takes several times as long.
+impl Clone for Key {
+    #[inline]
+    fn clone(&self) -> Self {
+        match &self.0[..] {
+            [only] => Self(SmallVec::from_buf_and_len([only.clone(), Value::Null], 1)),
+            _ => Self(self.0.clone()),
+        }
+    }
+}
+
+impl PartialEq for Key {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.0[..] == other.0[..]
+    }
+}
+
 impl Eq for Key {}
 
 impl Hash for Key {
@@ -72,6 +90,7 @@ impl Hash for Key {
     }
 }
 
+#[inline]
 fn hash(value: &Value, state: &mut impl Hasher) {
     match value {
         Value::Null => state.write_u8(2),

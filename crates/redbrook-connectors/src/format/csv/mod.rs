@@ -148,7 +148,7 @@ struct Rows<T, D: CsvDecoder<T>> {
 }
 
 impl<T, D: CsvDecoder<T>> Rows<T, D> {
-    fn decode(&mut self, text: &str) -> Parsed<T> {
+    fn decode(&mut self, text: &str, records: &mut Vec<T>) -> Parsed {
         self.cells.unescape(text);
         if self.cells.iter(text).all(|cell| cell.trim_start().is_empty()) {
             return Parsed::Blank;
@@ -163,15 +163,19 @@ impl<T, D: CsvDecoder<T>> Rows<T, D> {
         }
         let (decoder, options) = &*self.table;
         let row = Row { text, cells: &self.cells, nulls: &options.nulls };
-        decoder.decode(&self.layout, &row).map_or_else(Parsed::Unreadable, Parsed::Record)
+        match decoder.decode(&self.layout, &row) {
+            Ok(record) => records.push(record),
+            Err(cause) => return Parsed::Unreadable(cause),
+        }
+        Parsed::Record
     }
 }
 
 impl<T, D: CsvDecoder<T>> Parser<T> for Rows<T, D> {
-    fn next(&mut self, window: Window<'_>) -> Option<(Span, Parsed<T>)> {
+    fn next(&mut self, window: Window<'_>, records: &mut Vec<T>) -> Option<(Span, Parsed)> {
         match self.cells.split(window, self.dialect)? {
             Ok(span) => match window.encoding.text(&window.bytes[..span.content]) {
-                Ok(text) => Some((span, self.decode(text))),
+                Ok(text) => Some((span, self.decode(text, records))),
                 Err(cause) => Some((span, Parsed::Unreadable(cause.into()))),
             },
             // Only the first line is given up, so one stray quote cannot take the rows below with it.

@@ -1,0 +1,97 @@
+//! The accumulators that wait for the shuffle, in a table that is looked up a chunk at a time.
+//!
+//! With thousands of keys it outgrows the processor's cache, and waiting for one miss after another would cost more
+//! than all else that is done for a record.
+
+use std::hash::{BuildHasher, Hash};
+
+use hashbrown::HashTable;
+
+use super::grid::Slice;
+use crate::event::Stamp;
+
+pub(super) struct Held<K, C> {
+    /// The hash of each group, and its place in `groups`.
+    places: HashTable<(u32, u32)>,
+    groups: Vec<Group<K, C>>,
+    hasher: foldhash::fast::RandomState,
+}
+
+/// The fields keep this order, so that the plain ones are spread over its cache lines.
+#[repr(C)]
+pub(super) struct Group<K, C> {
+    pub slice: Slice,
+    pub key: K,
+    pub records: u64,
+    pub accumulator: C,
+    /// The stamp of its first record.
+    pub first: Stamp,
+}
+
+pub(super) struct Id<K> {
+    hash: u32,
+    slice: Slice,
+    key: K,
+}
+
+impl<K: Hash + Eq, C> Held<K, C> {
+    #[inline]
+    pub(super) fn id(&self, key: K, slice: Slice) -> Id<K> {
+        Id { hash: self.hasher.hash_one((&key, slice)) as u32, slice, key }
+    }
+
+    /// Brings groups into the cache. These loads do not depend on each other, so their misses overlap.
+    pub(super) fn warm<'a>(&self, ids: impl Iterator<Item = &'a Id<K>>)
+    where
+        K: 'a,
+    {
+        let likely = ids.filter_map(|id| self.places.find(spread(id.hash), |&(hash, _)| hash == id.hash));
+        let groups = likely.map(|&(_, place)| &self.groups[place as usize]);
+        let loaded = groups.fold(0, |all, group| {
+            all ^ group.slice.0 ^ group.records.cast_signed() ^ group.first.time.as_micros()
+        });
+        std::hint::black_box(loaded);
+    }
+
+    #[inline]
+    pub(super) fn get_or_start(
+        &mut self,
+        id: Id<K>,
+        first: Stamp,
+        start: impl FnOnce() -> C,
+    ) -> &mut Group<K, C> {
+        let Id { hash, slice, key } = id;
+        let is_it = |&(own, place): &(u32, u32)| {
+            own == hash && {
+                let group = &self.groups[place as usize];
+                group.slice == slice && group.key == key
+            }
+        };
+        if let Some(&(_, place)) = self.places.find(spread(hash), is_it) {
+            return &mut self.groups[place as usize];
+        }
+        self.places.insert_unique(spread(hash), (hash, self.groups.len() as u32), |&(hash, _)| spread(hash));
+        self.groups.push_mut(Group { slice, key, records: 0, accumulator: start(), first })
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.groups.len()
+    }
+
+    pub(super) fn drain(&mut self) -> impl Iterator<Item = Group<K, C>> {
+        self.places.clear();
+        self.groups.drain(..)
+    }
+}
+
+impl<K, C> Default for Held<K, C> {
+    fn default() -> Self {
+        Self { places: HashTable::new(), groups: Vec::new(), hasher: foldhash::fast::RandomState::default() }
+    }
+}
+
+/// The table reads both ends of a hash.
+#[inline]
+fn spread(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
