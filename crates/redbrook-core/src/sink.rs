@@ -97,6 +97,12 @@ pub trait Sink: Send + Sync + 'static {
         async { Ok(()) }
     }
 
+    /// Fails if [`open`](Self::open) would, or if the sink no longer holds what the task has written. It must change
+    /// nothing: an upgrade or a restore asks before it gives up the job's present state.
+    fn check(&self, _opening: &Opening) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+
     /// Removes the markers of a job that is being reset or deleted.
     fn forget(&self, _job: &JobId) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
@@ -117,12 +123,14 @@ pub struct Opening {
     pub committed: u64,
     /// Whether the job is new or has just been restored, so that whatever lies beyond `committed` is not its own.
     pub is_first: bool,
+    /// When a sink with one writer is checked for a restore: the CRC-32 of all that is committed.
+    pub checksum: Option<u32>,
 }
 
 impl Opening {
     /// An opening from its parts.
     pub fn new(job: JobId, task: TaskId, delivered: u64, committed: u64) -> Self {
-        Self { job, task, delivered, committed, is_first: committed == 0 }
+        Self { job, task, delivered, committed, is_first: committed == 0, checksum: None }
     }
 }
 

@@ -65,6 +65,15 @@ pub trait Source: Send + Sync + 'static {
     /// Starts to read a split.
     fn open(&self, split: Split<Self::Position>) -> impl Future<Output = Result<Self::Reader>> + Send;
 
+    /// Fails if the split can no longer be read from its position. It must change nothing: an upgrade or a restore asks
+    /// before it gives up the job's present state.
+    fn check(&self, split: Split<Self::Position>) -> impl Future<Output = Result<()>> + Send {
+        async move {
+            drop(split);
+            Ok(())
+        }
+    }
+
     /// Hears that everything before `split.position` is committed and durable, and will never be asked for
     /// again. Calls are in order, but not every position is confirmed, and one can be confirmed twice.
     fn confirm(&self, split: Split<Self::Position>) -> impl Future<Output = Result<()>> + Send {
@@ -160,6 +169,9 @@ pub struct Batch<T, P> {
     pub origins: Option<Box<dyn Origins>>,
     /// How much of the split is read after this batch, and its whole size, in any one unit.
     pub share: Option<(u64, u64)>,
+    /// When the request that found this batch was sent. The split then counts as silent only up to that moment, so a
+    /// stalled connection is not taken for silence. A reader that sets it also gives empty batches while it waits.
+    pub asked_at: Option<std::time::Instant>,
 }
 
 impl<T, P> Batch<T, P> {
@@ -173,6 +185,7 @@ impl<T, P> Batch<T, P> {
             times: Vec::new(),
             origins: None,
             share: None,
+            asked_at: None,
         }
     }
 }

@@ -37,6 +37,12 @@ pub(crate) struct Node {
     pub inputs: Vec<Outlet>,
     /// An input that should be read to its present end before the sources of the others start.
     pub table_input: Option<usize>,
+    /// An input that is only referred to. Its time can hold the others' back, but never moves it on, nor they its.
+    pub reference_input: Option<usize>,
+    /// Whether its results depend on the order in which the records of input 0 come.
+    pub needs_order: bool,
+    /// Whether it gives a result for a record of input 0, in the order in which they came.
+    pub keeps_order: bool,
     pub outputs: Vec<Output>,
     /// Makes its operator, once for each task that runs it.
     pub operator: Box<dyn Fn() -> Box<dyn Operator> + Send + Sync>,
@@ -78,6 +84,9 @@ impl Node {
             role: Role::Step,
             inputs: Vec::new(),
             table_input: None,
+            reference_input: None,
+            needs_order: false,
+            keeps_order: false,
             outputs: vec![Output::default()],
             operator: Box::new(move || Box::new(operator())),
         }
@@ -89,6 +98,11 @@ impl Node {
 
     pub(crate) fn role(self, role: Role) -> Self {
         Self { role, ..self }
+    }
+
+    /// For a step that takes records in source order, and passes them on in it.
+    pub(crate) fn in_source_order(self) -> Self {
+        Self { needs_order: true, keeps_order: true, ..self }
     }
 
     pub(crate) fn assists(self) -> Self {

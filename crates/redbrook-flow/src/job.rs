@@ -60,6 +60,14 @@ impl Job {
         self
     }
 
+    /// Whether a lookup, a dedupe or a running aggregate runs as one task when a step that goes by source order comes
+    /// after it. That is the default. Without it they have `partitions` tasks, and the later step takes records as
+    /// they arrive, which is source order only if both steps have the same key.
+    pub fn source_order(mut self, keep: bool) -> Self {
+        self.settings.source_order = keep;
+        self
+    }
+
     /// Adds `version` to the job's plan. A job is refused on the state of another plan, but the engine cannot see
     /// into functions: change the version when one of them changes what the stored state means.
     pub fn version(mut self, version: impl Into<String>) -> Self {
@@ -167,7 +175,7 @@ impl Job {
     pub fn check(&self) -> Result<Outline> {
         self.check_settings()?;
         let graph = self.graph.lock();
-        Ok(Outline::new(&graph.nodes, &Layout::new(&graph, self.settings.partitions)?))
+        Ok(Outline::new(&graph.nodes, &Layout::new(&graph, &self.settings)?))
     }
 
     /// Runs the job until its sources end. Dropping the future stops it as a crash would, which loses nothing.
@@ -182,7 +190,7 @@ impl Job {
             add_rejects(&self.graph);
         }
         let graph = std::mem::take(&mut *self.graph.lock());
-        runtime::start(Plan::new(graph, self.settings.partitions)?, self.settings, store.into_store()).await
+        runtime::start(Plan::new(graph, &self.settings)?, self.settings, store.into_store()).await
     }
 
     fn check_settings(&self) -> Result<()> {

@@ -6,6 +6,7 @@ use redbrook_core::{Error, Result};
 
 use crate::data::KEY_GROUPS;
 use crate::graph::{Graph, Node, NodeId, Outlet, Role};
+use crate::runtime::Settings;
 
 pub(crate) type StageId = usize;
 
@@ -31,6 +32,8 @@ pub(crate) struct Stage {
     pub feeds: BTreeMap<NodeId, StageId>,
     /// The source stages whose event times meet this one's further on.
     pub peers: Vec<StageId>,
+    /// Those of `peers` whose time it takes up when it wakes.
+    pub clocks: Vec<StageId>,
     /// The source stages of the tables that this one's records are looked up in.
     pub tables: Vec<StageId>,
 }
@@ -42,8 +45,8 @@ impl Stage {
 }
 
 impl Plan {
-    pub(crate) fn new(graph: Graph, partitions: usize) -> Result<Self> {
-        let layout = Layout::new(&graph, partitions)?;
+    pub(crate) fn new(graph: Graph, settings: &Settings) -> Result<Self> {
+        let layout = Layout::new(&graph, settings)?;
         Ok(Self { nodes: graph.nodes, layout })
     }
 
@@ -62,7 +65,8 @@ impl Plan {
 }
 
 impl Layout {
-    pub(crate) fn new(graph: &Graph, partitions: usize) -> Result<Self> {
+    pub(crate) fn new(graph: &Graph, settings: &Settings) -> Result<Self> {
+        let partitions = settings.partitions;
         if let Some(mistake) = &graph.mistake {
             return Err(mistake.clone());
         }
@@ -85,7 +89,11 @@ impl Layout {
             )));
         }
         let mut stages = stages(nodes, partitions);
+        if settings.source_order {
+            keep_source_order(nodes, &mut stages);
+        }
         relate_sources(nodes, &mut stages);
+        share_clocks(nodes, &mut stages);
         Ok(Self { ids, stages })
     }
 }
@@ -148,6 +156,7 @@ fn stages(nodes: &[Node], partitions: usize) -> Vec<Stage> {
             partitions,
             feeds: BTreeMap::new(),
             peers: vec![],
+            clocks: vec![],
             tables: vec![],
         });
     }
@@ -160,6 +169,38 @@ fn stages(nodes: &[Node], partitions: usize) -> Vec<Stage> {
         }
     }
     stages
+}
+
+/// Records that are spread over tasks by one key come together by another in any order. So a stage that passes them on
+/// to a step that goes by source order gets one task.
+fn keep_source_order(nodes: &[Node], stages: &mut [Stage]) {
+    let mut is_needed: Vec<bool> = stages.iter().map(|stage| nodes[stage.head()].needs_order).collect();
+    for id in (0..stages.len()).rev() {
+        let feeds_one = stages[id]
+            .feeds
+            .iter()
+            .any(|(&exchange, &fed)| is_needed[fed] && nodes[stages[fed].head()].inputs[0].node == exchange);
+        if feeds_one && nodes[stages[id].head()].keeps_order {
+            (is_needed[id], stages[id].partitions) = (true, Some(1));
+        }
+    }
+}
+
+/// Works out which of its peers each source shares a clock with: those that it meets other than as a reference.
+fn share_clocks(nodes: &[Node], stages: &mut [Stage]) {
+    let mut behind: Vec<BTreeSet<StageId>> = Vec::new();
+    for (id, node) in nodes.iter().enumerate() {
+        let own = stages.iter().position(|stage| stage.partitions.is_none() && stage.head() == id);
+        let inputs = node.inputs.iter().enumerate().filter(|&(input, _)| Some(input) != node.reference_input);
+        let met: BTreeSet<_> = inputs.flat_map(|(_, from)| &behind[from.node]).copied().chain(own).collect();
+        for &source in &met {
+            let Stage { peers, clocks, .. } = &mut stages[source];
+            let new: Vec<_> =
+                met.iter().filter(|other| peers.contains(other) && !clocks.contains(other)).collect();
+            clocks.extend(new);
+        }
+        behind.push(met);
+    }
 }
 
 /// Works out which sources must keep pace with, or wait for, which others.

@@ -23,6 +23,7 @@ struct Model {
     #[serde(default)]
     steps: Vec<step::Model>,
     partitions: Option<Spanned<usize>>,
+    source_order: Option<bool>,
     #[serde(default)]
     on_error: OnError,
     rejects: Option<sink::Model>,
@@ -72,6 +73,7 @@ struct Checked {
     /// Changes with any edit that can change what the job's state means.
     version: String,
     partitions: Option<usize>,
+    source_order: Option<bool>,
     on_error: OnError,
     pipeline: Pipeline,
     sinks: Vec<Sink>,
@@ -146,6 +148,7 @@ impl Checked {
             name: model.name.into_inner(),
             version: version(tree),
             partitions: model.partitions.map(Spanned::into_inner),
+            source_order: model.source_order,
             on_error: model.on_error,
             pipeline,
             sinks: sinks.collect::<Result<_, _>>()?,
@@ -160,6 +163,9 @@ impl Checked {
         });
         if let Some(partitions) = self.partitions {
             job = job.partitions(partitions);
+        }
+        if let Some(keep) = self.source_order {
+            job = job.source_order(keep);
         }
         let build = Build { job: &job, context };
         let needs = self.sinks.iter().fold(Needs::default(), |needs, sink| needs.union(&sink.needs()));

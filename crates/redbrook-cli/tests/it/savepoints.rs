@@ -65,3 +65,40 @@ fn an_upgrade_keeps_open_windows_and_refuses_another_key() {
     run("--drain --upgrade").exited(0);
     assert_eq!(totals(&desk), [1, 6]);
 }
+
+#[test]
+fn a_restore_is_refused_on_a_file_that_was_written_anew() {
+    let desk = Desk::with(JOB, &[order(0, 1), order(60, 2)].concat());
+    let run = |command: &str| desk.run(&format!("{command} --store state"));
+    run("run job.yaml --catch-up").exited(0);
+    run("savepoint take sales first").exited(0);
+    desk.write("job.yaml", &JOB.replace("sum(cents)", "sum(cents) + 1"));
+    run("run job.yaml --catch-up --reset").exited(0);
+    run("run job.yaml --catch-up --restore first --upgrade").exited(1).said(&["out.jsonl", "written anew"]);
+
+    desk.write("job.yaml", &desk.read("job.yaml").replace("path: ", "path: ./"));
+    run("run job.yaml --drain --upgrade").exited(0);
+    assert_eq!(totals(&desk), [2, 3]);
+}
+
+#[test]
+fn a_trimmed_source_or_a_wrong_sink_leaves_the_job_as_it_was() {
+    let server = Server::start();
+    let job = "name: copy\nsource: {stream: {key: in}}\nsinks: [{stream: {key: out}}]";
+    let desk = Desk::with(job, "");
+    let run = |command: &str| desk.run(&format!("{command} --store {}", server.url()));
+    let copy_one = || {
+        server.query::<String>(&["XADD", "in", "MAXLEN", "1", "*", "a", "1"]);
+        run("run job.yaml --catch-up").exited(0);
+    };
+    copy_one();
+    run("savepoint take copy first").exited(0);
+    (0..2).for_each(|_| copy_one());
+    run("run job.yaml --catch-up --restore first").exited(1).said(&["allow_gaps"]);
+
+    server.query::<()>(&["SET", "text", "1"]);
+    desk.write("wrong.yaml", &job.replace("out", "text"));
+    run("run wrong.yaml --catch-up --upgrade").exited(1).said(&["not a stream"]);
+    copy_one();
+    assert_eq!(server.query::<usize>(&["XLEN", "out"]), 4);
+}

@@ -46,3 +46,27 @@ fn a_second_signal_does_not_wait_for_the_stop() {
     worker.signal("INT");
     worker.wait().exited(1).said(&["stopped at once"]);
 }
+
+#[test]
+fn a_frozen_worker_does_not_take_its_own_stall_for_silence() {
+    let server = redbrook_testkit::Server::start();
+    let job = "name: seconds
+source: {stream: {key: in}, time: {idle_after: 100ms, advance_when_idle: true}}
+steps: [{window: {tumble: 100ms, aggregate: {n: count(*)}}}]
+sinks: [{stdout: {}}]";
+    let desk = Desk::with(job, "");
+    let add = || server.query::<String>(&["XADD", "in", "*", "a", "1"]);
+    add();
+    let mut worker = desk.start(&format!("run job.yaml --store {} --lease 1m", server.url()));
+    worker.wait_for("the clock closed a window", |worker| worker.stdout().lines().count() == 1);
+
+    // The read under way comes back empty, and the worker finds that reply long after it was true.
+    worker.signal("STOP");
+    let is_reading = || server.query::<String>(&["CLIENT", "LIST"]).contains("flags=b");
+    redbrook_testkit::eventually_blocking("the blocking reads have timed out", || !is_reading());
+    add();
+    let added = std::time::Instant::now();
+    redbrook_testkit::eventually_blocking("its window has ended", || added.elapsed().as_millis() > 300);
+    worker.signal("CONT");
+    worker.wait_for("the second record's window closed", |worker| worker.stdout().lines().count() == 2);
+}

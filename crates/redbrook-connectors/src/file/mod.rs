@@ -5,7 +5,7 @@ mod source;
 mod text;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 pub use self::sink::FileSink;
 pub use self::source::{FileReader, FileSource};
@@ -22,8 +22,10 @@ impl Location {
         Self { written: path.into(), folder: PathBuf::new() }
     }
 
+    /// One name for `out.jsonl` and `./out.jsonl`, since an upgrade knows a file by it.
     fn name(&self) -> String {
-        self.written.display().to_string()
+        let parts = self.written.components().filter(|part| *part != Component::CurDir);
+        parts.collect::<PathBuf>().display().to_string()
     }
 
     fn path(&self) -> PathBuf {

@@ -1,5 +1,5 @@
 use std::fs::{self, File};
-use std::io::{self, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use redbrook_core::sink::{Delivery, Opening, Receipt, Sink};
@@ -82,7 +82,7 @@ impl<T: Send + 'static> Sink for FileSink<T> {
         let Opening { delivered, committed, is_first, .. } = *opening;
         self.with_path(move |path| {
             if let Some(what) = other_than_file(path) {
-                return Ok(Err(format!("it is {what}, not a file; name a file, or use a `stdout` sink")));
+                return Ok(Err(not_a_file(what)));
             }
             match size_of(path)? {
                 size if committed == 0 || (size == 0 && delivered == 0) => create(path).map(Ok),
@@ -97,6 +97,23 @@ impl<T: Send + 'static> Sink for FileSink<T> {
                 ))),
                 _ => Ok(Ok(())),
             }
+        })
+        .await
+    }
+
+    async fn check(&self, opening: &Opening) -> Result<()> {
+        let Opening { committed, checksum, .. } = *opening;
+        self.with_path(move |path| {
+            Ok(match (other_than_file(path), size_of(path)?, checksum) {
+                (Some(what), ..) => Err(not_a_file(what)),
+                (_, size, _) if size < committed => Err(too_short(size, committed)),
+                (.., Some(checksum)) if checksum_of(path, committed)? != checksum => Err(
+                    "it has been written anew since the savepoint, which would go on from the wrong rows; put back a \
+                     copy from that time, or write to another file with --upgrade"
+                        .into(),
+                ),
+                _ => Ok(()),
+            })
         })
         .await
     }
@@ -127,6 +144,17 @@ fn size_of(path: &Path) -> io::Result<u64> {
     }
 }
 
+/// The CRC-32 of a file's first `size` bytes.
+fn checksum_of(path: &Path, size: u64) -> io::Result<u32> {
+    let (mut start, mut checksum) = (BufReader::new(File::open(path)?.take(size)), crc32fast::Hasher::new());
+    while let block @ [_, ..] = start.fill_buf()? {
+        checksum.update(block);
+        let length = block.len();
+        start.consume(length);
+    }
+    Ok(checksum.finalize())
+}
+
 /// Makes an empty file that outlasts a power cut, as do the folders that lead to it.
 fn create(path: &Path) -> io::Result<()> {
     let path = std::path::absolute(path)?;
@@ -138,6 +166,10 @@ fn create(path: &Path) -> io::Result<()> {
         folders.iter().take(missing + 1).try_for_each(|folder| File::open(folder)?.sync_all())?;
     }
     Ok(())
+}
+
+fn not_a_file(what: &str) -> String {
+    format!("it is {what}, not a file; name a file, or use a `stdout` sink")
 }
 
 fn too_short(size: u64, written: u64) -> String {

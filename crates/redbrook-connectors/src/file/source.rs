@@ -72,6 +72,10 @@ impl<T: Send + 'static> Source for FileSource<T> {
         unblock(move || FileReader::open(&location, settings, &split)).await
     }
 
+    async fn check(&self, split: Split<Position>) -> Result<()> {
+        self.open(split).await.map(drop)
+    }
+
     fn is_local(&self) -> bool {
         true
     }

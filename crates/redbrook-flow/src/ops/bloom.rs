@@ -89,7 +89,8 @@ impl Bloom {
             records: PhantomData,
         };
         let detail = format!("within {within:?}, {blocks} blocks, {hashes} hashes");
-        stream.then::<Hashed<T>>(hash.assists()).shuffle().then(Node::new("dedupe", filters).detail(detail))
+        let node = Node::new("dedupe", filters).detail(detail).in_source_order();
+        stream.then::<Hashed<T>>(hash.assists()).shuffle().then(node)
     }
 }
 

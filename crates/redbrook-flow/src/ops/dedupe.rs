@@ -61,7 +61,8 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
             None => {
                 let exact =
                     move || Exact::<K, T> { within, until: Deadlines::default(), records: PhantomData };
-                on_time.shuffled().then(Node::new("dedupe", exact).detail(format!("within {within:?}")))
+                let node = Node::new("dedupe", exact).detail(format!("within {within:?}"));
+                on_time.shuffled().then(node.in_source_order())
             }
         }
     }

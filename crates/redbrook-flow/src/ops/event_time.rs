@@ -185,8 +185,8 @@ struct Assign<T, W: Watermarks<T>> {
     split: Cell<SplitTime<W::State>>,
     /// Since when the split has been at its end with no record.
     quiet_since: Option<Timestamp>,
-    /// When the watermark last followed the clock.
-    followed_clock: Option<Timestamp>,
+    /// When the watermark last followed the clock, and to what time.
+    followed_clock: Option<(Timestamp, Timestamp)>,
 }
 
 impl<T: Serialize + Send + 'static, W: Watermarks<T>> Operator for Assign<T, W> {
@@ -242,11 +242,15 @@ impl<T: Serialize + Send + 'static, W: Watermarks<T>> Assign<T, W> {
     /// The frontier of a split that is read to its end.
     fn rest(&mut self, turn: &mut Turn<'_>) -> Frontier {
         let (now, rules) = (turn.task.now, &*self.rules);
+        let silent_until = turn.task.silent_until.min(now);
         let idle_at = *self.quiet_since.get_or_insert(now) + rules.idle_after;
         if !self.split.get().frontier.idle {
             // Only a task that has just found nothing to read may conclude that the split is silent.
-            if now < idle_at || !turn.task.is_dry {
-                turn.wake_at(idle_at);
+            if silent_until < idle_at || !turn.task.is_dry {
+                // If only the source's word is missing, that comes with a turn of its own.
+                if now < idle_at || silent_until >= idle_at {
+                    turn.wake_at(idle_at);
+                }
                 return self.split.get().frontier;
             }
             self.split.get_mut().frontier.idle = true;
@@ -254,11 +258,10 @@ impl<T: Serialize + Send + 'static, W: Watermarks<T>> Assign<T, W> {
         let mut frontier = self.split.get().frontier;
         if rules.advance_when_idle {
             let pace = rules.idle_after.clamp(Duration::from_millis(100), Duration::from_secs(1));
-            let followed =
-                self.followed_clock.filter(|&at| now < at + pace || !turn.task.is_dry).unwrap_or(now);
-            self.followed_clock = Some(followed);
+            let held = self.followed_clock.filter(|&(at, _)| now < at + pace || !turn.task.is_dry);
+            let (at, followed) = *self.followed_clock.insert(held.unwrap_or((now, silent_until)));
             frontier.watermark = frontier.watermark.max(followed - rules.max_delay);
-            turn.wake_at(followed + pace);
+            turn.wake_at(at + pace);
         }
         frontier
     }

@@ -65,9 +65,10 @@ impl<T: Data> Stream<T> {
             let channel = turn.task.outgoing.channel(turn.node);
             channel.frontier = turn.requests.frontier;
             for event in &events {
-                let packed = (event.stamp, event.watermark.as_micros(), &event.value);
-                let sent = key_group(event, &mut scratch)
-                    .and_then(|group| channel.push(group, |out| data::append(&packed, out)));
+                let sent = key_group(event, &mut scratch).and_then(|group| {
+                    let packed = (group, event.stamp, event.watermark.as_micros(), &event.value);
+                    channel.push(group, |out| data::append(&packed, out))
+                });
                 unsendable.extend(sent.err().map(|cause| (event, cause)));
             }
             unsendable
@@ -89,8 +90,8 @@ fn unpack<T: Data>(bytes: &[u8], count: usize) -> Result<Chunk> {
     let mut packed = rmp_serde::Deserializer::from_read_ref(bytes);
     let mut events = Vec::with_capacity(count.min(bytes.len()));
     for _ in 0..count {
-        let (stamp, watermark, value) =
-            <(Stamp, i64, T)>::deserialize(&mut packed).map_err(data::unreadable)?;
+        let (_group, stamp, watermark, value) =
+            <(u8, Stamp, i64, T)>::deserialize(&mut packed).map_err(data::unreadable)?;
         events.push(Event { stamp, watermark: Timestamp::from_micros(watermark), value });
     }
     Ok(Chunk::new(events))
@@ -99,21 +100,11 @@ fn unpack<T: Data>(bytes: &[u8], count: usize) -> Result<Chunk> {
 /// Divides packed records among another number of tasks, whatever their type: for each task, how many it gets, and
 /// their bytes.
 pub(crate) fn regroup(mut packed: &[u8], partitions: usize) -> Result<BTreeMap<usize, (usize, Vec<u8>)>> {
-    /// What follows `headers` one-byte array headers and then `values` values.
-    fn after(bytes: &[u8], headers: usize, values: usize) -> Result<&[u8]> {
-        let mut rest = bytes.get(headers..).unwrap_or_default();
-        for _ in 0..values {
-            rmp_serde::from_read::<_, IgnoredAny>(&mut rest).map_err(data::unreadable)?;
-        }
-        Ok(rest)
-    }
     let mut shares = BTreeMap::<usize, (usize, Vec<u8>)>::new();
     while !packed.is_empty() {
-        // A record is [stamp, watermark, [key, value]].
-        let key = after(after(packed, 1, 2)?, 1, 0)?;
-        let value = after(key, 0, 1)?;
-        let rest = after(value, 0, 1)?;
-        let group = data::key_group(&key[..key.len() - value.len()]);
+        let mut rest = packed;
+        let (group, ..): (u8, IgnoredAny, IgnoredAny, IgnoredAny) =
+            rmp_serde::from_read(&mut rest).map_err(data::unreadable)?;
         let (count, bytes) = shares.entry(data::partition_of(group, partitions)).or_default();
         *count += 1;
         bytes.extend_from_slice(&packed[..packed.len() - rest.len()]);

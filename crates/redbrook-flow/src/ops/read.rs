@@ -46,6 +46,7 @@ pub(crate) struct Read {
     pub flow: Flow,
     pub origins: Option<Box<dyn Origins>>,
     pub share: Option<(u64, u64)>,
+    pub asked_at: Option<std::time::Instant>,
 }
 
 #[async_trait]
@@ -55,6 +56,7 @@ pub(crate) trait AnySource: Send + Sync {
     fn has_message_times(&self) -> bool;
     async fn splits(&self) -> Result<Vec<String>>;
     async fn open(&self, split: Split<Bytes>) -> Result<Box<dyn AnyReader>>;
+    async fn check(&self, split: Split<Bytes>) -> Result<()>;
     async fn confirm(&self, split: Split<Bytes>) -> Result<()>;
 }
 
@@ -84,6 +86,10 @@ impl<S: Source> AnySource for S {
 
     async fn open(&self, split: Split<Bytes>) -> Result<Box<dyn AnyReader>> {
         Ok(Box::new(Typed::<S>(Source::open(self, typed::<S>(split)?).await?, PhantomData)))
+    }
+
+    async fn check(&self, split: Split<Bytes>) -> Result<()> {
+        Source::check(self, typed::<S>(split)?).await
     }
 
     async fn confirm(&self, split: Split<Bytes>) -> Result<()> {
@@ -120,6 +126,7 @@ impl<S: Source> AnyReader for Typed<S> {
             flow: batch.flow,
             origins: batch.origins,
             share: batch.share,
+            asked_at: batch.asked_at,
         })
     }
 }

@@ -38,7 +38,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
             deadlines: Deadlines::default(),
         });
         let detail = ttl.map(|ttl| format!("ttl {:?} of {}", ttl.life, ttl.domain));
-        self.shuffled().then(running.detail(detail.unwrap_or_default()))
+        self.shuffled().then(running.detail(detail.unwrap_or_default()).in_source_order())
     }
 }
 

@@ -71,6 +71,7 @@ pub(crate) trait AnySink: Send + Sync {
     fn guarantee(&self) -> Guarantee;
     fn is_local(&self) -> bool;
     async fn open(&self, opening: &Opening) -> Result<()>;
+    async fn check(&self, opening: &Opening) -> Result<()>;
     async fn deliver(&self, delivery: &Delivery) -> Result<Receipt>;
     async fn forget(&self, job: &JobId) -> Result<()>;
 }
@@ -87,6 +88,10 @@ impl<S: Sink> AnySink for S {
 
     async fn open(&self, opening: &Opening) -> Result<()> {
         Sink::open(self, opening).await
+    }
+
+    async fn check(&self, opening: &Opening) -> Result<()> {
+        Sink::check(self, opening).await
     }
 
     async fn deliver(&self, delivery: &Delivery) -> Result<Receipt> {

@@ -21,6 +21,8 @@ pub(crate) struct Context {
     pub job_watermark: Timestamp,
     /// Whether the task has just looked for input and found none.
     pub is_dry: bool,
+    /// In a source's task: the time up to which the source vouches that it had nothing more.
+    pub silent_until: Timestamp,
     /// Whether this is the last round before a commit. Whatever is in no table must be passed on now.
     pub is_committing: bool,
     /// The earliest epoch whose input may be behind the records of this turn.
@@ -45,6 +47,7 @@ impl Context {
             now: shared.settings.clock.now(),
             job_watermark: Timestamp::MIN,
             is_dry: false,
+            silent_until: Timestamp::MIN,
             is_committing: false,
             since: 0,
             waker: Arc::default(),

@@ -29,6 +29,7 @@ struct Slot {
     readers: Vec<(Output, Vec<(usize, usize)>)>,
     /// Whether it ends only once every earlier slot has.
     takes_dead_letters: bool,
+    reference_input: Option<usize>,
     watermark: Timestamp,
     requests: Requests,
 }
@@ -61,6 +62,7 @@ impl Dataflow {
                     .map(|(port, &output)| (output, readers_of(Outlet { node: id, port })))
                     .collect(),
                 takes_dead_letters: matches!(node.role, Role::DeadLetters),
+                reference_input: node.reference_input,
                 watermark: Timestamp::MIN,
                 requests: Requests::new(Frontier::START),
             }
@@ -191,6 +193,11 @@ impl Slot {
         let is_timed = self.inputs.iter().any(|input| input.timed);
         let deciding = self.inputs.iter().filter(|input| input.timed == is_timed);
         let mut frontier = Frontier::of(deciding.map(|input| input.frontier));
+        if let Some(reference) = self.reference_input {
+            let others = self.inputs.iter().enumerate().filter(|&(input, _)| input != reference);
+            let own = Frontier::of(others.map(|(_, input)| input.frontier));
+            frontier = if own.watermark < frontier.watermark { own } else { frontier };
+        }
         frontier.watermark = frontier.watermark.max(self.watermark);
         let previous_watermark = std::mem::replace(&mut self.watermark, frontier.watermark);
         if !self.inputs.iter().all(|input| input.frontier.has_ended()) {

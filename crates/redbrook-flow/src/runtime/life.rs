@@ -176,11 +176,19 @@ impl Lives<'_> {
         // Taking each lease once fences its owner, and whoever takes it next sees the manifest's phase.
         for task in old.tasks() {
             let lease = Lease { job: job.clone(), task, token: Token(fastrand::u64(..)) };
+            let mut patience = RETRY.as_millis() / POLL.as_millis();
             while !self.store.acquire(&lease, self.settings.lease).await? {
+                if patience == 1 {
+                    tracing::info!(
+                        "task {task} is still leased; waiting for its worker, or for the lease to end"
+                    );
+                }
+                patience = patience.saturating_sub(1);
                 sleep(POLL).await;
             }
             self.store.release(&lease).await?;
         }
+        let is_restore = from.is_some();
         match from {
             Some(pieces) => pieces.copy_to(&mut import).await?,
             None => {
@@ -188,6 +196,7 @@ impl Lives<'_> {
                 savepoint::copy(self.store, &job, old, &mut import).await?;
             }
         }
+        import.check_ends(is_restore).await?;
         import.keep_dead_letters(&job, old).await?;
         import.finish().await
     }

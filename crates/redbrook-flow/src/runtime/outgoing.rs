@@ -176,8 +176,13 @@ impl Outgoing {
         let mut shipments = Vec::new();
         let mut ship = |to, records: Records| {
             let sent = sent.entry(to).or_default();
-            let Sent { marker: previous, bytes: offset } = *sent;
-            *sent = Sent { marker, bytes: offset + records.bytes().len() as u64 };
+            let Sent { marker: previous, bytes: offset, checksum } = *sent;
+            let mut checksum = crc32fast::Hasher::new_with_initial(checksum);
+            if matches!(to, Destination::Sink { .. }) {
+                checksum.update(records.bytes());
+            }
+            *sent =
+                Sent { marker, bytes: offset + records.bytes().len() as u64, checksum: checksum.finalize() };
             shipments.push(Shipment { to, previous, offset, records });
         };
         for (task, sections) in parcels {

@@ -74,6 +74,8 @@ pub(super) enum Destination {
 pub(super) struct Sent {
     pub marker: Marker,
     pub bytes: u64,
+    /// The CRC-32 of those bytes, if they went to a sink.
+    pub checksum: u32,
 }
 
 impl Progress {

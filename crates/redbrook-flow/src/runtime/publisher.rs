@@ -241,7 +241,9 @@ impl Pipeline {
         let parcel = Parcel { producer: lease.task, previous: shipment.previous, marker, payload };
         let mut refusals: u32 = 0;
         loop {
-            match shared.persist(|| shared.store.post(&lease.job, to, &parcel, INBOX_ROOM)).await? {
+            // On hold no inbox drains, and the savepoint waits for this outbox, which is bounded too.
+            let room = if shared.board.lock().on_hold { i32::MAX as usize } else { INBOX_ROOM };
+            match shared.persist(|| shared.store.post(&lease.job, to, &parcel, room)).await? {
                 Posted::Taken => return Ok(None),
                 Posted::Holds(held) => return Ok(Some(held)),
                 Posted::Full => refusals = refusals.saturating_add(1),

@@ -43,6 +43,10 @@ impl<K: Key, T> Waiting<K, T> {
         self.order.first().map(|(Place(stamp, _), _)| stamp.map_or(Timestamp::MIN, |(stamp, _)| stamp.time))
     }
 
+    pub(crate) fn first_key(&self) -> Option<&K> {
+        self.order.first().map(|(_, key)| key)
+    }
+
     /// Takes the first record, if its time `is_due`.
     pub(crate) fn pop_if(&mut self, is_due: impl Fn(Timestamp) -> bool) -> Option<(Place, K, Event<T>)> {
         self.first_time().filter(|&time| is_due(time))?;

@@ -57,8 +57,9 @@ pub(super) fn add<K: Key, T: Serialize + Send + 'static, A: Aggregate<T>, G: Tri
         }
         _ => stream.then(enter_records(key, rules.clone(), assigner).assists()),
     };
+    let needs_order = matches!(rules.cut, Cut::Count(_));
     let window = Node::new("window", move || General::<K, T, A, G>::new(rules.clone()));
-    entries.shuffle().then(window.detail(detail)).timed(is_timed)
+    entries.shuffle().then(Node { needs_order, ..window.detail(detail) }).timed(is_timed)
 }
 
 fn without_late<T: Serialize + Send + 'static>(

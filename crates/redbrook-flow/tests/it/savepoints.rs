@@ -163,6 +163,34 @@ fn a_new_step_starts_empty_beside_one_that_keeps_its_state() {
 }
 
 #[test]
+fn a_step_cannot_be_removed_with_records_on_their_way_to_it() {
+    let outcomes = (0..30).map(|point| {
+        simulate(1, async {
+            let (store, rows, crash) = (MemoryStore::new(), Collect::new(), Crash::after(point));
+            let job = |is_keyed| {
+                let job = Job::new("test").partitions(2).batch_size(5).lease(Duration::from_secs(1));
+                let numbers = job.read(Items::new(0..20_u8));
+                let numbers =
+                    if is_keyed { numbers.key_by(|n| *n).running(count()).map(|(n, _)| n) } else { numbers };
+                numbers.write(rows.clone());
+                job
+            };
+            let old = job(true).start(crash.on(store.clone())).await.unwrap();
+            _ = tokio::time::timeout(Duration::from_secs(1), crash.happened()).await;
+            drop(old);
+            let refusal = job(false).upgrade(true).run(store.clone()).await.err();
+            if let Some(refusal) = &refusal {
+                assert!(refusal.to_string().contains("--catch-up"), "{refusal}");
+                job(true).run(store).await.unwrap();
+            }
+            assert_eq!(rows.sorted(), Vec::from_iter(0..20));
+            refusal.is_some()
+        })
+    });
+    assert!(outcomes.filter(|&was_refused| was_refused).count() > 0);
+}
+
+#[test]
 fn an_upgrade_that_cannot_use_the_state_changes_nothing() {
     simulate(4, async {
         let test = Halfway::caught_up(4).await;

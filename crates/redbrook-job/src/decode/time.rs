@@ -178,6 +178,11 @@ fn unreadable(text: &str) -> Fault {
                 "{shown} could have its day or its month first; set `format`, starting `%d{mark}%m{mark}%Y` or `%m{mark}%d{mark}%Y`"
             )
         }
+        _ if text.starts_with("9999-12-3") => {
+            format!(
+                "{shown} is beyond the last time, 9999-12-30; if it means \"never\", list it under `nulls`"
+            )
+        }
         _ => format!("{shown} is not a time such as 2024-05-01T10:00:00Z; set `format` to read another form"),
     }
 }
@@ -210,6 +215,7 @@ mod tests {
     fn nothing_is_guessed() {
         let reader = TimeReader::default();
         assert!(read(&reader, "01/05/2024 10:00").contains("set `format`, starting `%d/%m/%Y`"));
+        assert!(read(&reader, "9999-12-31").contains("`nulls`"));
         assert!(read(&reader, "soon").contains("`format`"));
         assert!(read(&reader, "2024-02-30").contains("not a time"));
         assert!(read(&reader, "1714557605").contains("`unit`"));

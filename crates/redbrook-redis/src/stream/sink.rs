@@ -44,6 +44,10 @@ impl<T: Send + 'static, F: FieldsEncoder<T>> Sink for Stream<T, F> {
         Ok(())
     }
 
+    async fn check(&self, opening: &Opening) -> Result<()> {
+        self.open(opening).await
+    }
+
     async fn deliver(&self, delivery: &Delivery) -> Result<Receipt> {
         self.check_sink()?;
         let held: String = self.options.server.write(&delivery.job, self.options.delivery(delivery)?).await?;

@@ -88,6 +88,7 @@ impl SplitFeed {
             share: batch.share,
         };
         self.unpaced = batch.count;
+        task.silent_until = batch.asked_at.map_or(Timestamp::MAX, |at| task.now - at.elapsed());
         task.counts.read += batch.count + batch.unreadable.len() as u64;
         let step = &self.shared.plan.layout.ids[self.shared.stage(self.task).head()];
         for (origin, cause) in batch.unreadable {
@@ -100,7 +101,7 @@ impl SplitFeed {
 
     fn job_watermark(&self) -> Timestamp {
         let board = self.shared.board.lock();
-        let peers = board.stages(&self.shared.stage(self.task).peers);
+        let peers = board.stages(&self.shared.stage(self.task).clocks);
         let frontier = Frontier::of(peers.map(|peer| peer.frontier.unwrap_or_default()));
         if frontier.has_ended() { Timestamp::MIN } else { frontier.watermark }
     }

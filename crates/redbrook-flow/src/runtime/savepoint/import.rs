@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
 use redbrook_core::sink::Opening;
+use redbrook_core::source::{Extent, Split};
 use redbrook_core::store::{Commit, Field, Lease, Parcel, StateChanges, Token};
 use redbrook_core::{Error, JobId, Marker, Result, TaskId, Timestamp};
 
@@ -107,6 +108,33 @@ impl<'a> Import<'a> {
         Ok(())
     }
 
+    /// Asks each source and sink whether it can go on from where the new life has it.
+    pub(in crate::runtime) async fn check_ends(&self, is_restore: bool) -> Result<()> {
+        for (&task, NewTask { lease, progress, .. }) in &self.tasks {
+            let stage = &self.mapping.new.stages[task.stage as usize];
+            for &node in &stage.steps {
+                match &self.lives.plan.nodes[node].role {
+                    Role::Source(source) if !progress.split.ended => {
+                        let (name, position) = (&stage.splits[task.index as usize], &progress.split.position);
+                        source
+                            .check(Split::new(lease.job.clone(), name, position.clone(), Extent::All))
+                            .await?;
+                    }
+                    Role::Sink(sink) => {
+                        let sent = progress.sent.get(&Destination::Sink { node, destination: 0 });
+                        let bytes = sent.map_or(0, |sent| sent.bytes);
+                        let mut opening = Opening::new(lease.job.clone(), task, bytes, bytes);
+                        opening.is_first = true;
+                        opening.checksum = sent.filter(|_| is_restore).map(|sent| sent.checksum);
+                        sink.check(&opening).await?;
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Stores each task's progress, and proves that the new plan can load its state.
     pub(in crate::runtime) async fn finish(mut self) -> Result<()> {
         for task in self.mapping.new.tasks() {
@@ -159,10 +187,10 @@ impl<'a> Import<'a> {
             let NewTask { progress, has_inherited, .. } = self.task(heir);
             progress.split = old.split.clone();
             progress.split.caught_up = false;
-            if let Some(&Sent { bytes, .. }) = written {
+            if let Some(&written) = written {
                 progress.sent.insert(
                     Destination::Sink { node: head, destination: 0 },
-                    Sent { marker: Marker::NONE, bytes },
+                    Sent { marker: Marker::NONE, ..written },
                 );
             }
             // Records on their way to the slowest of the old tasks must not be late in any of the new ones.
@@ -213,6 +241,14 @@ impl<'a> Import<'a> {
         let head = self.mapping.old_step(to, 0).ok_or_else(|| data::unreadable("no such step"))?.clone();
         let (stage, shares) = match self.mapping.heir(to)? {
             Heir::None if head.kind == "sink" => return Err(owed_to(&head.detail)),
+            // The records of a window or a pattern are as good as in its state, and go with that.
+            Heir::None if !matches!(head.kind.as_str(), "window" | "match") => {
+                return Err(Error::invalid(format!(
+                    "records are on their way to step {}, which the job no longer has; run the old version with \
+                     --catch-up first, or keep that step for now",
+                    head.id
+                )));
+            }
             Heir::None => {
                 self.dropped.insert(format!("step {}, or its state", head.id));
                 return Ok(());

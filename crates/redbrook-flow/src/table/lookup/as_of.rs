@@ -2,7 +2,7 @@
 
 use redbrook_core::{Result, Timestamp};
 
-use super::{Row, STREAM, TABLE};
+use super::{Queue, Row, STREAM, TABLE, dequeue, queue};
 use crate::data::{Data, Key};
 use crate::event::{Event, Stamp};
 use crate::frontier::has_passed;
@@ -17,7 +17,7 @@ pub(super) struct AsOf<K, T, V, O> {
     versions: Sorted<K, Stamp, Box<Update<V>>>,
     /// For each version, the time from which no record needs those before it.
     takeovers: Timers<K, Stamp>,
-    waiting: Waiting<K, T>,
+    waiting: Queue<K, T>,
 }
 
 impl<K: Key, T: Data, V: Data, O> AsOf<K, T, V, O> {
@@ -45,10 +45,7 @@ impl<K: Key, T: Data, V: Data, O> AsOf<K, T, V, O> {
 impl<K: Key, T: Data, V: Data, O: Send + 'static> Operator for AsOf<K, T, V, O> {
     fn run(&mut self, turn: &mut Turn<'_>) -> Result<()> {
         for Event { stamp, value, .. } in turn.take::<(K, Update<V>)>(TABLE) {
-            if stamp.time < turn.previous_watermark {
-                turn.late(stamp, &(value.0, value.1.get()), turn.previous_watermark)?;
-                continue;
-            }
+            // If the stream went ahead while the table was idle, the update still counts for the records to come.
             self.takeovers.set(stamp.time, value.0.clone(), stamp);
             self.versions.insert(value.0, stamp, Box::new(value.1));
         }
@@ -57,19 +54,17 @@ impl<K: Key, T: Data, V: Data, O: Send + 'static> Operator for AsOf<K, T, V, O> 
         let is_known = |time| has_passed(known_until, time);
 
         let mut results = Vec::new();
-        for Event { stamp, watermark, value: (key, value) } in turn.take::<(Option<(K,)>, T)>(STREAM) {
-            let event = Event { stamp, watermark, value };
-            match key {
-                _ if stamp.time < turn.previous_watermark => {
-                    turn.late(stamp, &event.value, turn.previous_watermark)?;
-                }
-                Some((key,)) if !is_known(stamp.time) => self.waiting.push(key, event, STREAM),
-                key => results.extend(self.look_up(key.map(|(key,)| key).as_ref(), event)),
+        for event in turn.take::<(Option<(K,)>, T)>(STREAM) {
+            let time = event.stamp.time;
+            if time < turn.previous_watermark {
+                turn.late(event.stamp, &event.value.1, turn.previous_watermark)?;
+            } else if let Some((key, event)) = queue(&mut self.waiting, event, !is_known(time)) {
+                results.extend(self.look_up(key.as_ref(), event));
             }
         }
         for _ in 0..RESULTS_PER_TURN {
-            let Some((_, key, event)) = self.waiting.pop_if(is_known) else { break };
-            results.extend(self.look_up(Some(&key), event));
+            let Some((key, event)) = dequeue(&mut self.waiting, is_known) else { break };
+            results.extend(self.look_up(key.as_ref(), event));
         }
         turn.emit(0, results);
         if let Some(time) = self.waiting.first_time().filter(|&time| is_known(time)) {
@@ -78,7 +73,7 @@ impl<K: Key, T: Data, V: Data, O: Send + 'static> Operator for AsOf<K, T, V, O> 
         }
 
         // Whatever still waits is at or after the watermark, like all that is to come.
-        let watermark = turn.watermark;
+        let watermark = turn.watermark.min(turn.inputs[TABLE].frontier.watermark);
         let is_due = |takeovers: &Timers<K, Stamp>| {
             takeovers.earliest().is_some_and(|time| has_passed(watermark, time))
         };

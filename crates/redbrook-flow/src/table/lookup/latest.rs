@@ -2,7 +2,7 @@
 
 use redbrook_core::{Result, Timestamp};
 
-use super::{Row, STREAM, TABLE};
+use super::{Queue, Row, STREAM, TABLE, dequeue, queue};
 use crate::data::{Data, Key};
 use crate::event::Event;
 use crate::operator::{Operator, RESULTS_PER_TURN, Turn};
@@ -13,7 +13,7 @@ use crate::table::waiting::Waiting;
 pub(super) struct Latest<K, T, V, O> {
     row: Row<T, V, O>,
     rows: Values<K, V>,
-    waiting: Waiting<K, T>,
+    waiting: Queue<K, T>,
 }
 
 impl<K: Key, T, V, O> Latest<K, T, V, O> {
@@ -31,20 +31,13 @@ impl<K: Key, T: Data, V: Data, O: Send + 'static> Operator for Latest<K, T, V, O
         let table = turn.inputs[TABLE].frontier;
         let is_current = table.idle || table.has_ended();
 
-        let mut results = Vec::new();
-        for Event { stamp, watermark, value: (key, value) } in turn.take::<(Option<(K,)>, T)>(STREAM) {
-            let event = Event { stamp, watermark, value };
-            match key {
-                Some((key,)) if !is_current || waiting.first_time().is_some() => {
-                    waiting.push(key, event, STREAM)
-                }
-                key => results
-                    .extend(event.filter_map(|record| row(record, key.and_then(|(key,)| rows.get(&key))))),
-            }
-        }
-        for (_, key, event) in std::iter::from_fn(|| waiting.pop_if(|_| is_current)).take(RESULTS_PER_TURN) {
-            results.extend(event.filter_map(|record| row(record, rows.get(&key))));
-        }
+        let look_up = |(key, event): (Option<K>, Event<T>)| {
+            event.filter_map(|record| row(record, key.and_then(|key| rows.get(&key))))
+        };
+        let at_once = turn.take(STREAM).into_iter().filter_map(|event| queue(waiting, event, !is_current));
+        let mut results: Vec<_> = at_once.filter_map(look_up).collect();
+        let due = std::iter::from_fn(|| dequeue(waiting, |_| is_current)).take(RESULTS_PER_TURN);
+        results.extend(due.filter_map(look_up));
         turn.emit(0, results);
 
         match waiting.first_time() {

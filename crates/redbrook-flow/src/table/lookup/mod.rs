@@ -3,10 +3,14 @@
 mod as_of;
 mod latest;
 
+use redbrook_core::Timestamp;
+
 use self::as_of::AsOf;
 use self::latest::Latest;
 use super::Table;
+use super::waiting::Waiting;
 use crate::data::{Data, Key};
+use crate::event::Event;
 use crate::graph::Node;
 use crate::ops::exchange::OptionalKey;
 use crate::ops::late::LateRoute;
@@ -18,6 +22,37 @@ const TABLE: usize = 1;
 
 /// What comes of a record and its row, if anything.
 type Row<T, V, O> = fn(T, Option<&V>) -> Option<O>;
+
+/// Records that wait for the table, each with whether its key is its own.
+type Queue<K, T> = Waiting<K, (T, bool)>;
+
+/// Queues a record that `must_wait`, or that would overtake others. Otherwise gives it back.
+fn queue<K: Key, T>(
+    waiting: &mut Queue<K, T>,
+    event: Event<(Option<(K,)>, T)>,
+    must_wait: bool,
+) -> Option<(Option<K>, Event<T>)> {
+    let Event { stamp, watermark, value: (key, value) } = event;
+    let (key, event) = (key.map(|(key,)| key), Event { stamp, watermark, value });
+    match (key, waiting.first_key()) {
+        (Some(key), first) if must_wait || first.is_some() => {
+            waiting.push(key, event.map(|record| (record, true)), STREAM);
+        }
+        // State lies under a key that this task owns, so it borrows one.
+        (None, Some(first)) => waiting.push(first.clone(), event.map(|record| (record, false)), STREAM),
+        (key, _) => return Some((key, event)),
+    }
+    None
+}
+
+/// The first record, with its key, if its time `is_due`.
+fn dequeue<K: Key, T>(
+    waiting: &mut Queue<K, T>,
+    is_due: impl Fn(Timestamp) -> bool,
+) -> Option<(Option<K>, Event<T>)> {
+    let (_, key, event) = waiting.pop_if(is_due)?;
+    Some((event.value.1.then_some(key), event.map(|(record, _)| record)))
+}
 
 /// A stream about to be looked up in a table, from [`Stream::lookup`]. Its records keep their event times.
 #[must_use = "a lookup does nothing until `left` or `inner` is called"]
@@ -66,7 +101,8 @@ impl<K: Key, T: Data, V: Data + Clone> Lookup<K, T, V> {
             stream = stream.without_late(late, |_, _| true);
             // This is no `table_input`: the two keep pace by their watermarks, so a stream that waited for all
             // of the table would wait for ever.
-            Node::new("lookup", move || AsOf::<K, T, V, O>::new(row)).detail("as of")
+            let node = Node::new("lookup", move || AsOf::<K, T, V, O>::new(row)).detail("as of");
+            Node { reference_input: Some(TABLE), ..node }
         } else {
             if late.is_some() {
                 stream.refuse("no record is late for a table without event times; remove `late_records`");
@@ -74,6 +110,8 @@ impl<K: Key, T: Data, V: Data + Clone> Lookup<K, T, V> {
             let node = Node::new("lookup", move || Latest::<K, T, V, O>::new(row)).detail("latest");
             Node { table_input: Some(TABLE), ..node }
         };
-        stream.shuffle_by(key, keeps_keyless).then_with(table.updates.shuffle(), node)
+        stream
+            .shuffle_by(key, keeps_keyless)
+            .then_with(table.updates.shuffle(), Node { keeps_order: true, ..node })
     }
 }

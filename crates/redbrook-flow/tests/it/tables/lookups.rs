@@ -5,7 +5,7 @@ use std::time::Duration;
 use proptest::prelude::*;
 use redbrook_core::source::Extent;
 use redbrook_flow::aggregate::count;
-use redbrook_flow::{Collect, Items, Job, MemoryStore, Stream, Table, Tumbling};
+use redbrook_flow::{Collect, Items, Job, MemoryStore, Stream, Table, Tumbling, Windows};
 use redbrook_testkit::FaultyStore;
 
 use super::input::*;
@@ -45,6 +45,37 @@ proptest! {
         let as_of = |it: Record| (it, row(&it, updates.iter().filter(|update| update.second <= it.second)));
         prop_assert_eq!(sorted(ran.rows), Vec::from_iter(records.into_iter().map(as_of)));
         prop_assert_eq!((ran.summary.total.late, ran.state_fields), (late + late_updates, 0));
+    }
+
+    #[test]
+    fn steps_after_a_lookup_still_go_by_source_order(records in splits(), updates in splits(), has_times: bool, seed: u64) {
+        let mut records = records.concat();
+        records.sort_by_key(|record| record.second);
+        let ran = harness::run(seed, |job| {
+            let updates = if has_times { read(job, &updates) } else { job.read(Items::new(updates.concat())) };
+            let found = look_up(read(job, &vec![records.clone()]), table(updates)).map(|(record, _)| record);
+            found.key_by(|_| ()).window(Windows::count(1)).reduce(|only, _| only).map(|of| of.value)
+        });
+        prop_assert_eq!(ran.rows, records);
+    }
+
+    #[test]
+    fn an_upgrade_takes_records_in_flight_to_their_keys(records in splits(), updates in splits(), point in 0..60_usize, seed: u64) {
+        let (updates, rows, store) = (updates.concat(), Collect::new(), MemoryStore::new());
+        let job = |partitions| {
+            let job = Job::new("test").partitions(partitions).batch_size(3).lease(Duration::from_secs(1));
+            look_up(job.read(Items::in_splits(records.clone())), table(job.read(Items::new(updates.clone())))).write(rows.clone());
+            job
+        };
+        harness::simulate(seed, async {
+            let crash = harness::Crash::after(point);
+            let old = job(2).start(crash.on(store.clone())).await.unwrap();
+            _ = tokio::time::timeout(Duration::from_secs(1), crash.happened()).await;
+            drop(old);
+            job(5).upgrade(true).run(store).await.unwrap();
+        });
+        let expected = records.concat().into_iter().map(|it| (it, row(&it, updates.iter())));
+        prop_assert_eq!(sorted(rows.records()), sorted(expected.collect()));
     }
 
     #[test]
@@ -135,6 +166,27 @@ async fn a_record_waits_until_the_table_has_passed_it_and_spent_versions_are_dro
     records.extend(0, [record(90, 1, 0)]);
     updates.extend(0, [record(100, 3, 0)]);
     assert_eq!((settle(&job).await, rows.records()), (3, vec![(20, Some(3)), (90, Some(4))]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_idle_table_and_its_stream_do_not_make_each_other_late() {
+    let (records, updates, rows) = (Items::open(1), Items::open(1), Collect::new());
+    let job = start(|job| {
+        let found = look_up(timed(job, &records), table(timed(job, &updates)));
+        found.map(|(record, row)| (record.second, row)).write(rows.clone());
+    })
+    .await;
+    let fall_silent = || tokio::time::sleep(Duration::from_secs(120));
+    updates.extend(0, [record(0, 1, 1)]);
+    records.extend(0, [record(10, 1, 0), record(100, 1, 0)]);
+    fall_silent().await;
+    // One update is behind the stream, and one is far ahead of it.
+    updates.extend(0, [record(50, 1, 2), record(5_000, 1, 3)]);
+    fall_silent().await;
+    records.extend(0, [record(101, 1, 0)]);
+    settle(&job).await;
+    assert_eq!(rows.records(), [(10, Some(1)), (100, Some(2)), (101, Some(2))]);
+    assert_eq!(job.status().total.late, 0);
 }
 
 /// A split pauses when it is 100,000 records ahead of one with a backlog.

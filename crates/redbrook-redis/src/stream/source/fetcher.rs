@@ -1,5 +1,7 @@
 //! Fetches a stream page by page, in a task of its own, so that the server works while the last page is decoded.
 
+use std::time::Instant;
+
 use bytes::Bytes;
 use redbrook_client::Dedicated;
 use redbrook_core::source::{Extent, Flow, Split};
@@ -24,6 +26,7 @@ pub(super) struct Page {
     pub(super) flow: Flow,
     /// How many entries were ever added, up to the end of what is to be read.
     pub(super) total: u64,
+    pub(super) asked_at: Instant,
 }
 
 #[derive(Clone, Copy)]
@@ -45,11 +48,13 @@ pub(super) struct Fetcher {
     allow_gaps: bool,
     /// The job has to store this position before it can wait for input.
     starts_at_latest: bool,
+    /// When the last request was sent.
+    asked_at: Instant,
 }
 
 impl Fetcher {
     pub(super) async fn open(options: &Options, split: Split<StreamPosition>) -> Result<Self> {
-        let key = split.name;
+        let (key, asked_at) = (split.name, Instant::now());
         let mut connection = options.server.for_reading().await?.dedicated();
         let seen = Summary::read(&key, connection.call_raw(Summary::command(&key)).await)?;
         let start = options.start.clone().unwrap_or_default();
@@ -60,7 +65,12 @@ impl Fetcher {
         };
         let (pager, is_finite) = (Pager::new(MOST_ENTRIES), split.extent != Extent::All);
         let allow_gaps = options.allow_gaps;
-        Ok(Self { key, connection, pager, position, seen, is_finite, allow_gaps, starts_at_latest })
+        Ok(Self { key, connection, pager, position, seen, is_finite, allow_gaps, starts_at_latest, asked_at })
+    }
+
+    /// Fails on a gap at the position.
+    pub(super) async fn check(mut self) -> Result<()> {
+        self.fetch(false).await.map(drop)
     }
 
     /// Fetches until the end, an error, or the drop of the receiver.
@@ -83,12 +93,6 @@ impl Fetcher {
             } else {
                 self.fetch(flow == Flow::CaughtUp).await
             };
-            if page
-                .as_ref()
-                .is_ok_and(|page| page.flow == Flow::CaughtUp && flow == page.flow && page.to == page.from)
-            {
-                continue;
-            }
             flow = page.as_ref().map_or(Flow::Ended, |page| page.flow);
             if pages.send(page).await.is_err() {
                 return;
@@ -97,6 +101,7 @@ impl Fetcher {
     }
 
     async fn fetch(&mut self, block: bool) -> Result<Page> {
+        self.asked_at = Instant::now();
         let asked = self.pager.count();
         let read = self.pager.command(&self.key, self.position.after, block).safe_to_repeat();
         // Not a transaction, in which nothing can block, and which a server at its maxmemory may refuse.
@@ -152,7 +157,7 @@ impl Fetcher {
             (true, true) => Flow::Ended,
         };
         let from = std::mem::replace(&mut self.position, to.clone());
-        Page { reply, entries, from, to, flow, total: self.seen.added }
+        Page { reply, entries, from, to, flow, total: self.seen.added, asked_at: self.asked_at }
     }
 
     fn report(&self, gap: Gap) -> Result<()> {

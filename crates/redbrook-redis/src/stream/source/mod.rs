@@ -40,6 +40,10 @@ impl<T: Send + 'static, F: FieldsDecoder<T>> Source for Stream<T, F> {
         Ok(StreamReader::new(key, Arc::clone(&self.format), fetcher.spawn()))
     }
 
+    async fn check(&self, split: Split<StreamPosition>) -> Result<()> {
+        Fetcher::open(&self.options, split).await?.check().await
+    }
+
     async fn confirm(&self, split: Split<StreamPosition>) -> Result<()> {
         let Some(position) = split.position else { return Ok(()) };
         let server = &self.options.server;

@@ -45,6 +45,7 @@ impl<T: 'static, F: FieldsDecoder<T>> Reader<T, StreamPosition> for StreamReader
         };
         let mut batch = Batch::new(Vec::with_capacity(end - start), position, flow);
         batch.share = batch.position.passed.map(|passed| (passed, page.total));
+        batch.asked_at = Some(page.asked_at);
         self.decode(&page.reply, &page.entries[start..end], &mut batch);
         self.begun = (end < page.entries.len()).then_some((page, end));
         Ok(batch)
