@@ -21,6 +21,8 @@ const SHARDS: usize = 3;
 struct Keys {
     manifests: BTreeMap<String, Bytes>,
     workers: BTreeMap<JobId, Arc<BTreeMap<String, Instant>>>,
+    /// When the time that each step has booked ends.
+    bookings: BTreeMap<(JobId, String), Instant>,
     tasks: BTreeMap<(TaskId, JobId), Arc<Task>>,
 }
 
@@ -145,8 +147,15 @@ impl Store for ShardedStore {
         self.home().write(false, beat).await
     }
 
-    async fn book(&self, _: &JobId, step: &str, _: Duration) -> Result<Duration> {
-        panic!("step {step} books time, which is not simulated")
+    async fn book(&self, job: &JobId, step: &str, span: Duration) -> Result<Duration> {
+        let book = |keys: &mut Keys| {
+            let now = Instant::now();
+            let end = keys.bookings.entry((job.clone(), step.to_owned())).or_insert(now);
+            let start = now.max(*end);
+            *end = start + span;
+            Ok(start - now)
+        };
+        self.home().write(false, book).await
     }
 
     async fn acquire(&self, lease: &Lease, ttl: Duration) -> Result<bool> {
