@@ -4,6 +4,7 @@ mod check;
 mod dead_letters;
 mod exit;
 mod output;
+mod queue;
 mod run;
 mod savepoint;
 mod services;
@@ -34,6 +35,9 @@ enum Command {
     /// Take, list and delete copies of a job's state. `run --restore` goes back to one
     #[command(subcommand)]
     Savepoint(savepoint::Command),
+    /// Send and consume messages, and look after topics and groups
+    #[command(subcommand)]
+    Queue(Box<queue::Command>),
     /// Register, find and check the instances of services
     #[command(subcommand)]
     Registry(services::registry::Command),
@@ -61,6 +65,7 @@ impl Command {
             Self::Run(arguments) => run::execute(arguments).await,
             Self::Check(arguments) => check::execute(&arguments),
             Self::Savepoint(command) => savepoint::execute(command).await,
+            Self::Queue(command) => queue::execute(*command).await,
             Self::Registry(command) => services::registry::execute(command).await,
             Self::Election(command) => services::election::execute(command).await,
             Self::Job(JobCommand::Dlq(DlqCommand::List(arguments))) => dead_letters::list(arguments).await,

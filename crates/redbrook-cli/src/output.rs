@@ -10,6 +10,10 @@ pub(crate) fn print(text: &str) -> Result<(), Failure> {
     writeln!(io::stdout(), "{text}").map_err(failure)
 }
 
+pub(crate) fn write(bytes: &[u8]) -> Result<(), Failure> {
+    io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()).map_err(failure)
+}
+
 pub(crate) fn json(value: &impl Serialize) -> Result<String, Failure> {
     serde_json::to_string(value).map_err(Failure::failed)
 }

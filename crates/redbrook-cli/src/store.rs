@@ -57,7 +57,7 @@ pub(crate) struct WriteFlags {
     /// What a commit must survive: memory, replica or disk [default: replica, where the server has replicas]
     #[arg(long, value_name = "D")]
     durability: Option<Durability>,
-    /// How many replicas must confirm each commit [default: as many as when the job first ran]
+    /// How many replicas must confirm each commit [default: as many as the server has, or had when a job first ran]
     #[arg(long, value_name = "N")]
     replicas: Option<usize>,
 }
@@ -83,8 +83,13 @@ impl RedisFlags {
         redis
     }
 
-    /// For a command that will not talk to Redis.
+    /// For a command whose store is not on Redis.
     pub(crate) fn refuse_any(&self) -> Result<(), Failure> {
+        self.refuse_beside("--store")
+    }
+
+    /// For a command that will not talk to Redis, since the flag `place` names something else.
+    pub(crate) fn refuse_beside(&self, place: &str) -> Result<(), Failure> {
         let flags = [
             ("--prefix", self.prefix.is_some()),
             ("--allow-eviction", self.allow_eviction),
@@ -93,7 +98,7 @@ impl RedisFlags {
         ];
         match flags.iter().find(|(_, is_given)| *is_given) {
             Some((flag, _)) => Err(Failure::usage(format!(
-                "{flag} is for Redis, which this command does not use; leave it out, or give --store a redis:// URL"
+                "{flag} is for Redis, which this command does not use; leave it out, or give {place} a redis:// URL"
             ))),
             None => Ok(()),
         }

@@ -30,6 +30,7 @@ pub(crate) fn say_line(message: impl Display) {
 pub(crate) fn show_logs() {
     let shown = Targets::new().with_default(Level::WARN).with_target("redbrook_flow", Level::INFO);
     let shown = shown.with_target("redbrook_services", Level::INFO);
+    let shown = shown.with_target("redbrook_queue", Level::INFO);
     tracing_subscriber::registry().with(PlainLines.with_filter(shown)).init();
 }
 
@@ -63,7 +64,7 @@ impl Visit for Line {
     }
 }
 
-fn escape_controls(text: &str, kept: &[char]) -> String {
+pub(crate) fn escape_controls(text: &str, kept: &[char]) -> String {
     text.chars().fold(String::new(), |mut escaped, c| {
         if c.is_control() && !kept.contains(&c) {
             escaped.extend(c.escape_debug());

@@ -34,12 +34,12 @@ fn duration(text: &str) -> redbrook::Result<Duration> {
     redbrook::job::parse_duration(text)
 }
 
-fn signals() -> Result<Signals, Failure> {
+pub(crate) fn signals() -> Result<Signals, Failure> {
     Signals::listen().map_err(|error| Failure::failed(format!("cannot listen for signals: {error}")))
 }
 
 /// Runs `work` until it ends or a signal comes.
-async fn until_stopped(work: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
+pub(crate) async fn until_stopped(work: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
     let mut signals = signals()?;
     tokio::select! {
         outcome = work => outcome,

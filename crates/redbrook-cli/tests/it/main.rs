@@ -10,6 +10,7 @@ mod flags;
 mod killed_cases;
 mod orders;
 mod pipes;
+mod queue;
 mod registry;
 mod reports;
 mod rows;

@@ -1,0 +1,136 @@
+//! `redbrook queue consume`.
+
+mod exec;
+mod http;
+mod metadata;
+mod settings;
+
+use std::pin::pin;
+use std::time::{Duration, Instant};
+
+use clap::{ArgGroup, Args};
+use redbrook::queue::{Consumer, Outcome, Received, Stats};
+use serde::Serialize;
+
+use self::http::Endpoint;
+use self::settings::Settings;
+use super::connection::Connection;
+use super::header;
+use crate::exit::{Failure, Status};
+use crate::services::signals;
+use crate::store::WriteFlags;
+use crate::{output, terminal};
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("handler").required(true))]
+pub(crate) struct Arguments {
+    /// A shell command, with the payload on its standard input. Exit status 0 acknowledges, 65 rejects, others retry
+    #[arg(long, value_name = "COMMAND", group = "handler")]
+    exec: Option<String>,
+    /// A URL to POST the payload to. 2xx acknowledges, 4xx other than 408 and 429 rejects, the rest retry
+    #[arg(long, value_name = "URL", group = "handler")]
+    http: Option<String>,
+    /// A header of every request. It may be repeated
+    #[arg(long = "header", value_name = "NAME=VALUE", conflicts_with = "exec")]
+    headers: Vec<String>,
+    /// Print the summary as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    connection: Connection,
+    #[command(flatten)]
+    writes: WriteFlags,
+}
+
+enum Handler {
+    Exec(String),
+    Http(Endpoint),
+}
+
+impl Handler {
+    async fn call(&self, message: Received) -> Outcome {
+        match self {
+            Self::Exec(command) => exec::run(command, &message).await,
+            Self::Http(endpoint) => endpoint.post(&message).await,
+        }
+    }
+}
+
+pub(super) async fn execute(arguments: Arguments) -> Result<Status, Failure> {
+    let Arguments { exec, http, headers, json, mut settings, connection, writes } = arguments;
+    let handler = match (exec, http) {
+        (_, Some(url)) => {
+            settings.timeout.get_or_insert(http::TIMEOUT);
+            // Clap's own error would quote a header, which may hold a token.
+            let headers: Result<Vec<_>, _> = headers.iter().map(|text| header(text)).collect();
+            let headers = headers.map_err(|fix| Failure::usage(format!("--header: {fix}")))?;
+            Handler::Http(Endpoint::new(&url, &headers)?)
+        }
+        (Some(command), _) if !command.trim().is_empty() => Handler::Exec(command),
+        // An unset variable in a script must not acknowledge everything.
+        _ => return Err(Failure::usage("--exec is empty; give it the command that handles a message")),
+    };
+    let started = Instant::now();
+    let consumer = settings.consumer(connection.with(writes).open().await?)?;
+    let (stats, is_stopped) = run(consumer, &handler).await?;
+
+    let summary = Summary::new(stats, settings.until_empty && !is_stopped, started.elapsed());
+    terminal::say(if json { output::json(&summary)? } else { summary.to_string() });
+    // A service manager would take any other status after SIGTERM for a failure.
+    let has_rejected = summary.outcome == FINISHED && stats.dead_lettered > 0;
+    Ok(if has_rejected { Status::Rejected } else { Status::Done })
+}
+
+/// One signal stops it cleanly, and a second gives up on that. Also says whether there was one.
+async fn run(consumer: Consumer, handler: &Handler) -> Result<(Stats, bool), Failure> {
+    let mut signals = signals()?;
+    let handle = consumer.handle();
+    let mut running = pin!(consumer.run(async |message: Received| handler.call(message).await));
+    tokio::select! {
+        stats = &mut running => return Ok((stats?, false)),
+        () = signals.next() => handle.stop(),
+    }
+    terminal::say("stopping; a second signal exits at once");
+    tokio::select! {
+        stats = running => Ok((stats?, true)),
+        () = signals.next() => Err(Failure::failed("stopped at once, as a crash would have")),
+    }
+}
+
+const FINISHED: &str = "finished";
+
+#[derive(Serialize)]
+struct Summary {
+    outcome: &'static str,
+    seconds: f64,
+    acked: u64,
+    retried: u64,
+    dead_lettered: u64,
+    interrupted: u64,
+    lost: u64,
+}
+
+impl Summary {
+    fn new(stats: Stats, is_finished: bool, elapsed: Duration) -> Self {
+        let Stats { acked, retried, dead_lettered, interrupted, lost, .. } = stats;
+        let outcome = if is_finished { FINISHED } else { "stopped" };
+        let seconds = elapsed.as_millis() as f64 / 1000.0;
+        Self { outcome, seconds, acked, retried, dead_lettered, interrupted, lost }
+    }
+}
+
+impl std::fmt::Display for Summary {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { outcome, seconds, acked, retried, dead_lettered, interrupted, lost } = *self;
+        write!(
+            f,
+            "{outcome} after {seconds:.2} s: {acked} acknowledged, {retried} retried, {dead_lettered} dead-lettered"
+        )?;
+        let rare = [(interrupted, "interrupted"), (lost, "removed from the topic before they were handled")];
+        rare.iter()
+            .filter(|(count, _)| *count > 0)
+            .try_for_each(|(count, what)| write!(f, ", {count} {what}"))
+    }
+}
