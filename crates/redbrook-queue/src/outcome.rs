@@ -93,6 +93,18 @@ impl Outcome {
         self.reason.as_deref()
     }
 
+    /// What a [`Settler`] decides, for an outcome of [`later`](Self::later). Any other is itself.
+    pub async fn settled(mut self) -> Self {
+        while let Kind::Later(promise) = self.kind {
+            self = promise.await.unwrap_or_else(|_| Self::unsettled());
+        }
+        self
+    }
+
+    pub(crate) fn unsettled() -> Self {
+        Self::retry().because("its settler was dropped unused")
+    }
+
     pub(crate) fn of(kind: Kind) -> Self {
         Self { kind, reason: None }
     }

@@ -152,7 +152,7 @@ async fn attempt(
 async fn settled_by_hand(message: Deferred, timeout: Option<Duration>) -> (usize, Vec<Outcome>) {
     let outcome = match within(timeout, message.started, message.promise).await {
         Ok(Ok(outcome)) | Err(outcome) => outcome,
-        Ok(Err(_)) => Outcome::retry().because("its settler was dropped unused"),
+        Ok(Err(_)) => Outcome::unsettled(),
     };
     (message.call, vec![outcome])
 }
