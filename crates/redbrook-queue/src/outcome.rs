@@ -88,6 +88,11 @@ impl Outcome {
         matches!(self.kind, Kind::Reject)
     }
 
+    /// Whether it is [`later`](Self::later).
+    pub fn is_later(&self) -> bool {
+        matches!(self.kind, Kind::Later(_))
+    }
+
     /// What was given to [`because`](Self::because).
     pub fn reason(&self) -> Option<&str> {
         self.reason.as_deref()
@@ -143,5 +148,10 @@ impl Settler {
     /// Says whether the consumer was still waiting. If it has stopped or the time ran out, the message comes again.
     pub fn settle(self, outcome: Outcome) -> bool {
         self.0.send(outcome).is_ok()
+    }
+
+    /// Waits until the consumer no longer does.
+    pub async fn abandoned(&mut self) {
+        self.0.closed().await;
     }
 }
