@@ -75,12 +75,9 @@ impl Keys {
         ConfigKeys { slot: self.slot("config", &[]), group }
     }
 
-    pub(crate) fn limit_window(&self, name: &str, key: &str) -> String {
-        self.slot("limit", &[name, key]).key("window.1")
-    }
-
-    pub(crate) fn limit_bucket(&self, name: &str, key: &str, period_micros: u64) -> String {
-        self.slot("limit", &[name, key]).key_of("bucket.1", period_micros)
+    /// Each period has its own, since a short one would forget what a long one must remember.
+    pub(crate) fn limit(&self, name: &str, key: &str, part: &str, period_micros: u64) -> String {
+        self.slot("limit", &[name, key]).key_of(part, period_micros)
     }
 
     pub(crate) fn dedupe(&self, name: &str, shard: u64) -> DedupeKeys {

@@ -55,8 +55,8 @@ impl Decision {
 }
 
 impl Services {
-    /// A limiter whose counts are shared by everyone who uses this name, who should all give the same limit. This
-    /// does no I/O.
+    /// A limiter whose counts are shared by everyone who uses this name and period, who should all give the same
+    /// limit. This does no I/O.
     pub fn limiter(&self, name: &str, limit: Limit) -> Result<Limiter> {
         limit.check().map_err(|error| error.at(format_args!("limiter {name:?}")))?;
         Ok(Limiter { limit, counts: Counts::Shared { services: self.clone(), name: name.into() } })
@@ -68,6 +68,11 @@ impl Limiter {
     pub fn in_process(limit: Limit) -> Result<Self> {
         limit.check()?;
         Ok(Self { limit, counts: Counts::InProcess(Arc::new(InProcess::new())) })
+    }
+
+    /// The most permits that a key can get at once.
+    pub fn capacity(&self) -> u32 {
+        self.limit.capacity
     }
 
     /// Takes a permit for `key` if there is one. Under a leaky bucket, it then waits for its turn.
@@ -134,11 +139,10 @@ impl Limiter {
     }
 
     fn stored_at(&self, services: &Services, name: &str, key: &str) -> String {
-        match self.limit.shape {
-            Shape::SlidingWindow => services.keys().limit_window(name, key),
-            Shape::TokenBucket | Shape::LeakyBucket => {
-                services.keys().limit_bucket(name, key, self.limit.period_micros())
-            }
-        }
+        let part = match self.limit.shape {
+            Shape::SlidingWindow => "window.1",
+            Shape::TokenBucket | Shape::LeakyBucket => "bucket.1",
+        };
+        services.keys().limit(name, key, part, self.limit.period_micros())
     }
 }

@@ -105,11 +105,25 @@ async fn a_leaky_bucket_denies_what_does_not_fit(place: &Place) {
 }
 
 #[tokio::test]
+async fn a_short_window_does_not_wipe_a_long_one_of_the_same_name() {
+    let place = Place::standalone();
+    let services = place.services().await;
+    let [long, short] =
+        [HOUR, SECOND / 100].map(|window| services.limiter("api", Limit::sliding_window(1, window)).unwrap());
+    assert!(long.try_acquire("a").await.unwrap().is_allowed());
+    for _ in 0..2 {
+        soon(short.acquire("a")).await.unwrap();
+    }
+    short.reset("a").await.unwrap();
+    assert!(!long.try_acquire("a").await.unwrap().is_allowed());
+}
+
+#[tokio::test]
 async fn a_busy_window_stays_small() {
     let place = Place::standalone();
     let services = place.services().await;
     let limiter = services.limiter("api", Limit::sliding_window(u32::MAX, SECOND / 4)).unwrap();
-    let length = Command::new("STRLEN").key("rb:{limit:api:a}:window.1");
+    let length = Command::new("STRLEN").key("rb:{limit:api:a}:window.1:250000");
     let (began, mut longest) = (Instant::now(), 0);
     while began.elapsed() < SECOND || longest == 0 {
         assert!(limiter.try_acquire("a").await.unwrap().is_allowed());
