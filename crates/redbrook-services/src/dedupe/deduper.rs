@@ -39,7 +39,7 @@ impl Services {
 
 impl Deduper {
     /// Marks an id, and says whether it was new. Of callers that race, one gets `true`. An id that
-    /// [`once`](Self::once) is working on is not new.
+    /// is [claimed](Self::claim) is not new.
     ///
     /// The id stays marked whatever the caller does next, and may be marked by a call that fails. For work that must
     /// be tried again if it fails, use [`once`](Self::once).

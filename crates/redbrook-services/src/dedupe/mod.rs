@@ -14,9 +14,10 @@
 //! ```
 
 mod bloom;
+mod claim;
 mod deduper;
-mod once;
 mod remember;
 
+pub use claim::Claim;
 pub use deduper::Deduper;
 pub use remember::Remember;

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use redbrook_core::ErrorKind::Invalid;
 use redbrook_services::Services;
 use redbrook_services::dedupe::{Deduper, Remember};
-use redbrook_testkit::eventually;
+use redbrook_testkit::{Server, eventually};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
@@ -161,4 +161,22 @@ async fn a_claim_lasts_as_long_as_its_holder() {
     eventually("a renewal", async || heir.client().call::<i64>(&claim).await.unwrap() > first).await;
     dying.client().close().await;
     assert_eq!(soon(deduper(&heir).once("a", async { Ok::<_, ()>(()) })).await.unwrap(), Some(Ok(())));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn work_that_is_done_is_marked_after_an_outage_though_its_caller_is_gone() {
+    let server = Server::start();
+    let services = Services::connect(&server.url()).await.unwrap();
+    let deduper = services.deduper("d", Remember::forever()).unwrap().lease(HOUR);
+    let fill_the_server = async { server.try_query::<()>(&["CONFIG", "SET", "maxmemory", "1"]) };
+    let refusals = || {
+        let errors: String = server.query(&["INFO", "errorstats"]);
+        errors.lines().find_map(|line| line.strip_prefix("errorstat_OOM:count=")?.parse::<u32>().ok())
+    };
+    tokio::select! {
+        _ = deduper.once("a", fill_the_server) => panic!("it gave up long before its lease ran out"),
+        () = eventually("several tries to mark it", async || refusals() > Some(6)) => {}
+    }
+    server.query::<()>(&["CONFIG", "SET", "maxmemory", "0"]);
+    assert_eq!(soon(deduper.once("a", async { Ok::<_, ()>(()) })).await.unwrap(), None);
 }
