@@ -1,4 +1,5 @@
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use redbrook_core::{Cause, Error, Result};
@@ -27,7 +28,7 @@ impl ConfigCentre {
     }
 
     /// Like [`live`](Self::live), with your own function to parse and check the text. It gets `None` while the entry
-    /// does not exist, and so can give a default.
+    /// does not exist, and so can give a default. A panic in it counts as an error.
     pub async fn live_with<T: Send + Sync + 'static>(
         &self,
         id: &str,
@@ -35,16 +36,20 @@ impl ConfigCentre {
     ) -> Result<Live<T>> {
         let (config, id, mut listener) = (self.clone(), id.to_owned(), self.listen(id).await?);
         let read = move |entry: Option<Entry>| {
+            let text = entry.as_ref().map(|entry| entry.value.as_str());
+            let parsed = catch_unwind(AssertUnwindSafe(|| parse(text)));
             let value =
-                parse(entry.as_ref().map(|entry| entry.value.as_str())).map_err(|cause| match &entry {
-                    // A parser's errors quote its input.
-                    Some(entry) if is_secure(&id) => {
-                        Error::failed("it does not parse; the cause may hold the secret")
-                            .at(config.place_of(&id, entry.version))
-                    }
-                    Some(entry) => Error::failed(cause).at(config.place_of(&id, entry.version)),
-                    None => Error::failed(cause).at(config.place(&id)),
-                })?;
+                parsed.unwrap_or_else(|_| Err("the parser panicked".into())).map_err(
+                    |cause| match &entry {
+                        // A parser's errors quote its input.
+                        Some(entry) if is_secure(&id) => {
+                            Error::failed("it does not parse; the cause may hold the secret")
+                                .at(config.place_of(&id, entry.version))
+                        }
+                        Some(entry) => Error::failed(cause).at(config.place_of(&id, entry.version)),
+                        None => Error::failed(cause).at(config.place(&id)),
+                    },
+                )?;
             Ok(State {
                 value: Arc::new(value),
                 version: entry.map_or(0, |entry| entry.version),
@@ -98,7 +103,7 @@ impl<T> Live<T> {
     /// only the newest.
     pub async fn changed(&mut self) -> Arc<T> {
         if self.state.changed().await.is_err() {
-            // The runtime is shutting down, or the parser has panicked, so nothing will change.
+            // The runtime is shutting down, so nothing will change.
             std::future::pending::<()>().await;
         }
         Arc::clone(&self.state.borrow_and_update().value)

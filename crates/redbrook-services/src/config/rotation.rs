@@ -13,12 +13,19 @@ impl ConfigCentre {
     /// Version numbers stay, and listeners notice nothing. It can be interrupted and run again. Once every writer has
     /// the new key first and this has run, the old keys are no longer needed.
     pub async fn rotate(&self) -> Result<u64> {
-        let (current, mut changed) = (self.required_cipher()?.current_key(), 0);
+        self.required_cipher()?;
+        let mut changed = 0;
         for group in self.groups().await? {
-            let group = self.group(&group);
-            for id in group.ids().await?.iter().filter(|id| is_secure(id)) {
-                changed += group.rotate_entry(id, &current).await?;
-            }
+            changed += self.group(&group).rotate_group().await?;
+        }
+        Ok(changed)
+    }
+
+    /// As [`rotate`](Self::rotate), for this group alone, where groups have keys of their own.
+    pub async fn rotate_group(&self) -> Result<u64> {
+        let (current, mut changed) = (self.required_cipher()?.current_key(), 0);
+        for id in self.ids().await?.iter().filter(|id| is_secure(id)) {
+            changed += self.rotate_entry(id, &current).await?;
         }
         Ok(changed)
     }

@@ -51,6 +51,10 @@ impl ConfigCentre {
     /// Removes an entry and its history for good, and says whether anything was there. Only the count of its
     /// versions stays, so that no number is used twice.
     pub async fn erase(&self, id: &str) -> Result<bool> {
+        // All that an earlier erasure leaves is one removal.
+        if !self.read(id, 1, 2).await?.iter().any(Stored::exists) {
+            return Ok(false);
+        }
         self.clone().keep(1).remove_if(id, |_| true).await
     }
 

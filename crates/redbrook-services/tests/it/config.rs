@@ -44,7 +44,7 @@ async fn versions_count_up_through_removal_and_rollback(place: &Place) {
     );
     assert_eq!(config.list().await.unwrap()["a"].description, "numbers");
 
-    assert!(config.erase("a").await.unwrap());
+    assert_eq!((config.erase("a").await.unwrap(), config.erase("a").await.unwrap()), (true, false));
     assert_error(config.rollback("a", 4).await, Failed, &["no version 4", "5 to 5"]);
     assert_eq!(config.compare_and_set("a", 0, "").await.unwrap(), Some(6));
     assert_eq!(value(&config, "a").await, Some((6, String::new())));

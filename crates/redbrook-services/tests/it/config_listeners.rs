@@ -81,6 +81,18 @@ async fn a_live_value_keeps_the_last_good_one(place: &Place) {
     eventually("the other to follow", async || *or_default.get() == 443).await;
 }
 
+#[tokio::test]
+async fn a_live_value_outlasts_a_parser_that_panics() {
+    let server = Server::start();
+    let config = connect(&server.url(), NEVER).await;
+    config.set("port", "80").await.unwrap();
+    let mut port = config.live_with("port", |text| Ok(text.unwrap().parse::<u16>()?)).await.unwrap();
+    config.remove("port").await.unwrap();
+    eventually("the problem", async || port.problem().is_some()).await;
+    config.set("port", "443").await.unwrap();
+    assert_eq!(*soon(port.changed()).await, 443);
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_poll_repairs_missed_notifications() {
     let server = Server::start();
