@@ -31,10 +31,12 @@
 //! | `file` | yes | The modules `file` and `format`: CSV, TSV and JSON Lines files |
 //! | `stdio` | yes | The modules `stdio` and `format`: standard input and output |
 //! | `job` | no | The module `job`, which turns a job file into a [`Job`] |
-//! | `services` | no | The module `services`: registry, config centre, limits, dedupe, counters and elections |
+//! | `services` | no | The module `services`: registry, config centre, limits, dedupe, counters and elections. With `queue`, also `layers` |
 //! | `probe` | no | `services`, with health checks by HTTP, WebSocket, gRPC, UDP and TCP |
 //! | `tower` | no | `services`, with a tower `Discover` of a service's instances |
 
+#[cfg(all(feature = "queue", feature = "services"))]
+pub mod layers;
 #[cfg(feature = "queue")]
 pub mod queue;
 mod store_location;
