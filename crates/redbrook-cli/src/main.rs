@@ -44,6 +44,21 @@ enum Command {
     /// Run a program on one machine at a time
     #[command(subcommand)]
     Election(services::election::Command),
+    /// Keep settings and secrets, with versions
+    #[command(subcommand)]
+    Config(services::config::Command),
+    /// Take permits from a shared rate limit
+    #[command(subcommand)]
+    Limit(services::limit::Command),
+    /// Let each id through once
+    #[command(subcommand)]
+    Dedupe(services::dedupe::Command),
+    /// Count, rank and measure over the recent past
+    #[command(subcommand)]
+    Rolling(services::rolling::Command),
+    /// Copy, restore and clear shared values, maps, lists and sets
+    #[command(subcommand)]
+    State(services::state::Command),
 }
 
 #[derive(Subcommand)]
@@ -68,6 +83,11 @@ impl Command {
             Self::Queue(command) => queue::execute(*command).await,
             Self::Registry(command) => services::registry::execute(command).await,
             Self::Election(command) => services::election::execute(command).await,
+            Self::Config(command) => services::config::execute(command).await,
+            Self::Limit(command) => services::limit::execute(command).await,
+            Self::Dedupe(command) => services::dedupe::execute(command).await,
+            Self::Rolling(command) => services::rolling::execute(command).await,
+            Self::State(command) => services::state::execute(command).await,
             Self::Job(JobCommand::Dlq(DlqCommand::List(arguments))) => dead_letters::list(arguments).await,
         }
     }

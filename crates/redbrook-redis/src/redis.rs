@@ -70,6 +70,11 @@ impl Redis {
         Stream::new(Arc::clone(&self.0), key.into())
     }
 
+    /// Refuses now, rather than at first use, a server that is too old or may evict keys.
+    pub async fn check(&self) -> Result<()> {
+        self.0.for_keeping().await.map(drop)
+    }
+
     /// The client underneath, for commands of your own. It connects if it has not yet.
     pub async fn client(&self) -> Result<&Client> {
         self.0.link.client().await

@@ -1,11 +1,19 @@
 //! The commands of the companion services.
 
+pub(crate) mod config;
+pub(crate) mod dedupe;
 pub(crate) mod election;
+pub(crate) mod limit;
 pub(crate) mod registry;
+pub(crate) mod rolling;
+pub(crate) mod state;
 
+use std::path::Path;
 use std::time::Duration;
+use std::{fs, io};
 
 use clap::Args;
+use redbrook::redis::Redis;
 use redbrook::services::Services;
 
 use crate::exit::Failure;
@@ -21,17 +29,31 @@ pub(crate) struct Connection {
     /// The prefix of Redbrook's own keys
     #[arg(long, value_name = "P", default_value = "rb")]
     prefix: String,
+    /// Accept a server that may evict them
+    #[arg(long)]
+    allow_eviction: bool,
 }
 
 impl Connection {
     pub(crate) async fn open(&self) -> Result<Services, Failure> {
-        let services = Services::connect(&self.store).await.map_err(|error| error.at("--store"))?;
+        let mut redis = Redis::connect(&self.store).await.map_err(|error| error.at("--store"))?;
+        if self.allow_eviction {
+            redis = redis.allow_eviction();
+        }
+        redis.check().await?;
+        let services = Services::from(redis.client().await?.clone());
         Ok(services.prefix(&self.prefix).map_err(|error| error.at("--prefix"))?)
     }
 }
 
 fn duration(text: &str) -> redbrook::Result<Duration> {
     redbrook::job::parse_duration(text)
+}
+
+/// The text of a file, or of standard input for `-`.
+fn read_input(file: &Path) -> Result<String, Failure> {
+    let text = if file == "-" { io::read_to_string(io::stdin()) } else { fs::read_to_string(file) };
+    text.map_err(|cause| Failure::usage(format!("cannot read {}: {cause}", file.display())))
 }
 
 pub(crate) fn signals() -> Result<Signals, Failure> {

@@ -3,6 +3,7 @@
 mod cases;
 mod chaos;
 mod check;
+mod config;
 mod crashes;
 mod deployment;
 mod examples;
@@ -15,6 +16,7 @@ mod registry;
 mod reports;
 mod rows;
 mod savepoints;
+mod services;
 mod sharing;
 mod signals;
 mod support;
