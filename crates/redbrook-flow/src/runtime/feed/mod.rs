@@ -82,6 +82,10 @@ impl<T: Send + 'static> ReadAhead<T> {
     fn is_empty(&self) -> bool {
         self.received.is_empty()
     }
+
+    fn len(&self) -> usize {
+        self.received.len()
+    }
 }
 
 pub(super) fn panicked(error: JoinError) -> Error {

@@ -1,6 +1,7 @@
 //! The input of a source's task: one split.
 
 use std::sync::Arc;
+use std::task::Poll;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -18,6 +19,8 @@ use crate::runtime::Context;
 use crate::runtime::board::Board;
 use crate::runtime::progress::{Progress, SplitProgress};
 use crate::runtime::shared::Shared;
+
+const BATCHES_AHEAD: usize = 4;
 
 enum Arrival {
     Batch(Read),
@@ -52,7 +55,7 @@ impl SplitFeed {
         Self {
             shared: shared.clone(),
             task,
-            arrivals: ReadAhead::start(2, |sender| {
+            arrivals: ReadAhead::start(BATCHES_AHEAD, |sender| {
                 read(shared.clone(), task, source, progress.clone(), sender)
             }),
             next: None,
@@ -136,6 +139,9 @@ impl Feed for SplitFeed {
                 biased;
                 arrival = self.arrivals.next(), if self.next.is_none() => {
                     self.next = Some(arrival?.unwrap_or(Arrival::Bound));
+                    if self.arrivals.len() == BATCHES_AHEAD - 1 {
+                        make_way().await;
+                    }
                 }
                 () = changed => {}
             }
@@ -209,8 +215,10 @@ async fn read(
                     let flow = batch.flow;
                     (position, records) = (Some(batch.position.clone()), records + batch.count);
                     room.send(Arrival::Batch(outage.over(batch)));
-                    if flow == Flow::Ended {
-                        return Ok(());
+                    match flow {
+                        Flow::Ended => return Ok(()),
+                        Flow::Behind if sender.capacity() == BATCHES_AHEAD - 1 => make_way().await,
+                        _ => {}
                     }
                 }
                 Err(error) => {
@@ -222,4 +230,20 @@ async fn read(
         drop(reader);
         outage.endure(error).await?;
     }
+}
+
+/// Lets a task that this one has just woken run beside it.
+///
+/// Tokio keeps a woken task for the waker's thread, where no other can take it, so reading and processing would take
+/// turns on one core. A task that wakes itself is queued where an idle thread finds it; `yield_now` does not do that.
+async fn make_way() {
+    let mut has_waited = false;
+    std::future::poll_fn(|context| {
+        if std::mem::replace(&mut has_waited, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
