@@ -34,11 +34,14 @@
 //! | `services` | no | The module `services`: registry, config centre, limits, dedupe, counters and elections. With `queue`, also `layers` |
 //! | `probe` | no | `services`, with health checks by HTTP, WebSocket, gRPC, UDP and TCP |
 //! | `tower` | no | `services`, with a tower `Discover` of a service's instances |
+//! | `starter` | no | The module `starter`: a whole service from one builder, with routes for axum |
 
 #[cfg(all(feature = "queue", feature = "services"))]
 pub mod layers;
 #[cfg(feature = "queue")]
 pub mod queue;
+#[cfg(feature = "starter")]
+pub mod starter;
 mod store_location;
 
 #[cfg(any(feature = "redis", feature = "services"))]

@@ -2,3 +2,5 @@
 
 #[cfg(all(feature = "queue", feature = "services"))]
 mod layers;
+#[cfg(feature = "starter")]
+mod starter;

@@ -1,0 +1,138 @@
+//! What an application says of itself: health, readiness and metrics.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use axum::routing::get;
+use axum::{Json, Router};
+use futures_util::future::{BoxFuture, join_all};
+use metrics::{counter, gauge};
+use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
+use redbrook_client::{Client, Health};
+use redbrook_core::Cause;
+use redbrook_flow::JobHandle;
+use redbrook_queue::ConsumerHandle;
+use redbrook_services::registry::Registration;
+use serde_json::json;
+
+const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub(super) type Check = Arc<dyn Fn() -> BoxFuture<'static, Result<(), Cause>> + Send + Sync>;
+
+pub(super) struct Status {
+    client: Client,
+    /// The application's own, so that the process's recorder stays the user's to choose.
+    recorder: PrometheusRecorder,
+    shown: Mutex<Shown>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Shown {
+    pub(super) life: Life,
+    pub(super) registration: Weak<Mutex<Option<Registration>>>,
+    /// By topic and group.
+    pub(super) consumers: BTreeMap<(String, String), Vec<ConsumerHandle>>,
+    /// Weak, since a job runs for as long as a handle of it lives.
+    pub(super) jobs: Vec<(String, Weak<JobHandle>)>,
+    pub(super) checks: Vec<(String, Check)>,
+    pub(super) more_metrics: Vec<Arc<dyn Fn() -> String + Send + Sync>>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Life {
+    #[default]
+    Starting,
+    Running,
+    Stopping,
+}
+
+impl Status {
+    pub(super) fn new(client: Client) -> Arc<Self> {
+        Arc::new(Self {
+            client,
+            recorder: PrometheusBuilder::new().build_recorder(),
+            shown: Mutex::default(),
+        })
+    }
+
+    pub(super) fn shown(&self) -> MutexGuard<'_, Shown> {
+        self.shown.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn routes<S: Clone + Send + Sync + 'static>(self: &Arc<Self>) -> Router<S> {
+        Router::new()
+            .route("/health", get(async || "ok\n"))
+            .route("/ready", get(ready))
+            .route("/metrics", get(metrics))
+            .with_state(self.clone())
+    }
+
+    /// Why it should get no traffic, by the name of what is wrong.
+    async fn problems(&self) -> BTreeMap<String, String> {
+        let Shown { life, registration, checks, .. } = self.shown().clone();
+        let mut problems = BTreeMap::new();
+        match life {
+            Life::Starting => problems.insert("app".into(), "starting".into()),
+            Life::Stopping => problems.insert("app".into(), "stopping".into()),
+            Life::Running => None,
+        };
+        let health = self.client.status().health;
+        problems.extend((health != Health::Ok).then(|| ("redis".into(), health.to_string())));
+        let heartbeats =
+            registration.upgrade().and_then(|registration| registration.lock().ok()?.as_ref()?.problem());
+        problems.extend(heartbeats.map(|problem| ("registry".into(), problem.to_string())));
+        let run =
+            async |(name, check): (String, Check)| match tokio::time::timeout(CHECK_TIMEOUT, check()).await {
+                Ok(outcome) => outcome.err().map(|cause| (name, cause.to_string())),
+                Err(_) => Some((name, format!("no answer within {CHECK_TIMEOUT:?}"))),
+            };
+        problems.extend(join_all(checks.into_iter().map(run)).await.into_iter().flatten());
+        problems
+    }
+
+    fn record(&self, shown: &Shown) {
+        gauge!("redbrook_app_running").set(u8::from(shown.life == Life::Running));
+        gauge!("redbrook_redis_up").set(u8::from(self.client.status().health == Health::Ok));
+        for ((topic, group), handles) in &shown.consumers {
+            let labels = [("topic", topic.clone()), ("group", group.clone())];
+            let all: Vec<_> = handles.iter().map(ConsumerHandle::stats).collect();
+            let sum = |field: fn(&redbrook_queue::Stats) -> u64| all.iter().map(field).sum::<u64>();
+            counter!("redbrook_consumer_received_total", &labels).absolute(sum(|stats| stats.received));
+            counter!("redbrook_consumer_acked_total", &labels).absolute(sum(|stats| stats.acked));
+            counter!("redbrook_consumer_retried_total", &labels).absolute(sum(|stats| stats.retried));
+            counter!("redbrook_consumer_dead_lettered_total", &labels)
+                .absolute(sum(|stats| stats.dead_lettered));
+            counter!("redbrook_consumer_lost_total", &labels).absolute(sum(|stats| stats.lost));
+            gauge!("redbrook_consumer_running_messages", &labels).set(sum(|stats| stats.running) as f64);
+        }
+        for (name, handle) in &shown.jobs {
+            let Some(status) = handle.upgrade().map(|handle| handle.status()) else { continue };
+            // Prometheus keeps the label `job` for itself.
+            let labels = [("name", name.clone())];
+            counter!("redbrook_job_read_total", &labels).absolute(status.run.read);
+            counter!("redbrook_job_written_total", &labels).absolute(status.run.written);
+            counter!("redbrook_job_late_total", &labels).absolute(status.run.late);
+            counter!("redbrook_job_rejected_total", &labels).absolute(status.run.rejected);
+            gauge!("redbrook_job_waiting", &labels).set(u8::from(status.waiting.is_some()));
+        }
+    }
+}
+
+async fn ready(State(status): State<Arc<Status>>) -> impl IntoResponse {
+    let problems = status.problems().await;
+    let code = if problems.is_empty() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    (code, Json(json!({ "ready": problems.is_empty(), "problems": problems })))
+}
+
+async fn metrics(State(status): State<Arc<Status>>) -> impl IntoResponse {
+    let shown = status.shown().clone();
+    metrics::with_local_recorder(&status.recorder, || status.record(&shown));
+    let mut text = status.recorder.handle().render();
+    text.extend(shown.more_metrics.iter().map(|render| render()));
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text)
+}
