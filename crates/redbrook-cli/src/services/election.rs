@@ -113,11 +113,14 @@ async fn supervise(
     #[cfg(unix)]
     command.process_group(0);
     let mut child = command.kill_on_drop(true).spawn().map_err(failure)?;
+    let group = child.id();
     let mut is_stopping = false;
     let reason = loop {
         tokio::select! {
             status = child.wait() => {
                 let status = status.map_err(failure)?;
+                // What it has left running would overlap with the next leader.
+                end(&mut child, group, true).map_err(failure)?;
                 let is_fine = status.success() || is_stopping;
                 return if is_fine { Ok(()) } else { Err(Failure::failed(format!("{name} ended with {status}"))) };
             }
@@ -126,24 +129,27 @@ async fn supervise(
                 if std::mem::replace(&mut is_stopping, true) {
                     break "stopped at once".into();
                 }
-                end(&mut child, false).map_err(failure)?;
+                end(&mut child, group, false).map_err(failure)?;
             }
         }
     };
-    end(&mut child, true).map_err(failure)?;
+    end(&mut child, group, true).map_err(failure)?;
     child.wait().await.map_err(failure)?;
     Err(Failure::failed(format!("{reason}; {name} was killed")))
 }
 
 /// Signals the program and whatever it has started.
 #[cfg(unix)]
-fn end(child: &mut Child, at_once: bool) -> io::Result<()> {
+fn end(_child: &mut Child, group: Option<u32>, at_once: bool) -> io::Result<()> {
     use rustix::process::{Pid, Signal, kill_process_group};
-    let Some(group) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) else { return Ok(()) };
-    Ok(kill_process_group(group, if at_once { Signal::KILL } else { Signal::TERM })?)
+    let Some(group) = group.and_then(|id| Pid::from_raw(id.cast_signed())) else { return Ok(()) };
+    match kill_process_group(group, if at_once { Signal::KILL } else { Signal::TERM }) {
+        Err(rustix::io::Errno::SRCH) => Ok(()),
+        outcome => Ok(outcome?),
+    }
 }
 
 #[cfg(not(unix))]
-fn end(child: &mut Child, _at_once: bool) -> io::Result<()> {
-    child.start_kill()
+fn end(child: &mut Child, _group: Option<u32>, _at_once: bool) -> io::Result<()> {
+    if child.id().is_some() { child.start_kill() } else { Ok(()) }
 }

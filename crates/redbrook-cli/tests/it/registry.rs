@@ -88,3 +88,15 @@ fn one_program_runs_at_a_time_and_is_killed_with_its_lease() {
     desk.run(&(at("run jobs") + " -- false")).exited(1).said(&["false ended with"]);
     desk.run(&at("leader jobs")).exited(1).said(&["jobs has no leader"]);
 }
+
+#[cfg(unix)]
+#[test]
+fn what_a_leaders_program_leaves_running_ends_with_its_post() {
+    let (server, desk) = (Server::start(), Desk::new());
+    // The pipe closes when the last process that holds it has ended.
+    desk.write("lead.sh", "sleep 40 && echo still here &");
+    let mut command = desk.command(&format!("election run jobs --store {} -- sh lead.sh", server.url()));
+    let output = command.output().unwrap();
+    assert!(output.status.success());
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "");
+}
