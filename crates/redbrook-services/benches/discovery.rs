@@ -8,7 +8,7 @@ use redbrook_client::Command;
 use redbrook_core::Result;
 use redbrook_services::Services;
 use redbrook_services::registry::{Balancer, Score};
-use redbrook_testkit::Server;
+use redbrook_testkit::{Server, eventually};
 
 const INSTANCES: u16 = 10_000;
 const NEVER: Duration = Duration::from_secs(3600);
@@ -37,7 +37,13 @@ async fn main() -> Result<()> {
     show("all 10,000, read from the server", whole);
 
     // A new view looks again once it has subscribed.
-    tokio::time::sleep(Duration::from_millis(500)).await;
+    eventually("the views to settle", async || {
+        let before = calls(&server, "evalsha");
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        server.query::<Vec<String>>(&["PUBSUB", "SHARDCHANNELS"]).len() == 2
+            && calls(&server, "evalsha") == before
+    })
+    .await;
     let calls_before = calls(&server, "evalsha");
     show("all 10,000, from a view", time_local(|| view.healthy()));
     show("one by id, from a view", time_local(|| view.get("127.0.0.1:5000")));
@@ -65,8 +71,11 @@ async fn main() -> Result<()> {
     delays.sort();
     show("from a change to a subscriber (median)", delays[delays.len() / 2]);
 
+    let scans = calls(&server, "scan") + calls(&server, "keys");
     println!("script calls while the views were timed: {calls_meanwhile}");
-    println!("SCAN and KEYS calls in the whole run: {}", calls(&server, "scan") + calls(&server, "keys"));
+    println!("SCAN and KEYS calls in the whole run: {scans}");
+    assert!(calls_before > 0, "the scripts' calls are not being counted");
+    assert_eq!((calls_meanwhile, scans), (0, 0));
     Ok(())
 }
 

@@ -140,6 +140,9 @@ pub(crate) struct Monitor {
     /// The path for HTTP and WebSocket
     #[arg(long, default_value = "/health")]
     path: String,
+    /// The service to ask a gRPC server about [default: the whole server]
+    #[arg(long, value_name = "NAME")]
+    grpc_service: Option<String>,
     /// What to send by UDP
     #[arg(long, value_name = "TEXT", default_value = "ping")]
     datagram: String,
@@ -244,6 +247,9 @@ async fn watch(selection: Selection, json: bool) -> Result<(), Failure> {
 
 async fn monitor(arguments: Monitor) -> Result<(), Failure> {
     let mut probe = Probe::default().path(&arguments.path)?.datagram(arguments.datagram.as_str());
+    if let Some(name) = &arguments.grpc_service {
+        probe = probe.grpc_service(name);
+    }
     if let Some(tls) = arguments.tls()? {
         probe = probe.tls(&tls)?;
     }

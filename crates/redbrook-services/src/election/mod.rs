@@ -124,6 +124,7 @@ impl Election {
     }
 
     async fn look(&self) -> Result<Option<(Leader, Duration)>> {
+        check_name("an election's name", &self.name)?;
         let held: Option<(String, u64, i64)> = self.services.client().call(self.command(&LEADER)).await?;
         Ok(held.map(|(candidate, token, left_ms)| (Leader { candidate, token }, just_after(left_ms))))
     }

@@ -89,9 +89,13 @@ impl InstanceBuilder {
     /// Registers the instance for as long as the [`Registration`] is kept. It replaces any other with its id.
     pub async fn register(mut self) -> Result<Registration> {
         let ttl = check_duration("an instance's time to live", self.ttl.unwrap_or(DEFAULT_TTL))?;
+        let collector = self.collect.take().map(|collect| Collector::start(collect, ttl / 3)).transpose()?;
         let (id, since) = self.put(Some(ttl)).await?;
-        let collector = self.collect.map(|collect| Collector::start(collect, ttl / 3)).transpose()?;
-        Ok(Registration::start(Heart::new(self.roll, id, self.description, ttl, since, collector)))
+        // Made first, so that a failure below drops it, which takes the instance back.
+        let registration =
+            Registration::start(Heart::new(self.roll.clone(), id, self.description, ttl, since, collector));
+        self.roll.set_listed(true).await?;
+        Ok(registration)
     }
 
     /// Registers an instance that sends no heartbeats, such as a database, and returns its id. It stays until it is
@@ -102,7 +106,11 @@ impl InstanceBuilder {
                 "a permanent instance sends no heartbeats, so it takes no time to live and no load; leave them out",
             ));
         }
-        Ok(self.put(None).await?.0)
+        let (id, _) = self.put(None).await?;
+        self.roll.set_listed(true).await.map_err(|error| {
+            error.at(format_args!("{id} is registered, but its service is not listed, so register it again"))
+        })?;
+        Ok(id)
     }
 
     async fn put(&mut self, ttl: Option<Duration>) -> Result<(String, redbrook_core::Timestamp)> {
@@ -125,7 +133,6 @@ impl InstanceBuilder {
         check_name("an instance's id", &id)?;
         let put = Put { id: &id, description: &self.description, ttl, load: &Load::default(), since: None };
         let (since, _) = self.roll.put(put).await?;
-        self.roll.set_listed(true).await?;
         Ok((id, since))
     }
 }

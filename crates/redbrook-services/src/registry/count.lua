@@ -1,2 +1,2 @@
-sweep()
+sweep(now)
 return finish(count)

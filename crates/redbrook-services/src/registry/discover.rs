@@ -12,7 +12,8 @@ impl View {
     /// The view as a tower [`Discover`](discover::Discover), keyed by id, for `tower::balance` and its kin.
     ///
     /// It holds the instances that are healthy and have a weight above 0. `connect` makes the service for each, and
-    /// again when its address changes or it is registered anew.
+    /// again when its address changes or it is registered anew. `Balance` drops for good a service whose `poll_ready`
+    /// fails, so make one that reconnects by itself.
     pub fn discover<S, F>(
         &self,
         mut connect: F,

@@ -8,10 +8,13 @@ use redbrook_core::{Error, Result};
 use tokio::time::Instant;
 
 use super::roll::{CHECKSUM_BITS, Page, Roll};
+use super::vigil::Span;
 use super::{Filter, Instance, Instances};
 
 pub(super) struct Mirror {
     pub(super) roll: Roll,
+    /// The server's clock at the last read, in microseconds.
+    pub(super) read_at: u64,
     filter: Filter,
     known: BTreeMap<String, Known>,
     version: u64,
@@ -42,16 +45,25 @@ enum Presence {
 
 impl Mirror {
     pub(super) fn new(roll: Roll, filter: Filter) -> Self {
-        Self { roll, filter, known: BTreeMap::new(), version: 0, checksum: 0, lost: 0, is_changed: false }
+        Self {
+            roll,
+            read_at: 0,
+            filter,
+            known: BTreeMap::new(),
+            version: 0,
+            checksum: 0,
+            lost: 0,
+            is_changed: false,
+        }
     }
 
-    /// Catches up with the server, and returns whether the instances may have changed. `may_sweep` lets the server
-    /// expire those that are overdue.
-    pub(super) async fn catch_up(&mut self, may_sweep: bool) -> Result<bool> {
+    /// Catches up with the server, and returns whether the instances may have changed. Within `expiring` the server
+    /// expires those that are overdue.
+    pub(super) async fn catch_up(&mut self, expiring: Span) -> Result<bool> {
         let mut has_started_over = false;
         let mut missed_removals = false;
         loop {
-            let page = self.roll.read(self.version, may_sweep).await?;
+            let page = self.roll.read(self.version, &expiring).await?;
             let (has_more, checksum) = (page.has_more, page.checksum);
             missed_removals |= page.forgotten > self.version;
             self.apply(page);
@@ -92,7 +104,7 @@ impl Mirror {
                 .insert(entry.instance.id.clone(), Known { instance: entry.instance, passes, presence });
             self.note_gone(old);
         }
-        self.version = page.reached;
+        (self.version, self.read_at) = (page.reached, page.read_at);
     }
 
     fn note_gone(&mut self, old: Option<Known>) {

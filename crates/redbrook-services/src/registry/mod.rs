@@ -16,6 +16,7 @@ mod registration;
 mod roll;
 mod route;
 mod view;
+mod vigil;
 
 use std::sync::Arc;
 
@@ -73,6 +74,7 @@ impl Registry {
 
     /// Removes an instance, and returns whether it was there. One that still sends heartbeats comes back.
     pub async fn deregister(&self, service: &str, id: &str) -> Result<bool> {
+        check_name("a service's name", service)?;
         self.roll(service).remove(id, None).await
     }
 

@@ -20,6 +20,7 @@ elseif old.load ~= load then
   save(id, state, true)
 end
 extend(id, state)
--- So that a service which nobody reads does not grow for ever.
-if not old then sweep() end
+-- So that a service which nobody reads does not grow for ever. Those only just overdue may be back after an outage.
+local HOUR_MICROS = 3600e6
+if not old then sweep(now - HOUR_MICROS) end
 return finish({ since, old and 0 or 1 })

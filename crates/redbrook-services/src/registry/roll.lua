@@ -51,8 +51,8 @@ local function remove(id)
 end
 
 -- An overdue instance is marked silent, and removed if it becomes overdue again. Returns whether more may be due.
-local function sweep()
-  local due = redis.call('ZRANGE', deadlines, '-inf', now, 'BYSCORE', 'LIMIT', 0, SWEEP_LIMIT)
+local function sweep(due_by)
+  local due = redis.call('ZRANGE', deadlines, '-inf', due_by, 'BYSCORE', 'LIMIT', 0, SWEEP_LIMIT)
   for _, id in ipairs(due) do
     local state = state_of(id)
     local second_deadline = redis.call('ZSCORE', deadlines, id) + state.ttl_ms * 1000

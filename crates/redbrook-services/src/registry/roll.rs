@@ -8,6 +8,7 @@ use redbrook_client::Command;
 use redbrook_core::{Error, Result, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::vigil::Span;
 use super::{Health, Instance, Load};
 use crate::Services;
 use crate::script::{Script, script};
@@ -19,6 +20,7 @@ static REMOVE: Script = script!("allow-oom", "roll.lua", "remove.lua");
 static JUDGE: Script = script!("allow-oom", "roll.lua", "judge.lua");
 static READ: Script = script!("allow-oom", "roll.lua", "read.lua");
 static COUNT: Script = script!("allow-oom", "roll.lua", "count.lua");
+static LIST: Script = script!("allow-oom", "list.lua");
 
 /// A script holds the server up while it runs.
 const PAGE: usize = 500;
@@ -77,6 +79,8 @@ pub(super) struct Page {
     pub(super) checksum: u64,
     /// Removals up to this version are no longer listed.
     pub(super) forgotten: u64,
+    /// The server's clock, in microseconds.
+    pub(super) read_at: u64,
 }
 
 pub(super) const CHECKSUM_BITS: u64 = (1 << 48) - 1;
@@ -139,16 +143,23 @@ impl Roll {
 
     /// Adds the service to the list of services, or takes it off. That list is in a slot of its own.
     pub(super) async fn set_listed(&self, is_listed: bool) -> Result<()> {
-        let command = Command::new(if is_listed { "SADD" } else { "SREM" });
-        let command = command.key(self.services.keys().registry_services()).arg(&*self.service);
+        let command =
+            LIST.command().key(self.services.keys().registry_services()).arg((&*self.service, is_listed));
         Ok(self.services.client().call(command.safe_to_repeat()).await?)
     }
 
-    pub(super) async fn read(&self, after: u64, may_sweep: bool) -> Result<Page> {
+    pub(super) async fn read(&self, after: u64, expiring: &Span) -> Result<Page> {
         type Stored = (String, u64, String, String);
-        let command = self.command(&READ).arg((after, PAGE, may_sweep));
-        let (reached, has_more, checksum, forgotten, removed, stored): (_, _, _, _, _, Vec<Stored>) =
-            self.services.client().call(command).await?;
+        let command = self.command(&READ).arg((after, PAGE, expiring.start, expiring.end));
+        let (reached, has_more, checksum, forgotten, read_at, removed, stored): (
+            _,
+            _,
+            _,
+            _,
+            _,
+            _,
+            Vec<Stored>,
+        ) = self.services.client().call(command).await?;
         let decode = |(id, version, description, state): Stored| {
             self.decode(&id, version, &description, &state).map_err(|cause| {
                 Error::damaged(format!(
@@ -158,7 +169,7 @@ impl Roll {
             })
         };
         let entries = stored.into_iter().map(decode).collect::<Result<_>>()?;
-        Ok(Page { entries, removed, reached, has_more, checksum, forgotten })
+        Ok(Page { entries, removed, reached, has_more, checksum, forgotten, read_at })
     }
 
     fn decode(

@@ -3,12 +3,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use redbrook_client::Health as ClientHealth;
-use redbrook_core::{Error, ErrorKind, Result};
+use redbrook_core::{Error, Result};
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::mirror::Mirror;
 use super::roll::Roll;
+use super::vigil::{self, Vigil};
 use super::{Changes, Filter, Instance, check_name};
 use crate::script::check_duration;
 
@@ -17,9 +18,6 @@ pub type Instances = Arc<[Arc<Instance>]>;
 
 /// A burst of changes costs a view one read for each of these.
 const SHORTEST_GAP: Duration = Duration::from_millis(10);
-
-/// After an outage, every heartbeat is overdue. They are retried each second, and get this long to arrive.
-const RECOVERY: Duration = Duration::from_secs(3);
 
 /// A question about one service's instances, from [`Registry::discover`](super::Registry::discover).
 #[derive(Clone, Debug)]
@@ -71,25 +69,27 @@ impl Discovery {
     async fn read(self) -> Result<Mirror> {
         check_name("a service's name", &self.roll.service)?;
         let mut mirror = Mirror::new(self.roll, self.filter);
-        mirror.catch_up(true).await?;
+        mirror.catch_up(vigil::ALWAYS).await?;
         Ok(mirror)
     }
 }
 
 async fn follow(mut mirror: Mirror, poll: Duration, publish: &watch::Sender<Snapshot>) {
     let mut watcher = mirror.roll.watch(poll);
-    let mut sweep_from = Instant::now();
+    let mut vigil = Vigil::new(mirror.read_at, poll);
     while mirror.roll.services.client().status().health != ClientHealth::Stopped {
         watcher.due().await;
-        let outcome = mirror.catch_up(Instant::now() >= sweep_from).await;
+        let outcome = mirror.catch_up(vigil.span()).await;
         let had_problem = publish.borrow().problem.is_some();
         match &outcome {
             Ok(false) if !had_problem => {}
             Ok(_) => drop(publish.send_replace(Snapshot::of(mirror.instances()))),
             Err(error) => publish.send_modify(|snapshot| snapshot.problem = Some(error.clone())),
         }
-        if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unavailable) {
-            sweep_from = Instant::now() + RECOVERY;
+        if outcome.is_ok() {
+            vigil.read(mirror.read_at);
+        } else {
+            vigil.failed();
         }
         if let (Err(error), false) = (watcher.looked(outcome), had_problem) {
             tracing::warn!("the view of {} is out of date: {error}", mirror.roll.service);

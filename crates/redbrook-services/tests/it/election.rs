@@ -113,5 +113,10 @@ async fn tokens_rise_when_the_clock_has_gone_back_and_a_zero_lease_is_refused() 
     server.query::<()>(&["SET", "rb:{election:jobs}:token", "8000000000000001"]);
     let election = election_at(&server.url(), LONG).await;
     assert_eq!(election.campaign("a").await.unwrap().token(), 8_000_000_000_000_002);
+    assert_error(
+        Services::connect(&server.url()).await.unwrap().election("").leader().await,
+        Invalid,
+        &["an election's name"],
+    );
     assert_error(election.lease(Duration::ZERO).campaign("a").await, Invalid, &["lease is 0ns"]);
 }

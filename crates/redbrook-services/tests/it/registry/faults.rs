@@ -106,6 +106,69 @@ async fn an_outage_longer_than_the_time_to_live_expires_nobody() {
     assert_eq!(next(&mut changes).await, "updated a");
 }
 
+/// The client waits out a stall this short, so no call fails.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_stall_expires_nobody_though_a_view_and_a_newcomer_are_heard_first() {
+    let server = Server::start();
+    let (to_instance, to_reader) = (Proxy::start(server.address()), Proxy::start(server.address()));
+    let instance = registry_at(&to_instance.url()).await.instance("orders", 1).id("a").ttl(TTL);
+    let registration = instance.register().await.unwrap();
+    let mut changes = view_of(&registry_at(&to_reader.url()).await, OFTEN).await.changes();
+    assert_eq!(next(&mut changes).await, "added a");
+
+    to_instance.stall();
+    to_reader.stall();
+    eventually("its heartbeat to be overdue", async || {
+        let (seconds, _): (f64, f64) = server.query(&["TIME"]);
+        deadline(&server, "a").unwrap() < seconds * 1e6
+    })
+    .await;
+    add(&registry_at(&server.url()).await, "new").await;
+    to_reader.resume();
+    assert_eq!(next(&mut changes).await, "added new");
+    to_instance.resume();
+    registration.set_weight(2).await.unwrap();
+    assert_eq!(next(&mut changes).await, "updated a");
+
+    to_instance.stall();
+    assert_eq!(next(&mut changes).await, "a is silent");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn instances_views_and_leaders_outlive_a_cluster_primary() {
+    let mut cluster = Server::builder().start_cluster(3, 1);
+    let owner = cluster.primary_of(cluster.slot_of(&key("head")));
+    let is_there = |name: &String| {
+        cluster.primary_of(cluster.slot_of(&format!("rb:{{election:{name}}}:lease"))) == owner
+    };
+    let post = (0..).map(|number| format!("post-{number}")).find(is_there).unwrap();
+    let services = Services::connect(&cluster.url()).await.unwrap();
+    let (registry, election) = (services.registry(), services.election(&post).lease(TTL));
+    let registration = registry.instance("orders", 1).id("a").register().await.unwrap();
+    let (view, mut observer) = (view_of(&registry, NEVER).await, election.observe());
+    let first = election.campaign("first").await.unwrap();
+    assert_eq!(soon(observer.next()).await.unwrap().unwrap().token, first.token());
+
+    let first_token = first.token();
+    cluster.node_mut(owner).kill();
+    drop(first);
+    let second = soon(election.campaign("second")).await.unwrap();
+    assert!(second.token() > first_token);
+    while soon(observer.next()).await.unwrap().is_none_or(|leader| leader.candidate != "second") {}
+    eventually("an update to be taken", async || registration.set_weight(2).await.is_ok()).await;
+    eventually("the view to have it", async || view.get("a").is_some_and(|a| a.weight == 2)).await;
+}
+
+#[tokio::test]
+async fn a_registration_that_fails_halfway_is_taken_back() {
+    let server = Server::start();
+    server.query::<()>(&["SET", "rb:{registry}:services", "not a set"]);
+    let registry = registry_at(&server.url()).await;
+    let error = registry.instance("orders", 1).ttl(NEVER).register().await.unwrap_err();
+    assert!(error.to_string().contains("WRONGTYPE"), "{error}");
+    await_ids(&view_of(&registry, OFTEN).await, &[]).await;
+}
+
 #[tokio::test]
 async fn polling_repairs_a_missed_notification_without_scanning_keys() {
     let server = Server::start();
@@ -176,13 +239,15 @@ async fn losing_any_one_key_is_mended() {
 }
 
 #[tokio::test]
-async fn a_full_server_takes_heartbeats_and_a_newer_format_is_refused() {
+async fn a_full_server_takes_registrations_and_a_newer_format_is_refused() {
     let server = Server::start();
     let registry = registry_at(&server.url()).await;
     let registration = registry.instance("orders", 1).register().await.unwrap();
     server.query::<()>(&["CONFIG", "SET", "maxmemory", "1"]);
     registration.set_weight(2).await.unwrap();
     let view = view_of(&registry, OFTEN).await;
+    let _newcomer = registry.instance("users", 1).register().await.unwrap();
+    assert_eq!(registry.services().await.unwrap(), ["orders", "users"]);
 
     server.query::<()>(&["CONFIG", "SET", "maxmemory", "0"]);
     server.query::<()>(&["HSET", &key("head"), "format", "2"]);

@@ -121,6 +121,7 @@ async fn what_cannot_be_meant_is_refused() {
     }
     assert_error(instance().ttl(NEVER).register_permanent().await, Invalid, &["sends no heartbeats"]);
     assert_error(registry.discover("orders").poll(Duration::ZERO).view().await, Invalid, &["poll interval"]);
+    assert_error(registry.deregister("", "a").await, Invalid, &["a service's name"]);
     assert!(registry.services().await.unwrap().is_empty());
 
     let registration = instance().register().await.unwrap();
