@@ -185,7 +185,10 @@ fn version(mut tree: Node) -> String {
     tree.remove_keys(&|parent, key| {
         matches!(
             (parent, key),
-            (None, "on_error") | (Some("stream"), "url" | "allow_gaps") | (Some("generate"), "rate")
+            (None, "on_error")
+                | (Some("stream"), "url" | "allow_gaps")
+                | (Some("generate"), "rate")
+                | (Some("rate_limit"), "per_second")
         )
     });
     format!("{:016x}", xxhash_rust::xxh3::xxh3_64(tree.to_json().as_bytes()))

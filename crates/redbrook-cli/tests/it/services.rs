@@ -84,3 +84,23 @@ fn workers_share_a_rate_limit() {
     // All but the last group of five have had their time.
     assert!(began.elapsed() >= Duration::from_millis(1_950));
 }
+
+#[test]
+fn a_raised_rate_does_not_wait_for_the_old_one() {
+    let (desk, server) = (Desk::new(), Server::start());
+    for number in ["1", "2", "3"] {
+        server.query::<()>(&["XADD", "in", "*", "n", number]);
+    }
+    let run = |per_second: f64| {
+        let steps =
+            format!("steps: [rate_limit: {{per_second: {per_second}}}]\nsinks: [stream: {{key: out}}]");
+        desk.write("job.yaml", &format!("name: paced\nsource: {{stream: {{key: in}}}}\n{steps}\n"));
+        desk.start(&format!("run job.yaml --store {} --lease 2s --catch-up", server.url()))
+    };
+    let sent = || server.query::<usize>(&["XLEN", "out"]);
+    let mut slow = run(0.001);
+    slow.wait_for("the first record", |_| sent() == 1);
+    slow.kill();
+    run(1_000.0).finish().exited(0);
+    assert_eq!(sent(), 3);
+}

@@ -75,7 +75,9 @@ struct Booking {
 
 impl Booking {
     fn make(turn: &Turn<'_>, records: usize, per_second: f64) -> Self {
-        let booked = turn.task.book(turn.step, Duration::from_secs_f64(records as f64 / per_second));
+        // Each rate has its own bookings, or one that is raised would first wait out those of the old one.
+        let step = format!("{}:{per_second}", turn.step);
+        let booked = turn.task.book(&step, Duration::from_secs_f64(records as f64 / per_second));
         let (waker, (begin, begun)) = (turn.task.waker.clone(), oneshot::channel());
         let waiting = tokio::spawn(async move {
             let wait = booked.await;
