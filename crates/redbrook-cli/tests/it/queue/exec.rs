@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::io::Read;
 use std::process::Stdio;
 
-use redbrook_testkit::{Cluster, eventually_blocking};
+use redbrook_testkit::{Cluster, Server, eventually_blocking};
 
 use super::{Site, numbers};
 use crate::support::{Desk, Running};
@@ -152,6 +152,29 @@ fn a_key_keeps_its_order_through_a_retry() {
     let script = "[ $REDBROOK_ATTEMPT = 2 ] && cat";
     let ended = site.consume_all("t --order key --concurrency 3 --backoff 5ms", &format!("echo -; {script}"));
     assert_eq!(ended.exited(0).stdout, "-\n-\n1-\n-\n2-\n-\n3");
+}
+
+#[test]
+fn the_first_topic_goes_first_unless_it_has_a_weight() {
+    for (flags, handled) in [("", "uuuubb"), ("--weight 2", "uubuub")] {
+        let site = Site::new();
+        site.send("bulk", "b\nb").exited(0);
+        site.send("urgent", "u\nu\nu\nu").exited(0);
+        assert_eq!(site.consume_all(&format!("urgent bulk {flags}"), "cat").exited(0).stdout, handled);
+    }
+}
+
+#[test]
+fn a_consumer_outlasts_its_server() {
+    let mut site = Site { server: Server::builder().durable().start(), desk: Desk::new() };
+    site.send("t", numbers(3)).exited(0);
+    let mut consumer = site.consumer("t --until-empty", GATED);
+    consumer.wait_for("its command", |consumer| !consumer.stdout().is_empty());
+    site.server.kill();
+    site.desk.write("go", "");
+    consumer.wait_for("a warning", |consumer| consumer.stderr().contains("will keep trying"));
+    site.server.restart();
+    assert_eq!(consumer.wait().exited(0).stdout.replace("started\n", ""), "123");
 }
 
 #[test]
