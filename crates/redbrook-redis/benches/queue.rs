@@ -1,10 +1,9 @@
-//! A consumer with an empty handler, against a bare loop of `XREADGROUP COUNT 1000` and `XACK`; and its memory with a
-//! backlog of 5 million.
+//! A consumer with an empty handler, against a bare loop of `XREADGROUP COUNT 1000` and `XACK` and against BullMQ; and
+//! its memory with a backlog of 5 million.
 //!
-//! `cargo bench -p redbrook-redis --bench queue [-- PEER…]`
+//! `cargo bench -p redbrook-redis --bench queue`
 //!
-//! `PEER…` is a command to compare with. It is given the server's port and a number of messages, and prints how many it
-//! handled in a second.
+//! It needs Node.js, and installs BullMQ with `npm` into Cargo's folder for temporary files.
 
 use std::time::Instant;
 use std::{env, fs, process};
@@ -17,7 +16,9 @@ use redbrook_redis::Redis;
 use redbrook_testkit::Server;
 
 const MESSAGES: u64 = 500_000;
-const PEER_MESSAGES: u64 = 50_000;
+const BULLMQ_MESSAGES: u64 = 50_000;
+const BULLMQ_PACKAGES: [&str; 2] = ["bullmq@6.9.0", "ioredis@6.2.0"];
+const BULLMQ_FOLDER: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/bullmq");
 const BACKLOG: u64 = 5_000_000;
 const ROUNDS: usize = 5;
 const TOPIC: &str = "orders";
@@ -31,7 +32,8 @@ async fn main() -> Outcome<()> {
     if let Ok(url) = env::var(CHILD) {
         return drain_backlog(&url).await;
     }
-    let peer: Vec<_> = env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let install = ["install", "--no-audit", "--no-fund", "--ignore-scripts", "--prefix", BULLMQ_FOLDER];
+    output_of(process::Command::new("npm").args(install).args(BULLMQ_PACKAGES))?;
     let server = Server::start();
     let redis = Redis::connect(&server.url()).await?;
     let producing = rate(produce(&redis, MESSAGES)).await?;
@@ -41,23 +43,27 @@ async fn main() -> Outcome<()> {
         bare.push(rate(bare_loop(redis.client().await?, &format!("bare-{round}"))).await?);
         ours.push(rate(consume(&redis, &format!("ours-{round}"), Order::Any)).await?);
         ordered.push(rate(consume(&redis, &format!("ordered-{round}"), Order::Key)).await?);
-        if !peer.is_empty() {
-            theirs.push(run_peer(&peer)?);
-        }
+        theirs.push(bullmq()?);
     }
     let ours = median(ours);
     println!("producer              {producing:>9.0} messages/s");
     println!("consumer              {ours:>9.0} messages/s (the median of {ROUNDS} rounds, as below)");
-    for (name, rates) in [("bare loop", bare), ("peer", theirs), ("consumer, in order", ordered)] {
-        if !rates.is_empty() {
-            let rate = median(rates);
-            println!("{name:<21} {rate:>9.0} messages/s; the consumer is {:.2} times that", ours / rate);
-        }
+    for (name, rates) in [("bare loop", bare), ("BullMQ", theirs), ("consumer, in order", ordered)] {
+        let rate = median(rates);
+        println!("{name:<21} {rate:>9.0} messages/s; the consumer is {:.2} times that", ours / rate);
     }
 
     produce(&redis, BACKLOG - MESSAGES).await?;
-    let status = process::Command::new(env::current_exe()?).env(CHILD, server.url()).status()?;
-    if status.success() { Ok(()) } else { Err(status.to_string().into()) }
+    print!("{}", output_of(process::Command::new(env::current_exe()?).env(CHILD, server.url()))?);
+    Ok(())
+}
+
+fn output_of(command: &mut process::Command) -> Outcome<String> {
+    let output = command.stderr(process::Stdio::inherit()).output();
+    match output.map_err(|error| format!("cannot run {command:?}: {error}"))? {
+        output if output.status.success() => Ok(String::from_utf8(output.stdout)?),
+        output => Err(format!("{command:?} ended with {}", output.status).into()),
+    }
 }
 
 async fn rate(work: impl Future<Output = Outcome<u64>>) -> Outcome<f64> {
@@ -113,12 +119,15 @@ async fn bare_loop(client: &Client, group: &str) -> Outcome<u64> {
 }
 
 /// On an empty server of the same kind.
-fn run_peer(peer: &[String]) -> Outcome<f64> {
+fn bullmq() -> Outcome<f64> {
     let server = Server::start();
-    let mut command = process::Command::new(&peer[0]);
-    command.args(&peer[1..]).args([server.port().to_string(), PEER_MESSAGES.to_string()]);
-    let printed = String::from_utf8(command.stderr(process::Stdio::inherit()).output()?.stdout)?;
-    Ok(printed.split_whitespace().next().ok_or("the peer printed no rate")?.parse()?)
+    let printed = output_of(
+        process::Command::new("node")
+            .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/queue_bullmq.cjs"))
+            .args([server.port().to_string(), BULLMQ_MESSAGES.to_string()])
+            .env("NODE_PATH", format!("{BULLMQ_FOLDER}/node_modules")),
+    )?;
+    Ok(printed.split_whitespace().next().ok_or("BullMQ printed no rate")?.parse()?)
 }
 
 async fn drain_backlog(url: &str) -> Outcome<()> {

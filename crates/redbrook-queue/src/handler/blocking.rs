@@ -2,6 +2,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use redbrook_core::Cause;
+use tokio_util::task::AbortOnDropHandle;
 
 use self::sealed::BlockingFn;
 use super::{FromMessage, Handler, Input, IntoOutcome, IntoOutcomes, decode_batch, merge, undecodable};
@@ -29,7 +30,8 @@ impl<F: BlockingFn<I, Shape>, I: Input, Shape> Handler<I, ()> for Blocking<F, Sh
 
     async fn call(&self, input: I) -> Result<I::Answer, Cause> {
         let function = Arc::clone(&self.0);
-        match tokio::task::spawn_blocking(move || function.call(input)).await {
+        // Or calls that time out while every thread is taken would pile up, and run long after their verdicts.
+        match AbortOnDropHandle::new(tokio::task::spawn_blocking(move || function.call(input))).await {
             Ok(answer) => answer,
             Err(error) => std::panic::resume_unwind(error.try_into_panic()?),
         }

@@ -206,6 +206,26 @@ async fn blocking_handlers_run_side_by_side_and_may_panic() {
     assert_eq!(broker.dead().await, [(1, "the handler panicked: too large".into())]);
 }
 
+#[test]
+fn a_blocking_call_that_times_out_waiting_for_a_thread_never_starts() {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().max_blocking_threads(1).build();
+    runtime.unwrap().block_on(async {
+        let (free, freed) = std::sync::mpsc::channel::<()>();
+        let occupant = tokio::task::spawn_blocking(move || freed.recv());
+        let (broker, calls) = (Flaky::with(0..5).await, Arc::new(AtomicU32::new(0)));
+        let counter = Arc::clone(&calls);
+        let handler = blocking(move |_: Received| _ = counter.fetch_add(1, Ordering::SeqCst));
+        let consumer = broker.consumer().timeout(ms(5)).on_error(OnFailure::Reject).until_empty();
+        assert_eq!(consumer.run(handler).await.unwrap().dead_lettered, 5);
+
+        free.send(()).unwrap();
+        occupant.await.unwrap().unwrap();
+        // The pool takes its work in order.
+        tokio::task::spawn_blocking(|| ()).await.unwrap();
+        assert_eq!(calls.load(Ordering::SeqCst), 0);
+    });
+}
+
 #[tokio::test(start_paused = true)]
 async fn layers_wrap_a_handler() {
     let (broker, start, times) = (Flaky::with(0..5).await, Instant::now(), Log::default());

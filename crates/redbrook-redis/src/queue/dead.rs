@@ -114,7 +114,7 @@ impl DeadLetters {
         for _ in 0..cursor.array()? {
             let entry = Entry::read(&mut cursor)?;
             if is_letter_of(&entry.fields, &self.topic, &self.group) {
-                letters.push(read_letter(&reply, &entry).map_err(|error| error.at(&self.stream))?);
+                letters.push(read_letter(&entry).map_err(|error| error.at(&self.stream))?);
             }
             last = Some(entry.id);
         }

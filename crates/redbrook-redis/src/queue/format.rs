@@ -43,14 +43,14 @@ pub(super) fn message_fields(message: &Message) -> Result<NewFields<'_>> {
     Ok(fields)
 }
 
-/// The message in an entry of `reply`.
+/// The message in an entry. It is a copy, since a slice would keep a whole reply alive for as long as it waits.
 #[inline]
-pub(super) fn read_delivery(reply: &Bytes, Entry { id, fields }: &Entry<'_>) -> Delivery {
+pub(super) fn read_delivery(Entry { id, fields }: &Entry<'_>) -> Delivery {
     let mut delivery = Delivery::new(id.to_text(), Message::default());
     delivery.published_at = Some(id.time());
     let message = &mut delivery.message;
     for (name, value) in fields.clone() {
-        let value = reply.slice_ref(value);
+        let value = Bytes::copy_from_slice(value);
         if name == DATA.as_bytes() && message.payload.is_none() {
             message.payload = Some(value);
         } else if name == KEY.as_bytes() && message.key.is_none() {
@@ -116,7 +116,7 @@ pub(super) fn letter_fields(letter: &DeadMessage) -> Result<NewFields<'_>> {
     Ok(fields.into_iter().filter_map(|(name, value)| Some((name.as_bytes(), value?))).collect())
 }
 
-pub(super) fn read_letter(reply: &Bytes, Entry { id, fields }: &Entry<'_>) -> Result<DeadMessage> {
+pub(super) fn read_letter(Entry { id, fields }: &Entry<'_>) -> Result<DeadMessage> {
     let text = |name| str::from_utf8(fields.get(name)?).ok();
     if let Some(format) = text("format").filter(|format| *format != DEAD_LETTER_FORMAT) {
         return Err(Error::damaged(format!(
@@ -130,8 +130,8 @@ pub(super) fn read_letter(reply: &Bytes, Entry { id, fields }: &Entry<'_>) -> Re
         (letter.partition, letter.message_id) = (text("partition")?.parse().ok()?, text("id")?.into());
         (letter.attempts, letter.cause) = (text("attempts")?.parse().ok()?, text("cause")?.into());
         letter.payload_omitted = fields.get("payload_omitted").is_some();
-        letter.message.key = fields.get(KEY).map(|key| reply.slice_ref(key));
-        letter.message.payload = fields.get(DATA).map(|payload| reply.slice_ref(payload));
+        letter.message.key = fields.get(KEY).map(Bytes::copy_from_slice);
+        letter.message.payload = fields.get(DATA).map(Bytes::copy_from_slice);
         let headers: Vec<(String, HeaderValue)> = serde_json::from_str(text("headers")?).ok()?;
         letter.message.headers.extend(headers.into_iter().map(|(name, value)| match value {
             HeaderValue::Text(text) => (name, text.into()),

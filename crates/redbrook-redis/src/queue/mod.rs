@@ -40,6 +40,7 @@ pub use self::admin::{ConsumerStats, Group, GroupStats, Pending, Tail, Topic, To
 use self::catalogue::Catalogue;
 use self::consume::Member;
 pub use self::settings::{AfterAck, Retention, TopicSettings};
+pub use crate::entries::EntryId;
 use crate::server::Server;
 
 /// The most messages in one call of a script, which blocks the server.

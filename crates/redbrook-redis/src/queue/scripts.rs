@@ -24,6 +24,7 @@ pub(super) static COUNT: Script = script!("no-writes", "lua/count.lua");
 
 pub(super) static PUBLISH: Script = partition_script!("", "lua/retention.lua", "lua/publish.lua");
 pub(super) static TRIM: Script = partition_script!("allow-oom", "lua/retention.lua", "lua/trim.lua");
+pub(super) static SKIPPED: Script = partition_script!("allow-oom", "lua/skipped.lua");
 
 pub(super) static LOOK: Script = group_script!("allow-oom", "lua/member.lua", "lua/look.lua");
 pub(super) static RENEW: Script =

@@ -56,7 +56,7 @@ impl Topic {
         let mut cursor = Cursor::new(&reply);
         let found = (0..cursor.array()?).map(|_| {
             let entry = Entry::read(&mut cursor)?;
-            let mut delivery = read_delivery(&reply, &entry);
+            let mut delivery = read_delivery(&entry);
             delivery.partition = partition;
             Ok((entry.id, delivery))
         });

@@ -1,6 +1,6 @@
 //! One consumer's place in a group.
 //!
-//! The common case takes plain commands: `XREADGROUP` for a batch, and one `XACK`. Scripts do the rest. A message that
+//! Without an order, the common case takes plain commands: `XREADGROUP` for a batch, and one `XACK`. Scripts do the rest. A message that
 //! waits for a retry stays pending, under a consumer of its own from which nobody claims.
 
 mod bells;
@@ -175,6 +175,18 @@ impl Subscription for Member {
     async fn close(&self) -> Result<()> {
         let (view, me) =
             (self.view(), json!({ "consumer": self.membership.consumer, "session": self.session }));
+        // No fetch or extension is left to pass these on.
+        for notice in view.partitions.iter().flat_map(|it| std::mem::take(&mut it.state().notices)) {
+            if let Notice::Lost { count, detail } = notice {
+                let Membership { topic, group, .. } = &self.membership;
+                tracing::error!(
+                    topic,
+                    group,
+                    count,
+                    "messages were removed before they were handled: {detail}"
+                );
+            }
+        }
         let commands = view.partitions.iter().map(|partition| partition.place.command(&LEAVE, me.clone()));
         let leaving = try_each(commands.map(|command| self.broker.call::<()>(command)));
         self.blamed(leaving.await.map(drop))

@@ -166,6 +166,13 @@ impl State {
         (self.is_unread, self.look_at) = (false, None);
     }
 
+    pub(super) fn report_skipped(&mut self, stream: &str, count: u64) {
+        if count > 0 {
+            let detail = format!("entries of the stream {stream}, trimmed before they were read");
+            self.notices.push(Notice::Lost { count, detail });
+        }
+    }
+
     pub(super) fn report_lost(&mut self, stream: &str, tickets: &[String]) {
         let which = match tickets {
             [] => return,

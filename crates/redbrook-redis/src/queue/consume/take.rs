@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use redbrook_client::Command;
-use redbrook_client::resp::Cursor;
+use redbrook_client::resp::{self, Cursor};
 use redbrook_core::Result;
 use redbrook_core::broker::{Delivery, Fetched};
 use serde_json::json;
@@ -14,7 +14,7 @@ use super::Member;
 use super::partition::{Backlog, Partition, State, Status};
 use crate::entries::{Entry, Pager};
 use crate::queue::format::{read_delivery, read_letter};
-use crate::queue::scripts::LOOK;
+use crate::queue::scripts::{LOOK, SKIPPED, on_partition};
 use crate::queue::ticket::{Ticket, read_tally};
 use crate::script::millis;
 
@@ -49,6 +49,20 @@ impl Member {
         haul.inspect_err(|_| partition.state().doubt())
     }
 
+    /// Sends `skipped.lua` just ahead of a call that may read, and returns that call's own result.
+    async fn call_counting_skipped(
+        &self,
+        partition: &Partition,
+        command: Command,
+    ) -> Result<redbrook_client::Result<Bytes>> {
+        let place = &partition.place;
+        let count = on_partition(&SKIPPED, &place.keys.partition, json!({ "group": place.group }));
+        let mut replies = self.broker.client().await?.pipeline_raw([count, command]).await;
+        let (reply, skipped) = (replies.remove(1), replies.remove(0));
+        partition.state().report_skipped(place.stream(), resp::decode(&skipped?)?);
+        Ok(reply)
+    }
+
     async fn read(&self, partition: &Partition, most: usize) -> Result<Haul> {
         let command = Command::new("XREADGROUP")
             .arg(("GROUP", &partition.place.group, &self.membership.consumer, "COUNT", most, "STREAMS"))
@@ -56,7 +70,7 @@ impl Member {
             .arg(">");
         // A bell that rings from here on is news.
         partition.state().is_unread = false;
-        let reply = match self.broker.client().await?.call_raw(command).await {
+        let reply = match self.call_counting_skipped(partition, command).await? {
             // The look that follows makes the group again.
             Err(error) if error.code() == Some("NOGROUP") => {
                 partition.state().doubt();
@@ -67,7 +81,7 @@ impl Member {
         let (count, mut cursor) = partition.state().pager.open(&reply)?;
         let mut taken = Vec::with_capacity(count);
         for _ in 0..count {
-            taken.push(Taken::of(&reply, &Entry::read(&mut cursor)?, false, None)?);
+            taken.push(Taken::of(&Entry::read(&mut cursor)?, false, None)?);
         }
 
         let mut state = partition.state();
@@ -97,7 +111,7 @@ impl Member {
             let held = state.backlog.iter().flat_map(|_| state.holds.tickets()).map(Ticket::to_string);
             (partition.place.command(&LOOK, options).arg(held.collect::<Vec<_>>()), state.lease.is_some())
         };
-        let reply = self.broker.client().await?.call_raw(command).await?;
+        let reply = self.call_counting_skipped(partition, command).await??;
         let (status, lost, mut taken) = read_look(&reply)?;
 
         let mut state = partition.state();
@@ -119,7 +133,7 @@ impl Member {
     }
 }
 
-fn read_look(reply: &Bytes) -> Result<(Status, Vec<String>, Vec<Taken>)> {
+fn read_look(reply: &[u8]) -> Result<(Status, Vec<String>, Vec<Taken>)> {
     let mut cursor = Cursor::new(reply);
     cursor.array()?;
     let status = Status::read(cursor.bytes()?)?;
@@ -128,7 +142,7 @@ fn read_look(reply: &Bytes) -> Result<(Status, Vec<String>, Vec<Taken>)> {
     let taken = (0..cursor.array()?).map(|_| {
         cursor.array()?;
         let (is_replay, tally) = (!cursor.bytes()?.is_empty(), cursor.optional_bytes()?);
-        Taken::of(reply, &Entry::read(&mut cursor)?, is_replay, tally)
+        Taken::of(&Entry::read(&mut cursor)?, is_replay, tally)
     });
     let mut taken: Vec<_> = taken.collect::<Result<_>>()?;
     taken.sort_by_key(|taken| taken.ticket);
@@ -137,17 +151,16 @@ fn read_look(reply: &Bytes) -> Result<(Status, Vec<String>, Vec<Taken>)> {
 
 impl Taken {
     #[inline]
-    fn of(reply: &Bytes, entry: &Entry<'_>, is_replay: bool, tally: Option<&[u8]>) -> Result<Self> {
+    fn of(entry: &Entry<'_>, is_replay: bool, tally: Option<&[u8]>) -> Result<Self> {
         let ticket = Ticket { is_replay, id: entry.id };
-        let mut delivery =
-            if is_replay { replayed(reply, entry, ticket)? } else { read_delivery(reply, entry) };
+        let mut delivery = if is_replay { replayed(entry, ticket)? } else { read_delivery(entry) };
         delivery.tally = read_tally(tally)?.0;
         Ok(Self { ticket, has_tally: tally.is_some(), delivery })
     }
 }
 
-fn replayed(reply: &Bytes, entry: &Entry<'_>, ticket: Ticket) -> Result<Delivery> {
-    let letter = read_letter(reply, entry)?;
+fn replayed(entry: &Entry<'_>, ticket: Ticket) -> Result<Delivery> {
+    let letter = read_letter(entry)?;
     let mut delivery = Delivery::new(ticket.after(&letter.message_id), letter.message);
     delivery.published_at = Some(entry.id.time());
     // What had no payload the first time has none now.

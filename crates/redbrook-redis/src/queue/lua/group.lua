@@ -60,6 +60,14 @@ local function make_group(start)
     redis.call('XGROUP', 'CREATE', replays, group, 0)
   end
   lanes = find_lanes()
+
+  -- The server begins to count a group's reads only at the first, and skipped.lua needs the count before that.
+  local delivered = main.group['last-delivered-id']
+  local behind = start == '$' and as_table(redis.call('XINFO', 'STREAM', stream))['entries-added']
+    or removed_if_none_is_left_up_to(delivered)
+  if behind then
+    redis.call('XGROUP', 'SETID', stream, group, delivered, 'ENTRIESREAD', ('%d'):format(behind))
+  end
 end
 
 -- What Redbrook's consumers have said of themselves, by name. Other programs' consumers are not among them.

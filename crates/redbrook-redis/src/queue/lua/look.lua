@@ -92,6 +92,16 @@ local function tidy(may_claim)
   end
 end
 
+-- Whether an entry is pending that nobody renews, as when a failover has undone its acknowledgement.
+local function has_strays()
+  for _, lane in ipairs(lanes) do
+    if #redis.call('XPENDING', lane.key, group, 'IDLE', patience_with(me), '-', '+', 1) > 0 then
+      return true
+    end
+  end
+  return false
+end
+
 local function take_retries()
   for _, ticket in ipairs(redis.call('ZRANGE', waiting, '-inf', time, 'BYSCORE', 'LIMIT', 0, room())) do
     local holder = holder_of(ticket)
@@ -124,8 +134,14 @@ if options.ordered then
     redis.call('SET', lease, ('%s %d %s'):format(mine.session, options.next_epoch, me))
     status.gained = true
   elseif status.owns and status.dealt and room() > 0 then
-    -- If the group is not where the owner left it, entries are pending that the owner has not seen.
-    status.backlog = main.group['last-delivered-id'] ~= options.delivered or (options.backlog and not take_backlog())
+    if main.group['last-delivered-id'] ~= options.delivered then
+      -- The group is not where the owner left it, so entries are pending that the owner has not seen.
+      status.backlog = true
+    elseif options.backlog then
+      status.backlog = not take_backlog()
+    else
+      status.backlog = has_strays()
+    end
     if not status.backlog then
       take_unread(replay)
       take_unread(main)

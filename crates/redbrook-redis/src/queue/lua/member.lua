@@ -24,7 +24,7 @@ elseif is_alive(earlier) and tonumber(earlier.session) > tonumber(options.sessio
 end
 
 -- What kept this consumer from the server may have kept the others too, so it lets them speak before it claims.
-if mine == earlier and not is_alive(earlier) then
+if not options.joining and not is_alive(earlier) then
   mine.wary_until = time + math.min(options.claim_after / 2, 5000)
 end
 mine.expires, mine.claim_after, mine.ordered = time + options.claim_after, options.claim_after, options.ordered

@@ -19,14 +19,19 @@ if refusal then
   return refusal
 end
 
+local function as_table(flat)
+  local fields = {}
+  for at = 1, #flat, 2 do
+    fields[flat[at]] = flat[at + 1]
+  end
+  return fields
+end
+
 -- What XINFO lists, as tables. A stream that does not exist has nothing.
 local function info(what, key, ...)
   local items = redis.call('EXISTS', key) == 1 and redis.call('XINFO', what, key, ...) or {}
   for index, flat in ipairs(items) do
-    items[index] = {}
-    for at = 1, #flat, 2 do
-      items[index][flat[at]] = flat[at + 1]
-    end
+    items[index] = as_table(flat)
   end
   return items
 end
@@ -45,6 +50,15 @@ local HIGHEST = '18446744073709551615-18446744073709551615'
 
 local function has_entry_after(key, id)
   return id ~= HIGHEST and #redis.call('XRANGE', key, '(' .. id, '+', 'COUNT', 1) > 0
+end
+
+-- How many entries the stream has lost in all, if it has none left up to `id`, and can get none there either.
+local function removed_if_none_is_left_up_to(id)
+  local about = as_table(redis.call('XINFO', 'STREAM', stream))
+  local first = about['first-entry']
+  if first and is_below(id, first[1]) or not first and not is_below(about['last-generated-id'], id) then
+    return about['entries-added'] - about.length
+  end
 end
 
 -- Wakes the consumers that wait, for something other than a new entry.

@@ -1,6 +1,18 @@
--- Carries out verdicts. For each, ARGV has a verb, a ticket, a tally and a delay. Returns the tickets that were to be
--- checked and are this consumer's, and those that were to wait but have been trimmed away.
+-- Carries out verdicts. ARGV has the ids for which XACK is enough, and then for each other verdict a verb, a ticket, a
+-- tally and a delay. Returns the tickets that were to be checked and are this consumer's, and those that were to wait
+-- but have been trimmed away; or nothing, if the partition's lease is not the one that the verdicts were made under.
 local me, mine, lost = options.consumer, {}, {}
+
+if options.epoch then
+  local owner = read_lease()
+  if owner.name ~= me or owner.session ~= options.session or owner.epoch ~= options.epoch then
+    return nil
+  end
+end
+if options.plain_acks > 0 and main.group then
+  redis.call('XACK', stream, group, unpack(ARGV, 2, 1 + options.plain_acks))
+end
+
 local groups = options.after_ack == 'delete_when_all_acked' and info('GROUPS', stream)
 local first_due = soonest(waiting)
 
@@ -13,7 +25,7 @@ local function is_acked_by_all(id)
   return true
 end
 
-for at = 2, #ARGV, 4 do
+for at = 2 + options.plain_acks, #ARGV, 4 do
   local verb, ticket, tally, delay = unpack(ARGV, at, at + 3)
   local holder, lane, id = holder_of(ticket), locate(ticket)
   if not holder then

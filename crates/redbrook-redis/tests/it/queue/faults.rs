@@ -1,49 +1,15 @@
-//! Entries that vanish, replies that are lost, and servers that restart.
+//! Consumers that fall silent, replies that are lost, and servers that restart.
 
 use std::time::Duration;
 
 use redbrook_core::broker::{Broker, DeadLetterQueue, Notice, Start, Tally, Verdict};
 use redbrook_core::{ErrorKind, Message};
 use redbrook_queue::Json;
-use redbrook_testkit::brokers::{Log, patiently};
+use redbrook_testkit::brokers::Log;
 use redbrook_testkit::{Cluster, Proxy, eventually};
 
 use super::support::*;
 use crate::support::{LONG, assert_error, persist};
-
-#[tokio::test]
-async fn pending_entries_that_are_trimmed_away_are_reported_and_cleared() {
-    let orders = Orders::with(10).await;
-    let dying = orders.join(&mortal("dying")).await;
-    let held = fetch(&*dying, 10).await;
-    dying.settle(&all(&held[..1], &retry_in(SHORT))).await.unwrap();
-    drop(dying);
-    orders.server.query::<()>(&["XTRIM", TOPIC, "MAXLEN", "6"]);
-
-    let seen = Log::default();
-    let running = orders.consumer(GROUP).until_empty().run(async |Json(number): Json<u32>| seen.push(number));
-    assert_eq!(patiently(running).await.unwrap().lost, 4);
-    assert_eq!(seen.sorted(), [4, 5, 6, 7, 8, 9]);
-    let base = "rb:{orders}:queue:orders:group:workers";
-    assert_eq!(
-        orders.server.query::<u64>(&["EXISTS", &format!("{base}:tallies"), &format!("{base}:waiting")]),
-        0
-    );
-}
-
-#[tokio::test]
-async fn a_retry_of_an_entry_trimmed_in_its_handler_is_reported_lost() {
-    let orders = Orders::with(1).await;
-    let subscription = orders.join(&mortal("a")).await;
-    let held = fetch(&*subscription, 1).await;
-    orders.server.query::<()>(&["XTRIM", TOPIC, "MAXLEN", "0"]);
-    // Old enough to be renewed, which must not drop it unnoticed.
-    tokio::time::sleep(SHORT / 5).await;
-    assert_eq!(subscription.extend(&held).await.unwrap(), []);
-    subscription.settle(&all(&held, &retry_in(LONG))).await.unwrap();
-    assert!(matches!(subscription.extend(&[]).await.unwrap()[..], [Notice::Lost { count: 1, .. }]));
-    assert!(subscription.is_empty().await.unwrap());
-}
 
 #[tokio::test]
 async fn an_idle_consumer_is_removed_only_after_its_entries_have_moved() {
@@ -102,6 +68,19 @@ async fn a_consumer_that_was_taken_for_dead_is_told_and_its_verdicts_are_passed_
     assert_eq!(sleeper.extend(&stale).await.unwrap(), [taken]);
     assert!(orders.dead().await.is_empty());
     assert_eq!(orders.group.pending(Some("heir"), 10).await.unwrap().len(), 3);
+}
+
+#[tokio::test]
+async fn after_an_outage_those_who_are_back_first_leave_the_others_their_messages() {
+    let orders = Orders::with(1).await;
+    let last = orders.join(&member("last")).await;
+    let held = fetch(&*last, 1).await;
+    let early = [orders.join(&member("first")).await, orders.join(&member("second")).await];
+    ["first", "second", "last"].into_iter().for_each(|name| orders.expire(name));
+    for subscription in &early {
+        assert!(subscription.fetch(1, Duration::ZERO).await.unwrap().deliveries.is_empty());
+    }
+    assert_eq!(last.extend(&held).await.unwrap(), []);
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@ mod admin;
 mod conformance;
 mod faults;
 mod kills;
+mod losses;
 mod order;
 mod publishing;
 mod retention;

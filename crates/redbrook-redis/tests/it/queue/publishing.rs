@@ -206,3 +206,16 @@ async fn large_messages_come_in_bounded_fetches() {
         }
     }
 }
+
+/// Or each slow message would keep a whole reply in memory.
+#[tokio::test]
+async fn a_held_message_owns_its_bytes() {
+    let orders = Orders::new();
+    for _ in 0..2 {
+        orders.topic.add([("data", "1"), ("key", "ann"), ("lang", "en")]).await.unwrap();
+    }
+    for delivery in fetch(&*orders.join(&member("a")).await, 2).await {
+        let Message { payload, key, headers, .. } = &delivery.message;
+        assert!(payload.iter().chain(key).chain([&headers[0].1]).all(bytes::Bytes::is_unique));
+    }
+}

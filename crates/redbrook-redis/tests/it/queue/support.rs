@@ -80,6 +80,15 @@ impl Orders {
         self.broker.dead_letters(&DeadLetterQueue::new(TOPIC, GROUP), None, 1000).await.unwrap()
     }
 
+    /// Makes it look as if `consumer` had been silent for too long.
+    pub(super) fn expire(&self, consumer: &str) {
+        let members = "rb:{orders}:queue:orders:group:workers:members";
+        let stored: String = self.server.query(&["HGET", members, consumer]);
+        let mut member: serde_json::Value = serde_json::from_str(&stored).unwrap();
+        member["expires"] = 1.into();
+        self.server.query::<()>(&["HSET", members, consumer, &member.to_string()]);
+    }
+
     pub(super) fn length(&self) -> u64 {
         self.server.query(&["XLEN", TOPIC])
     }
@@ -103,6 +112,11 @@ pub(super) fn member(name: &str) -> Membership {
 pub(super) fn mortal(name: &str) -> Membership {
     let mut membership = member(name);
     membership.claim_after = Some(SHORT);
+    membership
+}
+
+pub(super) fn ordered(mut membership: Membership) -> Membership {
+    membership.ordered = true;
     membership
 }
 
