@@ -18,8 +18,12 @@
 pub mod file;
 #[cfg(any(feature = "file", feature = "stdio"))]
 pub mod format;
+#[cfg(feature = "rabbitmq")]
+mod headers;
 #[cfg(any(feature = "file", feature = "stdio"))]
 mod output;
+#[cfg(feature = "rabbitmq")]
+pub mod rabbitmq;
 #[cfg(any(feature = "file", feature = "stdio"))]
 mod scan;
 #[cfg(feature = "stdio")]

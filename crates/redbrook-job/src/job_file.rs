@@ -189,6 +189,7 @@ fn version(mut tree: Node) -> String {
                 | (Some("stream"), "url" | "allow_gaps")
                 | (Some("generate"), "rate")
                 | (Some("rate_limit"), "per_second")
+                | (Some("rabbitmq"), "url" | "prefetch")
         )
     });
     format!("{:016x}", xxhash_rust::xxh3::xxh3_64(tree.to_json().as_bytes()))

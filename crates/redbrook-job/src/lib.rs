@@ -12,9 +12,13 @@ mod duration;
 mod error;
 mod expr;
 mod job_file;
+#[cfg(feature = "rabbitmq")]
+mod payload;
 mod pipeline;
 mod problem;
 mod projection;
+#[cfg(feature = "rabbitmq")]
+mod rabbitmq;
 mod redis_stream;
 mod scope;
 mod shape;

@@ -25,6 +25,7 @@ mod port;
 mod process;
 mod proxy;
 mod python;
+mod rabbitmq;
 mod sentinel;
 mod server;
 #[cfg(feature = "tls")]
@@ -38,6 +39,7 @@ pub use flavour::Flavour;
 pub use migration::Migration;
 pub use proxy::Proxy;
 pub use python::python;
+pub use rabbitmq::RabbitMqServer;
 pub use sentinel::SentinelGroup;
 pub use server::{Server, ServerBuilder};
 #[cfg(feature = "tls")]

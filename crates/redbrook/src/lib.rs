@@ -32,6 +32,7 @@
 //! | `stdio` | yes | The modules `stdio` and `format`: standard input and output |
 //! | `job` | no | The module `job`, which turns a job file into a [`Job`] |
 //! | `services` | no | The module `services`: registry, config centre, limits, dedupe, counters and elections. With `queue`, also `layers` |
+//! | `rabbitmq` | no | The module `rabbitmq`: a broker, a source and a sink |
 //! | `probe` | no | `services`, with health checks by HTTP, WebSocket, gRPC, UDP and TCP |
 //! | `tower` | no | `services`, with a tower `Discover` of a service's instances |
 //! | `starter` | no | The module `starter`: a whole service from one builder, with routes for axum |
@@ -50,6 +51,8 @@ pub use redbrook_client as client;
 pub use redbrook_connectors::file;
 #[cfg(any(feature = "file", feature = "stdio"))]
 pub use redbrook_connectors::format;
+#[cfg(feature = "rabbitmq")]
+pub use redbrook_connectors::rabbitmq;
 #[cfg(feature = "stdio")]
 pub use redbrook_connectors::stdio;
 pub use redbrook_core::*;

@@ -36,6 +36,9 @@ pub enum Broker {
     /// A URL such as `redis://host`, `rediss://host` or `valkey://host`.
     #[cfg(feature = "redis")]
     Redis(redbrook_redis::queue::RedisBroker),
+    /// A URL such as `amqp://host` or `amqps://host`.
+    #[cfg(feature = "rabbitmq")]
+    RabbitMq(crate::rabbitmq::RabbitMq),
 }
 
 impl Broker {
@@ -53,6 +56,12 @@ impl Broker {
             Some("redis" | "rediss" | "valkey" | "valkeys") => {
                 Err(Error::invalid("a broker on Redis needs the feature `redis`"))
             }
+            #[cfg(feature = "rabbitmq")]
+            Some("amqp" | "amqps") => Ok(Self::RabbitMq(crate::rabbitmq::RabbitMq::connect(url).await?)),
+            #[cfg(not(feature = "rabbitmq"))]
+            Some("amqp" | "amqps") => {
+                Err(Error::invalid("a broker on RabbitMQ needs the feature `rabbitmq`"))
+            }
             _ => Err(Error::invalid(
                 "the broker's URL is of no known kind; write one such as redis://host:port",
             )),
@@ -68,6 +77,8 @@ impl Deref for Broker {
             Self::Memory(broker) => broker,
             #[cfg(feature = "redis")]
             Self::Redis(broker) => broker,
+            #[cfg(feature = "rabbitmq")]
+            Self::RabbitMq(broker) => broker,
         }
     }
 }
@@ -119,6 +130,10 @@ impl broker::Broker for Broker {
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/consumers.md")]
 mod consumers_page {}
+
+#[cfg(all(doctest, feature = "rabbitmq"))]
+#[doc = include_str!("../../../docs/rabbitmq.md")]
+mod rabbitmq_page {}
 
 #[cfg(test)]
 mod tests {

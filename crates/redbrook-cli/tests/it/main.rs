@@ -12,6 +12,7 @@ mod killed_cases;
 mod orders;
 mod pipes;
 mod queue;
+mod rabbitmq;
 mod registry;
 mod reports;
 mod rows;

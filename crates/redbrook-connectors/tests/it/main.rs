@@ -3,6 +3,8 @@
 mod csv;
 mod file_sink;
 mod lines;
+#[cfg(feature = "rabbitmq")]
+mod rabbitmq;
 mod resume;
 mod support;
 mod typed;

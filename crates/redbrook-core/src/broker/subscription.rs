@@ -64,6 +64,8 @@ pub struct Membership {
     pub ordered: bool,
     /// The most messages that the consumer will hold.
     pub prefetch: usize,
+    /// Whether `prefetch` is only a ceiling, below which the consumer fetches as much as it can handle soon.
+    pub adaptive: bool,
     /// How long a consumer may be silent before it is taken for dead. `None` is the broker's default. Needs
     /// [`Ability::ClaimAfter`](super::Ability::ClaimAfter).
     pub claim_after: Option<Duration>,
@@ -84,6 +86,7 @@ impl Membership {
             start: None,
             ordered: false,
             prefetch: 1000,
+            adaptive: false,
             claim_after: None,
             dead_letters: DeadLetterPolicy::default(),
         }

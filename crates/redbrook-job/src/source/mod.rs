@@ -3,6 +3,8 @@
 mod fields;
 mod file;
 mod generate;
+#[cfg(feature = "rabbitmq")]
+mod rabbitmq;
 mod sequence;
 mod stream;
 mod text;
@@ -40,6 +42,8 @@ pub(crate) enum Kind {
     Values(values::Model),
     Generate(generate::Model),
     Stream(stream::Model),
+    #[cfg(feature = "rabbitmq")]
+    Rabbitmq(rabbitmq::Model),
 }
 
 /// One kind of source, checked.
@@ -73,6 +77,8 @@ impl Source {
             Kind::Values(model) => values::compile(model),
             Kind::Generate(model) => generate::compile(model),
             Kind::Stream(model) => stream::compile(model, &mut schema),
+            #[cfg(feature = "rabbitmq")]
+            Kind::Rabbitmq(model) => rabbitmq::compile(model, &mut schema),
         })?;
         let mut shape = input.shape();
         let zone = common.time.as_ref().and_then(|time| time.zone.as_ref());

@@ -104,6 +104,7 @@ impl Settings {
         membership.start = self.start.clone();
         membership.ordered = self.order != Order::Any;
         membership.prefetch = self.most_held();
+        membership.adaptive = self.prefetch.is_none();
         membership.claim_after = self.claim_after;
         membership.dead_letters = self.dead_letters.clone();
         membership

@@ -1,0 +1,287 @@
+//! Dead letters are messages in a queue. AMQP cannot peek, so a reader takes them without acknowledging, and gives them
+//! back. Readers take turns, since each hides from the others what it has taken.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Weak;
+use std::time::Duration;
+
+use lapin::Channel;
+use lapin::options::{BasicAckOptions, BasicGetOptions, BasicNackOptions};
+use lapin::types::{AMQPValue, ShortString};
+use redbrook_core::broker::{DeadLetterQueue, DeadMessage, Delivery, Membership, Tally};
+use redbrook_core::{Error, Result, Timestamp};
+use tokio::sync::MutexGuard;
+use tokio::time::{Instant, sleep};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::declare::{Declarer, inspect, short, text};
+use super::error::Explain;
+use super::layout::{LONGEST_MILLIS, Layout, beside};
+use super::lock::Lock;
+use super::publisher::Fate;
+use super::wire::{self, COUNTERS, Headers, PERSISTENT, Parcel, field, headers_of, value_of};
+use super::{RabbitMq, copy};
+use crate::headers::{DEAD, bury, exhume};
+
+const ID: &str = "redbrook-dead-id";
+const QUEUE: &str = "redbrook-dead-queue";
+/// How long a reader waits for its turn.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// The most that are dropped in one call, which holds up the consumer's other upkeep.
+const LARGEST_TRIM: u64 = 2000;
+
+/// The dead letter of `delivery`, which came from the queue `from`, for the queue `to`.
+pub(super) fn letter(
+    delivery: &Delivery,
+    membership: &Membership,
+    (attempts, cause): (u32, &str),
+    from: &ShortString,
+    to: &ShortString,
+) -> Result<Parcel> {
+    let buried = bury(delivery, membership, attempts, cause);
+    let mut parcel = copy::make(delivery, Tally::FIRST, to, |headers| {
+        forget_story(headers);
+        let story = buried.headers.iter().filter(|(name, _)| name.starts_with(DEAD));
+        headers.extend(story.map(|(name, value)| (name.as_str().into(), value_of(value))));
+        // Later letters have greater ids, so that a listing can go on from one that is gone.
+        headers
+            .insert(ID.into(), text(format!("{}-{:08x}", Timestamp::now().as_micros(), fastrand::u32(..))));
+        headers.insert(QUEUE.into(), text(from.as_str()));
+    })?;
+    parcel.payload = buried.payload.unwrap_or_default();
+    parcel.properties = parcel.properties.with_delivery_mode(PERSISTENT);
+    if let Some(age) = membership.dead_letters.max_age {
+        let millis = age.as_millis().clamp(1, LONGEST_MILLIS.into());
+        parcel.properties = parcel.properties.with_expiration(millis.to_string().into());
+    }
+    Ok(parcel)
+}
+
+fn forget_story(headers: &mut Headers) {
+    headers.retain(|name, _| !name.as_str().starts_with(DEAD));
+}
+
+/// The dead letters of one group.
+pub(super) struct Morgue<'a> {
+    rabbit: &'a RabbitMq,
+    owner: &'a DeadLetterQueue,
+    name: ShortString,
+    /// Where a letter that does not say is replayed to.
+    home: ShortString,
+}
+
+/// One pass over the queue, as it was at the start.
+struct Scan<'a> {
+    morgue: &'a Morgue<'a>,
+    channel: Channel,
+    count: u32,
+    taken: u32,
+    removed: u32,
+    /// Whether the last one taken had been given back to a quorum queue before.
+    is_among_returns: bool,
+    /// How often each id that was made from a letter's content has come up.
+    lookalikes: HashMap<String, u32>,
+    lock: Lock,
+    _turn: MutexGuard<'a, ()>,
+}
+
+struct Letter {
+    story: DeadMessage,
+    delivery: Delivery,
+    home: ShortString,
+}
+
+impl<'a> Morgue<'a> {
+    pub(super) fn new(rabbit: &'a RabbitMq, owner: &'a DeadLetterQueue) -> Result<Self> {
+        let Layout { name: home, dead, .. } = Layout::new(rabbit, &owner.topic, &owner.group)?;
+        let name = owner.destination.as_deref().map_or(Ok(dead), |name| short("a queue's name", name))?;
+        Ok(Self { rabbit, owner, name, home })
+    }
+
+    pub(super) async fn list(&self, mut after: Option<&str>, limit: usize) -> Result<Vec<DeadMessage>> {
+        let Some(mut scan) = self.scan(PATIENCE).await? else { return Ok(Vec::new()) };
+        let mut page = Vec::new();
+        while (after.is_some() || page.len() < limit)
+            && let Some(Letter { story, .. }) = scan.next().await?
+        {
+            if after.take_if(|after| *after == story.id).is_some() {
+                page.clear();
+            } else if page.len() < limit && after.is_none_or(|after| *story.id > *after) {
+                page.push(story);
+            }
+        }
+        scan.finish().await.map(|()| page)
+    }
+
+    pub(super) async fn remove(&self, ids: &[String], replays: bool) -> Result<u64> {
+        let Some(mut scan) = self.scan(PATIENCE).await? else { return Ok(0) };
+        let (mut wanted, mut refusal) = (ids.iter().collect::<HashSet<_>>(), None);
+        while !wanted.is_empty()
+            && let Some(letter) = scan.next().await?
+        {
+            if !wanted.remove(&letter.story.id) {
+                continue;
+            }
+            match if replays { self.replay(&letter).await } else { Ok(()) } {
+                Ok(()) => scan.remove(letter.delivery.receipt).await?,
+                Err(error) => {
+                    refusal = refusal.or(Some(error.at(format_args!("dead letter {}", letter.story.id))))
+                }
+            }
+        }
+        let removed = scan.removed.into();
+        scan.finish().await?;
+        refusal.map_or(Ok(removed), Err)
+    }
+
+    async fn replay(&self, Letter { story, delivery, home }: &Letter) -> Result<()> {
+        if story.payload_omitted {
+            return Err(Error::invalid("it was kept without its payload, so it can only be deleted"));
+        }
+        let parcel = copy::make(delivery, Tally::FIRST, home, forget_story)?;
+        match self.rabbit.shared.publisher.send(&[parcel], None).await.pop().transpose()? {
+            Some(Fate::Confirmed) => Ok(()),
+            _ => Err(Error::failed(format!("its queue `{home}` is gone; start the group's consumer first"))),
+        }
+    }
+
+    /// Drops the oldest beyond `most`. Says whether that is done.
+    pub(super) async fn trim(&self, most: u64) -> Result<bool> {
+        let Some(mut scan) = self.scan(Duration::ZERO).await? else { return Ok(true) };
+        let excess = u64::from(scan.count).saturating_sub(most);
+        for _ in 0..excess.min(LARGEST_TRIM) {
+            let Some(raw) = scan.take().await? else { break };
+            scan.remove(raw.delivery_tag).await?;
+        }
+        scan.finish().await.map(|()| excess <= LARGEST_TRIM)
+    }
+
+    /// `None` if there is no such queue.
+    async fn scan(&self, patience: Duration) -> Result<Option<Scan<'_>>> {
+        let (shared, name) = (&self.rabbit.shared, &self.name);
+        let (_turn, start) = (shared.dead_letters.lock().await, Instant::now());
+        let connection = shared.consuming.connection().await?;
+        let lock = loop {
+            match Lock::try_take(&connection, &beside(name, "reader")?).await? {
+                Some(lock) => break lock,
+                None if start.elapsed() < patience => sleep(Duration::from_millis(200)).await,
+                None => {
+                    return Err(Error::unavailable(format!("another process is reading `{name}`; try again")));
+                }
+            }
+        };
+        let mut declarer = Declarer::new(&connection);
+        let Some(queue) = declarer.find_queue(name).await? else {
+            return lock.release().await.map(|()| None);
+        };
+        let (channel, count) = (declarer.channel().await?.clone(), queue.message_count());
+        Ok(Some(Scan {
+            morgue: self,
+            channel,
+            count,
+            taken: 0,
+            removed: 0,
+            is_among_returns: false,
+            lookalikes: HashMap::new(),
+            lock,
+            _turn,
+        }))
+    }
+}
+
+impl Scan<'_> {
+    async fn take(&mut self) -> Result<Option<lapin::message::Delivery>> {
+        if self.taken == self.count {
+            return Ok(None);
+        }
+        let got = self.channel.basic_get(self.morgue.name.clone(), BasicGetOptions::default()).await;
+        let got = got.doing("read dead letters")?;
+        self.taken += u32::from(got.is_some());
+        self.is_among_returns = got.as_ref().is_some_and(|got| {
+            let mut names = got.delivery.properties.headers().iter().flatten().map(|(name, _)| name.as_str());
+            got.delivery.redelivered && names.any(|name| COUNTERS.contains(&name))
+        });
+        Ok(got.map(|got| got.delivery))
+    }
+
+    /// The group's next letter.
+    async fn next(&mut self) -> Result<Option<Letter>> {
+        let Morgue { owner, home, .. } = self.morgue;
+        while let Some(mut raw) = self.take().await? {
+            let headers = headers_of(&raw.properties);
+            let (story, delivery, queue) = if let Some(id) = field(&headers, ID) {
+                raw.exchange = ShortString::default();
+                let delivery = wire::unpack(raw, Weak::new());
+                (exhume(&id, &delivery.message)?, delivery, field(&headers, QUEUE))
+            } else if owner.destination.is_none() {
+                let (story, delivery, queue) = self.adopt(raw, &headers);
+                (Some(story), delivery, queue)
+            } else {
+                continue;
+            };
+            if let Some(story) =
+                story.filter(|story| story.topic == owner.topic && story.group == owner.group)
+            {
+                let home =
+                    queue.and_then(|queue| ShortString::try_new(queue).ok()).unwrap_or_else(|| home.clone());
+                return Ok(Some(Letter { story, delivery, home }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A message that the broker itself gave up, as at a quorum queue's delivery limit, and the queue that it was in.
+    fn adopt(
+        &mut self,
+        mut raw: lapin::message::Delivery,
+        headers: &Headers,
+    ) -> (DeadMessage, Delivery, Option<String>) {
+        let deaths = headers.get("x-death").and_then(AMQPValue::as_array);
+        let death = deaths.and_then(|deaths| deaths.as_slice().first()?.as_field_table());
+        let death = |name| field(death?.inner(), name);
+        let name = |name| ShortString::try_new(death(name)?).ok();
+        if let (Some(exchange), Some(routing_key)) = (name("exchange"), name("routing-keys")) {
+            (raw.exchange, raw.routing_key) = (exchange, routing_key);
+        }
+        let seconds = death("time").and_then(|time| time.parse::<u32>().ok());
+        let mut story = DeadMessage::default();
+        story.at = Timestamp::from_secs(seconds.unwrap_or(0).into());
+        let given_id = raw.properties.message_id().as_ref().map_or("", ShortString::as_str);
+        let id =
+            format!("{}-{:016x}", story.at.as_micros(), xxh3_64(given_id.as_bytes()) ^ xxh3_64(&raw.data));
+        let seen = self.lookalikes.entry(id.clone()).or_default();
+        *seen += 1;
+        story.id = format!("{id}-{seen}");
+
+        let delivery = wire::unpack(raw, Weak::new());
+        (story.topic, story.group) = (self.morgue.owner.topic.clone(), self.morgue.owner.group.clone());
+        (story.message_id, story.attempts) = (delivery.id.clone(), delivery.tally.attempt);
+        story.cause =
+            format!("RabbitMQ gave it up: {}", death("reason").as_deref().unwrap_or("it does not say why"));
+        story.message = delivery.message.clone();
+        (story, delivery, death("queue"))
+    }
+
+    async fn remove(&mut self, tag: u64) -> Result<()> {
+        self.removed += 1;
+        self.channel.basic_ack(tag, BasicAckOptions::default()).await.doing("remove a dead letter")
+    }
+
+    /// Gives the rest back, and waits until the next reader would find them.
+    async fn finish(mut self) -> Result<()> {
+        // A quorum queue puts what it gets back behind what it got back before, so order lasts only if all go together.
+        while self.taken > self.removed && self.is_among_returns && self.take().await?.is_some() {}
+        let action = "put dead letters back";
+        self.channel.basic_nack(0, BasicNackOptions { multiple: true, requeue: true }).await.doing(action)?;
+        // Those that expire meanwhile never come back.
+        for _ in 0..20 {
+            if inspect(&self.channel, &self.morgue.name).await.doing(action)?.message_count()
+                >= self.count - self.removed
+            {
+                break;
+            }
+            sleep(Duration::from_millis(25)).await;
+        }
+        self.lock.release().await
+    }
+}

@@ -1,0 +1,181 @@
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use lapin::options::{BasicCancelOptions, BasicConsumeOptions, QueueDeleteOptions};
+use lapin::types::{FieldTable, ShortString};
+use lapin::{Connection, Consumer};
+use redbrook_core::{Error, ErrorKind, Result};
+use tokio::sync::Mutex as AsyncMutex;
+use tokio::time::{Instant, sleep};
+
+use super::Member;
+use crate::rabbitmq::declare::{Blueprint, Declarer, short};
+use crate::rabbitmq::error::Explain;
+use crate::rabbitmq::layout::{Layout, beside};
+use crate::rabbitmq::line::OpenLine;
+use crate::rabbitmq::lock::Lock;
+use crate::rabbitmq::topology::QueueChoice;
+use crate::rabbitmq::{Retries, lock};
+
+/// Between two looks at an empty group. A message on its way from one place to another is counted in neither.
+const SECOND_LOOK: Duration = Duration::from_millis(100);
+
+pub(super) struct Session {
+    pub(super) epoch: u64,
+    pub(super) line: OpenLine,
+    pub(super) connection: Arc<Connection>,
+    /// The places for copies that are known to be declared.
+    pub(super) declared: Mutex<HashSet<ShortString>>,
+    /// Until when this session has marked the group as waiting for a retry.
+    pub(super) waits_until: Mutex<Instant>,
+    is_server_named: bool,
+    holders: Option<ShortString>,
+    /// Its consumer of `holders`, while it holds messages.
+    holding: AsyncMutex<Option<Consumer>>,
+    /// In an ordered group, the right to consume.
+    turn: Mutex<Option<Lock>>,
+}
+
+impl Session {
+    /// `earlier` is the queue of the session before this one.
+    pub(super) async fn open(member: &Member, epoch: u64, earlier: Option<ShortString>) -> Result<Self> {
+        let Member { rabbit, layout, membership, destination, .. } = member;
+        let connection = rabbit.shared.consuming.connection().await?;
+        let mut declarer = Declarer::new(&connection);
+        let is_server_named = layout.queue.kind == QueueChoice::ServerNamed;
+        let surviving = match earlier.as_ref().filter(|_| is_server_named) {
+            Some(name) => declarer.find_queue(name).await.unwrap_or_default().map(|_| name.clone()),
+            None => None,
+        };
+        let queue = match surviving {
+            Some(queue) => queue,
+            None => layout.declare(&mut declarer).await?.ok_or_else(|| {
+                let kind = if earlier.is_some() { ErrorKind::Unavailable } else { ErrorKind::Invalid };
+                Error::new(
+                    kind,
+                    format!("RabbitMQ has no queue `{}`; check its name, or declare it", layout.name),
+                )
+            })?,
+        };
+        if !layout.queue.rejects {
+            layout.declare_dead(&mut declarer, destination.as_ref()).await?;
+        }
+        if layout.queue.retry_place() != Retries::Held {
+            declarer.queue(layout.waiting_queue(&queue)?).await?;
+        }
+        let holders = match layout.holders_queue(&queue)? {
+            Some(blueprint) => Some(declarer.queue(blueprint).await?),
+            None => None,
+        };
+        // A tag is unique in its channel, and one consumer can have several lines.
+        let tag = match rabbit.channel {
+            Some(_) => format!("{}#{:08x}", membership.consumer, fastrand::u32(..)),
+            None => membership.consumer.clone(),
+        };
+        let line =
+            OpenLine::new(&connection, rabbit.channel.clone(), queue, short("a consumer tag", &tag)?).await?;
+        Ok(Self {
+            epoch,
+            line,
+            connection,
+            declared: Mutex::new(HashSet::from([destination.as_ref().unwrap_or(&layout.dead).clone()])),
+            waits_until: Mutex::new(Instant::now()),
+            is_server_named,
+            holders,
+            holding: AsyncMutex::default(),
+            turn: Mutex::default(),
+        })
+    }
+
+    /// Gives the queue's name. A temporary one is declared each time, which puts off its expiry.
+    pub(super) async fn provide(&self, blueprint: Blueprint, layout: &Layout) -> Result<ShortString> {
+        if !layout.is_temporary() && lock(&self.declared).contains(&blueprint.name) {
+            return Ok(blueprint.name);
+        }
+        let name = Declarer::new(&self.connection).queue(blueprint).await?;
+        lock(&self.declared).insert(name.clone());
+        Ok(name)
+    }
+
+    /// Whether this session may be the queue's one consumer. The lock settles who is next, and the count shows that
+    /// the last one's messages are back in their places.
+    pub(super) async fn take_turn(&self) -> Result<bool> {
+        let has_turn = lock(&self.turn).is_some();
+        if !has_turn {
+            if self.line.has_rival().await? {
+                return Ok(false);
+            }
+            let Some(turn) = Lock::try_take(&self.connection, &beside(&self.line.queue, "turn")?).await?
+            else {
+                return Ok(false);
+            };
+            *lock(&self.turn) = Some(turn);
+        }
+        Ok(!self.line.has_rival().await?)
+    }
+
+    /// Lets the group's other members see that this one holds messages.
+    pub(super) async fn show_holding(&self) -> Result<()> {
+        let mut holding = self.holding.lock().await;
+        if let (Some(queue), None) = (&self.holders, &*holding) {
+            let (tag, options) = (ShortString::default(), BasicConsumeOptions::default());
+            let consuming =
+                self.line.channel.basic_consume(queue.clone(), tag, options, FieldTable::default());
+            *holding = Some(self.line.check(consuming.await)?);
+        }
+        Ok(())
+    }
+
+    /// Undoes that, if it holds none.
+    pub(super) async fn show_idle(&self) -> Result<()> {
+        let mut holding = self.holding.lock().await;
+        let Some(consumer) = holding.take_if(|_| self.line.load() == (0, 0)) else { return Ok(()) };
+        self.line.check(self.line.channel.basic_cancel(consumer.tag(), BasicCancelOptions::default()).await)
+    }
+
+    pub(super) async fn is_group_empty(&self, layout: &Layout) -> Result<bool> {
+        if !self.looks_empty(layout).await? {
+            return Ok(false);
+        }
+        sleep(SECOND_LOOK).await;
+        self.looks_empty(layout).await
+    }
+
+    async fn looks_empty(&self, layout: &Layout) -> Result<bool> {
+        let line = &self.line;
+        if line.load() != (0, 0) || line.inspect(&line.queue).await?.message_count() > 0 {
+            return Ok(false);
+        }
+        self.show_idle().await?;
+        if let Some(holders) = &self.holders
+            && line.inspect(holders).await?.consumer_count() > 0
+        {
+            return Ok(false);
+        }
+        if layout.queue.retry_place() != Retries::Held {
+            let waiting = self.provide(layout.waiting_queue(&line.queue)?, layout).await?;
+            if line.inspect(&waiting).await?.message_count() > 0 {
+                return Ok(false);
+            }
+        }
+        Ok(line.inspect(&line.queue).await?.message_count() == 0 && line.load() == (0, 0))
+    }
+
+    pub(super) async fn close(&self) -> Result<()> {
+        self.line.close().await?;
+        if self.is_server_named {
+            let mut declarer = Declarer::new(&self.connection);
+            let deleting = declarer
+                .channel()
+                .await?
+                .queue_delete(self.line.queue.clone(), QueueDeleteOptions::default());
+            deleting.await.doing("delete a server-named queue")?;
+        }
+        let turn = lock(&self.turn).take();
+        match turn {
+            Some(turn) => turn.release().await,
+            None => Ok(()),
+        }
+    }
+}

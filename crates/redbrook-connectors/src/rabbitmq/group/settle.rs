@@ -1,0 +1,157 @@
+//! From verdicts to AMQP. An original is acknowledged only once the broker has confirmed its copy.
+
+use std::collections::HashMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use bytes::Bytes;
+use lapin::BasicProperties;
+use lapin::types::ShortString;
+use redbrook_core::broker::{Delivery, Settlement, Tally, Verdict};
+use redbrook_core::{Error, Result};
+use tokio::time::Instant;
+
+use super::session::Session;
+use super::{Member, unless_lost};
+use crate::rabbitmq::declare::Declarer;
+use crate::rabbitmq::layout::delay_step;
+use crate::rabbitmq::line::Answer;
+use crate::rabbitmq::publisher::Fate;
+use crate::rabbitmq::wire::{PERSISTENT, Parcel};
+use crate::rabbitmq::{Retries, copy, dead, lock};
+
+/// How long a group stays marked as waiting after its last retry is due, for the broker to move it.
+const MARGIN: Duration = Duration::from_millis(250);
+
+/// Where a copy goes.
+enum Route<'a> {
+    Back(Tally),
+    Delayed { attempt: u32, millis: u64 },
+    Dead { attempts: u32, cause: &'a str },
+}
+
+impl Member {
+    pub(super) async fn carry_out(&self, session: &Session, settlements: &[Settlement]) -> Result<()> {
+        let (line, queue) = (&session.line, &self.layout.queue);
+        let (mut answers, mut copies, mut releases) =
+            (Vec::with_capacity(settlements.len()), Vec::new(), false);
+        for Settlement { delivery, verdict } in
+            settlements.iter().filter(|it| it.delivery.epoch == session.epoch)
+        {
+            let (mut answer, mut copy) = (
+                |answer| answers.push((delivery.receipt, answer)),
+                |route| copies.push((&**delivery, route)),
+            );
+            releases |= matches!(verdict, Verdict::Release(_));
+            match *verdict {
+                Verdict::Ack => answer(Answer::Ack),
+                // Only a copy can carry a tally.
+                Verdict::Hold(_) => {}
+                // The close that follows puts them all back in their places.
+                Verdict::Release(_) if self.membership.ordered => {}
+                Verdict::Release(tally)
+                    if tally == delivery.tally || queue.retry_place() == Retries::Held =>
+                {
+                    answer(Answer::Nack { requeue: true });
+                }
+                Verdict::Release(tally) => copy(Route::Back(tally)),
+                Verdict::Retry { attempt, delay, .. } if delay.is_zero() => {
+                    copy(Route::Back(Tally::at(attempt)))
+                }
+                Verdict::Retry { attempt, delay, .. } => {
+                    copy(Route::Delayed { attempt, millis: delay_step(delay) })
+                }
+                Verdict::DeadLetter { .. } if queue.rejects => answer(Answer::Reject { requeue: false }),
+                Verdict::DeadLetter { attempts, ref cause } => copy(Route::Dead { attempts, cause }),
+            }
+        }
+        if releases {
+            // They would come straight back.
+            unless_lost(self.pause(session).await)?;
+        }
+        unless_lost(line.answer(answers).await)?;
+        copies.retain(|(delivery, _)| line.holds(delivery.receipt));
+        if copies.is_empty() { Ok(()) } else { self.replace(session, &copies).await }
+    }
+
+    async fn replace(&self, session: &Session, copies: &[(&Delivery, Route<'_>)]) -> Result<()> {
+        let (layout, queue) = (&self.layout, &session.line.queue);
+        let (mut parcels, mut delays) = (Vec::with_capacity(copies.len() + 1), HashMap::new());
+        for &(delivery, ref route) in copies {
+            parcels.push(match *route {
+                Route::Back(tally) => copy::make(delivery, tally, queue, |_| {})?,
+                Route::Delayed { attempt, millis } => {
+                    let delay_queue = match delays.remove(&millis) {
+                        Some(name) => name,
+                        None => session.provide(layout.delay_queue(queue, millis)?, layout).await?,
+                    };
+                    copy::make(
+                        delivery,
+                        Tally::at(attempt),
+                        delays.entry(millis).or_insert(delay_queue),
+                        |_| {},
+                    )?
+                }
+                Route::Dead { attempts, cause } => {
+                    self.dead_letter(session, delivery, attempts, cause).await?
+                }
+            });
+        }
+        let wait = delays.into_keys().max().map(|millis| Duration::from_millis(millis) + MARGIN);
+        let until =
+            wait.map(|wait| Instant::now() + wait).filter(|&until| until > *lock(&session.waits_until));
+        if let (Some(wait), Some(_)) = (wait, until) {
+            parcels.push(marker(session.provide(layout.waiting_queue(queue)?, layout).await?, wait));
+        }
+
+        let fates = self.rabbit.shared.publisher.send(&parcels, None).await;
+        if let (Some(until), Some(Ok(Fate::Confirmed))) = (until, fates.last()) {
+            *lock(&session.waits_until) = until;
+        }
+        self.must_trim.fetch_or(copies.iter().any(|(_, route)| matches!(route, Route::Dead { .. })), Relaxed);
+        let confirmed = copies.iter().zip(&fates).filter(|(_, fate)| **fate == Ok(Fate::Confirmed));
+        let acks: Vec<_> = confirmed.map(|((delivery, _), _)| (delivery.receipt, Answer::Ack)).collect();
+        unless_lost(session.line.answer(acks).await)?;
+
+        let Some((fate, parcel)) =
+            fates.into_iter().zip(&parcels).find(|(fate, _)| *fate != Ok(Fate::Confirmed))
+        else {
+            return Ok(());
+        };
+        lock(&session.declared).clear();
+        fate?;
+        Err(Error::unavailable(format!(
+            "RabbitMQ returned a message for `{}`, which was deleted or unbound and will be declared again",
+            parcel.routing_key
+        )))
+    }
+
+    async fn dead_letter(
+        &self,
+        session: &Session,
+        delivery: &Delivery,
+        attempts: u32,
+        cause: &str,
+    ) -> Result<Parcel> {
+        let name = self.destination.as_ref().unwrap_or(&self.layout.dead);
+        if !lock(&session.declared).contains(name) {
+            self.layout
+                .declare_dead(&mut Declarer::new(&session.connection), self.destination.as_ref())
+                .await?;
+            lock(&session.declared).insert(name.clone());
+        }
+        let mut parcel =
+            dead::letter(delivery, &self.membership, (attempts, cause), &session.line.queue, name)?;
+        if self.destination.is_none() {
+            parcel.exchange = name.clone();
+        }
+        Ok(parcel)
+    }
+}
+
+/// An empty message that stays in `queue` for `wait`.
+fn marker(queue: ShortString, wait: Duration) -> Parcel {
+    let properties = BasicProperties::default().with_expiration(wait.as_millis().to_string().into());
+    let properties = properties.with_delivery_mode(PERSISTENT);
+    Parcel { exchange: ShortString::default(), routing_key: queue, properties, payload: Bytes::new() }
+}

@@ -1,0 +1,291 @@
+//! One consumer of one queue, for the life of one channel. A delivery tag means nothing outside its line.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::ops::Deref;
+use std::sync::{Arc, Mutex};
+
+use futures_util::StreamExt;
+use lapin::options::{
+    BasicAckOptions, BasicCancelOptions, BasicConsumeOptions, BasicNackOptions, BasicQosOptions,
+    BasicRejectOptions,
+};
+use lapin::protocol::constants::REPLY_SUCCESS;
+use lapin::types::{FieldTable, ShortString};
+use lapin::{Channel, Connection, Consumer};
+use redbrook_core::broker::Delivery;
+use redbrook_core::{Error, Result};
+use tokio::runtime::Handle;
+use tokio::sync::{Mutex as AsyncMutex, Notify};
+use tokio::task::JoinHandle;
+
+use super::declare::inspect;
+use super::error::{ACCESS_REFUSED, Explain, PRECONDITION_FAILED, cause, code, explain};
+use super::publisher::pipeline;
+use super::{lock, wire};
+
+/// A channel for several lines. Its lock also keeps each prefetch next to the consumer that it is meant for.
+pub(super) type SharedChannel = Arc<AsyncMutex<Option<Channel>>>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Answer {
+    Ack,
+    Nack { requeue: bool },
+    Reject { requeue: bool },
+}
+
+pub(super) struct Line {
+    pub(super) channel: Channel,
+    pub(super) queue: ShortString,
+    tag: ShortString,
+    shared: Option<SharedChannel>,
+    inbox: Mutex<Inbox>,
+    changed: Notify,
+    pump: AsyncMutex<Option<JoinHandle<()>>>,
+    /// Keeps one caller's answers from passing another's, which an ack of many would then cover.
+    answering: AsyncMutex<()>,
+}
+
+#[derive(Default)]
+struct Inbox {
+    /// The prefetch bounds these.
+    unread: VecDeque<lapin::message::Delivery>,
+    unanswered: BTreeSet<u64>,
+    last_tag: u64,
+    /// Whether the channel has given a tag to anyone else, so that each ack must name its own.
+    has_gaps: bool,
+    /// `None` while the line does not consume.
+    prefetch: Option<u16>,
+    failure: Option<Error>,
+}
+
+/// Closes its line when dropped, which gives back all that is unanswered.
+pub(super) struct OpenLine {
+    line: Arc<Line>,
+    runtime: Handle,
+}
+
+impl OpenLine {
+    pub(super) async fn new(
+        connection: &Connection,
+        shared: Option<SharedChannel>,
+        queue: ShortString,
+        tag: ShortString,
+    ) -> Result<Self> {
+        let own = SharedChannel::default();
+        let channel = match &mut *shared.as_ref().unwrap_or(&own).lock().await {
+            Some(channel) if channel.status().connected() => channel.clone(),
+            slot => slot.insert(connection.create_channel().await.doing("open a channel")?).clone(),
+        };
+        let (inbox, changed, pump, answering) = Default::default();
+        let line = Line { channel, queue, tag, shared, inbox, changed, pump, answering };
+        Ok(Self { line: Arc::new(line), runtime: Handle::current() })
+    }
+}
+
+impl Deref for OpenLine {
+    type Target = Arc<Line>;
+
+    fn deref(&self) -> &Arc<Line> {
+        &self.line
+    }
+}
+
+impl Drop for OpenLine {
+    fn drop(&mut self) {
+        let line = Arc::clone(&self.line);
+        self.runtime.spawn(async move {
+            if let Err(error) = line.close().await {
+                tracing::debug!("the channel was lost before it was closed: {error}");
+            }
+        });
+    }
+}
+
+impl Line {
+    /// Consumes with this prefetch. AMQP fixes one for a consumer's life, so a change takes a new consumer.
+    pub(super) async fn start(self: &Arc<Self>, prefetch: u16) -> Result<()> {
+        let mut pump = self.pump.lock().await;
+        self.cancel(&mut pump).await?;
+        let _turn = match &self.shared {
+            Some(shared) => Some(shared.lock().await),
+            None => None,
+        };
+        self.check(self.channel.basic_qos(prefetch, BasicQosOptions::default()).await)?;
+        let (queue, tag, options) = (self.queue.clone(), self.tag.clone(), BasicConsumeOptions::default());
+        let consumer =
+            self.check(self.channel.basic_consume(queue, tag, options, FieldTable::default()).await)?;
+        lock(&self.inbox).prefetch = Some(prefetch);
+        *pump = Some(tokio::spawn(Arc::clone(self).receive(consumer)));
+        Ok(())
+    }
+
+    /// Stops consuming, and gives back what is unread.
+    pub(super) async fn pause(&self) -> Result<()> {
+        let mut pump = self.pump.lock().await;
+        self.cancel(&mut pump).await?;
+        let unread = std::mem::take(&mut lock(&self.inbox).unread);
+        self.answer(
+            unread.into_iter().map(|raw| (raw.delivery_tag, Answer::Nack { requeue: true })).collect(),
+        )
+        .await
+    }
+
+    /// Gives back all that is unanswered. It is safe to repeat.
+    pub(super) async fn close(&self) -> Result<()> {
+        let mut pump = self.pump.lock().await;
+        if !self.channel.status().connected() {
+            return Ok(());
+        }
+        if let Some(shared) = &self.shared {
+            self.cancel(&mut pump).await?;
+            let tags = self.unanswered();
+            self.answer(tags.into_iter().map(|tag| (tag, Answer::Nack { requeue: true })).collect()).await?;
+            // Any request would do: its reply shows that the answers have arrived.
+            let _turn = shared.lock().await;
+            return self.check(self.channel.basic_qos(1, BasicQosOptions::default()).await);
+        }
+        let _answered = self.answering.lock().await;
+        lock(&self.inbox).prefetch = None;
+        self.check(self.channel.close(REPLY_SUCCESS, "OK".into()).await)
+    }
+
+    async fn cancel(&self, pump: &mut Option<JoinHandle<()>>) -> Result<()> {
+        let Some(pump) = pump.take() else { return Ok(()) };
+        lock(&self.inbox).prefetch = None;
+        self.check(self.channel.basic_cancel(self.tag.clone(), BasicCancelOptions::default()).await)?;
+        pump.await.map_err(Error::failed)
+    }
+
+    async fn receive(self: Arc<Self>, consumer: Consumer) {
+        let mut arrivals = consumer.ready_chunks(256);
+        while let Some(chunk) = arrivals.next().await {
+            for raw in chunk.into_iter().filter_map(|arrival| self.check(arrival).ok()) {
+                let mut inbox = lock(&self.inbox);
+                inbox.has_gaps |= raw.delivery_tag != inbox.last_tag + 1;
+                inbox.last_tag = raw.delivery_tag;
+                inbox.unanswered.insert(raw.delivery_tag);
+                inbox.unread.push_back(raw);
+            }
+            self.changed.notify_waiters();
+        }
+        if self.prefetch().is_some() {
+            self.fail(Error::unavailable(format!("RabbitMQ cancelled the consumer of `{}`", self.queue)));
+        }
+        self.changed.notify_waiters();
+    }
+
+    /// Up to `limit` of the unread messages.
+    pub(super) fn take(self: &Arc<Self>, limit: usize) -> Vec<Delivery> {
+        let raws: Vec<_> = {
+            let unread = &mut lock(&self.inbox).unread;
+            unread.drain(..limit.min(unread.len())).collect()
+        };
+        raws.into_iter().map(|raw| wire::unpack(raw, Arc::downgrade(self))).collect()
+    }
+
+    /// Waits until there is something to take, or the line no longer consumes.
+    pub(super) async fn arrival(&self) {
+        loop {
+            let changed = self.changed.notified();
+            {
+                let inbox = lock(&self.inbox);
+                if !inbox.unread.is_empty() || inbox.failure.is_some() || inbox.prefetch.is_none() {
+                    return;
+                }
+            }
+            changed.await;
+        }
+    }
+
+    /// Answers each tag at most once, since a second answer would close the channel.
+    pub(super) async fn answer(&self, mut singles: Vec<(u64, Answer)>) -> Result<()> {
+        let _turn = self.answering.lock().await;
+        let mut through = None;
+        {
+            let mut inbox = lock(&self.inbox);
+            singles.retain(|(tag, _)| inbox.unanswered.remove(tag));
+            if !inbox.has_gaps {
+                let oldest = inbox.unanswered.first().copied().unwrap_or(u64::MAX);
+                let covered =
+                    singles.extract_if(.., |&mut (tag, answer)| answer == Answer::Ack && tag < oldest);
+                through = covered.map(|(tag, _)| tag).max();
+            }
+        }
+        let frames = singles.into_iter().map(|(tag, answer)| (tag, answer, false));
+        let frames = frames.chain(through.map(|tag| (tag, Answer::Ack, true)));
+        let calls = frames.map(|(tag, answer, multiple)| self.send(tag, answer, multiple)).collect();
+        self.check(pipeline(calls).await.into_iter().collect())
+    }
+
+    async fn send(&self, tag: u64, answer: Answer, multiple: bool) -> lapin::Result<()> {
+        match answer {
+            Answer::Ack => self.channel.basic_ack(tag, BasicAckOptions { multiple }).await,
+            Answer::Nack { requeue } => {
+                self.channel.basic_nack(tag, BasicNackOptions { multiple, requeue }).await
+            }
+            Answer::Reject { requeue } => {
+                self.channel.basic_reject(tag, BasicRejectOptions { requeue }).await
+            }
+        }
+    }
+
+    /// Returns once the broker has read every answer so far, as it has if the line was closed since.
+    pub(super) async fn flush(&self) -> Result<()> {
+        let _open = self.pump.lock().await;
+        if self.channel.status().connected() { self.inspect(&self.queue).await.map(drop) } else { Ok(()) }
+    }
+
+    pub(super) async fn inspect(&self, queue: &ShortString) -> Result<lapin::Queue> {
+        self.check(inspect(&self.channel, queue).await)
+    }
+
+    /// Whether the queue has a consumer, before this line is one.
+    pub(super) async fn has_rival(&self) -> Result<bool> {
+        Ok(self.inspect(&self.queue).await?.consumer_count() > 0)
+    }
+
+    pub(super) fn prefetch(&self) -> Option<u16> {
+        lock(&self.inbox).prefetch
+    }
+
+    pub(super) fn holds(&self, tag: u64) -> bool {
+        lock(&self.inbox).unanswered.contains(&tag)
+    }
+
+    pub(super) fn unanswered(&self) -> Vec<u64> {
+        lock(&self.inbox).unanswered.iter().copied().collect()
+    }
+
+    /// How many of the unanswered messages have been taken, and how many are unread.
+    pub(super) fn load(&self) -> (usize, usize) {
+        let inbox = lock(&self.inbox);
+        (inbox.unanswered.len().saturating_sub(inbox.unread.len()), inbox.unread.len())
+    }
+
+    /// Why the line is of no more use, if it is not.
+    pub(super) fn failure(&self) -> Option<Error> {
+        let closed = || Error::unavailable(format!("RabbitMQ: the channel of `{}` has closed", self.queue));
+        lock(&self.inbox).failure.clone().or_else(|| (!self.channel.status().connected()).then(closed))
+    }
+
+    /// Any error on a channel ends it. A new one may work, unless the user lacks a permission.
+    pub(super) fn check<T>(&self, result: lapin::Result<T>) -> Result<T> {
+        result.map_err(|error| {
+            let (queue, cause) = (&self.queue, cause(&error));
+            self.fail(match code(&error) {
+                Some(ACCESS_REFUSED) => explain(format_args!("consume `{queue}`"), &error),
+                Some(PRECONDITION_FAILED) if cause.contains("timed out") => Error::unavailable(format!(
+                    "RabbitMQ closed the channel of `{queue}`, because a message was held for longer than its \
+                     consumer_timeout; raise that, or lower the prefetch or the handler's timeout"
+                )),
+                _ => Error::unavailable(format!("RabbitMQ: the channel of `{queue}` has closed: {cause}")),
+            })
+        })
+    }
+
+    fn fail(&self, error: Error) -> Error {
+        let first = lock(&self.inbox).failure.get_or_insert(error).clone();
+        self.changed.notify_waiters();
+        first
+    }
+}

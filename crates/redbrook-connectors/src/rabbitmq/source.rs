@@ -1,0 +1,261 @@
+use std::num::NonZeroU16;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use bytes::Bytes;
+use lapin::types::ShortString;
+use redbrook_core::source::{Batch, Extent, Flow, Origins, Reader, Source, Split};
+use redbrook_core::{Cause, Decoder, Error, Guarantee, Json, Message, Origin, Result};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::declare::Declarer;
+use super::layout::Layout;
+use super::line::{Answer, Line, OpenLine};
+use super::{RabbitMq, lock};
+
+/// How long a reader waits for messages that the broker is about to send.
+const MOMENT: Duration = Duration::from_millis(50);
+/// How long what was read stays held after its reader is dropped, for the job's last commits to be confirmed. A reader
+/// that was stopped may have read what will never be committed, and the task's next owner is waiting.
+const LINGER_AFTER_STOP: Duration = Duration::from_secs(10);
+const LINGER_AFTER_END: Duration = Duration::from_secs(600);
+
+type Decode<T> = Arc<dyn Fn(&Message) -> Result<T, Cause> + Send + Sync>;
+
+/// A group's queue that a job reads, at least once: messages are acknowledged when the job's commit is durable. The job
+/// must be the queue's only consumer, so that it gets them in order.
+///
+/// ```
+/// # use redbrook_connectors::rabbitmq::{RabbitMq, RabbitMqSource};
+/// let rabbit = RabbitMq::new("amqp://127.0.0.1")?;
+/// let source = RabbitMqSource::<Vec<u32>>::json(&rabbit, "orders", "revenue");
+/// # Ok::<(), redbrook_core::Error>(())
+/// ```
+pub struct RabbitMqSource<T> {
+    rabbit: RabbitMq,
+    layout: Result<Layout>,
+    decode: Decode<T>,
+    prefetch: u16,
+    /// The line of the latest reader, and the number that its positions have.
+    open: Mutex<Option<(u64, OpenLine)>>,
+}
+
+/// How far a job has read on one channel. On any other, it goes on with what is unacknowledged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RabbitMqPosition {
+    channel: u64,
+    tag: u64,
+}
+
+impl<T: DeserializeOwned + 'static> RabbitMqSource<T> {
+    /// Each payload is a record, as JSON.
+    pub fn json(rabbit: &RabbitMq, topic: &str, group: &str) -> Self {
+        Self::new(rabbit, topic, group, Json)
+    }
+}
+
+impl<T: 'static> RabbitMqSource<T> {
+    /// Each payload is a record, as `decoder` reads it.
+    pub fn new(rabbit: &RabbitMq, topic: &str, group: &str, decoder: impl Decoder<T>) -> Self {
+        Self::with(rabbit, topic, group, move |message| {
+            decoder.decode(message.payload.as_deref().unwrap_or_default())
+        })
+    }
+
+    /// `decode` makes a record of each whole message, which has an [`Envelope`](super::Envelope). An error rejects
+    /// that one.
+    pub fn with(
+        rabbit: &RabbitMq,
+        topic: &str,
+        group: &str,
+        decode: impl Fn(&Message) -> Result<T, Cause> + Send + Sync + 'static,
+    ) -> Self {
+        let layout = Layout::new(rabbit, topic, group);
+        Self {
+            rabbit: rabbit.clone(),
+            layout,
+            decode: Arc::new(decode),
+            prefetch: 5000,
+            open: Mutex::default(),
+        }
+    }
+
+    /// The most messages that are read and not yet committed. The default is 5,000.
+    #[must_use]
+    pub fn prefetch(self, prefetch: NonZeroU16) -> Self {
+        Self { prefetch: prefetch.get(), ..self }
+    }
+
+    fn layout(&self) -> Result<&Layout> {
+        let layout = self.layout.as_ref().map_err(Error::clone)?;
+        let queue = &layout.queue;
+        let problem = if queue.is_exclusive() || queue.auto_deletes {
+            "a job's queue must outlast its workers; use a durable one"
+        } else if queue.retries.is_some() || queue.rejects {
+            "a job has no retries, and keeps its own dead letters; leave those unset"
+        } else {
+            return Ok(layout);
+        };
+        Err(Error::invalid(format!("RabbitMQ: {problem}")))
+    }
+}
+
+impl<T: Send + 'static> Source for RabbitMqSource<T> {
+    type Item = T;
+    type Position = RabbitMqPosition;
+    type Reader = RabbitMqReader<T>;
+
+    fn name(&self) -> String {
+        format!("RabbitMQ queue {}", self.layout.as_ref().map_or("", |layout| layout.name.as_str()))
+    }
+
+    fn guarantee(&self) -> Guarantee {
+        Guarantee::AtLeastOnce
+    }
+
+    async fn open(&self, split: Split<RabbitMqPosition>) -> Result<RabbitMqReader<T>> {
+        let earlier = lock(&self.open).take();
+        if let Some((_, line)) = earlier {
+            line.close().await?;
+        }
+        let (layout, connection) = (self.layout()?, self.rabbit.shared.consuming.connection().await?);
+        let missing =
+            || Error::invalid(format!("there is no {}; check its name, or declare it", self.name()));
+        let queue = layout.declare(&mut Declarer::new(&connection)).await?.ok_or_else(missing)?;
+        let tag = ShortString::truncated(format!("redbrook-job-{}", split.job.name));
+        let line = OpenLine::new(&connection, None, queue, tag).await?;
+        let found = line.inspect(&line.queue).await?;
+        if found.consumer_count() > 0 {
+            let fix = "stop it, or give the job a queue of its own";
+            return Err(Error::unavailable(format!("{} has another consumer; {fix}", self.name())));
+        }
+        line.start(self.prefetch).await?;
+        let reader = RabbitMqReader {
+            line: Arc::clone(&line),
+            decode: Arc::clone(&self.decode),
+            position: RabbitMqPosition { channel: fastrand::u64(..), tag: 0 },
+            left: (split.extent != Extent::All).then_some(found.message_count() as usize),
+            flow: Flow::Behind,
+            runtime: Handle::current(),
+        };
+        *lock(&self.open) = Some((reader.position.channel, line));
+        Ok(reader)
+    }
+
+    async fn confirm(&self, split: Split<RabbitMqPosition>) -> Result<()> {
+        let Some(RabbitMqPosition { channel, tag }) = split.position else { return Ok(()) };
+        let open = lock(&self.open).as_ref().filter(|open| open.0 == channel).map(|open| Arc::clone(&open.1));
+        let Some(line) = open.filter(|line| line.failure().is_none()) else { return Ok(()) };
+        let committed = line.unanswered().into_iter().take_while(|&unanswered| unanswered <= tag);
+        let acks = committed.map(|tag| (tag, Answer::Ack)).collect();
+        line.answer(acks).await?;
+        // The process may end next, and the broker drops acks that it has not come to by then.
+        line.flush().await
+    }
+}
+
+/// Reads a [`RabbitMqSource`].
+pub struct RabbitMqReader<T> {
+    line: Arc<Line>,
+    decode: Decode<T>,
+    position: RabbitMqPosition,
+    /// For a run that ends, how many messages there are to its end.
+    left: Option<usize>,
+    flow: Flow,
+    runtime: Handle,
+}
+
+impl<T> RabbitMqReader<T> {
+    /// What follows, when nothing is at hand. A full prefetch holds messages back, and that is not being caught up.
+    async fn look_ahead(&self) -> Result<Flow> {
+        let was_dry = self.is_dry().await?;
+        if was_dry && self.left.is_none() {
+            return Ok(Flow::CaughtUp);
+        }
+        // Fewer than were counted come if some expire, so a run that stays dry has ended too.
+        let is_silent =
+            timeout(if was_dry { 40 * MOMENT } else { MOMENT }, self.line.arrival()).await.is_err();
+        Ok(if was_dry && is_silent && self.is_dry().await? { Flow::Ended } else { Flow::Behind })
+    }
+
+    async fn is_dry(&self) -> Result<bool> {
+        Ok(self.line.inspect(&self.line.queue).await?.message_count() == 0 && self.line.load().1 == 0)
+    }
+}
+
+impl<T: Send + 'static> Reader<T, RabbitMqPosition> for RabbitMqReader<T> {
+    async fn read(&mut self, limit: usize) -> Result<Batch<T, RabbitMqPosition>> {
+        if self.flow == Flow::CaughtUp {
+            self.line.arrival().await;
+        }
+        self.flow = if self.line.load().1 == 0 && self.left != Some(0) {
+            self.look_ahead().await?
+        } else {
+            Flow::Behind
+        };
+        if let Some(failure) = self.line.failure() {
+            return Err(failure);
+        }
+        let deliveries = self.line.take(limit.min(self.left.unwrap_or(limit)));
+        self.left = self.left.map(|left| left - deliveries.len());
+        if self.left == Some(0) {
+            self.flow = Flow::Ended;
+        }
+        self.position.tag = deliveries.last().map_or(self.position.tag, |last| last.receipt);
+
+        let mut batch = Batch::new(Vec::with_capacity(deliveries.len()), self.position, self.flow);
+        let mut places =
+            Places { queue: self.line.queue.clone(), messages: Vec::with_capacity(deliveries.len()) };
+        for delivery in deliveries {
+            let decoded = (self.decode)(&delivery.message);
+            let raw = (delivery.id, delivery.message.payload.unwrap_or_default());
+            match decoded {
+                Ok(record) => {
+                    batch.records.push(record);
+                    places.messages.push(raw);
+                }
+                Err(cause) => batch.unreadable.push((places.of(&raw), cause)),
+            }
+        }
+        batch.origins = Some(Box::new(places));
+        Ok(batch)
+    }
+}
+
+impl<T> Drop for RabbitMqReader<T> {
+    fn drop(&mut self) {
+        let linger = if self.flow == Flow::Ended { LINGER_AFTER_END } else { LINGER_AFTER_STOP };
+        self.runtime.spawn(close_when_confirmed(Arc::downgrade(&self.line), Instant::now() + linger));
+    }
+}
+
+async fn close_when_confirmed(line: Weak<Line>, deadline: Instant) {
+    while let Some(line) = line.upgrade() {
+        if line.load().0 == 0 || Instant::now() >= deadline {
+            return line.close().await.unwrap_or_else(|error| tracing::debug!("{error}"));
+        }
+        drop(line);
+        sleep(MOMENT).await;
+    }
+}
+
+/// The id and the payload of each record.
+struct Places {
+    queue: ShortString,
+    messages: Vec<(String, Bytes)>,
+}
+
+impl Places {
+    fn of(&self, (id, payload): &(String, Bytes)) -> Origin {
+        Origin { place: format!("{} {id}", self.queue), raw: payload.to_vec() }
+    }
+}
+
+impl Origins for Places {
+    fn origin(&self, index: usize) -> Origin {
+        self.messages.get(index).map(|message| self.of(message)).unwrap_or_default()
+    }
+}

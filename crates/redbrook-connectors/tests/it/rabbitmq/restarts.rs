@@ -1,0 +1,85 @@
+use std::time::Duration;
+
+use redbrook_connectors::rabbitmq::{Exchange, Queue, RabbitMq};
+use redbrook_core::Message;
+use redbrook_queue::{Json, Outcome, Producer, Received};
+use redbrook_testkit::brokers::{Log, Rig, kills};
+use redbrook_testkit::{RabbitMqServer, eventually};
+use tokio::task::block_in_place;
+
+use super::support::*;
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn none_of_20_000_is_lost_to_sigkills_and_a_restart() {
+    if let Some(url) = kills::child_url() {
+        return kills::consume(RabbitMq::new(&url).unwrap()).await;
+    }
+    let mut server = RabbitMqServer::start();
+    let url = format!("{}?queue_type=quorum", server.url());
+    let rig = Rig::new(RabbitMq::new(&url).unwrap());
+    let test = "rabbitmq::restarts::none_of_20_000_is_lost_to_sigkills_and_a_restart";
+    kills::none_is_lost(&rig, test, &url, async || block_in_place(|| server.restart())).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_restart_under_load_brings_back_topology_prefetch_confirms_and_consumers() {
+    let mut server = RabbitMqServer::start();
+    let rabbit = RabbitMq::connect(&server.url()).await.unwrap();
+    let (durable, fleeting) = (topic_of(&rabbit, 0).await, fresh_name());
+    // Nothing of this one outlives the broker.
+    let transient = rabbit.exchange(Exchange::fanout().transient()).queue(Queue::server_named());
+    let (done, heard, confirmed) = (Log::default(), Log::default(), Log::default());
+
+    let worker = consumer(&rabbit, &durable).name("busy").concurrency(4).prefetch(37);
+    let working = worker.run(async |Json(number): Json<u32>, message: Received| {
+        if number % 10 == 0 && !message.redelivered() {
+            return Outcome::retry_after(Duration::from_millis(500));
+        }
+        done.push(number);
+        Outcome::ack()
+    });
+    let listening = consumer(&transient, &fleeting).run(async |text: String| heard.push(text));
+    let load = async {
+        let producer = Producer::new(rabbit.clone(), &*durable);
+        for number in 0u32.. {
+            match producer.send(Message::new(number.to_string())).await {
+                Ok(_) => confirmed.push(number),
+                Err(_) => tokio::time::sleep(Duration::from_millis(20)).await,
+            }
+        }
+    };
+    let script = async {
+        let announce = async |text: &'static str| {
+            let producer = Producer::new(transient.clone(), &*fleeting);
+            eventually("a bound queue", async || producer.send(Message::new(text)).await.is_ok()).await;
+            eventually(text, async || heard.all().iter().any(|known| known == text)).await;
+        };
+        announce("before").await;
+        done.reaches(300).await;
+        // Off this task, so that the load goes on.
+        let restarting = tokio::task::spawn_blocking(move || {
+            server.restart();
+            server
+        });
+        let server = restarting.await.unwrap();
+        confirmed.reaches(confirmed.all().len() + 100).await;
+        let all = confirmed.all();
+        eventually("all that was confirmed", async || {
+            let done = done.sorted();
+            all.iter().all(|number| done.binary_search(number).is_ok())
+        })
+        .await;
+        announce("after").await;
+        let columns = ["list_consumers", "queue_name", "consumer_tag", "prefetch_count"];
+        let mut consumers = listed(&server, &columns, &format!("{durable}.{GROUP}"));
+        assert_eq!(consumers.pop().unwrap(), "busy\t37");
+    };
+    let running = async { tokio::try_join!(working, listening).map(|(stats, _)| stats) };
+    beside(running, async {
+        tokio::select! {
+            () = load => {}
+            () = script => {}
+        }
+    })
+    .await;
+}
