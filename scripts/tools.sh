@@ -30,3 +30,18 @@ debian_install() {
     "${as_root[@]}" apt-get update -qq >&2 &&
         "${as_root[@]}" apt-get install -qq --no-install-recommends "$1" >&2
 }
+
+# What librdkafka needs in order to build with all features. The last resort is exported, so call this before cargo.
+provide_build_tools() {
+    has make || debian_install make || say "make is missing, so librdkafka will not build."
+    has c++ || debian_install g++ || say "A C++ compiler is missing, so librdkafka will not build."
+    if [[ -n ${OPENSSL_DIR:-} ]] || pkg-config --exists openssl 2>/dev/null; then
+        return
+    elif debian_install libssl-dev && debian_install pkg-config; then
+        return
+    elif [[ -d $cache/openssl/include ]] || conda_install openssl openssl; then
+        export OPENSSL_DIR="$cache/openssl" LD_LIBRARY_PATH="$cache/openssl/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+    else
+        say "OpenSSL's headers are missing, so the feature kafka-tls will not build. Install them, or set OPENSSL_DIR."
+    fi
+}

@@ -18,8 +18,10 @@
 pub mod file;
 #[cfg(any(feature = "file", feature = "stdio"))]
 pub mod format;
-#[cfg(feature = "rabbitmq")]
+#[cfg(any(feature = "kafka", feature = "rabbitmq"))]
 mod headers;
+#[cfg(feature = "kafka")]
+pub mod kafka;
 #[cfg(any(feature = "file", feature = "stdio"))]
 mod output;
 #[cfg(feature = "rabbitmq")]

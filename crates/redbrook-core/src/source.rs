@@ -36,6 +36,8 @@
 //! }
 //! ```
 
+use std::time::Duration;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -60,6 +62,12 @@ pub trait Source: Send + Sync + 'static {
     /// The names of its splits, in a stable order. By default there is one.
     fn splits(&self) -> impl Future<Output = Result<Vec<String>>> + Send {
         async { Ok(vec![self.name()]) }
+    }
+
+    /// How often to ask for the [`splits`](Self::splits) again, if more can appear after the known ones. The job then
+    /// takes them on by itself. By default they are fixed, and a change needs an upgrade.
+    fn discovery_interval(&self) -> Option<Duration> {
+        None
     }
 
     /// Starts to read a split.
@@ -111,12 +119,14 @@ pub struct Split<P> {
     pub position: Option<P>,
     /// Where to stop.
     pub extent: Extent,
+    /// With no position: whether it appeared after the job's first run, so that all of it is new to the job.
+    pub is_added: bool,
 }
 
 impl<P> Split<P> {
     /// A split from its parts.
     pub fn new(job: JobId, name: impl Into<String>, position: Option<P>, extent: Extent) -> Self {
-        Self { job, name: name.into(), position, extent }
+        Self { job, name: name.into(), position, extent, is_added: false }
     }
 }
 

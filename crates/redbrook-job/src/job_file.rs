@@ -190,6 +190,10 @@ fn version(mut tree: Node) -> String {
                 | (Some("generate"), "rate")
                 | (Some("rate_limit"), "per_second")
                 | (Some("rabbitmq"), "url" | "prefetch")
+                | (
+                    Some("kafka"),
+                    "url" | "properties" | "allow_gaps" | "skip_tombstones" | "discover_every" | "group"
+                )
         )
     });
     format!("{:016x}", xxhash_rust::xxh3::xxh3_64(tree.to_json().as_bytes()))

@@ -12,7 +12,9 @@ mod duration;
 mod error;
 mod expr;
 mod job_file;
-#[cfg(feature = "rabbitmq")]
+#[cfg(feature = "kafka")]
+mod kafka;
+#[cfg(any(feature = "kafka", feature = "rabbitmq"))]
 mod payload;
 mod pipeline;
 mod problem;

@@ -20,6 +20,8 @@ pub mod conformance;
 #[cfg(feature = "conformance")]
 mod faulty_store;
 mod flavour;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod migration;
 mod port;
 mod process;
@@ -36,6 +38,8 @@ pub use cluster::Cluster;
 #[cfg(feature = "conformance")]
 pub use faulty_store::{Failpoint, FaultyStore};
 pub use flavour::Flavour;
+#[cfg(feature = "kafka")]
+pub use kafka::KafkaCluster;
 pub use migration::Migration;
 pub use proxy::Proxy;
 pub use python::python;

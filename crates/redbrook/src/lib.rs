@@ -31,8 +31,10 @@
 //! | `file` | yes | The modules `file` and `format`: CSV, TSV and JSON Lines files |
 //! | `stdio` | yes | The modules `stdio` and `format`: standard input and output |
 //! | `job` | no | The module `job`, which turns a job file into a [`Job`] |
-//! | `services` | no | The module `services`: registry, config centre, limits, dedupe, counters and elections. With `queue`, also `layers` |
+//! | `kafka` | no | The module `kafka`: a broker, a producer, a plain consumer, a source and a sink. It compiles librdkafka |
+//! | `kafka-tls` | no | `kafka`, with TLS and SCRAM. It needs OpenSSL's headers |
 //! | `rabbitmq` | no | The module `rabbitmq`: a broker, a source and a sink |
+//! | `services` | no | The module `services`: registry, config centre, limits, dedupe, counters and elections. With `queue`, also `layers` |
 //! | `probe` | no | `services`, with health checks by HTTP, WebSocket, gRPC, UDP and TCP |
 //! | `tower` | no | `services`, with a tower `Discover` of a service's instances |
 //! | `starter` | no | The module `starter`: a whole service from one builder, with routes for axum |
@@ -51,6 +53,8 @@ pub use redbrook_client as client;
 pub use redbrook_connectors::file;
 #[cfg(any(feature = "file", feature = "stdio"))]
 pub use redbrook_connectors::format;
+#[cfg(feature = "kafka")]
+pub use redbrook_connectors::kafka;
 #[cfg(feature = "rabbitmq")]
 pub use redbrook_connectors::rabbitmq;
 #[cfg(feature = "stdio")]

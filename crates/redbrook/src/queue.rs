@@ -36,6 +36,9 @@ pub enum Broker {
     /// A URL such as `redis://host`, `rediss://host` or `valkey://host`.
     #[cfg(feature = "redis")]
     Redis(redbrook_redis::queue::RedisBroker),
+    /// A URL such as `kafka://host:9092`.
+    #[cfg(feature = "kafka")]
+    Kafka(crate::kafka::Kafka),
     /// A URL such as `amqp://host` or `amqps://host`.
     #[cfg(feature = "rabbitmq")]
     RabbitMq(crate::rabbitmq::RabbitMq),
@@ -56,6 +59,10 @@ impl Broker {
             Some("redis" | "rediss" | "valkey" | "valkeys") => {
                 Err(Error::invalid("a broker on Redis needs the feature `redis`"))
             }
+            #[cfg(feature = "kafka")]
+            Some("kafka") => Ok(Self::Kafka(crate::kafka::Kafka::connect(url).await?)),
+            #[cfg(not(feature = "kafka"))]
+            Some("kafka") => Err(Error::invalid("a broker on Kafka needs the feature `kafka`")),
             #[cfg(feature = "rabbitmq")]
             Some("amqp" | "amqps") => Ok(Self::RabbitMq(crate::rabbitmq::RabbitMq::connect(url).await?)),
             #[cfg(not(feature = "rabbitmq"))]
@@ -77,6 +84,8 @@ impl Deref for Broker {
             Self::Memory(broker) => broker,
             #[cfg(feature = "redis")]
             Self::Redis(broker) => broker,
+            #[cfg(feature = "kafka")]
+            Self::Kafka(broker) => broker,
             #[cfg(feature = "rabbitmq")]
             Self::RabbitMq(broker) => broker,
         }
@@ -130,6 +139,10 @@ impl broker::Broker for Broker {
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/consumers.md")]
 mod consumers_page {}
+
+#[cfg(all(doctest, feature = "kafka"))]
+#[doc = include_str!("../../../docs/kafka.md")]
+mod kafka_page {}
 
 #[cfg(all(doctest, feature = "rabbitmq"))]
 #[doc = include_str!("../../../docs/rabbitmq.md")]

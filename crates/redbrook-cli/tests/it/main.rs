@@ -8,6 +8,7 @@ mod crashes;
 mod deployment;
 mod examples;
 mod flags;
+mod kafka;
 mod killed_cases;
 mod orders;
 mod pipes;

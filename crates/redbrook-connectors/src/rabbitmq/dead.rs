@@ -166,7 +166,9 @@ impl<'a> Morgue<'a> {
                 Some(lock) => break lock,
                 None if start.elapsed() < patience => sleep(Duration::from_millis(200)).await,
                 None => {
-                    return Err(Error::unavailable(format!("another process is reading `{name}`; try again")));
+                    return Err(Error::unavailable(format!(
+                        "another process is reading `{name}`; try again"
+                    )));
                 }
             }
         };

@@ -2,6 +2,8 @@
 
 mod csv;
 mod file_sink;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod lines;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -54,6 +55,7 @@ pub(crate) trait AnySource: Send + Sync {
     fn guarantee(&self) -> Guarantee;
     fn is_local(&self) -> bool;
     fn has_message_times(&self) -> bool;
+    fn discovery_interval(&self) -> Option<Duration>;
     async fn splits(&self) -> Result<Vec<String>>;
     async fn open(&self, split: Split<Bytes>) -> Result<Box<dyn AnyReader>>;
     async fn check(&self, split: Split<Bytes>) -> Result<()>;
@@ -80,6 +82,10 @@ impl<S: Source> AnySource for S {
         Source::has_message_times(self)
     }
 
+    fn discovery_interval(&self) -> Option<Duration> {
+        Source::discovery_interval(self)
+    }
+
     async fn splits(&self) -> Result<Vec<String>> {
         Source::splits(self).await
     }
@@ -100,7 +106,9 @@ impl<S: Source> AnySource for S {
 fn typed<S: Source>(split: Split<Bytes>) -> Result<Split<S::Position>> {
     let position =
         split.position.as_deref().map(data::decode).transpose().map_err(|e| e.at("its position"))?;
-    Ok(Split::new(split.job, split.name, position, split.extent))
+    let mut typed = Split::new(split.job, split.name, position, split.extent);
+    typed.is_added = split.is_added;
+    Ok(typed)
 }
 
 struct Typed<S: Source>(S::Reader, PhantomData<S>);

@@ -11,9 +11,10 @@ use super::board::{Board, Standing};
 use super::feed::panicked;
 use super::flush::flush;
 use super::life::Lives;
+use super::manifest::Manifest;
 use super::shared::Shared;
 use super::worker::{Worker, observe};
-use super::{JobStatus, Settings, Summary};
+use super::{JobStatus, Outcome, Settings, Summary, growth};
 use crate::plan::Plan;
 use crate::watched::Watched;
 
@@ -24,13 +25,34 @@ use crate::watched::Watched;
 #[derive(Clone)]
 #[must_use = "the job ends when its handle is dropped"]
 pub struct JobHandle {
-    shared: Arc<Shared>,
+    current: Arc<Watched<Current>>,
     stop: CancellationToken,
     ended: SharedFuture<BoxFuture<'static, Result<Summary>>>,
 }
 
+/// The life that the worker is in. It changes when a source [gains splits](growth).
+struct Current {
+    shared: Arc<Shared>,
+    /// Whether the worker has left it, and may be on its way to another.
+    is_left: bool,
+}
+
 pub(crate) async fn start(plan: Plan, settings: Settings, store: Arc<dyn Store>) -> Result<JobHandle> {
     let manifest = Lives { plan: &plan, settings: &settings, store: &*store }.open().await?;
+    let shared = enter(Arc::new(plan), Arc::new(settings), store, manifest).await?;
+    let current = Arc::new(Watched::new(Current { shared, is_left: false }));
+    let stop = CancellationToken::new();
+    let running = AbortOnDropHandle::new(tokio::spawn(run(current.clone(), stop.clone())));
+    let ended = async move { running.await.map_err(panicked)? };
+    Ok(JobHandle { current, stop, ended: ended.boxed().shared() })
+}
+
+async fn enter(
+    plan: Arc<Plan>,
+    settings: Arc<Settings>,
+    store: Arc<dyn Store>,
+    manifest: Manifest,
+) -> Result<Arc<Shared>> {
     let board =
         Board { tasks: manifest.tasks().map(|id| (id, Standing::default())).collect(), ..Board::default() };
     let shared = Arc::new(Shared {
@@ -43,15 +65,47 @@ pub(crate) async fn start(plan: Plan, settings: Settings, store: Arc<dyn Store>)
         flushes: Watched::new(0),
     });
     observe(&shared).await?;
-    let stop = CancellationToken::new();
-    let running = AbortOnDropHandle::new(tokio::spawn(Worker::new(shared.clone()).run(stop.clone())));
-    let of_worker = shared.clone();
-    let ended = async move {
-        let outcome = running.await.map_err(panicked)??;
-        let board = of_worker.board.lock();
-        Ok(Summary { outcome, run: board.run, total: board.total() })
-    };
-    Ok(JobHandle { shared, stop, ended: ended.boxed().shared() })
+    Ok(shared)
+}
+
+async fn run(current: Arc<Watched<Current>>, stop: CancellationToken) -> Result<Summary> {
+    loop {
+        let (shared, leave, mut found) = (current.lock().shared.clone(), stop.child_token(), None);
+        let watch = async {
+            found = Some(growth::watch(&shared).await);
+            leave.cancel();
+            std::future::pending().await
+        };
+        let outcome = tokio::select! {
+            biased;
+            outcome = Worker::new(shared.clone()).run(leave.clone()) => outcome?,
+            never = watch => never,
+        };
+        let summary = |outcome| {
+            let board = shared.board.lock();
+            Ok(Summary { outcome, run: board.run, total: board.total() })
+        };
+        if stop.is_cancelled() || !matches!(outcome, Outcome::Stopped | Outcome::Replaced) {
+            return summary(outcome);
+        }
+        current.change(|current| current.is_left = true);
+        let moving = async {
+            let Some(manifest) = growth::next_life(&shared, found).await? else { return Ok(None) };
+            enter(shared.plan.clone(), shared.settings.clone(), shared.store.clone(), manifest)
+                .await
+                .map(Some)
+        };
+        let next = match stop.run_until_cancelled(moving).await.transpose()? {
+            Some(Some(next)) => next,
+            Some(None) => return summary(Outcome::Replaced),
+            None => return summary(Outcome::Stopped),
+        };
+        current.change(|current| {
+            let (old, mut new) = (shared.board.lock(), next.board.lock());
+            (new.paused, new.run) = (old.paused, old.run);
+            *current = Current { shared: next.clone(), is_left: false };
+        });
+    }
 }
 
 impl JobHandle {
@@ -80,26 +134,39 @@ impl JobHandle {
 
     /// Stops this worker's sources from taking more records. Those already taken go on through the job.
     pub fn pause(&self) {
-        self.shared.board.change(|board| board.paused = true);
+        self.current.lock().shared.board.change(|board| board.paused = true);
     }
 
     /// Ends a [`pause`](Self::pause).
     pub fn resume(&self) {
-        self.shared.board.change(|board| board.paused = false);
+        self.current.lock().shared.board.change(|board| board.paused = false);
     }
 
     /// Commits now, and returns when every record taken so far has been through every step, and the results are
     /// delivered.
     pub async fn commit_now(&self) -> Result<()> {
+        let flushing = async {
+            loop {
+                self.current.until(|current| !current.is_left).await;
+                let shared = self.current.lock().shared.clone();
+                let is_over = |current: &Current| current.is_left || !Arc::ptr_eq(&current.shared, &shared);
+                tokio::select! {
+                    biased;
+                    () = self.current.until(is_over) => {}
+                    flushed = flush(&shared) => return flushed,
+                }
+            }
+        };
         tokio::select! {
-            flushed = flush(&self.shared) => flushed,
+            flushed = flushing => flushed,
             summary = self.wait() => summary.map(drop),
         }
     }
 
     /// How the job stands.
     pub fn status(&self) -> JobStatus {
-        self.shared.board.lock().status(&self.shared)
+        let shared = self.current.lock().shared.clone();
+        shared.board.lock().status(&shared)
     }
 }
 

@@ -9,28 +9,46 @@ use redbrook_core::store::{Lease, Store, Token};
 use redbrook_core::{Error, ErrorKind, JobId, Result};
 use tokio::time::sleep;
 
-use super::Settings;
 use super::manifest::{Leftover, Manifest, Phase};
 use super::savepoint::{self, Import, Origin, Pieces};
+use super::{Settings, growth};
 use crate::graph::Role;
 use crate::plan::Plan;
 
 const POLL: Duration = Duration::from_millis(50);
 const RETRY: Duration = Duration::from_secs(1);
 
+#[derive(Clone, Copy)]
 pub(super) struct Lives<'a> {
     pub plan: &'a Plan,
     pub settings: &'a Settings,
     pub store: &'a dyn Store,
 }
 
+/// What may be done to the stored life.
+#[derive(Default)]
+struct Leave<'a> {
+    reset: bool,
+    upgrade: bool,
+    restore: Option<&'a Origin>,
+}
+
 impl Lives<'_> {
     pub(super) async fn open(&self) -> Result<Manifest> {
         let wanted = Manifest::new(self.plan, self.settings).await?;
-        let mut reset = self.settings.reset;
+        let Settings { reset, upgrade, restore, .. } = self.settings;
+        self.reach(&wanted, Leave { reset: *reset, upgrade: *upgrade, restore: restore.as_ref() }).await
+    }
+
+    /// The life that has the splits of `wanted`. What the user allowed at the start does not apply again.
+    pub(super) async fn grow(&self, wanted: &Manifest) -> Result<Manifest> {
+        self.reach(wanted, Leave::default()).await
+    }
+
+    async fn reach(&self, wanted: &Manifest, mut leave: Leave<'_>) -> Result<Manifest> {
         let mut has_warned = false;
         loop {
-            match self.settle(&wanted, &mut reset).await {
+            match self.settle(wanted, &mut leave).await {
                 Err(error) if error.kind() == ErrorKind::Unavailable => {
                     if !std::mem::replace(&mut has_warned, true) {
                         tracing::warn!(
@@ -45,11 +63,11 @@ impl Lives<'_> {
         }
     }
 
-    async fn settle(&self, wanted: &Manifest, reset: &mut bool) -> Result<Manifest> {
-        let Self { settings, store, .. } = *self;
+    async fn settle(&self, wanted: &Manifest, leave: &mut Leave<'_>) -> Result<Manifest> {
+        let (Self { settings, store, .. }, Leave { reset, upgrade, restore }) = (*self, leave);
         let name = &settings.name;
-        let mut restore = match &settings.restore {
-            Some(origin) => Some(self.open_savepoint(origin, wanted).await?),
+        let mut restore = match restore {
+            Some(origin) => Some(self.open_savepoint(origin, wanted, *upgrade).await?),
             None => None,
         };
         loop {
@@ -86,7 +104,7 @@ impl Lives<'_> {
                     tidy.leftovers.clear();
                     Some(tidy)
                 }
-                Phase::Ready if restore.is_none() && !self.needs_upgrade(&found, wanted)? => {
+                Phase::Ready if restore.is_none() && !self.is_outdated(&found, wanted, *upgrade).await? => {
                     return Ok(found);
                 }
                 Phase::Ready => {
@@ -107,9 +125,20 @@ impl Lives<'_> {
         fresh
     }
 
-    fn needs_upgrade(&self, found: &Manifest, wanted: &Manifest) -> Result<bool> {
+    async fn is_outdated(&self, found: &Manifest, wanted: &Manifest, upgrade: bool) -> Result<bool> {
+        if !upgrade && growth::is_growth(self.plan, found, wanted) {
+            return growth::is_possible(self, found).await;
+        }
+        // This worker may have asked a server that does not know the newest splits yet.
+        if !upgrade && growth::is_growth(self.plan, wanted, found) {
+            return Ok(false);
+        }
+        self.needs_upgrade(found, wanted, upgrade)
+    }
+
+    fn needs_upgrade(&self, found: &Manifest, wanted: &Manifest, upgrade: bool) -> Result<bool> {
         match found.difference(wanted) {
-            Some(difference) if !self.settings.upgrade => Err(Error::invalid(format!(
+            Some(difference) if !upgrade => Err(Error::invalid(format!(
                 "job {} has changed since its state was stored: {difference}. Use --upgrade to carry the state over by \
                  step id, or --reset to discard it and start again",
                 self.settings.name
@@ -118,9 +147,10 @@ impl Lives<'_> {
         }
     }
 
-    async fn open_savepoint(&self, origin: &Origin, wanted: &Manifest) -> Result<Pieces<'_>> {
+    async fn open_savepoint(&self, origin: &Origin, wanted: &Manifest, upgrade: bool) -> Result<Pieces<'_>> {
         let pieces = Pieces::open(self.store, &self.settings.name, origin).await?;
-        self.needs_upgrade(pieces.manifest(), wanted)?;
+        let has_grown = growth::is_growth(self.plan, pieces.manifest(), wanted);
+        self.needs_upgrade(pieces.manifest(), wanted, upgrade || has_grown)?;
         Ok(pieces)
     }
 

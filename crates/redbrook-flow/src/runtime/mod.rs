@@ -9,6 +9,7 @@ mod context;
 mod dataflow;
 mod feed;
 mod flush;
+mod growth;
 mod handle;
 mod life;
 mod manifest;

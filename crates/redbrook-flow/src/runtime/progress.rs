@@ -46,6 +46,9 @@ pub(super) struct SplitProgress {
     pub caught_up: bool,
     pub ended: bool,
     pub share: Option<(u64, u64)>,
+    /// Whether it joined a source that the job was reading already, and has no position yet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_added: bool,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -17,8 +17,8 @@ const RETRY: Backoff =
     Backoff::exponential().between(Duration::from_millis(20), Duration::from_secs(1)).forever();
 
 pub(super) struct Shared {
-    pub plan: Plan,
-    pub settings: Settings,
+    pub plan: Arc<Plan>,
+    pub settings: Arc<Settings>,
     pub store: Arc<dyn Store>,
     pub manifest: Manifest,
     pub job: JobId,

@@ -4,6 +4,7 @@ mod aggregates;
 mod api;
 mod exactness;
 mod failpoints;
+mod growth;
 mod handle;
 mod harness;
 mod live;

@@ -1,6 +1,8 @@
 //! A job file's `sinks` and `rejects`. Each kind has a file of its own.
 
 mod file;
+#[cfg(feature = "kafka")]
+mod kafka;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;
 mod stream;
@@ -31,6 +33,8 @@ pub(crate) enum Kind {
     Stdout(file::StdoutModel),
     File(file::FileModel),
     Stream(stream::Model),
+    #[cfg(feature = "kafka")]
+    Kafka(kafka::Model),
     #[cfg(feature = "rabbitmq")]
     Rabbitmq(rabbitmq::Model),
 }
@@ -42,6 +46,8 @@ impl Kind {
             Self::Stdout(model) => Ok(file::compile_stdout(model)),
             Self::File(model) => file::compile_file(model, scope),
             Self::Stream(model) => stream::compile(model, shape),
+            #[cfg(feature = "kafka")]
+            Self::Kafka(model) => kafka::compile(model, shape),
             #[cfg(feature = "rabbitmq")]
             Self::Rabbitmq(model) => rabbitmq::compile(model, shape),
         }

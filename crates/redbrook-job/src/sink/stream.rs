@@ -90,7 +90,7 @@ impl StreamOutput {
 }
 
 /// One field gives its bare text, so that a record goes where any other producer would put that key.
-fn message_key(by: &[SmolStr], record: &Record) -> SmolStr {
+pub(super) fn message_key(by: &[SmolStr], record: &Record) -> SmolStr {
     match Key::from_iter(by.iter().map(|name| record.get(name))).parts() {
         [Value::Null] => SmolStr::default(),
         [only] => only.to_text(),

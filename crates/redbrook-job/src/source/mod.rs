@@ -3,6 +3,8 @@
 mod fields;
 mod file;
 mod generate;
+#[cfg(feature = "kafka")]
+mod kafka;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;
 mod sequence;
@@ -42,6 +44,8 @@ pub(crate) enum Kind {
     Values(values::Model),
     Generate(generate::Model),
     Stream(stream::Model),
+    #[cfg(feature = "kafka")]
+    Kafka(kafka::Model),
     #[cfg(feature = "rabbitmq")]
     Rabbitmq(rabbitmq::Model),
 }
@@ -77,6 +81,8 @@ impl Source {
             Kind::Values(model) => values::compile(model),
             Kind::Generate(model) => generate::compile(model),
             Kind::Stream(model) => stream::compile(model, &mut schema),
+            #[cfg(feature = "kafka")]
+            Kind::Kafka(model) => kafka::compile(model, &mut schema),
             #[cfg(feature = "rabbitmq")]
             Kind::Rabbitmq(model) => rabbitmq::compile(model, &mut schema),
         })?;

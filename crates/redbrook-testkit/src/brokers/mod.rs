@@ -17,17 +17,30 @@ pub mod retries;
 mod rig;
 pub mod stopping;
 
-pub use self::rig::{Log, Rig, patiently};
+pub use self::rig::{Log, Rig, patiently, side_by_side};
 
 /// Makes one `#[tokio::test]` for each scenario of [`brokers`](crate::brokers).
 ///
 /// The expression is evaluated once in each test, and may `.await`. It gives a pair: a [`Rig`], and a guard, such as a
 /// server, that is dropped after it. For example, in a module of its own:
 /// `broker_conformance!((Rig::new(MemoryBroker::new()), ()));`
+///
+/// For a broker on which scenarios mostly wait, `broker_conformance!(@at_once COUNT, MAKE)` is a statement that runs
+/// them all [side by side](crate::brokers::side_by_side).
 #[macro_export]
 macro_rules! broker_conformance {
-    ($make:expr) => {
-        $crate::broker_conformance! { @tests $make;
+    (@at_once $count:expr, $make:expr) => {
+        $crate::broker_conformance! { @all [@side_by_side $count, $make;] }
+    };
+    (@side_by_side $count:expr, $make:expr; $($topic:ident::$scenario:ident)*) => {
+        $crate::brokers::side_by_side($count, &[$((stringify!($scenario), || ::std::boxed::Box::pin(async {
+            let (rig, _guard) = $make;
+            $crate::brokers::$topic::$scenario(&rig).await;
+            drop(rig);
+        }))),*])
+    };
+    (@all [$($how:tt)*]) => {
+        $crate::broker_conformance! { $($how)*
             contract::a_fetch_takes_no_more_than_its_limit
             contract::a_waiting_fetch_wakes_for_a_message_and_for_an_interrupt
             contract::a_repeated_settlement_changes_nothing
@@ -71,4 +84,7 @@ macro_rules! broker_conformance {
             drop(rig);
         }
     )*};
+    ($make:expr) => {
+        $crate::broker_conformance! { @all [@tests $make;] }
+    };
 }

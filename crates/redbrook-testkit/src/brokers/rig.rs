@@ -159,6 +159,29 @@ pub async fn patiently<T>(future: impl Future<Output = T>) -> T {
     tokio::time::timeout(2 * PATIENCE, Box::pin(future)).await.expect("the scenario did not end")
 }
 
+/// A scenario's name, and how to start it.
+type Scenario = (&'static str, fn() -> Pin<Box<dyn Future<Output = ()>>>);
+
+/// Runs `count` scenarios at a time, each [`patiently`] and with a runtime of its own. Panics with the names of those
+/// that failed.
+pub fn side_by_side(count: usize, scenarios: &[Scenario]) {
+    let (waiting, failed) = (Mutex::new(scenarios.iter()), Log::default());
+    let next = || waiting.lock().unwrap().next();
+    std::thread::scope(|scope| {
+        for _ in 0..count.min(scenarios.len()) {
+            scope.spawn(|| {
+                while let Some(&(name, start)) = next() {
+                    let run = move || tokio::runtime::Runtime::new().unwrap().block_on(patiently(start()));
+                    if std::thread::Builder::new().name(name.into()).spawn(run).unwrap().join().is_err() {
+                        failed.push(name);
+                    }
+                }
+            });
+        }
+    });
+    assert!(failed.all().is_empty(), "these scenarios failed: {:?}", failed.sorted());
+}
+
 /// What handlers saw, in order.
 #[derive(Debug)]
 pub struct Log<T>(Mutex<Vec<T>>);

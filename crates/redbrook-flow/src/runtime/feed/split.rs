@@ -89,6 +89,7 @@ impl SplitFeed {
             caught_up: batch.flow != Flow::Behind,
             ended,
             share: batch.share,
+            is_added: false,
         };
         self.unpaced = batch.count;
         task.silent_until = batch.asked_at.map_or(Timestamp::MAX, |at| task.now - at.elapsed());
@@ -200,13 +201,15 @@ async fn read(
     from: SplitProgress,
     sender: mpsc::Sender<Arrival>,
 ) -> Result<()> {
-    let SplitProgress { mut position, mut records, ended, .. } = from;
+    let SplitProgress { mut position, mut records, ended, is_added, .. } = from;
     if ended {
         return Ok(());
     }
     let mut outage = shared.outage();
     loop {
-        let mut reader = shared.persist(|| source.open(shared.split_at(task, position.clone()))).await?;
+        let mut split = shared.split_at(task, position.clone());
+        split.is_added = is_added;
+        let mut reader = shared.persist(|| source.open(split.clone())).await?;
         let error = loop {
             // With room reserved first, a stop cannot catch a batch that is read and not yet handed over.
             let Ok(room) = sender.reserve().await else { return Ok(()) };

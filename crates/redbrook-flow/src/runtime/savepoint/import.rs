@@ -138,6 +138,9 @@ impl<'a> Import<'a> {
     /// Stores each task's progress, and proves that the new plan can load its state.
     pub(in crate::runtime) async fn finish(mut self) -> Result<()> {
         for task in self.mapping.new.tasks() {
+            if self.is_added_split(task) {
+                self.task(task).progress.split.is_added = true;
+            }
             self.commit(
                 task,
                 Commit { progress: data::encode(&self.tasks[&task].progress)?, ..Commit::default() },
@@ -151,6 +154,13 @@ impl<'a> Import<'a> {
             tracing::warn!("job {} no longer has {what}, so that is dropped", self.lives.settings.name);
         }
         Ok(())
+    }
+
+    fn is_added_split(&self, task: TaskId) -> bool {
+        let mut peers = self.tasks.iter().filter(|(peer, _)| peer.stage == task.stage);
+        !self.mapping.new.stages[task.stage as usize].splits.is_empty()
+            && !self.tasks[&task].has_inherited
+            && peers.any(|(_, peer)| peer.has_inherited)
     }
 
     fn task(&mut self, task: TaskId) -> &mut NewTask {

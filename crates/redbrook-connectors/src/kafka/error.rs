@@ -1,0 +1,183 @@
+//! From librdkafka's errors and logs to Redbrook's.
+
+use std::fmt::Display;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::consumer::ConsumerContext;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::{ClientConfig, ClientContext};
+use redbrook_core::{Error, ErrorKind, Result};
+
+use super::KafkaConfig;
+use super::threads::lock;
+
+/// How long a connection's failure is taken to explain a timeout.
+const RECENT: Duration = Duration::from_secs(60);
+
+/// Hears what one client has to say. A call that fails tells only that it timed out, and the reason comes here.
+#[derive(Clone)]
+pub(super) struct Witness {
+    cluster: Arc<str>,
+    last: Arc<Mutex<Option<Report>>>,
+}
+
+struct Report {
+    at: Instant,
+    code: Option<Code>,
+    reason: String,
+}
+
+impl Witness {
+    pub(super) fn new(config: &KafkaConfig) -> Self {
+        Self { cluster: config.to_string().into(), last: Arc::default() }
+    }
+
+    pub(super) fn create<T: FromClientConfigAndContext<Self>>(&self, config: &ClientConfig) -> Result<T> {
+        config.create_with_context(self.clone()).map_err(|error| misconfigured(&self.cluster, &error))
+    }
+
+    /// Whether the last connection failed for want of the right credentials or certificates.
+    pub(super) fn saw_refusal(&self) -> bool {
+        matches!(*lock(&self.last), Some(Report { code: Some(Code::Authentication | Code::SSL), .. }))
+    }
+
+    /// `action` completes "cannot".
+    pub(super) fn explain(&self, action: impl Display, error: &KafkaError) -> Error {
+        let code = code_of(error);
+        let is_fatal = matches!(error, KafkaError::MessageConsumptionFatal(_)) || code == Some(Code::Fatal);
+        let passes = !is_fatal && code.is_some_and(passes);
+        let mut text = match code {
+            Some(code) => format!("{}: cannot {action}: {code}", self.cluster),
+            None => format!("{}: cannot {action}: {error}", self.cluster),
+        };
+        let last = lock(&self.last);
+        let explains =
+            |last: &&Report| last.at.elapsed() < RECENT && (passes || is_fatal || last.code == code);
+        if let Some(last) = last.as_ref().filter(explains) {
+            text = format!("{text}, after: {}", last.reason);
+        }
+        if let Some(fix) = code.and_then(fix) {
+            text = format!("{text}; {fix}");
+        }
+        Error::new(if passes { ErrorKind::Unavailable } else { ErrorKind::Failed }, text)
+    }
+}
+
+impl ClientContext for Witness {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        // A failed connection comes again as an error, and every client is given every kind's properties.
+        let is_noise =
+            facility == "FAIL" || (facility == "CONFWARN" && message.contains("will be ignored by this"));
+        match level as u8 <= RDKafkaLogLevel::Warning as u8 && !is_noise {
+            true => tracing::warn!(target: "librdkafka", "{facility}: {message}"),
+            false => tracing::debug!(target: "librdkafka", "{facility}: {message}"),
+        }
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        let code = code_of(&error);
+        // This one only sums up the others.
+        if matches!(code, Some(Code::AllBrokersDown | Code::PartitionEOF)) {
+            return;
+        }
+        tracing::warn!(target: "librdkafka", "{reason}");
+        *lock(&self.last) = Some(Report { at: Instant::now(), code, reason: reason.to_owned() });
+    }
+}
+
+impl ConsumerContext for Witness {}
+
+pub(super) fn code_of(error: &KafkaError) -> Option<Code> {
+    match error {
+        KafkaError::AdminOp(code) => Some(*code),
+        other => other.rdkafka_error_code(),
+    }
+}
+
+/// It leaves the property's value out, which may be secret.
+pub(super) fn misconfigured(cluster: impl Display, error: &KafkaError) -> Error {
+    let problem = match error {
+        KafkaError::ClientConfig(_, problem, property, _) => format!("{property}: {problem}"),
+        KafkaError::ClientCreation(problem) => problem.clone(),
+        other => other.to_string(),
+    };
+    let lacks_tls =
+        !cfg!(feature = "kafka-tls") && ["OpenSSL", "SASL mechanism"].iter().any(|it| problem.contains(it));
+    let fix =
+        if lacks_tls { "; TLS, SCRAM and OAUTHBEARER need a build with the feature `kafka-tls`" } else { "" };
+    Error::invalid(format!("{cluster}: {}{fix}", problem.trim_end_matches('.')))
+}
+
+/// Whether waiting may mend it.
+fn passes(code: Code) -> bool {
+    use Code::*;
+    let connection = [
+        AllBrokersDown,
+        Authentication,
+        BrokerDestroy,
+        BrokerNotAvailable,
+        BrokerTransportFailure,
+        DestroyBroker,
+        MessageTimedOut,
+        NetworkException,
+        OperationTimedOut,
+        PurgeInflight,
+        PurgeQueue,
+        RequestTimedOut,
+        Resolve,
+        Retry,
+        SSL,
+        ThrottlingQuotaExceeded,
+        TimedOutQueue,
+    ];
+    let partition = [
+        FencedLeaderEpoch,
+        ISRInsufficient,
+        KafkaStorageError,
+        LeaderNotAvailable,
+        NotController,
+        NotEnoughReplicas,
+        NotEnoughReplicasAfterAppend,
+        NotLeaderForPartition,
+        OffsetNotAvailable,
+        ReplicaNotAvailable,
+        UnknownLeaderEpoch,
+        UnknownTopic,
+        UnknownTopicId,
+        UnknownTopicOrPartition,
+        WaitCache,
+    ];
+    let group = [
+        AssignmentLost,
+        CoordinatorLoadInProgress,
+        CoordinatorNotAvailable,
+        FencedMemberEpoch,
+        IllegalGeneration,
+        NotCoordinator,
+        PollExceeded,
+        RebalanceInProgress,
+        StaleMemberEpoch,
+        UnknownMemberId,
+        UnstableOffsetCommit,
+        WaitingForCoordinator,
+    ];
+    [&connection[..], &partition, &group].iter().any(|codes| codes.contains(&code))
+}
+
+fn fix(code: Code) -> Option<&'static str> {
+    Some(match code {
+        Code::MessageSizeTooLarge => "raise message.max.bytes, here and on the topic",
+        Code::TopicAuthorizationFailed
+        | Code::GroupAuthorizationFailed
+        | Code::ClusterAuthorizationFailed => "grant it to this user in the cluster's ACLs",
+        Code::InconsistentGroupProtocol => {
+            "set partition.assignment.strategy as the group's other members do"
+        }
+        Code::InvalidSessionTimeout => "keep session.timeout.ms within the broker's limits",
+        Code::FencedInstanceId | Code::UnreleasedInstanceId => "give each consumer its own group.instance.id",
+        Code::UnknownTopic | Code::UnknownTopicOrPartition => "create the topic",
+        _ => return None,
+    })
+}

@@ -1,0 +1,208 @@
+//! A member's two threads. The poller never stops calling librdkafka, however slow the handlers are, and the clerk
+//! does what blocks: commits, and looking for replays.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rdkafka::TopicPartitionList;
+use rdkafka::consumer::Consumer;
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::message::{BorrowedMessage, Message as _};
+use redbrook_core::broker::Delivery;
+use redbrook_core::{ErrorKind, Result};
+
+use super::state::{Phase, Shared, size};
+use super::steward::{Client, Steward};
+use super::terms::is_replay;
+use crate::kafka::Position;
+use crate::kafka::dead::REPLAY_HEADER;
+use crate::kafka::error::code_of;
+use crate::kafka::lookout::absolute;
+use crate::kafka::record::{Copier, time_of};
+use crate::kafka::threads::no_thread;
+
+const POLL_WAIT: Duration = Duration::from_millis(50);
+const BATCH: usize = 512;
+const BATCH_BYTES: usize = 1 << 20;
+/// How long the inbox is full before the partitions are paused. A pause throws away what librdkafka has fetched.
+const PAUSE_AFTER: Duration = Duration::from_secs(1);
+const COMMIT_EVERY: Duration = Duration::from_millis(100);
+const LOOK_FOR_REPLAYS_EVERY: Duration = Duration::from_secs(5);
+
+/// Runs a member until it closes, and gives the outcome of its last commit.
+pub(super) fn run(client: &Client) -> Result<()> {
+    let steward = &**client.context();
+    std::thread::scope(|scope| {
+        let clerk = std::thread::Builder::new().name("redbrook-kafka".into());
+        clerk.spawn_scoped(scope, || clerk_work(client, steward)).map_err(no_thread)?;
+        // Whatever ends the poller, a panic too, must end the clerk.
+        let _closing = Closing(Arc::clone(&steward.shared));
+        Poller { client, steward, copier: Copier::default(), paused: None, reads_replays: None }.run();
+        last_commit(client, steward)
+    })
+}
+
+struct Closing(Arc<Shared>);
+
+impl Drop for Closing {
+    fn drop(&mut self) {
+        self.0.enter(Phase::Closing);
+    }
+}
+
+fn clerk_work(client: &Client, steward: &Steward) {
+    let (shared, mut looked_at) = (&*steward.shared, Instant::now());
+    while shared.wait(&shared.for_clerk, COMMIT_EVERY, |_| false).phase < Phase::Closing {
+        match steward.commit(client) {
+            Err(error) if error.kind() == ErrorKind::Unavailable => tracing::debug!("{error}"),
+            Err(error) => shared.report(error),
+            Ok(()) => {}
+        }
+        if looked_at.elapsed() >= LOOK_FOR_REPLAYS_EVERY && !shared.lock().has_replays {
+            let found = steward.terms.has_replays(&steward.lookout) == Ok(true);
+            (shared.lock().has_replays, looked_at) = (found, Instant::now());
+        }
+    }
+}
+
+/// It sits out a rebalance or an outage, for as long as the consumer waits.
+fn last_commit(client: &Client, steward: &Steward) -> Result<()> {
+    loop {
+        match steward.commit(client) {
+            Err(error) if error.kind() == ErrorKind::Unavailable => tracing::debug!("{error}"),
+            committed => return committed,
+        }
+        let until = Instant::now() + COMMIT_EVERY;
+        while let Some(left) = until.checked_duration_since(Instant::now()) {
+            drop(client.poll(left));
+        }
+    }
+}
+
+struct Poller<'a> {
+    client: &'a Client,
+    steward: &'a Steward,
+    copier: Copier,
+    /// What is paused, and the epoch in which that was the whole assignment.
+    paused: Option<(TopicPartitionList, u64)>,
+    /// `None` while it is not subscribed.
+    reads_replays: Option<bool>,
+}
+
+impl Poller<'_> {
+    fn run(mut self) {
+        let (shared, mut batch) = (&*self.steward.shared, Vec::with_capacity(BATCH));
+        while shared.lock().phase < Phase::Closing {
+            if let Err(error) = self.turn(&mut batch) {
+                self.heed(&error);
+            }
+        }
+    }
+
+    fn turn(&mut self, batch: &mut Vec<Delivery>) -> KafkaResult<()> {
+        self.subscribe()?;
+        self.keep_pace()?;
+        let (mut bytes, mut result) = (0, Ok(()));
+        // A rebalance ends the batch, so none has messages of two epochs.
+        while batch.len() < BATCH && bytes < BATCH_BYTES && result.is_ok() {
+            match self.client.poll(if batch.is_empty() { POLL_WAIT } else { Duration::ZERO }) {
+                Some(Ok(raw)) => {
+                    let delivery = self.delivery(&raw);
+                    bytes += size(&delivery);
+                    batch.push(delivery);
+                }
+                Some(Err(error)) => result = Err(error),
+                None => break,
+            }
+        }
+        if batch.is_empty() {
+            return result.and_then(|()| self.pass_markers());
+        }
+        let shared = &self.steward.shared;
+        let mut state = shared.lock();
+        batch.drain(..).for_each(|delivery| state.admit(delivery));
+        drop(state);
+        shared.for_fetch.notify_one();
+        result
+    }
+
+    fn subscribe(&mut self) -> KafkaResult<()> {
+        let (terms, has_replays) = (&self.steward.terms, self.steward.shared.lock().has_replays);
+        if self.reads_replays.replace(has_replays) == Some(has_replays) {
+            return Ok(());
+        }
+        let topics = [terms.membership.topic.as_str(), &terms.replay_topic];
+        self.client.subscribe(&topics[..1 + usize::from(has_replays)])
+    }
+
+    /// Returns when there is room for a batch, or else with every partition paused.
+    fn keep_pace(&mut self) -> KafkaResult<()> {
+        let shared = &*self.steward.shared;
+        if let Some((_, epoch)) = self.paused {
+            let state = shared.lock();
+            // librdkafka would keep a partition paused even when it is revoked and given back.
+            if !state.has_room(2) && state.epoch == epoch {
+                return Ok(());
+            }
+        }
+        if let Some((partitions, _)) = self.paused.take() {
+            self.client.resume(&partitions)?;
+        }
+        let patience = PAUSE_AFTER.min(self.steward.terms.max_poll_interval / 4);
+        let state = shared.wait(&shared.for_poller, patience, |state| state.has_room(1));
+        let (is_full, epoch) = (!state.has_room(1), state.epoch);
+        drop(state);
+        if is_full {
+            let partitions = self.client.assignment()?;
+            self.client.pause(&partitions)?;
+            self.paused = Some((partitions, epoch));
+        }
+        Ok(())
+    }
+
+    /// The markers of transactions take up offsets, and no poll returns them. Without this, a group whose partition
+    /// ends in one would never catch up.
+    fn pass_markers(&self) -> KafkaResult<()> {
+        let positions = self.client.position()?;
+        let mut state = self.steward.shared.lock();
+        for entry in positions.elements() {
+            let lane = state.lanes.get_mut(&self.steward.terms.lane(entry.topic(), entry.partition()));
+            if let Some((lane, offset)) = lane.zip(absolute(entry.offset())) {
+                lane.ledger.skip_to(offset);
+            }
+        }
+        Ok(())
+    }
+
+    fn delivery(&mut self, raw: &BorrowedMessage<'_>) -> Delivery {
+        let lane = match self.reads_replays {
+            Some(false) => raw.partition().cast_unsigned(),
+            _ => self.steward.terms.lane(raw.topic(), raw.partition()),
+        };
+        let (position, (mut message, defect)) = (Position::of(raw), self.copier.message(raw));
+        let id = match message.headers.pop_if(|(name, _)| is_replay(lane) && name == REPLAY_HEADER) {
+            Some((_, first)) => format!("{}+{}", String::from_utf8_lossy(&first), position.offset),
+            None => position.id(),
+        };
+        let mut delivery = Delivery::new(id, message);
+        (delivery.partition, delivery.receipt) = (lane, position.offset);
+        (delivery.published_at, delivery.defect) = (time_of(raw), defect.map(str::to_owned));
+        delivery
+    }
+
+    fn heed(&mut self, error: &KafkaError) {
+        match (error, code_of(error)) {
+            // The assignment that follows finds the gap, and deals with it.
+            (_, Some(Code::AutoOffsetReset | Code::LogTruncation)) => {
+                self.client.unsubscribe();
+                self.reads_replays = None;
+            }
+            // One broker's connection is no outage.
+            (KafkaError::PartitionEOF(_), _) | (_, Some(Code::BrokerTransportFailure)) => {}
+            _ => {
+                let action = format!("read `{}`", self.steward.terms.membership.topic);
+                self.steward.shared.report(self.steward.witness.explain(action, error));
+            }
+        }
+    }
+}

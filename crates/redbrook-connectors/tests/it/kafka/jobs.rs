@@ -1,0 +1,184 @@
+//! The source and the sink. Job files, with kills, are tested through the binary.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use redbrook_connectors::kafka::{KafkaPosition, KafkaReader, KafkaSink, KafkaSource, KafkaStart};
+use redbrook_core::sink::{Delivery, Records};
+use redbrook_core::source::{Extent, Source, Split};
+use redbrook_core::{ErrorKind, JobId, Marker, Message, Result, Sink, TaskId};
+use redbrook_flow::{Collect, Items, Job, MemoryStore, Summary};
+use redbrook_testkit::brokers::patiently;
+use redbrook_testkit::eventually;
+
+use super::{GROUP, Site, poll};
+
+/// A job that copies numbers, and what it has stored and written.
+#[derive(Default)]
+struct Copier {
+    store: MemoryStore,
+    rows: Collect<u32>,
+}
+
+impl Copier {
+    fn job(&self, source: impl Source<Item = u32>) -> Job {
+        let job = Job::new("copy").lease(Duration::from_secs(1)).batch_size(50);
+        job.read(source).write(self.rows.clone());
+        job
+    }
+
+    async fn catch_up(&self, source: impl Source<Item = u32>) -> Result<Summary> {
+        patiently(self.job(source).extent(Extent::CatchUp).run(self.store.clone())).await
+    }
+
+    async fn reaches(&self, count: u32) {
+        eventually(&format!("{count} rows"), async || self.rows.records().len() >= count as usize).await;
+    }
+
+    fn sorted(&self) -> Vec<u32> {
+        let mut rows = self.rows.records();
+        rows.sort_unstable();
+        rows
+    }
+}
+
+fn source(site: &Site) -> KafkaSource<u32> {
+    KafkaSource::json(&site.kafka, &site.topic)
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn each_message_is_read_once_through_crashes_and_an_outage_and_the_group_follows() {
+    let (site, copier) = (Site::mocked(3, ""), Copier::default());
+    for round in 0..3 {
+        site.send_numbers(round * 3000..(round + 1) * 3000, 3).await;
+        let job = copier.job(source(&site).group(GROUP)).start(copier.store.clone()).await.unwrap();
+        copier.reaches(round * 3000 + 1).await;
+        if round == 2 {
+            site.cluster.go_down();
+            eventually("the job to pause", async || job.status().waiting.is_some()).await;
+            site.cluster.come_up();
+            site.send_numbers(9000..9003, 3).await;
+            copier.reaches(9003).await;
+            site.commit_reaches(3001).await;
+        }
+    }
+    assert_eq!(copier.sorted(), Vec::from_iter(0..9003));
+}
+
+/// The mock cannot add partitions to a topic, so this hides some at first.
+struct Veiled(KafkaSource<u32>, Arc<AtomicUsize>);
+
+impl Source for Veiled {
+    type Item = u32;
+    type Position = KafkaPosition;
+    type Reader = KafkaReader<u32>;
+
+    fn name(&self) -> String {
+        self.0.name()
+    }
+
+    async fn splits(&self) -> Result<Vec<String>> {
+        Ok(self.0.splits().await?.into_iter().take(self.1.load(Ordering::SeqCst)).collect())
+    }
+
+    fn discovery_interval(&self) -> Option<Duration> {
+        self.0.discovery_interval()
+    }
+
+    async fn open(&self, split: Split<KafkaPosition>) -> Result<Self::Reader> {
+        self.0.open(split).await
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_new_partition_is_found_and_read_whole_though_the_job_started_at_the_end() {
+    let (site, copier, shown) = (Site::new(2, ""), Copier::default(), Arc::new(AtomicUsize::new(1)));
+    let veiled = || {
+        Veiled(source(&site).start(KafkaStart::End).discover_every(Duration::from_millis(100)), shown.clone())
+    };
+    site.send_numbers(100..110, 1).await;
+    copier.catch_up(veiled()).await.unwrap();
+    site.send_numbers(0..10, 2).await;
+    let job = copier.job(veiled()).start(copier.store.clone()).await.unwrap();
+    copier.reaches(5).await;
+    shown.store(2, Ordering::SeqCst);
+    copier.reaches(10).await;
+    site.send_numbers(10..20, 2).await;
+    copier.reaches(20).await;
+    assert_eq!((job.stop().await.unwrap().run.read, copier.sorted()), (20, Vec::from_iter(0..20)));
+}
+
+#[tokio::test]
+async fn a_job_takes_over_from_a_group() {
+    let (site, copier) = (Site::new(1, ""), Copier::default());
+    site.send_numbers(0..10, 1).await;
+    let from = |group: &str| source(&site).start(KafkaStart::Group(group.into()));
+    let error = Copier::default().catch_up(from("nobody")).await.unwrap_err();
+    assert!(error.to_string().contains("`nobody` has no offsets"), "{error}");
+    site.kafka.consumer("old").unwrap().commit_offsets(&[(&site.topic, 0, 7)]).await.unwrap();
+    copier.catch_up(from("old")).await.unwrap();
+    assert_eq!(copier.sorted(), [7, 8, 9]);
+}
+
+#[tokio::test]
+async fn a_gap_stops_the_job_unless_it_is_allowed() {
+    let (site, copier) = (Site::mocked(1, ""), Copier::default());
+    site.send_numbers(1..2, 1).await;
+    copier.catch_up(source(&site)).await.unwrap();
+    site.overflow(80).await;
+    let oldest = site.cluster.oldest(&site.topic, 0).cast_unsigned();
+    let error = copier.catch_up(source(&site)).await.unwrap_err();
+    assert!(error.kind() == ErrorKind::Damaged && error.to_string().contains("allow_gaps"), "{error}");
+    assert_eq!(copier.catch_up(source(&site).allow_gaps()).await.unwrap().run.read, 81 - oldest);
+}
+
+#[tokio::test]
+async fn a_tombstone_is_rejected_unless_it_is_skipped_and_a_missing_topic_is_an_error() {
+    let site = Site::new(1, "");
+    site.send([Message::new("1"), Message::tombstone("ann"), Message::new("{")]).await;
+    for (source, rejected) in [(source(&site), 2), (source(&site).skip_tombstones(), 1)] {
+        let copier = Copier::default();
+        assert_eq!(
+            (copier.catch_up(source).await.unwrap().run.rejected, copier.sorted()),
+            (rejected, vec![1])
+        );
+    }
+    let error =
+        Copier::default().catch_up(KafkaSource::json(&site.kafka, "no-such-topic")).await.unwrap_err();
+    assert!(error.kind() == ErrorKind::Invalid && error.to_string().contains("no-such-topic"), "{error}");
+}
+
+#[tokio::test]
+async fn a_sink_writes_keys_and_rejects_what_kafka_would_refuse() {
+    let site = Site::new(1, "");
+    let job = Job::new("write");
+    let words = ["ant".to_owned(), "x".repeat(2 << 20), "bee".to_owned()];
+    job.read(Items::new(words))
+        .write(KafkaSink::json(&site.kafka, &site.topic).by(|word: &String| word[..1].to_owned()));
+    assert_eq!(patiently(job.run(MemoryStore::new())).await.unwrap().run.rejected, 1);
+    let written =
+        poll(&mut site.reader(1).await, 2).await.into_iter().map(|it| (it.message.key, it.message.payload));
+    let expected =
+        [("a", "\"ant\""), ("b", "\"bee\"")].map(|(key, payload)| (Some(key.into()), Some(payload.into())));
+    assert_eq!(Vec::from_iter(written), expected);
+}
+
+#[tokio::test]
+async fn a_repeated_delivery_carries_the_same_ids() {
+    let site = Site::new(1, "");
+    let sink = KafkaSink::<u32>::json(&site.kafka, &site.topic);
+    let encode = |number| {
+        let mut record = Vec::new();
+        sink.encode(&number, &mut record).unwrap();
+        record
+    };
+    let (job, task) = (JobId { name: "write".into(), life: 7 }, TaskId { stage: 0, index: 0 });
+    let delivery =
+        Delivery::new(job, task, Marker { epoch: 1, nonce: 1 }, Records::from_iter([1, 2].map(encode)));
+    sink.deliver(&delivery).await.unwrap();
+    sink.deliver(&delivery).await.unwrap();
+    let records = poll(&mut site.reader(1).await, 4).await;
+    let ids = Vec::from_iter(records.iter().map(|record| record.message.header("redbrook-id").unwrap()));
+    assert!(ids[0] != ids[1] && ids[..2] == ids[2..], "{ids:?}");
+}

@@ -1,0 +1,69 @@
+//! The `kafka` sink.
+
+use redbrook_connectors::kafka::{Kafka, KafkaSink};
+use redbrook_flow::{Job, Stream};
+use serde::Deserialize;
+use smol_str::SmolStr;
+
+use super::Output;
+use super::stream::message_key;
+use crate::payload::{Format, Payload};
+use crate::problem::Problem;
+use crate::shape::{Needs, Shape};
+use crate::value::Record;
+use crate::yaml::{Entries, OneOrMany, Spanned};
+use crate::{Context, kafka};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Model {
+    url: Spanned<String>,
+    topic: Spanned<String>,
+    #[serde(default)]
+    properties: Entries<String>,
+    #[serde(default)]
+    format: Format,
+    field: Option<Spanned<SmolStr>>,
+    #[serde(default)]
+    by: OneOrMany<Spanned<SmolStr>>,
+}
+
+struct KafkaOutput {
+    kafka: Kafka,
+    topic: String,
+    payload: Payload,
+    by: Vec<SmolStr>,
+}
+
+pub(super) fn compile(model: Model, shape: Option<&Shape>) -> Result<Box<dyn Output>, Problem> {
+    for name in &model.by.0 {
+        let shape = shape.ok_or_else(|| name.problem("`rejects` have no key, so they take no `by`"))?;
+        name.check(|name| shape.field(name))?;
+    }
+    Ok(Box::new(KafkaOutput {
+        kafka: kafka::cluster(&model.url, model.properties)?,
+        topic: kafka::topic(model.topic)?,
+        payload: Payload::of_sink(model.format, model.field, shape)?,
+        by: model.by.0.into_iter().map(Spanned::into_inner).collect(),
+    }))
+}
+
+impl Output for KafkaOutput {
+    fn needs(&self) -> Needs {
+        self.payload.needs().with(&self.by)
+    }
+
+    fn write(&self, records: Stream<Record>, _: &Context) -> Result<(), Problem> {
+        let (sink, by) = (KafkaSink::new(&self.kafka, &self.topic, self.payload.clone()), self.by.clone());
+        records.write(if by.is_empty() {
+            sink
+        } else {
+            sink.by(move |record| message_key(&by, record).to_string())
+        });
+        Ok(())
+    }
+
+    fn take_rejects(&self, job: Job, _: &Context) -> Result<Job, Problem> {
+        Ok(job.rejects(KafkaSink::json(&self.kafka, &self.topic)))
+    }
+}
