@@ -7,6 +7,7 @@
 mod backoff;
 pub mod broker;
 mod dead_letter;
+pub mod edit;
 mod error;
 mod format;
 mod guarantee;
@@ -20,6 +21,7 @@ pub mod two_phase;
 
 pub use backoff::Backoff;
 pub use dead_letter::{DeadLetter, Origin, Reason};
+pub use edit::Edit;
 pub use error::{Cause, Error, ErrorKind, Result};
 pub use format::{Decoder, Encoder, Json, Text};
 pub use guarantee::Guarantee;

@@ -72,6 +72,11 @@ pub trait Sink: Send + Sync + 'static {
     /// deliveries to a destination come one at a time, in order.
     fn deliver(&self, delivery: &Delivery) -> impl Future<Output = Result<Receipt>> + Send;
 
+    /// Whether its destination can turn down single records, so that a delivery may end in [`Receipt::Refused`].
+    fn may_refuse(&self) -> bool {
+        false
+    }
+
     /// How many destinations it has that cannot be written in one atomic step, such as a topic's partitions.
     fn destinations(&self) -> usize {
         1
@@ -179,14 +184,41 @@ impl Delivery {
 }
 
 /// A destination's answer to a delivery.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Receipt {
     /// It is written.
     Taken,
+    /// It is written, but for these records, which go to the dead letters. The sink must have said that it
+    /// [may refuse](Sink::may_refuse). One that keeps markers must answer a repeat of its last delivery in the same way.
+    Refused(Vec<Refusal>),
     /// Nothing was written, because the destination holds this marker and not the previous one. The job works
     /// out whether that is a harmless repeat or a sign that one side lost data.
     Holds(Marker),
+}
+
+impl Receipt {
+    /// For a delivery that is written, but for `refusals`, of which there may be none.
+    pub fn without(refusals: Vec<Refusal>) -> Self {
+        if refusals.is_empty() { Self::Taken } else { Self::Refused(refusals) }
+    }
+}
+
+/// A record that a destination will never take.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Refusal {
+    /// The record, as its dead letter is to show it.
+    pub record: Bytes,
+    /// Why not.
+    pub cause: String,
+}
+
+impl Refusal {
+    /// A refusal from its parts.
+    pub fn new(record: &[u8], cause: impl std::fmt::Display) -> Self {
+        Self { record: Bytes::copy_from_slice(record), cause: cause.to_string() }
+    }
 }
 
 /// Encoded records, end to end in one buffer.

@@ -64,8 +64,8 @@ pub trait Source: Send + Sync + 'static {
         async { Ok(vec![self.name()]) }
     }
 
-    /// How often to ask for the [`splits`](Self::splits) again, if more can appear after the known ones. The job then
-    /// takes them on by itself. By default they are fixed, and a change needs an upgrade.
+    /// How often to ask for the [`splits`](Self::splits) again, if more can appear. The job then takes them on by itself, and
+    /// keeps those that are no longer listed. By default they are fixed, and a change needs an upgrade.
     fn discovery_interval(&self) -> Option<Duration> {
         None
     }
@@ -204,4 +204,27 @@ impl<T, P> Batch<T, P> {
 pub trait Origins: Send + Sync {
     /// The origin of the record at `index` in [`Batch::records`].
     fn origin(&self, index: usize) -> Origin;
+}
+
+/// [`Origins`] for a source that has each one at hand anyway.
+#[derive(Debug, Default)]
+pub struct KnownOrigins(Vec<Origin>);
+
+impl KnownOrigins {
+    /// Adds a record to `batch`, or else the cause of its being unreadable.
+    pub fn add<T, P>(&mut self, batch: &mut Batch<T, P>, origin: Origin, record: Result<T, Cause>) {
+        match record {
+            Ok(record) => {
+                batch.records.push(record);
+                self.0.push(origin);
+            }
+            Err(cause) => batch.unreadable.push((origin, cause)),
+        }
+    }
+}
+
+impl Origins for KnownOrigins {
+    fn origin(&self, index: usize) -> Origin {
+        self.0.get(index).cloned().unwrap_or_default()
+    }
 }

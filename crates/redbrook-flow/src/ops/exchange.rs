@@ -58,24 +58,22 @@ impl<T: Data> Stream<T> {
         to_one_task: bool,
         key_group: impl Fn(&Event<T>, &mut Vec<u8>) -> Result<u8> + Send + Sync + 'static,
     ) -> Self {
-        let pack = Node::stateless("exchange", move |turn| {
+        let send = Node::stateless("exchange", move |turn| {
             let mut scratch = Vec::new();
             let mut unsendable = Vec::new();
             let events = turn.take::<T>(0);
             let channel = turn.task.outgoing.channel(turn.node);
             channel.frontier = turn.requests.frontier;
             for event in &events {
-                let sent = key_group(event, &mut scratch).and_then(|group| {
-                    let packed = (group, event.stamp, event.watermark.as_micros(), &event.value);
-                    channel.push(group, |out| data::append(&packed, out))
-                });
+                let sent = key_group(event, &mut scratch)
+                    .and_then(|group| channel.push(group, |out| data::append(&pack(group, event), out)));
                 unsendable.extend(sent.err().map(|cause| (event, cause)));
             }
             unsendable
                 .into_iter()
                 .try_for_each(|(event, cause)| turn.reject(event.stamp, &event.value, cause))
         });
-        self.then(pack.assists().role(Role::Exchange { to_one_task, unpack: unpack::<T> }))
+        self.then(send.assists().role(Role::Exchange { to_one_task, unpack: unpack::<T> }))
     }
 }
 
@@ -84,6 +82,11 @@ fn group_of(key: &impl Key, scratch: &mut Vec<u8>) -> Result<u8> {
     scratch.clear();
     data::append(key, scratch)?;
     Ok(data::key_group(scratch))
+}
+
+#[inline]
+pub(super) fn pack<T>(group: u8, event: &Event<T>) -> (u8, Stamp, i64, &T) {
+    (group, event.stamp, event.watermark.as_micros(), &event.value)
 }
 
 fn unpack<T: Data>(bytes: &[u8], count: usize) -> Result<Chunk> {

@@ -9,6 +9,7 @@ pub(crate) mod late;
 mod map_async;
 mod rate_limit;
 pub(crate) mod read;
+pub(crate) mod refusals;
 mod running;
 mod transform;
 mod union;

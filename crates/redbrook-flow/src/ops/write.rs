@@ -10,6 +10,7 @@ use crate::event::Event;
 use crate::frontier::Frontier;
 use crate::graph::{Node, Role};
 use crate::operator::Turn;
+use crate::ops::refusals::{self, Refused};
 use crate::runtime::Buffer;
 use crate::stream::Stream;
 
@@ -22,7 +23,9 @@ impl<T: Send + 'static> Stream<T> {
         self.write_shared(Arc::new(sink), true);
     }
 
-    pub(crate) fn write_shared<S: Sink<Item = T>>(self, sink: Arc<S>, counts_as_written: bool) {
+    /// Dead letters are no results: they do not count as written, and one that is refused stops the job.
+    pub(crate) fn write_shared<S: Sink<Item = T>>(self, sink: Arc<S>, are_results: bool) {
+        let hears_refusals = are_results && sink.may_refuse();
         let encoder = sink.clone();
         let encode = Node::stateless("encode", move |turn| encode(&*encoder, turn));
         let mut encoded: Stream<Encoded> = self.then(encode.assists()).timed(false);
@@ -34,12 +37,19 @@ impl<T: Send + 'static> Stream<T> {
         }
         let write = Node::stateless("sink", move |turn| {
             for Event { value: (destination, records), .. } in turn.take::<Encoded>(0) {
-                turn.task.counts.written += if counts_as_written { records.len() as u64 } else { 0 };
+                turn.task.counts.written += if are_results { records.len() as u64 } else { 0 };
                 turn.task.outgoing.sink(turn.node, destination).extend(&records);
+                if hears_refusals {
+                    turn.task.outgoing.channel(refusals::exchange_of(turn.node)).is_due = true;
+                }
             }
             Ok(())
         });
-        let _: Stream<()> = encoded.then(write.outputs(0).detail(sink.name()).role(Role::Sink(sink)));
+        let write = write.outputs(hears_refusals.into()).detail(sink.name()).role(Role::Sink(sink));
+        let refused: Stream<Refused> = encoded.then(write);
+        if hears_refusals {
+            refused.give_up();
+        }
     }
 }
 

@@ -34,13 +34,26 @@ pub(super) fn is_growth(plan: &Plan, before: &Manifest, after: &Manifest) -> boo
     grown.stages != before.stages && grown.difference(after).is_none()
 }
 
-/// Says whether `splits` go on from those of `stage`.
+/// Adds those of `splits` that `stage` lacks, and says whether there were any.
 fn extend(stage: &mut StageManifest, splits: &[String]) -> bool {
-    let goes_on = splits.len() > stage.splits.len() && splits.starts_with(&stage.splits);
-    if goes_on {
-        (stage.splits, stage.tasks) = (splits.to_vec(), splits.len());
+    let added: Vec<_> = splits.iter().filter(|split| !stage.splits.contains(split)).cloned().collect();
+    stage.tasks += added.len();
+    stage.splits.extend_from_slice(&added);
+    !added.is_empty()
+}
+
+/// `wanted`, with such sources keeping the splits that are `known`, in their order. A file may have been removed, and a
+/// server may not have heard of the newest partitions yet.
+pub(super) fn keep_known(plan: &Plan, known: &Manifest, wanted: &Manifest) -> Manifest {
+    let mut kept = wanted.clone();
+    for (stage, _) in growing(plan) {
+        if let (Some(was), Some(is)) = (known.stages.get(stage), kept.stages.get_mut(stage)) {
+            let found = std::mem::replace(&mut is.splits, was.splits.clone());
+            is.tasks = was.tasks;
+            extend(is, &found);
+        }
     }
-    goes_on
+    kept
 }
 
 /// A drained job is complete, and only the host of a job's local files can deliver what is owed to them.

@@ -81,6 +81,8 @@ impl Lives<'_> {
             if !is_settled && !store.swap_manifest(name, Some(stored.clone()), Some(stored.clone())).await? {
                 continue;
             }
+            let wanted =
+                &if *upgrade { wanted.clone() } else { growth::keep_known(self.plan, &found, wanted) };
             let next = match &found.phase {
                 Phase::Replacing(_) => {
                     call_off_if_abandoned(store, name, stored, &found).await?;
@@ -129,10 +131,6 @@ impl Lives<'_> {
         if !upgrade && growth::is_growth(self.plan, found, wanted) {
             return growth::is_possible(self, found).await;
         }
-        // This worker may have asked a server that does not know the newest splits yet.
-        if !upgrade && growth::is_growth(self.plan, wanted, found) {
-            return Ok(false);
-        }
         self.needs_upgrade(found, wanted, upgrade)
     }
 
@@ -149,6 +147,7 @@ impl Lives<'_> {
 
     async fn open_savepoint(&self, origin: &Origin, wanted: &Manifest, upgrade: bool) -> Result<Pieces<'_>> {
         let pieces = Pieces::open(self.store, &self.settings.name, origin).await?;
+        let wanted = &growth::keep_known(self.plan, pieces.manifest(), wanted);
         let has_grown = growth::is_growth(self.plan, pieces.manifest(), wanted);
         self.needs_upgrade(pieces.manifest(), wanted, upgrade || has_grown)?;
         Ok(pieces)

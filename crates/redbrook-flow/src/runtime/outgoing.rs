@@ -97,6 +97,8 @@ impl Buffer {
 pub(crate) struct Channel {
     stage: u32,
     pub frontier: Frontier,
+    /// Whether the next commit must have a parcel for each task, even an empty one.
+    pub is_due: bool,
     /// For each task: its records, and the frontier that it was last told, if that is known.
     lanes: Vec<(Buffer, Option<Frontier>)>,
 }
@@ -124,7 +126,10 @@ impl Outgoing {
     /// A task that has run before tells every receiver its frontier again: it may have been idle, and no longer be.
     pub(super) fn add_channel(&mut self, exchange: NodeId, stage: usize, tasks: usize, has_run: bool) {
         let lanes = (0..tasks).map(|_| (Buffer::default(), (!has_run).then_some(Frontier::START))).collect();
-        self.channels.insert(exchange, Channel { stage: stage as u32, frontier: Frontier::START, lanes });
+        self.channels.insert(
+            exchange,
+            Channel { stage: stage as u32, frontier: Frontier::START, is_due: false, lanes },
+        );
     }
 
     pub(crate) fn channel(&mut self, exchange: NodeId) -> &mut Channel {
@@ -162,9 +167,10 @@ impl Outgoing {
             self.last_announcement = Some(Instant::now());
         }
         let mut parcels = BTreeMap::<TaskId, Vec<Section>>::new();
-        for (&exchange, Channel { stage, frontier, lanes }) in &mut self.channels {
+        for (&exchange, Channel { stage, frontier, is_due, lanes }) in &mut self.channels {
+            let is_due = std::mem::take(is_due);
             for (index, (buffer, told)) in (0..).zip(lanes) {
-                if !buffer.is_empty() || (announce && *told != Some(*frontier)) {
+                if is_due || !buffer.is_empty() || (announce && *told != Some(*frontier)) {
                     let records = buffer.take();
                     let (count, records) = (records.len(), records.bytes().clone());
                     let section = Section { exchange, frontier: *frontier, count, records };

@@ -1,25 +1,27 @@
 //! Commit, then deliver. The two run side by side, and beside the task that is making the next commit.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::try_join_all;
-use redbrook_core::sink::{Opening, Receipt};
+use redbrook_core::sink::{Opening, Receipt, Records, Refusal};
 use redbrook_core::store::{Commit, Lease, Parcel, Posted};
-use redbrook_core::{Backoff, DeadLetter, Marker, Result, TaskId};
+use redbrook_core::{Backoff, DeadLetter, Error, Marker, Result, TaskId};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Counts;
 use super::feed::panicked;
-use super::outgoing::{Output, Shipment};
+use super::outgoing::{Output, Section, Shipment};
 use super::progress::{Destination, Progress};
 use super::shared::Shared;
 use super::task::went_back_in_time;
 use crate::data;
-use crate::graph::Role;
+use crate::graph::{NodeId, Role};
+use crate::ops::refusals;
 
 /// How many bytes one task may have waiting in another's inbox.
 const INBOX_ROOM: usize = 2 << 20;
@@ -195,16 +197,55 @@ impl Pipeline {
     /// Delivers an outbox entry, and then forgets it.
     async fn deliver(&self, output: Option<&Output>, position: Option<Bytes>) -> Result<()> {
         let Some(Output { marker, shipments }) = output else { return self.confirm(position).await };
-        let shipping = try_join_all(shipments.iter().map(|shipment| self.ship(*marker, shipment)));
+        let (for_refusals, others): (Vec<_>, Vec<_>) = shipments.iter().partition(|shipment| {
+            let head = |task| &self.shared.plan.nodes[self.shared.stage(task).head()];
+            matches!(shipment.to, Destination::Inbox(task) if head(task).kind == refusals::KIND)
+        });
+        let shipping = async {
+            let answers = try_join_all(others.iter().map(|shipment| self.ship(*marker, shipment))).await?;
+            let mut refused = BTreeMap::<NodeId, Vec<Refusal>>::new();
+            answers
+                .into_iter()
+                .flatten()
+                .for_each(|(sink, more)| refused.entry(sink).or_default().extend(more));
+            for shipment in for_refusals {
+                self.ship(*marker, &self.fill(shipment, &mut refused)?).await?;
+            }
+            refused.pop_first().map_or(Ok(()), |(sink, refusals)| Err(self.unheard(sink, &refusals)))
+        };
         tokio::try_join!(shipping, self.confirm(position))?;
         self.shared.persist(|| self.shared.store.forget(&self.lease, marker.epoch)).await
     }
 
-    async fn ship(&self, marker: Marker, shipment: &Shipment) -> Result<()> {
+    /// Moves a sink's refusals into the parcel that is meant for them.
+    fn fill(&self, empty: &Shipment, refused: &mut BTreeMap<NodeId, Vec<Refusal>>) -> Result<Shipment> {
+        let plan = &self.shared.plan;
+        let mut sections: Vec<Section> = data::decode(empty.records.bytes())?;
+        for section in &mut sections {
+            let own = refused.extract_if(.., |&sink, _| refusals::exchange_of(sink) == section.exchange);
+            for (sink, refusals) in own.collect::<Vec<_>>() {
+                section.count = refusals.len();
+                section.records =
+                    refusals::packed(&plan.layout.ids[sink], &plan.nodes[sink].detail, refusals)?;
+            }
+        }
+        Ok(Shipment { records: Records::from_iter([data::encode(&sections)?]), ..*empty })
+    }
+
+    fn unheard(&self, sink: NodeId, refusals: &[Refusal]) -> Error {
+        Error::failed(format!(
+            "{} has refused a record that has nowhere else to go: {}",
+            self.shared.plan.nodes[sink].detail,
+            refusals.first().map_or("", |refusal| &refusal.cause)
+        ))
+    }
+
+    /// Gives the sink and its refusals, if it has any.
+    async fn ship(&self, marker: Marker, shipment: &Shipment) -> Result<Option<(NodeId, Vec<Refusal>)>> {
         let Self { shared, lease, .. } = self;
         let (held, place) = match shipment.to {
             Destination::Inbox(task) => match self.post(task, marker, shipment).await? {
-                None => return Ok(()),
+                None => return Ok(None),
                 Some(held) => (held, format!("the inbox of task {task}")),
             },
             Destination::Sink { node, destination } => {
@@ -220,12 +261,13 @@ impl Pipeline {
                 );
                 match shared.persist(|| sink.deliver(&delivery)).await? {
                     Receipt::Holds(held) => (held, shared.plan.nodes[node].detail.clone()),
-                    _ => return Ok(()),
+                    Receipt::Refused(refusals) if !refusals.is_empty() => return Ok(Some((node, refusals))),
+                    _ => return Ok(None),
                 }
             }
         };
         if held == marker || (held.epoch > marker.epoch && self.inherited.contains(&held)) {
-            return Ok(());
+            return Ok(None);
         }
         let (task, previous) = (lease.task, shipment.previous);
         Err(went_back_in_time(

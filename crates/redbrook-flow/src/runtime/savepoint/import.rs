@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
-use redbrook_core::sink::Opening;
+use redbrook_core::sink::{Opening, Receipt, Refusal};
 use redbrook_core::source::{Extent, Split};
 use redbrook_core::store::{Commit, Field, Lease, Parcel, StateChanges, Token};
 use redbrook_core::{Error, JobId, Marker, Result, TaskId, Timestamp};
@@ -13,11 +13,11 @@ use super::mapping::{Heir, Mapping};
 use super::{Piece, PieceSink};
 use crate::data;
 use crate::frontier::Frontier;
-use crate::graph::Role;
-use crate::ops::exchange;
+use crate::graph::{NodeId, Role};
+use crate::ops::{exchange, refusals};
 use crate::runtime::dataflow::Dataflow;
 use crate::runtime::life::Lives;
-use crate::runtime::manifest::Manifest;
+use crate::runtime::manifest::{Manifest, StageManifest};
 use crate::runtime::outgoing::{Output, Section};
 use crate::runtime::progress::{Destination, NodeProgress, Progress, Sent};
 
@@ -66,7 +66,7 @@ impl<'a> Import<'a> {
     }
 
     /// Delivers what the old life had committed for its sinks, under its own name so that repeats are known.
-    pub(in crate::runtime) async fn deliver_for(&self, old: &JobId) -> Result<()> {
+    pub(in crate::runtime) async fn deliver_for(&mut self, old: &JobId) -> Result<()> {
         for task in self.mapping.old.tasks() {
             for Output { marker, shipments } in outbox(self.lives.store, old, task).await? {
                 for shipment in shipments {
@@ -76,11 +76,26 @@ impl<'a> Import<'a> {
                     let Some(Role::Sink(sink)) = role else { return Err(owed_to(&step.detail)) };
                     // How much more is committed does not matter to a sink that is about to be opened again.
                     sink.open(&Opening::new(old.clone(), task, shipment.offset, u64::MAX)).await?;
-                    sink.deliver(&shipment.delivery(old, task, &step.id, destination, marker)).await?;
+                    let delivery = shipment.delivery(old, task, &step.id, destination, marker);
+                    if let Receipt::Refused(refusals) = sink.deliver(&delivery).await? {
+                        self.put_refusals(node, refusals).await?;
+                    }
                 }
             }
         }
         Ok(())
+    }
+
+    async fn put_refusals(&mut self, sink: NodeId, refusals: Vec<Refusal>) -> Result<()> {
+        let (old, exchange) = (&self.mapping.old, refusals::exchange_of(sink));
+        let step = &old.steps[sink];
+        let is_theirs = |stage: &StageManifest| {
+            stage.kind == refusals::KIND && old.steps[stage.steps[0]].inputs == [(exchange, 0)]
+        };
+        let stage = old.stages.iter().position(is_theirs).ok_or_else(|| owed_to(&step.detail))? as u32;
+        let (count, records) = (refusals.len(), refusals::packed(&step.id, &step.detail, refusals)?);
+        let section = Section { exchange, frontier: Frontier::END, count, records };
+        self.put_in_flight(TaskId { stage, index: 0 }, section).await
     }
 
     pub(in crate::runtime) async fn keep_dead_letters(
