@@ -1,5 +1,5 @@
-//! Redbrook on Redis and Valkey (standalone, Sentinel or Cluster): a store for jobs, streams that they read
-//! and write exactly once, and a broker for [queues](queue). Start at [`Redis`].
+//! Redbrook on Redis and Valkey (standalone, Sentinel or Cluster): a store for jobs, streams, lists and hashes that
+//! they read and write exactly once, and a broker for [queues](queue). Start at [`Redis`].
 //!
 //! ```
 //! use redbrook_core::source::Extent;
@@ -20,9 +20,12 @@
 //! # Ok(()) }
 //! ```
 
+mod delivery;
 mod entries;
 mod error;
+mod hash;
 mod keys;
+pub mod list;
 pub mod queue;
 mod redis;
 mod script;
@@ -30,6 +33,8 @@ mod server;
 mod store;
 pub mod stream;
 
+pub use hash::Hash;
+pub use list::List;
 pub use queue::RedisBroker;
 pub use redis::Redis;
 pub use server::Durability;

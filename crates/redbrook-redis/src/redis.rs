@@ -6,7 +6,7 @@ use redbrook_core::Result;
 
 use crate::error::explain;
 use crate::server::{Link, Server, Settings};
-use crate::{Durability, RedisBroker, RedisStore, Stream};
+use crate::{Durability, Hash, List, RedisBroker, RedisStore, Stream};
 
 /// A Redis or Valkey deployment, and how Redbrook uses it. Clones share their connections.
 ///
@@ -68,6 +68,16 @@ impl Redis {
     /// The stream at `key`, to read or to write once it has a format. This does no I/O.
     pub fn stream(&self, key: impl Into<String>) -> Stream {
         Stream::new(Arc::clone(&self.0), key.into())
+    }
+
+    /// The list at `key`, to read or to write once it has a format. This does no I/O.
+    pub fn list(&self, key: impl Into<String>) -> List {
+        List::new(Arc::clone(&self.0), key.into())
+    }
+
+    /// A sink for the hash at `key`, or for those that its edits name. This does no I/O.
+    pub fn hash<R>(&self, key: impl Into<String>) -> Hash<R> {
+        Hash::new(Arc::clone(&self.0), key.into())
     }
 
     /// Refuses now, rather than at first use, a server that is too old or may evict keys.

@@ -6,11 +6,21 @@
 mod queue;
 
 use std::fmt::{self, Write};
+use std::sync::LazyLock;
 
 use redbrook_client::key_slot;
 use redbrook_core::{Error, JobId, Result, TaskId};
 
 pub(crate) use self::queue::{GroupKeys, PartitionKeys};
+
+pub(crate) const SLOTS: u16 = 16_384;
+
+/// For each slot, the lowest number that is a hash tag for it. All are below 110,000.
+static SLOT_TAGS: LazyLock<Vec<u32>> = LazyLock::new(|| {
+    let mut tags = vec![0; SLOTS.into()];
+    (0..110_000u32).rev().for_each(|number| tags[usize::from(key_slot(number.to_string()))] = number);
+    tags
+});
 
 /// The keys under one prefix.
 #[derive(Clone, Copy)]
@@ -51,6 +61,16 @@ impl Keys<'_> {
     /// Where a job's tasks keep the markers of their deliveries to a key of the user's, in that key's slot.
     pub(crate) fn markers(self, job: &JobId, destination: &Destination) -> String {
         format!("{}:{{{}}}:markers:{}:{}", self.0, destination.tag, Life(job), destination.key)
+    }
+
+    /// The same for deliveries to any key of a slot.
+    pub(crate) fn slot_markers(self, job: &JobId, slot: u16) -> String {
+        format!("{}:{{{}}}:slot-markers:{}", self.0, SLOT_TAGS[usize::from(slot)], Life(job))
+    }
+
+    /// The items that a job has taken from a list and not yet committed. They outlive a reset and an upgrade.
+    pub(crate) fn staging(self, job: &JobId, list: &Destination) -> String {
+        format!("{}:{{{}}}:staging:{}:{}", self.0, list.tag, Escaped(&job.name), list.key)
     }
 
     /// The consumer group that shows a job's lag. The prefix keeps it apart from the user's own groups.
@@ -104,12 +124,13 @@ impl Destination {
     pub(crate) fn new(key: String) -> Self {
         let slot = key_slot(&key);
         let own_tag = key.split_once('{').and_then(|(_, rest)| rest.split_once('}')).map(|(tag, _)| tag);
-        let readable = own_tag.into_iter().chain([key.as_str()]).map(str::to_owned);
-        // A key such as `a}b` cannot stand between braces. Every slot has a number below 110,000.
-        let tag = readable
-            .chain((0u32..).map(|number| number.to_string()))
+        let tag = own_tag
+            .into_iter()
+            .chain([key.as_str()])
+            .map(str::to_owned)
+            // A key such as `a}b` cannot stand between braces.
             .find(|tag| !tag.is_empty() && !tag.contains('}') && key_slot(format!("{{{tag}}}")) == slot)
-            .expect("the numbers do not end");
+            .unwrap_or_else(|| SLOT_TAGS[usize::from(slot)].to_string());
         Self { key, tag }
     }
 }
@@ -153,6 +174,11 @@ mod tests {
             let markers = Keys("rb").markers(&job("j"), &Destination::new(key.into()));
             assert_eq!(key_slot(&markers), key_slot(key), "{markers}");
         }
+    }
+
+    #[test]
+    fn every_slot_has_its_markers() {
+        assert!((0..SLOTS).all(|slot| key_slot(Keys("rb").slot_markers(&job("j"), slot)) == slot));
     }
 
     #[test]

@@ -141,6 +141,11 @@ impl Server {
         Ok(replicas)
     }
 
+    /// Whether a write for `job` needs any more than the primary's reply.
+    pub(crate) async fn waits_for(&self, job: &JobId) -> Result<bool> {
+        Ok(self.must_wait(self.replicas_of(job).await?))
+    }
+
     fn must_wait(&self, replicas: usize) -> bool {
         replicas > 0 || self.settings.durability == Some(Durability::Disk)
     }

@@ -1,12 +1,12 @@
 use redbrook_client::Command;
 use redbrook_core::sink::{Delivery, Opening, Receipt, Sink};
-use redbrook_core::{Cause, Error, Guarantee, JobId, Marker, Result};
+use redbrook_core::{Cause, Error, Guarantee, JobId, Result};
 
 use super::{FieldsEncoder, Options, Stream, format};
 use crate::keys::Destination;
-use crate::script::{REMOVE, Script, millis, script};
+use crate::script::{Script, millis, script};
 
-static DELIVER: Script = script!("allow-oom", "../now.lua", "deliver.lua");
+static DELIVER: Script = script!("allow-oom", "../now.lua", "../marker.lua", "deliver.lua");
 
 impl<T: Send + 'static, F: FieldsEncoder<T>> Sink for Stream<T, F> {
     type Item = T;
@@ -34,12 +34,7 @@ impl<T: Send + 'static, F: FieldsEncoder<T>> Sink for Stream<T, F> {
     async fn open(&self, _: &Opening) -> Result<()> {
         self.check_sink()?;
         for Destination { key, .. } in self.options.destinations() {
-            let found: String = self.options.server.call(Command::new("TYPE").key(key)).await?;
-            if found != "stream" && found != "none" {
-                return Err(Error::failed(format!(
-                    "the key {key} holds a {found}, not a stream; write to another key, or delete this one"
-                )));
-            }
+            self.options.server.check_type(key, "stream").await?;
         }
         Ok(())
     }
@@ -50,20 +45,11 @@ impl<T: Send + 'static, F: FieldsEncoder<T>> Sink for Stream<T, F> {
 
     async fn deliver(&self, delivery: &Delivery) -> Result<Receipt> {
         self.check_sink()?;
-        let held: String = self.options.server.write(&delivery.job, self.options.delivery(delivery)?).await?;
-        let held: Marker = held.parse()?;
-        Ok(if held == delivery.previous { Receipt::Taken } else { Receipt::Holds(held) })
+        self.options.server.deliver(delivery, self.options.delivery(delivery)?).await
     }
 
     async fn forget(&self, job: &JobId) -> Result<()> {
-        let server = &self.options.server;
-        let markers =
-            self.options.destinations().iter().map(|destination| server.keys().markers(job, destination));
-        // A server other than the store's has a count of its own.
-        for key in markers.chain([server.keys().replicas(job)]) {
-            server.write_outside_job::<()>(REMOVE.command().key(key)).await?;
-        }
-        Ok(())
+        self.options.server.forget_markers(job, self.options.destinations()).await
     }
 }
 
@@ -96,12 +82,9 @@ impl Options {
         })?;
         let or_nothing = |limit: Option<u64>| limit.map(|limit| limit.to_string()).unwrap_or_default();
         let max_len = self.max_len.map(|entries| entries.min(i64::MAX as u64));
-        let mut command = DELIVER
-            .command()
-            .key(&destination.key)
-            .key(self.server.keys().markers(&delivery.job, destination))
-            .arg(format!("{} {}", delivery.task, delivery.step))
-            .arg((delivery.previous.to_string(), delivery.marker.to_string()))
+        let mut command = self
+            .server
+            .start_delivery(&DELIVER, delivery, destination)
             .arg((or_nothing(max_len), or_nothing(self.max_age.map(millis))));
         for entry in delivery.records.iter() {
             let count = format::parts(entry).count();

@@ -1,0 +1,208 @@
+//! Hashes as a sink.
+//!
+//! A delivery can touch any slot of a cluster, so each slot has a marker of its own, and takes its part once.
+
+mod write;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use redbrook_client::{Command, Deployment, FromRedisValue, key_slot};
+use redbrook_core::sink::{Delivery, Opening, Receipt, Refusal, Sink};
+use redbrook_core::{Cause, Edit, Encoder, Error, Guarantee, JobId, Json, Marker, Result};
+use serde::Serialize;
+
+use self::write::Write;
+use crate::delivery::sender;
+use crate::error::explain;
+use crate::keys::SLOTS;
+use crate::script::{Script, millis, script};
+use crate::server::Server;
+
+static DELIVER: Script = script!("allow-oom", "deliver.lua");
+static TOUCH: Script = script!("allow-oom", "touch.lua");
+
+const CALLS_AT_ONCE: usize = 256;
+
+/// An exactly-once [`Sink`] that keeps rows of type `R` in hashes. Made by [`Redis::hash`](crate::Redis::hash).
+///
+/// A row is a whole hash, unless [`by`](Self::by) makes it a field of one. An edit's [target](Edit::to) names the hash,
+/// in place of the sink's key. An edit to a key that holds another type is refused.
+///
+/// ```
+/// # use redbrook_core::Edit;
+/// # #[derive(Clone, serde::Serialize)] struct Order { id: u64 }
+/// # let redis = redbrook_redis::Redis::new("redis://localhost")?;
+/// # let job = redbrook_flow::Job::new("cache");
+/// # let orders = job.read(redis.stream("orders").json::<u64>()).map(|id| Order { id });
+/// // HGET orders 7
+/// orders.clone().map(Edit::put).write(redis.hash("orders").by(["id"]));
+/// // HGETALL order:7
+/// let own_hash = |order: Order| Edit::put(order.clone()).to(format!("order:{}", order.id));
+/// orders.map(own_hash).write(redis.hash("order:*"));
+/// # Ok::<(), redbrook_core::Error>(())
+/// ```
+#[must_use = "a hash does nothing until a job writes it"]
+pub struct Hash<R> {
+    server: Arc<Server>,
+    key: String,
+    by: Vec<String>,
+    ttl: Option<Duration>,
+    rows: PhantomData<fn(R)>,
+}
+
+/// A delivery's writes to one slot, each with the number of its record.
+type Share = Vec<(usize, Write)>;
+
+impl<R> Hash<R> {
+    pub(crate) fn new(server: Arc<Server>, key: String) -> Self {
+        Self { server, key, by: Vec::new(), ttl: None, rows: PhantomData }
+    }
+
+    /// Keeps each row as JSON, in a field that is named by the values of these fields of the row.
+    pub fn by(mut self, fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.by = fields.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// A hash expires this long after it was last written.
+    pub fn ttl(mut self, ttl: Duration) -> Self {
+        self.ttl = Some(ttl);
+        self
+    }
+
+    async fn is_on_cluster(&self) -> Result<bool> {
+        Ok(self.server.for_keeping().await?.deployment() == Some(Deployment::Cluster))
+    }
+
+    /// The replies, in the order of the calls.
+    async fn call_all<T: FromRedisValue>(&self, calls: Vec<Command>) -> Result<Vec<T>> {
+        let client = self.server.for_keeping().await?;
+        let replies = stream::iter(calls).map(|call| client.call(call.safe_to_repeat()));
+        replies.buffered(CALLS_AT_ONCE).try_collect().await.map_err(explain)
+    }
+
+    /// The call of `deliver.lua`, which describes the arguments.
+    fn call(&self, delivery: &Delivery, slot: u16, share: &Share) -> Command {
+        let call = DELIVER.command().key(self.server.keys().slot_markers(&delivery.job, slot));
+        let call = share.iter().fold(call, |call, (_, write)| call.key(&write.key));
+        let ttl = self.ttl.map(|ttl| millis(ttl).to_string()).unwrap_or_default();
+        let mut call = call.arg((sender(delivery), delivery.marker.to_string(), ttl));
+        share.iter().for_each(|(_, write)| write.push_args(&mut call));
+        call
+    }
+
+    /// A wait for each slot would be slow. A primary replicates in order, so one later write and wait covers all that it
+    /// has run, and the markers then show whether a failover came in between.
+    async fn make_durable(&self, delivery: &Delivery, slots: &[u16]) -> Result<()> {
+        let (server, job) = (&self.server, &delivery.job);
+        let map = server.for_keeping().await?.slot_map();
+        let primary = |slot| map.range_of(slot).map(|range| range.primary.address.to_string());
+        let one_each: BTreeMap<_, _> = slots.iter().map(|&slot| (primary(slot), slot)).collect();
+        let markers = |slot| server.keys().slot_markers(job, slot);
+        let touch = |slot| server.write::<()>(job, TOUCH.command().key(markers(slot)).arg(sender(delivery)));
+        futures_util::future::try_join_all(one_each.into_values().map(touch)).await?;
+
+        let reads = slots.iter().map(|&slot| Command::new("HGET").key(markers(slot)).arg(sender(delivery)));
+        for held in self.call_all::<Option<String>>(reads.collect()).await? {
+            if held.map_or(Ok(Marker::NONE), |held| held.parse())?.epoch < delivery.marker.epoch {
+                return Err(Error::unavailable(format!("a failover has undone writes to hash {}", self.key)));
+            }
+        }
+        Ok(())
+    }
+
+    async fn write(
+        &self,
+        delivery: &Delivery,
+        shares: &BTreeMap<u16, Share>,
+    ) -> Result<Vec<(String, String)>> {
+        let mut calls: Vec<_> =
+            shares.iter().map(|(&slot, share)| self.call(delivery, slot, share)).collect();
+        if calls.len() == 1 {
+            return Ok(vec![self.server.write(&delivery.job, calls.remove(0)).await?]);
+        }
+        let replies = self.call_all(calls).await?;
+        if self.server.waits_for(&delivery.job).await? {
+            self.make_durable(delivery, &shares.keys().copied().collect::<Vec<_>>()).await?;
+        }
+        Ok(replies)
+    }
+}
+
+impl<R: Serialize + Send + 'static> Sink for Hash<R> {
+    type Item = Edit<R>;
+
+    fn name(&self) -> String {
+        format!("hash {}", self.key)
+    }
+
+    fn guarantee(&self) -> Guarantee {
+        Guarantee::ExactlyOnce
+    }
+
+    fn may_refuse(&self) -> bool {
+        true
+    }
+
+    fn encode(&self, edit: &Edit<R>, out: &mut Vec<u8>) -> Result<(), Cause> {
+        Json.encode(edit, out)
+    }
+
+    async fn open(&self, _: &Opening) -> Result<()> {
+        if self.ttl.is_some_and(|ttl| ttl.is_zero()) {
+            return Err(Error::invalid("a ttl of 0 would remove every hash as it is written").at(self.name()));
+        }
+        self.server.check_type(&self.key, "hash").await
+    }
+
+    async fn check(&self, opening: &Opening) -> Result<()> {
+        self.open(opening).await
+    }
+
+    async fn deliver(&self, delivery: &Delivery) -> Result<Receipt> {
+        let is_on_cluster = self.is_on_cluster().await?;
+        let records: Vec<&[u8]> = delivery.records.iter().collect();
+        let (mut shares, mut refusals) = (BTreeMap::<u16, Share>::new(), Vec::new());
+        for (index, record) in records.iter().enumerate() {
+            match Write::of(record, &self.key, &self.by) {
+                Ok(write) => {
+                    let slot = if is_on_cluster { key_slot(&write.key) } else { 0 };
+                    shares.entry(slot).or_default().push((index, write));
+                }
+                Err(cause) => refusals.push(Refusal::new(record, cause)),
+            }
+        }
+        for (share, (held, refused)) in shares.values().zip(self.write(delivery, &shares).await?) {
+            let held: Marker = held.parse()?;
+            if held != delivery.marker {
+                return Ok(Receipt::Holds(held));
+            }
+            let refused =
+                refused.split(' ').filter_map(|number| number.parse::<usize>().ok()?.checked_sub(1));
+            for (index, Write { key, .. }) in refused.filter_map(|at| share.get(at)) {
+                let cause =
+                    format!("the key {key} holds something other than a hash; delete it, or use other keys");
+                refusals.push(Refusal::new(records[*index], cause));
+            }
+        }
+        Ok(Receipt::without(refusals))
+    }
+
+    async fn forget(&self, job: &JobId) -> Result<()> {
+        let slots = if self.is_on_cluster().await? { SLOTS } else { 1 };
+        let remove = |slot| Command::new("UNLINK").key(self.server.keys().slot_markers(job, slot));
+        self.call_all::<u64>((0..slots).map(remove).collect()).await?;
+        self.server.forget_markers(job, &[]).await
+    }
+}
+
+impl<R> fmt::Debug for Hash<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Hash").field("key", &self.key).field("by", &self.by).field("ttl", &self.ttl).finish()
+    }
+}

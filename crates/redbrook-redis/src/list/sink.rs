@@ -1,0 +1,51 @@
+use std::slice;
+
+use redbrook_core::sink::{Delivery, Opening, Receipt, Sink};
+use redbrook_core::{Cause, Encoder, Guarantee, JobId, Result};
+
+use super::{List, Options};
+use crate::script::{Script, script};
+
+static DELIVER: Script = script!("allow-oom", "../marker.lua", "deliver.lua");
+
+impl<T: Send + 'static, C: Encoder<T>> Sink for List<T, C> {
+    type Item = T;
+
+    fn name(&self) -> String {
+        self.options.name()
+    }
+
+    fn guarantee(&self) -> Guarantee {
+        Guarantee::ExactlyOnce
+    }
+
+    fn encode(&self, record: &T, out: &mut Vec<u8>) -> Result<(), Cause> {
+        self.codec.encode(record, out)
+    }
+
+    async fn open(&self, _: &Opening) -> Result<()> {
+        let options = &self.options;
+        options.refuse_if(
+            options.max_len == Some(0),
+            "a max_len of 0 would remove every item as it is written",
+        )?;
+        options.server.check_type(&options.list.key, "list").await
+    }
+
+    async fn check(&self, opening: &Opening) -> Result<()> {
+        self.open(opening).await
+    }
+
+    async fn deliver(&self, delivery: &Delivery) -> Result<Receipt> {
+        let Options { server, list, is_newest_first, max_len } = &self.options;
+        let push = if *is_newest_first { "LPUSH" } else { "RPUSH" };
+        let max_len = max_len.map(|items| items.to_string()).unwrap_or_default();
+        let mut call = server.start_delivery(&DELIVER, delivery, list).arg((push, max_len));
+        delivery.records.iter().for_each(|item| call.push_arg(item));
+        server.deliver(delivery, call).await
+    }
+
+    async fn forget(&self, job: &JobId) -> Result<()> {
+        self.options.server.forget_markers(job, slice::from_ref(&self.options.list)).await
+    }
+}

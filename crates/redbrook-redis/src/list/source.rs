@@ -1,0 +1,126 @@
+//! A list has no positions, so its items move atomically to a stream in its slot, and stay there until they are committed.
+
+use bytes::Bytes;
+use redbrook_client::Command;
+use redbrook_core::source::{Batch, Extent, Flow, KnownOrigins, Reader, Source, Split};
+use redbrook_core::{Decoder, Error, JobId, Origin, Result};
+
+use super::{List, Options};
+use crate::script::{Script, script};
+
+static TAKE: Script = script!("allow-oom", "take.lua");
+
+/// After this the reader looks at the staging stream again, where a replaced worker may have put items.
+const WAIT_SECONDS: u32 = 1;
+
+impl<T: Send + 'static, C: Decoder<T>> Source for List<T, C> {
+    type Item = T;
+    /// The number of items that jobs of this name have taken.
+    type Position = u64;
+    type Reader = ListReader<T, C>;
+
+    fn name(&self) -> String {
+        self.options.name()
+    }
+
+    async fn open(&self, split: Split<u64>) -> Result<ListReader<T, C>> {
+        let options = &self.options;
+        options.refuse_if(
+            options.max_len.is_some(),
+            "max_len is for writing, and this list is read; leave it out",
+        )?;
+        let Taken { first, goal, .. } = options.take(&split.job, split.position, 1, "").await?;
+        let end = (split.extent != Extent::All).then_some(goal);
+        Ok(ListReader { list: self.clone(), job: split.job, taken: first - 1, end, is_caught_up: false })
+    }
+
+    async fn check(&self, split: Split<u64>) -> Result<()> {
+        Source::open(self, split).await.map(drop)
+    }
+
+    async fn confirm(&self, split: Split<u64>) -> Result<()> {
+        let Options { server, list, .. } = &self.options;
+        let oldest_kept = format!("0-{}", split.position.unwrap_or(0) + 1);
+        let trim =
+            Command::new("XTRIM").key(server.keys().staging(&split.job, list)).arg(("MINID", oldest_kept));
+        server.call::<u64>(trim).await.map(drop)
+    }
+}
+
+struct Taken {
+    first: u64,
+    goal: u64,
+    items: Vec<Bytes>,
+}
+
+impl Options {
+    /// The call of `take.lua`.
+    async fn take(&self, job: &JobId, after: Option<u64>, limit: usize, pop: &str) -> Result<Taken> {
+        let Self { server, list, .. } = self;
+        let staging = server.keys().staging(job, list);
+        let call = TAKE.command().key(&list.key).key(&staging).arg((after.unwrap_or(0), limit, pop));
+        let (first, goal, items): (u64, u64, Vec<Bytes>) = server.write(job, call).await?;
+        match after.filter(|after| first != after + 1) {
+            None => Ok(Taken { first, goal, items }),
+            Some(after) => Err(Error::damaged(format!(
+                "{} cannot be read from item {} on, since {staging} goes on with item {first}: those between were \
+                 committed by a later run, or the server has lost them; start the job again with --reset",
+                self.name(),
+                after + 1
+            ))),
+        }
+    }
+
+    /// Moving the head to the head changes nothing, and waits until there is one.
+    async fn wait_for_an_item(&self) -> Result<()> {
+        let key = &self.list.key;
+        let peek = Command::new("BLMOVE").key(key).key(key).arg(("LEFT", "LEFT", WAIT_SECONDS));
+        self.server.call_apart(peek).await.map(drop)
+    }
+}
+
+/// The [`Reader`] of a [`List`].
+#[derive(Debug)]
+pub struct ListReader<T, C> {
+    list: List<T, C>,
+    job: JobId,
+    taken: u64,
+    end: Option<u64>,
+    is_caught_up: bool,
+}
+
+impl<T: Send + 'static, C: Decoder<T>> Reader<T, u64> for ListReader<T, C> {
+    async fn read(&mut self, limit: usize) -> Result<Batch<T, u64>> {
+        let options = &self.list.options;
+        let pop = if options.is_newest_first { "RPOP" } else { "LPOP" };
+        let limit = self.end.map_or(limit, |end| limit.min(end.saturating_sub(self.taken) as usize));
+        if limit == 0 {
+            return Ok(Batch::new(Vec::new(), self.taken, Flow::Ended));
+        }
+        let Taken { first, goal, items } = loop {
+            if self.is_caught_up {
+                options.wait_for_an_item().await?;
+            }
+            let taken = options.take(&self.job, Some(self.taken), limit, pop).await?;
+            if !(self.is_caught_up && taken.items.is_empty()) {
+                break taken;
+            }
+        };
+        self.taken += items.len() as u64;
+        let flow = match self.end {
+            Some(end) if self.taken >= end.min(goal) => Flow::Ended,
+            None if self.taken >= goal => Flow::CaughtUp,
+            _ => Flow::Behind,
+        };
+        self.is_caught_up = flow == Flow::CaughtUp;
+        let mut batch = Batch::new(Vec::new(), self.taken, flow);
+        let mut origins = KnownOrigins::default();
+        for (number, item) in (first..).zip(items) {
+            let decoded = self.list.codec.decode(&item);
+            let origin = Origin { place: format!("{}, item {number}", options.name()), raw: item.into() };
+            origins.add(&mut batch, origin, decoded);
+        }
+        batch.origins = Some(Box::new(origins));
+        Ok(batch)
+    }
+}
