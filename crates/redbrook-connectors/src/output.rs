@@ -4,19 +4,33 @@ use std::io;
 
 use redbrook_core::{Cause, Encoder, Error, Result};
 
-/// Appends a record and its line end.
-pub(crate) fn encode_line<T: 'static>(
-    encoder: &dyn Encoder<T>,
-    record: &T,
-    out: &mut Vec<u8>,
-) -> Result<(), Cause> {
-    let start = out.len();
-    encoder.encode(record, out)?;
-    if memchr::memchr2(b'\n', b'\r', &out[start..]).is_some() {
-        return Err("the record holds a line break, so it would be read back as two; write it as JSON".into());
+/// Writes each record and a line end.
+pub(crate) struct LineEncoder<T> {
+    encoder: Box<dyn Encoder<T>>,
+    /// Whether a line break inside a record is part of it, as between the quotes of a CSV cell.
+    may_span_lines: bool,
+}
+
+impl<T: 'static> LineEncoder<T> {
+    pub(crate) fn lines(encoder: impl Encoder<T>) -> Self {
+        Self { encoder: Box::new(encoder), may_span_lines: false }
     }
-    out.push(b'\n');
-    Ok(())
+
+    pub(crate) fn rows(encoder: impl Encoder<T>) -> Self {
+        Self { encoder: Box::new(encoder), may_span_lines: true }
+    }
+
+    pub(crate) fn encode(&self, record: &T, out: &mut Vec<u8>) -> Result<(), Cause> {
+        let start = out.len();
+        self.encoder.encode(record, out)?;
+        if !self.may_span_lines && memchr::memchr2(b'\n', b'\r', &out[start..]).is_some() {
+            return Err(
+                "the record holds a line break, so it would be read back as two; write it as JSON".into()
+            );
+        }
+        out.push(b'\n');
+        Ok(())
+    }
 }
 
 /// Does blocking I/O off the async runtime's threads.

@@ -31,6 +31,8 @@
 //! | `file` | yes | The modules `file` and `format`: CSV, TSV and JSON Lines files |
 //! | `stdio` | yes | The modules `stdio` and `format`: standard input and output |
 //! | `job` | no | The module `job`, which turns a job file into a [`Job`] |
+//! | `postgres`, `mysql` | no | The module of that name, and `database`: change data capture, polling, and a sink for PostgreSQL |
+//! | `http`, `elasticsearch`, `mqtt` | no | The module of that name |
 //! | `kafka` | no | The module `kafka`: a broker, a producer, a plain consumer, a source and a sink. It compiles librdkafka |
 //! | `kafka-tls` | no | `kafka`, with TLS and SCRAM. It needs OpenSSL's headers |
 //! | `rabbitmq` | no | The module `rabbitmq`: a broker, a source and a sink |
@@ -49,12 +51,24 @@ mod store_location;
 
 #[cfg(any(feature = "redis", feature = "services"))]
 pub use redbrook_client as client;
+#[cfg(any(feature = "mysql", feature = "postgres"))]
+pub use redbrook_connectors::database;
+#[cfg(feature = "elasticsearch")]
+pub use redbrook_connectors::elasticsearch;
 #[cfg(feature = "file")]
 pub use redbrook_connectors::file;
 #[cfg(any(feature = "file", feature = "stdio"))]
 pub use redbrook_connectors::format;
+#[cfg(feature = "http")]
+pub use redbrook_connectors::http;
 #[cfg(feature = "kafka")]
 pub use redbrook_connectors::kafka;
+#[cfg(feature = "mqtt")]
+pub use redbrook_connectors::mqtt;
+#[cfg(feature = "mysql")]
+pub use redbrook_connectors::mysql;
+#[cfg(feature = "postgres")]
+pub use redbrook_connectors::postgres;
 #[cfg(feature = "rabbitmq")]
 pub use redbrook_connectors::rabbitmq;
 #[cfg(feature = "stdio")]

@@ -1,5 +1,9 @@
 //! Local files, read and written exactly once.
 
+mod follow;
+mod pass;
+mod pattern;
+mod rotation;
 mod sink;
 mod source;
 mod text;
@@ -7,8 +11,11 @@ mod text;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
+use redbrook_core::Error;
+
+pub use self::pattern::matches;
 pub use self::sink::FileSink;
-pub use self::source::{FileReader, FileSource};
+pub use self::source::FileSource;
 
 /// A path as the user wrote it, which names the file wherever the job is started from, and where that leads.
 #[derive(Clone, Debug)]
@@ -30,6 +37,10 @@ impl Location {
 
     fn path(&self) -> PathBuf {
         self.folder.join(&self.written)
+    }
+
+    fn read_error(&self, cause: impl std::fmt::Display) -> Error {
+        Error::failed(format!("cannot read {}: {cause}", self.path().display()))
     }
 }
 

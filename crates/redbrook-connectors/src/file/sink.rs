@@ -1,13 +1,19 @@
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use bytes::Bytes;
 use redbrook_core::sink::{Delivery, Opening, Receipt, Sink};
 use redbrook_core::{Cause, Encoder, Error, Guarantee, Json, Result};
 use serde::Serialize;
 
 use super::{Location, other_than_file};
-use crate::output::{encode_line, unblock, write_error};
+use crate::format::CsvWriter;
+use crate::output::{LineEncoder, unblock, write_error};
+
+const OTHER_COLUMNS: &str =
+    "its header has other columns than the job writes now; write to another file, or anew with --reset";
 
 /// Writes a line for each record to a file, exactly once.
 ///
@@ -15,13 +21,31 @@ use crate::output::{encode_line, unblock, write_error};
 /// stopped. Each commit fixes where its bytes go, so a delivery that is repeated after a crash changes nothing.
 pub struct FileSink<T> {
     location: Location,
-    encoder: Box<dyn Encoder<T>>,
+    encoder: LineEncoder<T>,
+    /// What the file has before its first record.
+    header: Bytes,
 }
 
 impl<T: 'static> FileSink<T> {
     /// Writes lines that `encoder` makes. The path names the sink in the job's plan.
     pub fn new(path: impl Into<PathBuf>, encoder: impl Encoder<T>) -> Self {
-        Self { location: Location::new(path), encoder: Box::new(encoder) }
+        Self { location: Location::new(path), encoder: LineEncoder::lines(encoder), header: Bytes::new() }
+    }
+
+    /// [`new`](Self::new), for a format in which a record can hold line breaks.
+    pub fn multiline(path: impl Into<PathBuf>, encoder: impl Encoder<T>) -> Self {
+        Self { location: Location::new(path), encoder: LineEncoder::rows(encoder), header: Bytes::new() }
+    }
+
+    /// Writes CSV with a header.
+    pub fn csv(path: impl Into<PathBuf>, writer: CsvWriter) -> Self
+    where
+        T: Serialize,
+    {
+        let mut header = Vec::new();
+        writer.header(&mut header);
+        header.push(b'\n');
+        Self { header: header.into(), ..Self::multiline(path, writer) }
     }
 
     /// Writes JSON Lines, through serde.
@@ -37,6 +61,10 @@ impl<T: 'static> FileSink<T> {
     pub fn relative_to(mut self, folder: impl Into<PathBuf>) -> Self {
         self.location.folder = folder.into();
         self
+    }
+
+    fn with_header(&self, size: u64) -> u64 {
+        size.saturating_add(self.header.len() as u64)
     }
 
     /// Works on the file off the runtime's threads. The inner error is about what the file holds.
@@ -75,18 +103,22 @@ impl<T: Send + 'static> Sink for FileSink<T> {
     }
 
     fn encode(&self, record: &T, out: &mut Vec<u8>) -> Result<(), Cause> {
-        encode_line(&*self.encoder, record, out)
+        self.encoder.encode(record, out)
     }
 
     async fn open(&self, opening: &Opening) -> Result<()> {
-        let Opening { delivered, committed, is_first, .. } = *opening;
+        let (header, is_first) = (self.header.clone(), opening.is_first);
+        let (is_new, has_delivered) = (opening.committed == 0, opening.delivered > 0);
+        let [delivered, committed] =
+            [opening.delivered, opening.committed].map(|size| self.with_header(size));
         self.with_path(move |path| {
             if let Some(what) = other_than_file(path) {
                 return Ok(Err(not_a_file(what)));
             }
             match size_of(path)? {
-                size if committed == 0 || (size == 0 && delivered == 0) => create(path).map(Ok),
+                size if is_new || (size == 0 && !has_delivered) => create(path, &header).map(Ok),
                 size if size < delivered => Ok(Err(too_short(size, delivered))),
+                _ if !starts_with(path, &header)? => Ok(Err(OTHER_COLUMNS.into())),
                 size if size > committed && is_first => {
                     let file = File::options().write(true).open(path)?;
                     file.set_len(committed).and_then(|()| file.sync_all()).map(Ok)
@@ -102,12 +134,15 @@ impl<T: Send + 'static> Sink for FileSink<T> {
     }
 
     async fn check(&self, opening: &Opening) -> Result<()> {
-        let Opening { committed, checksum, .. } = *opening;
+        let (header, checksum) = (self.header.clone(), opening.checksum);
+        let committed = if opening.committed == 0 { 0 } else { self.with_header(opening.committed) };
         self.with_path(move |path| {
             Ok(match (other_than_file(path), size_of(path)?, checksum) {
                 (Some(what), ..) => Err(not_a_file(what)),
+                _ if committed == 0 => Ok(()),
                 (_, size, _) if size < committed => Err(too_short(size, committed)),
-                (.., Some(checksum)) if checksum_of(path, committed)? != checksum => Err(
+                _ if !starts_with(path, &header)? => Err(OTHER_COLUMNS.into()),
+                (.., Some(checksum)) if checksum_of(path, header.len() as u64..committed)? != checksum => Err(
                     "it has been written anew since the savepoint, which would go on from the wrong rows; put back a \
                      copy from that time, or write to another file with --upgrade"
                         .into(),
@@ -119,7 +154,7 @@ impl<T: Send + 'static> Sink for FileSink<T> {
     }
 
     async fn deliver(&self, delivery: &Delivery) -> Result<Receipt> {
-        let (offset, bytes) = (delivery.offset, delivery.records.bytes().clone());
+        let (offset, bytes) = (self.with_header(delivery.offset), delivery.records.bytes().clone());
         // The file is opened anew each time: a handle would go on writing to one that was removed.
         self.with_path(move |path| {
             let size = size_of(path)?;
@@ -144,9 +179,16 @@ fn size_of(path: &Path) -> io::Result<u64> {
     }
 }
 
-/// The CRC-32 of a file's first `size` bytes.
-fn checksum_of(path: &Path, size: u64) -> io::Result<u32> {
-    let (mut start, mut checksum) = (BufReader::new(File::open(path)?.take(size)), crc32fast::Hasher::new());
+fn starts_with(path: &Path, header: &[u8]) -> io::Result<bool> {
+    Ok(checksum_of(path, 0..header.len() as u64)? == crc32fast::hash(header))
+}
+
+/// The CRC-32 of some of a file's bytes.
+fn checksum_of(path: &Path, bytes: Range<u64>) -> io::Result<u32> {
+    let mut file = File::open(path)?;
+    file.seek(SeekFrom::Start(bytes.start))?;
+    let (mut start, mut checksum) =
+        (BufReader::new(file.take(bytes.end - bytes.start)), crc32fast::Hasher::new());
     while let block @ [_, ..] = start.fill_buf()? {
         checksum.update(block);
         let length = block.len();
@@ -155,13 +197,14 @@ fn checksum_of(path: &Path, size: u64) -> io::Result<u32> {
     Ok(checksum.finalize())
 }
 
-/// Makes an empty file that outlasts a power cut, as do the folders that lead to it.
-fn create(path: &Path) -> io::Result<()> {
+/// Makes a file with only a header, which outlasts a power cut, as do the folders that lead to it.
+fn create(path: &Path, header: &[u8]) -> io::Result<()> {
     let path = std::path::absolute(path)?;
     let folders: Vec<&Path> = path.ancestors().skip(1).collect();
     let missing = folders.iter().take_while(|folder| !folder.exists()).count();
     folders.first().map_or(Ok(()), fs::create_dir_all)?;
-    File::create(&path)?.sync_all()?;
+    let mut file = File::create(&path)?;
+    file.write_all(header).and_then(|()| file.sync_all())?;
     if cfg!(unix) {
         folders.iter().take(missing + 1).try_for_each(|folder| File::open(folder)?.sync_all())?;
     }

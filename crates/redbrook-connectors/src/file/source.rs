@@ -1,32 +1,51 @@
 use std::fs::File;
-use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
-use redbrook_core::source::{Batch, Extent, Reader, Source, Split};
+use redbrook_core::source::{Batch, Extent, Flow, Source, Split};
 use redbrook_core::{Error, Result};
 
-use super::text::TextFile;
-use super::{Location, other_than_file};
-use crate::format::syntax::HEAD_SIZE;
+use super::follow::Follower;
+use super::pass::{From, Pass};
+use super::text::{TextFile, is_gzip};
+use super::{Location, other_than_file, rotation};
+use crate::Reading;
 use crate::format::{Encoding, Format};
 use crate::output::unblock;
-use crate::scan::{Position, Pump, Scanner, Settings, TextReader};
+use crate::scan::{Position, Settings, Tail};
 
-/// Reads a file, exactly once.
+/// How often a followed pattern is matched again.
+const LOOK_FOR_FILES: Duration = Duration::from_secs(2);
+
+/// Reads a file, or all that match a pattern such as `logs/*.csv`, exactly once. A name that ends in `.gz` is unpacked.
 ///
 /// A job that is run again goes on where it stopped. The file may have grown by then. If it was replaced or cut
 /// short, the job stops and says so.
 pub struct FileSource<T> {
     location: Location,
     settings: Settings<T>,
+    follows: bool,
+    allows_gaps: bool,
 }
 
 impl<T> FileSource<T> {
     /// Reads the file at `path`. The path names the source in the job's plan and in dead letters.
     pub fn new(path: impl Into<PathBuf>, format: impl Into<Format<T>>) -> Self {
-        Self { location: Location::new(path), settings: Settings::new(format.into()) }
+        let (location, settings) = (Location::new(path), Settings::new(format.into()));
+        Self { location, settings, follows: false, allows_gaps: false }
+    }
+
+    /// Waits for more lines at the end of a file, through rotations, and for more files that match a pattern.
+    #[must_use]
+    pub fn follow(self) -> Self {
+        Self { follows: true, ..self }
+    }
+
+    /// With [`follow`](Self::follow): warns and reads on if a file went away while the job was stopped.
+    #[must_use]
+    pub fn allow_gaps(self) -> Self {
+        Self { allows_gaps: true, ..self }
     }
 
     /// The folder that a relative path starts from, in place of the current one. It is no part of the name.
@@ -54,22 +73,73 @@ impl<T> FileSource<T> {
 impl<T: Send + 'static> Source for FileSource<T> {
     type Item = T;
     type Position = Position;
-    type Reader = FileReader<T>;
+    type Reader = Reading<T, Position>;
 
     fn name(&self) -> String {
         format!("file {}", self.location.name())
     }
 
     async fn splits(&self) -> Result<Vec<String>> {
+        if self.allows_gaps && !self.follows {
+            return Err(Error::invalid("`allow_gaps` is for a file with `follow`").at(self.name()));
+        }
         // A mistyped path is found here, before any sink has replaced the results of the last run.
-        let location = self.location.clone();
-        unblock(move || open_file(&location).map(|_| vec![location.name()])).await
+        let (location, follows) = (self.location.clone(), self.follows);
+        unblock(move || {
+            let path = location.path();
+            if location.has_wildcards() && !path.exists() {
+                return location.expand(follows);
+            }
+            let is_rotating = follows && rotation::generations(&path).is_ok_and(|files| !files.is_empty());
+            if !is_rotating {
+                open_file(&location)?;
+            }
+            Ok(vec![location.name()])
+        })
+        .await
     }
 
-    async fn open(&self, split: Split<Position>) -> Result<FileReader<T>> {
+    fn discovery_interval(&self) -> Option<Duration> {
+        // Without `follow`, only the next run takes on new files.
+        self.location.has_wildcards().then_some(if self.follows { LOOK_FOR_FILES } else { Duration::MAX })
+    }
+
+    async fn open(&self, split: Split<Position>) -> Result<Self::Reader> {
         self.settings.check()?;
-        let (location, settings) = (self.location.clone(), self.settings.clone());
-        unblock(move || FileReader::open(&location, settings, &split)).await
+        let is_matched = self.location.has_wildcards() && split.name != self.location.name();
+        let written = if is_matched { split.name.clone().into() } else { self.location.written.clone() };
+        let (location, settings) = (Location { written, ..self.location.clone() }, self.settings.clone());
+        let (follows, allows_gaps) = (self.follows, self.allows_gaps);
+        unblock(move || {
+            // The files of a pattern come and go.
+            if is_matched && !location.path().exists() && !follows {
+                tracing::warn!(
+                    "{} is gone, so any lines that the job had not read are lost",
+                    location.name()
+                );
+                let last = Batch::new(Vec::new(), split.position.unwrap_or_default(), Flow::Ended);
+                return Ok(Reading::new(|mut outlet| async move {
+                    outlet.give(last).await;
+                    Ok(())
+                }));
+            }
+            if !follows {
+                let mut pass = open_pass(&location, &settings, &split)?;
+                return Ok(Reading::new(|mut outlet| async move {
+                    loop {
+                        let batch = pass.read(outlet.limit()).await?;
+                        outlet.give(batch).await;
+                    }
+                }));
+            }
+            let may_be_gone = allows_gaps || (is_matched && !location.path().exists());
+            let follower = Follower::new(location, settings, split.position, split.extent);
+            if !may_be_gone {
+                follower.check()?;
+            }
+            Ok(Reading::new(|outlet| follower.run(outlet)))
+        })
+        .await
     }
 
     async fn check(&self, split: Split<Position>) -> Result<()> {
@@ -81,30 +151,16 @@ impl<T: Send + 'static> Source for FileSource<T> {
     }
 }
 
-/// The [`Reader`] of a [`FileSource`].
-pub struct FileReader<T> {
-    text: TextReader<T>,
-    progress: Arc<AtomicU64>,
-    size: u64,
-}
-
-impl<T> FileReader<T> {
-    fn open(location: &Location, settings: Settings<T>, split: &Split<Position>) -> Result<Self> {
-        let failed = |error| read_error(location, error);
-        let file = TextFile::new(open_file(location)?, settings.encoding, split.extent != Extent::All)
-            .map_err(failed)?;
-        let settings = Settings { encoding: file.encoding, ..settings };
-        let mut scanner = Scanner::new(&location.name(), settings, split.extent == Extent::CatchUp);
-        let position = split.position.unwrap_or_default();
-        let text = if position.offset == 0 {
-            file.read_from(0).map_err(failed)?
-        } else {
-            let head =
-                file.read_from(0).and_then(|mut text| take(&mut text, HEAD_SIZE + 1)).map_err(failed)?;
-            let sample_size = position.last.size;
-            let mut text =
-                file.read_from(position.offset.saturating_sub(sample_size.into())).map_err(failed)?;
-            if !position.follows(&head, &take(&mut text, sample_size.into()).map_err(failed)?) {
+fn open_pass<T>(location: &Location, settings: &Settings<T>, split: &Split<Position>) -> Result<Pass<T>> {
+    let failed = |error| location.read_error(error);
+    let (file, is_bounded) = (Arc::new(open_file(location)?), split.extent != Extent::All);
+    let text =
+        TextFile::new(file, is_gzip(&location.written), settings.encoding, is_bounded).map_err(failed)?;
+    let from = match split.position.filter(|position| position.offset > 0) {
+        None => From::Start(text.read_from(0).map_err(failed)?),
+        Some(position) => match text.resume(&position).map_err(failed)? {
+            Some((head, rest)) => From::Position(position, head, rest),
+            None => {
                 return Err(Error::failed(format!(
                     "{} was replaced, edited or cut short since the job read it up to line {}; put the old file \
                      back, or start the job again with --reset",
@@ -112,42 +168,18 @@ impl<T> FileReader<T> {
                     position.lines
                 )));
             }
-            scanner.resume(&head, position)?;
-            text
-        };
-        let TextFile { encoding, progress, size, .. } = file;
-        let pump = Pump::start(move || Ok((text, encoding)))?;
-        Ok(Self { text: TextReader::new(scanner, pump, false), progress, size })
-    }
-}
-
-impl<T: Send + 'static> Reader<T, Position> for FileReader<T> {
-    async fn read(&mut self, limit: usize) -> Result<Batch<T, Position>> {
-        let mut batch = self.text.read(limit).await?;
-        let read = self.progress.load(Ordering::Relaxed);
-        batch.share = Some((read, self.size.max(read)));
-        Ok(batch)
-    }
+        },
+    };
+    let tail = if split.extent == Extent::CatchUp { Tail::ForTheNextRun } else { Tail::Whole };
+    Pass::start(&location.name(), &text, from, settings, tail)
 }
 
 fn open_file(location: &Location) -> Result<File> {
     let path = location.path();
     match other_than_file(&path) {
-        Some(what) => Err(read_error(
-            location,
-            format_args!("it is {what}, not a file; name a file, or pipe the text into a `stdin` source"),
-        )),
-        None => File::open(path).map_err(|error| read_error(location, error)),
+        Some(what) => Err(location.read_error(format_args!(
+            "it is {what}, not a file; name a file, or pipe the text into a `stdin` source"
+        ))),
+        None => File::open(path).map_err(|error| location.read_error(error)),
     }
-}
-
-fn read_error(location: &Location, cause: impl std::fmt::Display) -> Error {
-    Error::failed(format!("cannot read {}: {cause}", location.path().display()))
-}
-
-/// The next `size` bytes, or all that are left.
-fn take(text: &mut impl Read, size: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    text.take(size as u64).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }

@@ -2,6 +2,7 @@
 //!
 //! In every format a line ends with LF, CRLF or CR, the last line needs no end, and blank lines are skipped.
 
+mod array;
 mod csv;
 mod encoding;
 mod lines;
@@ -13,7 +14,7 @@ use std::sync::Arc;
 use redbrook_core::{Decoder, Json};
 use serde::de::DeserializeOwned;
 
-pub use self::csv::{Csv, CsvDecoder, Header, Row};
+pub use self::csv::{Csv, CsvDecoder, CsvWriter, Header, Row};
 pub use self::encoding::Encoding;
 use self::syntax::Syntax;
 pub use crate::scan::Position;
@@ -36,6 +37,16 @@ impl<T> fmt::Debug for Format<T> {
 /// A JSON value on each line, read through serde.
 pub fn json_lines<T: DeserializeOwned + 'static>() -> Format<T> {
     lines(Json)
+}
+
+/// The elements of a JSON array, read through serde. A text that does not start with `[` is read as JSON Lines.
+pub fn json<T: DeserializeOwned + 'static>() -> Format<T> {
+    json_with(Json)
+}
+
+/// [`json`], with a decoder for the text of each element.
+pub fn json_with<T: 'static>(decoder: impl Decoder<T>) -> Format<T> {
+    Format(Arc::new(array::Array(Arc::new(decoder))))
 }
 
 /// A record on each line. The decoder gets the line as valid UTF-8, without its end.

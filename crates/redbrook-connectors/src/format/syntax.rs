@@ -25,6 +25,11 @@ pub(crate) struct Start<T> {
 pub(crate) trait Parser<T>: Send {
     /// Adds the record at the start of `window` to `records`. `None` means that it does not end there.
     fn next(&mut self, window: Window<'_>, records: &mut Vec<T>) -> Option<(Span, Parsed)>;
+
+    /// Whether reading can go on with the next line, after a record that is too long to hold.
+    fn has_a_record_on_each_line(&self) -> bool {
+        true
+    }
 }
 
 pub(crate) enum Parsed {

@@ -11,8 +11,10 @@ use redbrook_core::source::{Batch, Flow};
 use redbrook_core::{Error, Result};
 
 pub use self::position::Position;
+#[cfg(feature = "file")]
+pub(crate) use self::position::Trail;
 pub(crate) use self::pump::Pump;
-pub(crate) use self::scanner::Scanner;
+pub(crate) use self::scanner::{Scanner, Tail};
 use crate::format::{Encoding, Format};
 
 const DEFAULT_MAX_RECORD_SIZE: usize = 4 << 20;

@@ -1,3 +1,5 @@
+use std::time::SystemTime;
+
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -14,6 +16,17 @@ pub struct Position {
     first: Sample,
     /// What lies just before the offset.
     pub(crate) last: Sample,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) trail: Option<Trail>,
+}
+
+/// Which of a followed log's files a position lies in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Trail {
+    pub(crate) inode: u64,
+    pub(crate) modified: SystemTime,
+    /// Whether the file is read to its end, and will not grow.
+    pub(crate) is_finished: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,14 +41,29 @@ impl Sample {
     }
 }
 
+#[cfg(feature = "file")]
 impl Position {
-    /// Whether it was reached in a text that starts with `head` and has `last` just before the offset.
-    #[cfg(feature = "file")]
-    pub(crate) fn follows(&self, head: &[u8], last: &[u8]) -> bool {
-        head.get(..self.first.size.into()).map(Sample::of) == Some(self.first)
-            && Sample::of(last) == self.last
+    /// Before the first of a log's files that was written after `modified`.
+    pub(crate) fn after_files_until(modified: SystemTime) -> Self {
+        Self { trail: Some(Trail { inode: 0, modified, is_finished: true }), ..Self::default() }
     }
 
+    pub(crate) fn is_between_files(&self) -> bool {
+        self.offset == 0 || self.trail.is_some_and(|trail| trail.is_finished)
+    }
+
+    /// Whether it was reached in a text that starts with `head`.
+    pub(crate) fn is_in_text_with(&self, head: &[u8]) -> bool {
+        head.get(..self.first.size.into()).map(Sample::of) == Some(self.first)
+    }
+
+    /// Whether `last` is what lay just before it.
+    pub(crate) fn follows(&self, last: &[u8]) -> bool {
+        Sample::of(last) == self.last
+    }
+}
+
+impl Position {
     /// Moves past `text`, which ends `lines` lines.
     pub(super) fn advance(&mut self, text: &[u8], lines: u64) {
         self.lines += lines;

@@ -19,8 +19,7 @@ pub(crate) struct Scanner<T> {
     /// What places start with.
     name: Arc<str>,
     settings: Settings<T>,
-    /// Whether someone may still be writing the last line, so that a later run must read it.
-    growing: bool,
+    tail: Tail,
     /// `None` until the header is found.
     parser: Option<Box<dyn Parser<T>>>,
     unread: Bytes,
@@ -28,6 +27,18 @@ pub(crate) struct Scanner<T> {
     position: Position,
     ended: bool,
     overlong: Option<Overlong>,
+}
+
+/// What becomes of a last line that has no end.
+#[derive(Clone, Copy, PartialEq)]
+#[cfg_attr(not(feature = "file"), allow(dead_code))]
+pub(crate) enum Tail {
+    /// It is read as it stands.
+    Whole,
+    /// Someone may still be writing it, and this run is about to end.
+    ForTheNextRun,
+    /// This run will read it when it is complete.
+    Awaited,
 }
 
 /// A line that is being passed over, since it is too long to hold.
@@ -38,11 +49,11 @@ struct Overlong {
 
 impl<T> Scanner<T> {
     /// A scanner for the start of a text.
-    pub(crate) fn new(name: &str, settings: Settings<T>, growing: bool) -> Self {
+    pub(crate) fn new(name: &str, settings: Settings<T>, tail: Tail) -> Self {
         Self {
             name: name.into(),
             settings,
-            growing,
+            tail,
             parser: None,
             unread: Bytes::new(),
             position: Position::default(),
@@ -78,12 +89,13 @@ impl<T> Scanner<T> {
     pub(super) fn scan(&mut self, limit: usize) -> Result<Batch<T, Position>> {
         let mut batch = Batch::new(Vec::new(), self.position, Flow::CaughtUp);
         if self.start()? && self.pass_overlong(&mut batch) {
-            self.cut(limit, &mut batch);
+            self.cut(limit, &mut batch)?;
         }
         batch.position = self.overlong.as_ref().map_or(self.position, |overlong| overlong.start);
         if self.ended && batch.flow == Flow::CaughtUp {
             batch.flow = Flow::Ended;
-            if self.overlong.is_some() || !self.unread.trim_ascii().is_empty() {
+            let is_unfinished = self.overlong.is_some() || !self.unread.trim_ascii().is_empty();
+            if is_unfinished && self.tail != Tail::Awaited {
                 let place = place(&self.name, batch.position.lines);
                 tracing::warn!(
                     "{place}: the text from here on is unfinished, so it is left for the next run"
@@ -94,7 +106,7 @@ impl<T> Scanner<T> {
     }
 
     fn edge(&self) -> Edge {
-        if self.ended && !self.growing { Edge::End } else { Edge::More }
+        if self.ended && self.tail == Tail::Whole { Edge::End } else { Edge::More }
     }
 
     fn error(&self, cause: String) -> Error {
@@ -144,9 +156,9 @@ impl<T> Scanner<T> {
         true
     }
 
-    fn cut(&mut self, limit: usize, batch: &mut Batch<T, Position>) {
+    fn cut(&mut self, limit: usize, batch: &mut Batch<T, Position>) -> Result<()> {
         let (edge, Settings { encoding, max_record_size, .. }) = (self.edge(), &self.settings);
-        let Some(parser) = &mut self.parser else { return };
+        let Some(parser) = &mut self.parser else { return Ok(()) };
         let text = &self.unread[..];
         let room = limit.min(text.len().div_ceil(SHORT_RECORD_SIZE));
         let mut spots = Vec::with_capacity(room);
@@ -171,6 +183,13 @@ impl<T> Scanner<T> {
             at += span.size;
             lines_before += span.lines;
         }
+        if is_overlong && !parser.has_a_record_on_each_line() {
+            return Err(Error::failed(format!(
+                "{}: no record ends within {max_record_size} bytes from here, so the next cannot be found; mend the \
+                 file, or raise `max_record_size`",
+                place(&self.name, lines_before)
+            )));
+        }
         let text = self.consume(at, lines_before - self.position.lines);
         batch.origins = Some(Box::new(Spots { name: Arc::clone(&self.name), text, spots }));
         if is_overlong {
@@ -178,6 +197,7 @@ impl<T> Scanner<T> {
             self.overlong = Some(Overlong { start: self.position, excerpt });
             batch.flow = Flow::Behind;
         }
+        Ok(())
     }
 }
 

@@ -4,7 +4,7 @@ use redbrook_core::source::{Batch, Reader, Source, Split};
 use redbrook_core::{Guarantee, Result};
 
 use crate::format::{Encoding, Format};
-use crate::scan::{Position, Pump, Scanner, Settings, TextReader};
+use crate::scan::{Position, Pump, Scanner, Settings, Tail, TextReader};
 
 const NAME: &str = "stdin";
 
@@ -50,7 +50,7 @@ impl<T: Send + 'static> Source for StdinSource<T> {
             let encoding = declared.or_marked(&mut input)?;
             Ok((encoding.decode(input), encoding))
         })?;
-        Ok(StdinReader(TextReader::new(Scanner::new(NAME, self.0.clone(), false), pump, true)))
+        Ok(StdinReader(TextReader::new(Scanner::new(NAME, self.0.clone(), Tail::Whole), pump, true)))
     }
 
     fn guarantee(&self) -> Guarantee {

@@ -4,15 +4,20 @@ use redbrook_core::sink::{Delivery, Receipt, Sink};
 use redbrook_core::{Cause, Encoder, Json, Result};
 use serde::Serialize;
 
-use crate::output::{encode_line, unblock, write_error};
+use crate::output::{LineEncoder, unblock, write_error};
 
 /// Writes a line for each record to standard output, at least once. The lines of one commit stay together.
-pub struct StdoutSink<T>(Box<dyn Encoder<T>>);
+pub struct StdoutSink<T>(LineEncoder<T>);
 
 impl<T: 'static> StdoutSink<T> {
     /// Writes lines that `encoder` makes.
     pub fn new(encoder: impl Encoder<T>) -> Self {
-        Self(Box::new(encoder))
+        Self(LineEncoder::lines(encoder))
+    }
+
+    /// [`new`](Self::new), for a format in which a record can hold line breaks.
+    pub fn multiline(encoder: impl Encoder<T>) -> Self {
+        Self(LineEncoder::rows(encoder))
     }
 
     /// Writes JSON Lines, through serde.
@@ -32,7 +37,7 @@ impl<T: Send + 'static> Sink for StdoutSink<T> {
     }
 
     fn encode(&self, record: &T, out: &mut Vec<u8>) -> Result<(), Cause> {
-        encode_line(&*self.0, record, out)
+        self.0.encode(record, out)
     }
 
     async fn deliver(&self, delivery: &Delivery) -> Result<Receipt> {

@@ -1,6 +1,7 @@
 mod cells;
 mod header;
 mod typed;
+mod writer;
 
 use std::fmt;
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use redbrook_core::Cause;
 use self::cells::{Cells, Dialect};
 pub use self::header::Header;
 pub(super) use self::typed::Typed;
+pub use self::writer::CsvWriter;
 use super::Format;
 use super::syntax::{Parsed, Parser, Span, Start, Syntax, Window};
 

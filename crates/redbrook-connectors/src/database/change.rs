@@ -1,0 +1,155 @@
+use std::sync::Arc;
+
+use redbrook_core::source::{Batch, Flow, Origins};
+use redbrook_core::{Cause, Edit, Origin, Timestamp};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{Cell, Row};
+
+/// What happened to a row. It serialises in Debezium's shape.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Change<R = Row> {
+    /// The kind of change.
+    pub op: Op,
+    /// The row before it, as far as the database logs that. PostgreSQL by default gives only a deleted row's key.
+    pub before: Option<R>,
+    /// The row after it.
+    pub after: Option<R>,
+    /// Where and when it happened.
+    pub source: Arc<Provenance>,
+    /// When it was read, in milliseconds since 1970.
+    pub ts_ms: i64,
+}
+
+/// The kind of a [`Change`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Op {
+    /// A snapshot has read the row.
+    #[serde(rename = "r")]
+    Read,
+    /// It was inserted.
+    #[serde(rename = "c")]
+    Create,
+    /// It was updated, and kept its key. A new key gives a delete and a create.
+    #[serde(rename = "u")]
+    Update,
+    /// It was deleted.
+    #[serde(rename = "d")]
+    Delete,
+    /// Every row of the table that has come so far is gone.
+    #[serde(rename = "t")]
+    Truncate,
+}
+
+/// Where and when a [`Change`] happened.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Provenance {
+    /// `postgresql` or `mysql`.
+    pub connector: Arc<str>,
+    /// The database.
+    pub db: Arc<str>,
+    /// The schema, on PostgreSQL.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Arc<str>>,
+    /// The table.
+    pub table: Arc<str>,
+    /// Whether a snapshot gave it.
+    pub snapshot: bool,
+    /// When it was committed, or else when the table was read, in milliseconds since 1970.
+    pub ts_ms: i64,
+    /// PostgreSQL's id of the transaction.
+    #[serde(rename = "txId", skip_serializing_if = "Option::is_none")]
+    pub tx_id: Option<u32>,
+    /// Where PostgreSQL's log has the commit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lsn: Option<u64>,
+    /// MySQL's log file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<Arc<str>>,
+    /// Where the transaction starts in that file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pos: Option<u64>,
+    /// MySQL's id of the transaction, if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gtid: Option<Arc<str>>,
+}
+
+impl Change {
+    pub(crate) fn new(op: Op, before: Option<Row>, mut after: Option<Row>, source: Arc<Provenance>) -> Self {
+        if let (Some(before), Some(after)) = (&before, &mut after) {
+            after.fill_from(before);
+        }
+        Self { op, before, after, source, ts_ms: 0 }
+    }
+
+    /// Reads its rows through serde.
+    pub fn decode<T: DeserializeOwned>(&self) -> Result<Change<T>, Cause> {
+        let [before, after] =
+            [&self.before, &self.after].map(|row| row.as_ref().map(Row::decode).transpose());
+        Ok(Change {
+            op: self.op,
+            before: before?,
+            after: after?,
+            source: self.source.clone(),
+            ts_ms: self.ts_ms,
+        })
+    }
+
+    /// What makes a copy of the table follow it. It fails for a row that got a new key and has a value that was not logged.
+    pub fn edit(&self) -> Result<Edit<Row>, Cause> {
+        match (self.op, &self.before, &self.after) {
+            (Op::Truncate, ..) => Ok(Edit::clear()),
+            (Op::Delete, Some(row), _) => Ok(Edit::delete(row.clone())),
+            (_, _, Some(row)) if !row.cells().contains(&Cell::Unchanged) => Ok(Edit::put(row.clone())),
+            (Op::Update, _, Some(row)) => Ok(Edit::patch(row.clone().without_unchanged())),
+            _ => Err("the database did not log the whole row; have it do so (REPLICA IDENTITY FULL)".into()),
+        }
+    }
+
+    pub(super) fn row(&self) -> Option<&Row> {
+        self.after.as_ref().or(self.before.as_ref())
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.before.iter().chain(&self.after).map(Row::size).sum()
+    }
+}
+
+impl Provenance {
+    /// The table, and the place in the log if there is one.
+    pub(crate) fn place(&self) -> String {
+        let table = format!("{}.{}", self.schema.as_ref().unwrap_or(&self.db), self.table);
+        match (self.lsn, &self.file, self.pos) {
+            (Some(lsn), ..) => format!("{table} at {:X}/{:X}", lsn >> 32, lsn as u32),
+            (_, Some(file), Some(pos)) => format!("{table} at {file}:{pos}"),
+            _ => table,
+        }
+    }
+}
+
+/// The size, in bytes, at which a batch of changes is full.
+pub(super) const BATCH_SIZE: usize = 1 << 20;
+
+/// Stamps `changes` as read now.
+pub(super) fn batch<P>(mut changes: Vec<Change>, position: P, flow: Flow) -> Batch<Change, P> {
+    let now = Timestamp::now().as_millis();
+    changes.iter_mut().for_each(|change| change.ts_ms = now);
+    let mut batch = Batch::new(changes.clone(), position, flow);
+    batch.times = changes.iter().map(|change| Timestamp::from_millis(change.source.ts_ms)).collect();
+    batch.origins = Some(Box::new(Copies(changes)));
+    batch
+}
+
+struct Copies(Vec<Change>);
+
+impl Origins for Copies {
+    fn origin(&self, index: usize) -> Origin {
+        let change = &self.0[index];
+        let raw = serde_json::to_vec(change).unwrap_or_else(|_| format!("{change:?}").into_bytes());
+        Origin { place: change.source.place(), raw }
+    }
+}

@@ -1,0 +1,117 @@
+//! Change data capture by logical replication.
+
+mod link;
+mod log;
+mod pgoutput;
+mod publication;
+mod wire;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use postgres_protocol::escape::escape_identifier;
+use redbrook_core::{Error, ErrorKind, Result};
+use tokio::sync::watch;
+use tokio_postgres::types::PgLsn;
+
+use self::link::SlotLink;
+use self::publication::Publication;
+use super::error::Explain;
+use super::session::PostgresSession;
+use super::{Postgres, default_slot};
+use crate::database::changes::contract::{Database, Link};
+use crate::database::changes::mark::Mark;
+use crate::database::session::Session;
+
+/// A database as one source reads it.
+pub(super) struct Origin {
+    postgres: Postgres,
+    /// How far the job has durably committed.
+    confirmed: watch::Sender<u64>,
+}
+
+impl Origin {
+    pub(super) fn new(postgres: Postgres) -> Self {
+        Self { postgres, confirmed: watch::Sender::new(0) }
+    }
+
+    fn slot(&self, job: &str) -> String {
+        self.postgres.slot.clone().unwrap_or_else(|| default_slot(job))
+    }
+
+    /// Moves a slot on that no connection is reading.
+    async fn advance(&self, job: &str, lsn: u64) -> Result<()> {
+        const TRIES: usize = 20;
+        let session = PostgresSession::connect(&self.postgres.server).await?;
+        let sql = "SELECT pg_replication_slot_advance(slot_name, $2) FROM pg_replication_slots \
+                   WHERE slot_name = $1 AND confirmed_flush_lsn < $2";
+        let mut tries = 0..TRIES;
+        loop {
+            match session.query(sql, &[&self.slot(job), &PgLsn::from(lsn)]).await {
+                // The server takes a moment to notice that the reader has gone.
+                Err(busy) if busy.kind() == ErrorKind::Unavailable && tries.next().is_some() => {}
+                outcome => return outcome.map(drop),
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+}
+
+#[async_trait]
+impl Database for Origin {
+    fn name(&self) -> String {
+        format!("postgres {}", self.postgres.server.database)
+    }
+
+    async fn connect(&self) -> Result<Box<dyn Session>> {
+        Ok(Box::new(PostgresSession::connect(&self.postgres.server).await?))
+    }
+
+    async fn link(&self, job: &str) -> Result<Box<dyn Link>> {
+        let slot = self.slot(job);
+        let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_';
+        if !(1..64).contains(&slot.len()) || !slot.bytes().all(is_allowed) {
+            return Err(Error::invalid(format!(
+                "{slot:?} cannot name a slot; use up to 63 of a to z, 0 to 9 and _"
+            )));
+        }
+        let session = PostgresSession::connect(&self.postgres.server).await?;
+        check_server(&session).await?;
+        let named = self.postgres.publication.clone();
+        let publication =
+            Publication { is_own: named.is_none(), name: named.unwrap_or_else(|| slot.clone()) };
+        Ok(Box::new(SlotLink { session, slot, publication, confirmed: self.confirmed.subscribe() }))
+    }
+
+    async fn confirm(&self, job: &str, mark: &Mark, is_last: bool) {
+        let Mark::Lsn(lsn) = *mark else { return };
+        self.confirmed.send_replace(lsn);
+        if is_last && let Err(error) = self.advance(job, lsn).await {
+            tracing::warn!("the slot {} keeps this run's changes until the next: {error}", self.slot(job));
+        }
+    }
+}
+
+async fn check_server(session: &PostgresSession) -> Result<()> {
+    // On Amazon RDS a role takes the place of the attribute.
+    let sql = "SELECT current_setting('server_version_num')::int >= 130000, NOT pg_is_in_recovery(), \
+               current_setting('wal_level') = 'logical', current_setting('max_wal_senders')::int > 0, rolsuper OR rolreplication \
+               OR EXISTS (SELECT FROM pg_roles WHERE rolname = 'rds_replication' AND pg_has_role(oid, 'member')) \
+               FROM pg_roles WHERE rolname = current_user";
+    let server = &session.server;
+    let row = session.client.query_one(sql, &[]).await.on(server)?;
+    let user = escape_identifier(&server.user);
+    let problems = [
+        "is older than version 13; upgrade it".into(),
+        "is a standby; name the primary".into(),
+        "does not log changes; run: ALTER SYSTEM SET wal_level = logical; and restart it".into(),
+        "takes no replication connection; run: ALTER SYSTEM SET max_wal_senders = 10; and restart it".into(),
+        format!("does not let {user} read its log; as a superuser, run: ALTER ROLE {user} REPLICATION;"),
+    ];
+    for (index, problem) in problems.iter().enumerate() {
+        if !row.try_get::<_, bool>(index).on(server)? {
+            return Err(Error::failed(format!("{server} {problem}")));
+        }
+    }
+    Ok(())
+}
