@@ -1,5 +1,6 @@
 //! The `redbrook` command. Results go to standard output, and everything else to standard error.
 
+mod cdc;
 mod check;
 mod dead_letters;
 mod exit;
@@ -35,6 +36,9 @@ enum Command {
     /// Take, list and delete copies of a job's state. `run --restore` goes back to one
     #[command(subcommand)]
     Savepoint(savepoint::Command),
+    /// Look at and drop what a job's change sources keep in their databases
+    #[command(subcommand)]
+    Cdc(cdc::Command),
     /// Send and consume messages, and look after topics and groups
     #[command(subcommand)]
     Queue(Box<queue::Command>),
@@ -80,6 +84,7 @@ impl Command {
             Self::Run(arguments) => run::execute(arguments).await,
             Self::Check(arguments) => check::execute(&arguments),
             Self::Savepoint(command) => savepoint::execute(command).await,
+            Self::Cdc(command) => cdc::execute(command).await,
             Self::Queue(command) => queue::execute(*command).await,
             Self::Registry(command) => services::registry::execute(command).await,
             Self::Election(command) => services::election::execute(command).await,

@@ -3,7 +3,9 @@
 use redbrook_core::{Error, Result};
 use serde::de::{self, Deserialize, Deserializer};
 
+use crate::problem::Problem;
 use crate::value::Interval;
+use crate::yaml::Spanned;
 
 /// Reads a duration such as `250ms`, `5s`, `10m`, `1h`, `2d` or `1h30m`.
 ///
@@ -25,6 +27,12 @@ pub fn parse_duration(text: &str) -> Result<std::time::Duration> {
 /// A duration in a job file.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Duration(pub(crate) std::time::Duration);
+
+impl Spanned<Duration> {
+    pub(crate) fn above_zero(&self) -> Result<std::time::Duration, Problem> {
+        if self.0.is_zero() { Err(self.problem("this duration must be above zero")) } else { Ok(self.0) }
+    }
+}
 
 impl<'de> Deserialize<'de> for Duration {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+#[cfg(any(feature = "mysql", feature = "postgres"))]
+use redbrook_connectors::database::Changes;
 use redbrook_flow::Job;
 use serde::Deserialize;
 
@@ -78,6 +80,8 @@ struct Checked {
     pipeline: Pipeline,
     sinks: Vec<Sink>,
     rejects: Option<Box<dyn Output>>,
+    #[cfg(any(feature = "mysql", feature = "postgres"))]
+    change_sources: Vec<Changes>,
 }
 
 impl JobFile {
@@ -114,6 +118,12 @@ impl JobFile {
         self.checked.rejects.is_some()
     }
 
+    /// Its `postgres_cdc` and `mysql_cdc` sources. The job that is built of it shares their health.
+    #[cfg(any(feature = "mysql", feature = "postgres"))]
+    pub fn change_sources(&self) -> &[Changes] {
+        &self.checked.change_sources
+    }
+
     /// Makes the job, ready to run on a store. It does no I/O.
     ///
     /// It fails if the file needs something that `context` lacks, such as a server for a `stream` with no `url`.
@@ -136,7 +146,7 @@ impl Checked {
                 .problem("a job needs at least one sink")
                 .help("to see its rows, add `- stdout: {}`"));
         }
-        let mut scope = Scope::new(path);
+        let mut scope = Scope::new(&model.name, path);
         let (pipeline, upstream) = Pipeline::compile(model.source, model.steps, &mut scope)?;
         let sinks = model
             .sinks
@@ -153,6 +163,8 @@ impl Checked {
             pipeline,
             sinks: sinks.collect::<Result<_, _>>()?,
             rejects: model.rejects.map(|rejects| sink::compile_rejects(rejects, &mut scope)).transpose()?,
+            #[cfg(any(feature = "mysql", feature = "postgres"))]
+            change_sources: scope.change_sources,
         })
     }
 
@@ -187,6 +199,14 @@ fn version(mut tree: Node) -> String {
             (parent, key),
             (None, "on_error")
                 | (Some("stream"), "url" | "allow_gaps")
+                | (Some("list" | "hash" | "postgres" | "mqtt"), "url")
+                | (Some("file"), "allow_gaps")
+                | (Some("postgres_cdc" | "mysql_cdc"), "url" | "on_gap" | "discover_every")
+                | (Some("sql_poll"), "url" | "every" | "settle" | "page")
+                | (
+                    Some("http" | "elasticsearch"),
+                    "url" | "headers" | "timeout" | "tls_ca" | "every" | "concurrency" | "max_attempts"
+                )
                 | (Some("generate"), "rate")
                 | (Some("rate_limit"), "per_second")
                 | (Some("rabbitmq"), "url" | "prefetch")

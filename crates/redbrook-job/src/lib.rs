@@ -11,16 +11,19 @@ mod decode;
 mod duration;
 mod error;
 mod expr;
+#[cfg(feature = "http")]
+mod http;
 mod job_file;
 #[cfg(feature = "kafka")]
 mod kafka;
-#[cfg(any(feature = "kafka", feature = "rabbitmq"))]
 mod payload;
 mod pipeline;
 mod problem;
 mod projection;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;
+mod redis_key;
+mod redis_list;
 mod redis_stream;
 mod scope;
 mod shape;

@@ -1,10 +1,10 @@
 //! What the `stream` source and the `stream` sink have in common.
 
-use redbrook_redis::Redis;
 use serde::Deserialize;
 
 use crate::Context;
 use crate::problem::Problem;
+use crate::redis_key::RedisKey;
 use crate::yaml::Spanned;
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -32,10 +32,8 @@ impl Format {
 
 /// Where a stream is.
 pub(crate) struct Location {
-    key: Spanned<String>,
+    key: RedisKey,
     partitions: Option<usize>,
-    /// `None` for the store's server.
-    server: Option<Redis>,
 }
 
 impl Location {
@@ -44,24 +42,14 @@ impl Location {
         partitions: Option<Spanned<usize>>,
         url: Option<Spanned<String>>,
     ) -> Result<Self, Problem> {
-        if key.is_empty() {
-            return Err(key.problem("the stream's key is empty"));
-        }
         if let Some(count) = partitions.as_ref().filter(|count| !(1..=16_384).contains(&***count)) {
             return Err(count.problem("a stream's `partitions` must be from 1 to 16384"));
         }
-        let server = url.map(|url| url.check(|url| Redis::new(url).map_err(Problem::from))).transpose()?;
-        Ok(Self { key, partitions: partitions.map(Spanned::into_inner), server })
+        Ok(Self { key: RedisKey::new("stream", key, url)?, partitions: partitions.map(Spanned::into_inner) })
     }
 
     pub(crate) fn stream(&self, context: &Context) -> Result<redbrook_redis::Stream, Problem> {
-        let own = self.server.clone().map(|server| context.configure(server));
-        let server = own.as_ref().or(context.redis.as_ref()).ok_or_else(|| {
-            let cause =
-                format!("the stream `{}` has no `url`, and the job's store is not on Redis", *self.key);
-            self.key.problem(cause).help("give the stream a `url`, or run the job with `--store redis://…`")
-        })?;
-        let stream = server.stream(&*self.key);
+        let stream = self.key.server(context)?.stream(self.key.name());
         Ok(match self.partitions {
             Some(partitions) => stream.partitions(partitions),
             None => stream,

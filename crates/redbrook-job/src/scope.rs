@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 
+use redbrook_connectors::file;
+
 use crate::problem::Problem;
 use crate::yaml::Spanned;
 
@@ -15,14 +17,25 @@ pub(crate) enum Access {
 pub(crate) struct Scope {
     /// Where the job file's relative paths start.
     pub(crate) folder: PathBuf,
+    #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
+    pub(crate) job: String,
+    #[cfg(any(feature = "mysql", feature = "postgres"))]
+    pub(crate) change_sources: Vec<redbrook_connectors::database::Changes>,
     files: Vec<(PathBuf, Access)>,
     ids: HashSet<String>,
 }
 
 impl Scope {
-    pub(crate) fn new(job_file: &Path) -> Self {
+    pub(crate) fn new(job: &str, job_file: &Path) -> Self {
         let folder = job_file.parent().unwrap_or(Path::new("")).into();
-        Self { folder, files: vec![(identity(job_file), Access::Read)], ids: HashSet::new() }
+        Self {
+            folder,
+            job: job.into(),
+            #[cfg(any(feature = "mysql", feature = "postgres"))]
+            change_sources: Vec::new(),
+            files: vec![(identity(job_file), Access::Read)],
+            ids: HashSet::new(),
+        }
     }
 
     /// A sink empties its file when a job starts, so nothing else may use that file.
@@ -31,10 +44,12 @@ impl Scope {
             return Err(path.problem("the path is empty"));
         }
         let file = identity(&self.folder.join(&**path));
-        let clash = self
-            .files
-            .iter()
-            .find(|(other, used)| *other == file && [access, *used].contains(&Access::Write));
+        let clash = self.files.iter().find(|(other, used)| match (access, used) {
+            (Access::Read, Access::Read) => false,
+            (Access::Read, Access::Write) => file::matches(&file, other),
+            (Access::Write, Access::Read) => file::matches(other, &file),
+            (Access::Write, Access::Write) => *other == file,
+        });
         if let Some((_, used)) = clash {
             let other_use =
                 if [access, *used].contains(&Access::Read) { "reads" } else { "writes elsewhere" };

@@ -159,11 +159,27 @@ pub(crate) struct Shape {
     rest: Rest,
     /// For an object that is the record of another source: what the job reads of it.
     demand: Option<Demand>,
+    /// Whether the records are a database's changes, and still have their form.
+    is_of_changes: bool,
 }
 
 impl Shape {
     pub(crate) fn new(rest: Rest) -> Self {
-        Self { fields: Vec::new(), rest, demand: None }
+        Self { fields: Vec::new(), rest, demand: None, is_of_changes: false }
+    }
+
+    #[cfg(any(feature = "mysql", feature = "postgres"))]
+    pub(crate) fn of_changes() -> Self {
+        Self { is_of_changes: true, ..Self::new(Rest::Nothing) }
+    }
+
+    pub(crate) fn is_of_changes(&self) -> bool {
+        self.is_of_changes
+    }
+
+    /// The names of its fields, if it can have no others.
+    pub(crate) fn all_names(&self) -> Option<Vec<SmolStr>> {
+        (self.rest == Rest::Nothing).then(|| self.fields.iter().map(|(name, _)| name.clone()).collect())
     }
 
     /// The same shape, which from now on notes the fields that expressions read of it.

@@ -17,12 +17,20 @@ pub mod brokers;
 mod cluster;
 #[cfg(feature = "conformance")]
 pub mod conformance;
+#[cfg(feature = "connectors")]
+mod daemon;
+#[cfg(feature = "connectors")]
+mod database;
 #[cfg(feature = "conformance")]
 mod faulty_store;
 mod flavour;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod migration;
+#[cfg(feature = "connectors")]
+mod mosquitto;
+#[cfg(feature = "connectors")]
+mod opensearch;
 mod port;
 mod process;
 mod proxy;
@@ -35,12 +43,18 @@ mod tls;
 mod wait;
 
 pub use cluster::Cluster;
+#[cfg(feature = "connectors")]
+pub use database::{DatabaseServer, Engine, Sql};
 #[cfg(feature = "conformance")]
 pub use faulty_store::{Failpoint, FaultyStore};
 pub use flavour::Flavour;
 #[cfg(feature = "kafka")]
 pub use kafka::KafkaCluster;
 pub use migration::Migration;
+#[cfg(feature = "connectors")]
+pub use mosquitto::Mosquitto;
+#[cfg(feature = "connectors")]
+pub use opensearch::OpenSearch;
 pub use proxy::Proxy;
 pub use python::python;
 pub use rabbitmq::RabbitMqServer;

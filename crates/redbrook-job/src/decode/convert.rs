@@ -53,7 +53,7 @@ impl Conversion {
         }
     }
 
-    pub(super) fn value(&self, value: &Value) -> Result<Value, Fault> {
+    pub(crate) fn value(&self, value: &Value) -> Result<Value, Fault> {
         match (self, value) {
             (Self::Keep, _) | (Self::Timestamp(_), Value::Timestamp(_)) => Ok(value.clone()),
             (_, Value::String(text)) => self.text(text, Notation::Unstated),

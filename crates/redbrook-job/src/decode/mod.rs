@@ -69,7 +69,7 @@ impl RecordReader {
     fn json_into(&self, text: &str, record: &mut Record) -> Result<(), Fault> {
         if text.trim_ascii_start().starts_with('[') {
             return Err(
-                "a record is a JSON object, not an array; write JSON Lines, with one object on each line"
+                "a record is a JSON object, not an array; if the whole text is one array, set `format: json`"
                     .into(),
             );
         }

@@ -1,14 +1,26 @@
 //! A job file's `sinks` and `rejects`. Each kind has a file of its own.
 
+mod csv;
+mod edits;
+#[cfg(feature = "elasticsearch")]
+mod elasticsearch;
 mod file;
+mod hash;
+#[cfg(feature = "http")]
+mod http;
 #[cfg(feature = "kafka")]
 mod kafka;
+mod list;
+#[cfg(feature = "postgres")]
+mod postgres;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;
 mod stream;
+mod template;
 
 use redbrook_flow::{Job, Stream};
 use serde::Deserialize;
+use smol_str::SmolStr;
 
 use crate::Context;
 use crate::pipeline::{Build, Upstream};
@@ -30,9 +42,17 @@ pub(crate) struct Common {
 #[derive(Deserialize)]
 #[serde(rename = "sink", rename_all = "snake_case")]
 pub(crate) enum Kind {
-    Stdout(file::StdoutModel),
-    File(file::FileModel),
+    Stdout(file::Model),
+    File(file::Model),
     Stream(stream::Model),
+    List(list::Model),
+    Hash(hash::Model),
+    #[cfg(feature = "postgres")]
+    Postgres(postgres::Model),
+    #[cfg(feature = "http")]
+    Http(http::Model),
+    #[cfg(feature = "elasticsearch")]
+    Elasticsearch(elasticsearch::Model),
     #[cfg(feature = "kafka")]
     Kafka(kafka::Model),
     #[cfg(feature = "rabbitmq")]
@@ -43,9 +63,17 @@ impl Kind {
     /// `shape` is that of the records, or `None` for dead letters.
     fn compile(self, shape: Option<&Shape>, scope: &mut Scope) -> Result<Box<dyn Output>, Problem> {
         match self {
-            Self::Stdout(model) => Ok(file::compile_stdout(model)),
-            Self::File(model) => file::compile_file(model, scope),
+            Self::Stdout(model) => file::compile_stdout(model, shape),
+            Self::File(model) => file::compile_file(model, shape, scope),
             Self::Stream(model) => stream::compile(model, shape),
+            Self::List(model) => list::compile(model, shape),
+            Self::Hash(model) => hash::compile(model, shape),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(model) => postgres::compile(model, shape),
+            #[cfg(feature = "http")]
+            Self::Http(model) => http::compile(model, shape, scope),
+            #[cfg(feature = "elasticsearch")]
+            Self::Elasticsearch(model) => elasticsearch::compile(model, shape, scope),
             #[cfg(feature = "kafka")]
             Self::Kafka(model) => kafka::compile(model, shape),
             #[cfg(feature = "rabbitmq")]
@@ -64,7 +92,18 @@ pub(crate) trait Output: Send + Sync {
     fn write(&self, records: Stream<Record>, context: &Context) -> Result<(), Problem>;
 
     /// Makes it the sink of the job's dead letters.
-    fn take_rejects(&self, job: Job, context: &Context) -> Result<Job, Problem>;
+    fn take_rejects(&self, _: Job, _: &Context) -> Result<Job, Problem> {
+        Err(no_rejects())
+    }
+}
+
+fn no_rejects() -> Problem {
+    Problem::new("`rejects` cannot go to a sink that keeps rows by key")
+        .help("use a file, a stream or a list")
+}
+
+fn texts(names: &[Spanned<SmolStr>]) -> Vec<String> {
+    names.iter().map(|name| name.to_string()).collect()
 }
 
 /// A sink, and the steps that only it has.

@@ -19,6 +19,8 @@ struct File {
     path: String,
     folder: PathBuf,
     text: Text,
+    follows: bool,
+    allows_gaps: bool,
 }
 
 struct Stdin(Text);
@@ -30,10 +32,21 @@ pub(super) fn compile_file(
 ) -> Result<Box<dyn Input>, Problem> {
     let path = model.path.clone().ok_or_else(|| Problem::new("the key `path` is missing"))?;
     scope.claim_file(&path, Access::Read)?;
-    Ok(Box::new(File { path: (*path).clone(), folder: scope.folder.clone(), text: model.compile(schema)? }))
+    let [follows, allows_gaps] =
+        [&model.follow, &model.allow_gaps].map(|flag| flag.as_deref() == Some(&true));
+    if let Some(flag) = model.allow_gaps.as_ref().filter(|_| allows_gaps && !follows) {
+        return Err(flag.problem("`allow_gaps` is for a file with `follow`"));
+    }
+    let (path, folder) = (path.into_inner(), scope.folder.clone());
+    Ok(Box::new(File { path, folder, text: model.compile(schema)?, follows, allows_gaps }))
 }
 
 pub(super) fn compile_stdin(model: Model, schema: &mut Schema) -> Result<Box<dyn Input>, Problem> {
+    if let Some(flag) = model.follow.as_ref().or(model.allow_gaps.as_ref()) {
+        return Err(
+            flag.problem("`stdin` is read until it is closed, and takes neither `follow` nor `allow_gaps`")
+        );
+    }
     match &model.path {
         Some(path) => Err(path.problem("`stdin` has no `path`").help("to read a file, use `file`")),
         None => Ok(Box::new(Stdin(model.compile(schema)?))),
@@ -49,6 +62,12 @@ impl Input for File {
         let mut file = FileSource::new(&self.path, self.text.format(reader)).relative_to(&self.folder);
         if let Some(bytes) = self.text.max_record_size {
             file = file.max_record_size(bytes.get());
+        }
+        if self.follows {
+            file = file.follow();
+        }
+        if self.allows_gaps {
+            file = file.allow_gaps();
         }
         Ok(build.job.read(file.encoding(self.text.encoding)))
     }

@@ -1,10 +1,17 @@
 //! A job file's `source`. Each kind has a file of its own.
 
+#[cfg(any(feature = "mysql", feature = "postgres"))]
+mod database;
 mod fields;
 mod file;
 mod generate;
+#[cfg(feature = "http")]
+mod http;
 #[cfg(feature = "kafka")]
 mod kafka;
+mod list;
+#[cfg(feature = "mqtt")]
+mod mqtt;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;
 mod sequence;
@@ -17,6 +24,7 @@ use redbrook_flow::Stream;
 use serde::Deserialize;
 
 use self::fields::Declaration;
+pub(crate) use self::text::separator;
 use self::time::Clock;
 use crate::decode::{RecordReader, Schema};
 use crate::pipeline::{Build, Upstream};
@@ -44,6 +52,17 @@ pub(crate) enum Kind {
     Values(values::Model),
     Generate(generate::Model),
     Stream(stream::Model),
+    List(list::Model),
+    #[cfg(feature = "http")]
+    Http(http::Model),
+    #[cfg(feature = "mqtt")]
+    Mqtt(mqtt::Model),
+    #[cfg(feature = "postgres")]
+    PostgresCdc(database::ChangesModel),
+    #[cfg(feature = "mysql")]
+    MysqlCdc(database::ChangesModel),
+    #[cfg(any(feature = "mysql", feature = "postgres"))]
+    SqlPoll(database::PollModel),
     #[cfg(feature = "kafka")]
     Kafka(kafka::Model),
     #[cfg(feature = "rabbitmq")]
@@ -81,6 +100,17 @@ impl Source {
             Kind::Values(model) => values::compile(model),
             Kind::Generate(model) => generate::compile(model),
             Kind::Stream(model) => stream::compile(model, &mut schema),
+            Kind::List(model) => list::compile(model, &mut schema),
+            #[cfg(feature = "http")]
+            Kind::Http(model) => http::compile(model, &mut schema, scope),
+            #[cfg(feature = "mqtt")]
+            Kind::Mqtt(model) => mqtt::compile(model, &mut schema),
+            #[cfg(feature = "postgres")]
+            Kind::PostgresCdc(model) => database::compile_postgres(model, scope),
+            #[cfg(feature = "mysql")]
+            Kind::MysqlCdc(model) => database::compile_mysql(model, scope),
+            #[cfg(any(feature = "mysql", feature = "postgres"))]
+            Kind::SqlPoll(model) => database::compile_poll(model),
             #[cfg(feature = "kafka")]
             Kind::Kafka(model) => kafka::compile(model, &mut schema),
             #[cfg(feature = "rabbitmq")]

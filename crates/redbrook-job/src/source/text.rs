@@ -6,8 +6,10 @@ use std::path::Path;
 use redbrook_connectors::format::{self, CsvDecoder, Encoding, Header, Row};
 use redbrook_core::Cause;
 use serde::Deserialize;
+use smol_str::SmolStr;
 
 use crate::decode::{Columns, DecimalMark, RecordReader, Schema};
+use crate::payload::Payload;
 use crate::problem::Problem;
 use crate::shape::{Rest, Shape};
 use crate::value::Record;
@@ -24,6 +26,9 @@ pub(crate) struct Model {
     separator: Option<Spanned<String>>,
     encoding: Option<Spanned<String>>,
     max_record_size: Option<NonZeroUsize>,
+    field: Option<Spanned<SmolStr>>,
+    pub(super) follow: Option<Spanned<bool>>,
+    pub(super) allow_gaps: Option<Spanned<bool>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -31,14 +36,19 @@ pub(crate) struct Model {
 enum Format {
     Csv,
     Tsv,
-    #[serde(alias = "json")]
     Jsonl,
+    /// An array, or JSON Lines.
+    Json,
+    #[serde(alias = "text")]
+    Lines,
 }
 
 /// How the text is read.
 pub(super) struct Text {
     format: Format,
     separator: Option<u8>,
+    /// How a line is read, in the format `lines`.
+    line: Payload,
     pub(super) encoding: Encoding,
     pub(super) max_record_size: Option<NonZeroUsize>,
 }
@@ -51,15 +61,24 @@ impl Model {
             (None, None) => Format::Jsonl,
         };
         let separator = match &self.separator {
-            Some(separator) => Some(separator.check(|text| format.separator(text))?),
+            Some(text) if format != Format::Csv => {
+                return Err(text.problem("`separator` is for `format: csv`"));
+            }
+            Some(text) => Some(text.check(|text| separator(text))?),
             None => (format == Format::Tsv).then_some(b'\t'),
         };
         let encoding = self.encoding.map(|name| name.check(|name| Ok(name.parse()?))).transpose()?;
+        if let Some(field) = self.field.as_ref().filter(|_| format != Format::Lines) {
+            return Err(field
+                .problem("`field` names the field that holds a line")
+                .help("add `format: lines`, or remove `field`"));
+        }
         schema.nulls = self.nulls.0;
         schema.decimal = self.decimal;
         Ok(Text {
             format,
             separator,
+            line: Payload::Text(self.field.map_or("line".into(), Spanned::into_inner)),
             encoding: encoding.unwrap_or_default(),
             max_record_size: self.max_record_size,
         })
@@ -68,33 +87,42 @@ impl Model {
 
 impl Format {
     fn of_path(path: &str) -> Result<Self, Problem> {
-        match Path::new(&path.to_lowercase()).extension().and_then(|extension| extension.to_str()) {
+        match Path::new(path.to_lowercase().trim_end_matches(".gz"))
+            .extension()
+            .and_then(|extension| extension.to_str())
+        {
             // Spreadsheets put any of the separators under either ending.
             Some("csv" | "tsv") => Ok(Self::Csv),
-            Some("jsonl" | "ndjson" | "json") => Ok(Self::Jsonl),
+            Some("jsonl" | "ndjson") => Ok(Self::Jsonl),
+            Some("json") => Ok(Self::Json),
             _ => Err(Problem::new(format!("the name `{path}` does not tell the file's format"))
-                .help("set `format` to `csv`, `tsv` or `jsonl`")),
+                .help("set `format` to `csv`, `tsv`, `jsonl`, `json` or `lines`")),
         }
     }
+}
 
-    fn separator(self, text: &str) -> Result<u8, Problem> {
-        match text.as_bytes() {
-            _ if self != Self::Csv => Err(Problem::new("`separator` is for `format: csv`")),
-            [byte] if !matches!(byte, b'"' | b'\r' | b'\n') => Ok(*byte),
-            _ => Err(Problem::new("a separator is one ASCII character, and not a quote or a line end")
-                .help("write a tab as \"\\t\", in double quotes")),
-        }
+pub(crate) fn separator(text: &str) -> Result<u8, Problem> {
+    match text.as_bytes() {
+        [byte] if !matches!(byte, b'"' | b'\r' | b'\n') => Ok(*byte),
+        _ => Err(Problem::new("a separator is one ASCII character, and not a quote or a line end")
+            .help("write a tab as \"\\t\", in double quotes")),
     }
 }
 
 impl Text {
     pub(super) fn shape(&self) -> Shape {
-        Shape::new(if self.format == Format::Jsonl { Rest::Json } else { Rest::Text })
+        match self.format {
+            Format::Csv | Format::Tsv => Shape::new(Rest::Text),
+            Format::Jsonl | Format::Json => Shape::new(Rest::Json),
+            Format::Lines => self.line.shape(),
+        }
     }
 
     pub(super) fn format(&self, reader: RecordReader) -> format::Format<Record> {
         match (self.format, self.separator) {
             (Format::Jsonl, _) => format::lines(reader),
+            (Format::Json, _) => format::json_with(reader),
+            (Format::Lines, _) => format::lines(self.line.decoder(reader)),
             (_, Some(separator)) => format::csv_with(reader).separator(separator).into(),
             (_, None) => format::csv_with(reader).into(),
         }

@@ -28,7 +28,11 @@ pub(super) struct Model {
 }
 
 /// The model, once it has been checked.
-pub(super) struct Clock(Model);
+pub(super) struct Clock {
+    model: Model,
+    /// For a time that lies inside a change, such as `after.placed_at`: the two names, and how it is read.
+    nested: Option<(SmolStr, SmolStr, Conversion)>,
+}
 
 impl Model {
     /// Adds the time field to `schema`, in place of any other declaration of it.
@@ -39,7 +43,7 @@ impl Model {
         let mut reader = time_reader(self.unit, self.format.as_ref(), self.zone.as_ref())?;
         let Some(field) = &self.field else {
             return match (input.has_message_times(), &reader.unit, &reader.format) {
-                (true, None, None) => Ok(Clock(self)),
+                (true, None, None) => Ok(Clock { model: self, nested: None }),
                 (true, ..) => {
                     Err(Problem::new("`unit` and `format` describe a `field`, and `time` has none"))
                 }
@@ -51,6 +55,11 @@ impl Model {
                 }
             };
         };
+        if let Some((outer, inner)) = field.split_once('.').filter(|_| input.shape().is_of_changes()) {
+            field.check(|_| input.shape().field(outer))?;
+            let nested = Some((outer.into(), inner.into(), Conversion::Timestamp(reader)));
+            return Ok(Clock { model: self, nested });
+        }
         field.check(|name| input.shape().field(name))?;
         let declared = schema.declared.iter().position(|(name, _)| *name == **field);
         match declared.map(|index| schema.declared.remove(index).1) {
@@ -69,17 +78,25 @@ impl Model {
             _ => {}
         }
         schema.declared.insert(0, ((**field).clone(), Conversion::Timestamp(reader)));
-        Ok(Clock(self))
+        Ok(Clock { model: self, nested: None })
     }
 }
 
 impl Clock {
     pub(super) fn attach(&self, records: Stream<Record>) -> Stream<Record> {
-        let Self(model) = self;
+        let (model, nested) = (&self.model, self.nested.clone());
         let mut rules = match model.field.as_ref().map(|name| Field::new(name.as_str())) {
-            Some(field) => EventTime::try_new(move |record| match field.get(record) {
-                Value::Timestamp(time) => Ok(*time),
-                _ => Err(format!("the time field `{}` is missing or empty", field.name())),
+            Some(field) => EventTime::try_new(move |record: &Record| {
+                if let Some((outer, inner, conversion)) = &nested
+                    && let Value::Object(row) = record.get(outer)
+                    && let Value::Timestamp(time) = conversion.value(row.get(inner))?
+                {
+                    return Ok(time);
+                }
+                match field.get(record) {
+                    Value::Timestamp(time) => Ok(*time),
+                    _ => Err(format!("the time field `{}` is missing or empty", field.name())),
+                }
             }),
             None => EventTime::of_message(),
         };

@@ -12,7 +12,6 @@ use clap::{ArgGroup, Args};
 use redbrook::queue::{Consumer, Outcome, Received, Stats};
 use serde::Serialize;
 
-use self::http::Endpoint;
 use self::settings::Settings;
 use super::connection::Connection;
 use super::header;
@@ -46,14 +45,14 @@ pub(crate) struct Arguments {
 
 enum Handler {
     Exec(String),
-    Http(Endpoint),
+    Http(redbrook::http::Endpoint),
 }
 
 impl Handler {
     async fn call(&self, message: Received) -> Outcome {
         match self {
             Self::Exec(command) => exec::run(command, &message).await,
-            Self::Http(endpoint) => endpoint.post(&message).await,
+            Self::Http(endpoint) => http::post(endpoint, &message).await,
         }
     }
 }
@@ -66,7 +65,7 @@ pub(super) async fn execute(arguments: Arguments) -> Result<Status, Failure> {
             // Clap's own error would quote a header, which may hold a token.
             let headers: Result<Vec<_>, _> = headers.iter().map(|text| header(text)).collect();
             let headers = headers.map_err(|fix| Failure::usage(format!("--header: {fix}")))?;
-            Handler::Http(Endpoint::new(&url, &headers)?)
+            Handler::Http(http::endpoint(&url, &headers)?)
         }
         (Some(command), _) if !command.trim().is_empty() => Handler::Exec(command),
         // An unset variable in a script must not acknowledge everything.

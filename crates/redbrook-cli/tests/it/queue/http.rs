@@ -1,71 +1,26 @@
-use std::collections::{BTreeMap, HashMap};
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::sync::mpsc::{self, Receiver};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::Site;
-
-struct Request {
-    line: String,
-    headers: HashMap<String, String>,
-    body: String,
-    at: Instant,
-}
+use crate::web::{Request, Web};
 
 /// Answers a first attempt with the status and headers that its payload spells, and later ones with 200.
-struct Web {
-    url: String,
-    requests: Receiver<Request>,
+fn web() -> Web {
+    Web::start(|request| match &*request.headers["redbrook-attempt"] {
+        "1" => format!("{}\n\nwhy", request.body.replace('|', "\n")),
+        _ => "200 OK".into(),
+    })
 }
 
 impl Web {
-    fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let (sender, requests) = mpsc::channel();
-        let url = format!("http://{}/orders?v=1", listener.local_addr().unwrap());
-        thread::spawn(move || {
-            let mut unanswered = Vec::new();
-            for mut stream in listener.incoming().map(Result::unwrap) {
-                let request = read(&stream);
-                let is_first = request.headers["redbrook-attempt"] == "1";
-                let answer = if is_first { request.body.replace('|', "\r\n") } else { "200 OK".into() };
-                sender.send(request).unwrap();
-                match answer.as_str() {
-                    "hang" => unanswered.push(stream),
-                    "hang up" | "" => {}
-                    _ => {
-                        let response =
-                            format!("HTTP/1.1 {answer}\r\nconnection: close\r\ncontent-length: 3\r\n\r\nwhy");
-                        stream.write_all(response.as_bytes()).unwrap();
-                    }
-                }
-            }
-        });
-        Self { url, requests }
-    }
-
     fn consume(&self, flags: &str) -> String {
-        format!("consume t --group g --until-empty --http {} {flags}", self.url)
+        format!("consume t --group g --until-empty --http {}/orders?v=1 {flags}", self.url)
     }
-}
-
-fn read(stream: &TcpStream) -> Request {
-    let mut reader = BufReader::new(stream);
-    let mut lines = reader.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty());
-    let line = lines.next().unwrap();
-    let header =
-        |line: String| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.to_owned()));
-    let headers: HashMap<_, _> = lines.filter_map(header).collect();
-    let mut body = String::new();
-    reader.take(headers["content-length"].parse().unwrap()).read_to_string(&mut body).unwrap();
-    Request { line, headers, body, at: Instant::now() }
 }
 
 #[test]
 fn the_status_decides() {
-    let (site, web) = (Site::new(), Web::start());
+    let (site, web) = (Site::new(), web());
     let once = ["200 OK", "204 No Content", "400 Bad", "404 Not Found", "422 No|retry-after: 1"];
     let twice = [
         "302 Found|location: /other",
@@ -82,7 +37,7 @@ fn the_status_decides() {
         .said(&["9 acknowledged, 7 retried, 3 dead"]);
 
     let mut counts = BTreeMap::new();
-    for request in web.requests.try_iter() {
+    for request in web.requests() {
         assert_eq!(request.line, "POST /orders?v=1 HTTP/1.1");
         *counts.entry(request.body).or_insert(0) += 1;
     }
@@ -94,21 +49,21 @@ fn the_status_decides() {
 
 #[test]
 fn retry_after_replaces_the_backoff() {
-    let (site, web) = (Site::new(), Web::start());
+    let (site, web) = (Site::new(), web());
     site.send("t", "429 Busy|Retry-After: 1\n503 Down|Retry-After: Wed, 01 May 2024 10:00:00 GMT").exited(0);
     site.run(&web.consume("--backoff 1h")).exited(0).said(&["2 acknowledged, 2 retried"]);
-    let busy: Vec<_> = web.requests.try_iter().filter(|request| request.body.starts_with("429")).collect();
+    let busy: Vec<_> = web.requests().into_iter().filter(|request| request.body.starts_with("429")).collect();
     assert!(busy[1].at - busy[0].at >= Duration::from_millis(999));
 }
 
 #[test]
 fn headers_describe_the_message_and_a_key_cannot_add_one() {
-    let (site, web) = (Site::new(), Web::start());
+    let (site, web) = (Site::new(), web());
     let add =
         ["XADD", "t", "5-1", "data", "500 Oops", "key", "k\r\nx-added: 1", "Content-Type", "text/plain"];
     site.server.query::<()>(&add);
     site.run(&web.consume("--backoff 5ms --header Authorization=token")).exited(0);
-    let Request { headers, .. } = web.requests.try_iter().last().unwrap();
+    let Request { headers, .. } = web.requests().pop().unwrap();
     let expected = [
         ("redbrook-id", "5-1"),
         ("redbrook-attempt", "2"),
@@ -125,7 +80,7 @@ fn headers_describe_the_message_and_a_key_cannot_add_one() {
 
 #[test]
 fn no_answer_is_a_failed_attempt_whose_cause_keeps_the_url_secret() {
-    let (site, web) = (Site::new(), Web::start());
+    let (site, web) = (Site::new(), web());
     site.send("t", "hang\nhang up").exited(0);
     let ended = site.run(&web.consume("--timeout 2s --max-attempts 1 --concurrency 2")).exited(3);
     let ended = ended.said(&["timed out", "no answer from http://127.0.0.1", "2 dead-lettered"]);

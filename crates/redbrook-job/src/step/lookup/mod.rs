@@ -34,8 +34,7 @@ struct TableModel {
     source: source::Model,
     #[serde(default)]
     steps: Vec<step::Model>,
-    #[serde(default)]
-    changes: bool,
+    changes: Option<bool>,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -65,13 +64,13 @@ pub(super) fn compile(
     scope: &mut Scope,
 ) -> Result<Arc<dyn Step>, Problem> {
     let Model { table, r#as, r#match, kind } = model;
-    let changes = table.changes;
-    let (table, rows) = table.try_map(|model| {
+    let (table, rows, changes) = table.try_map(|model| {
         let (table, Upstream { shape, timed, .. }) = Pipeline::compile(model.source, model.steps, scope)?;
         if timed {
             upstream.require_time("a lookup in a table with `time`")?;
         }
-        Ok((table, if changes { changes::row_shape(&shape)? } else { shape }))
+        let changes = model.changes.unwrap_or(shape.is_of_changes());
+        Ok((table, if changes { changes::row_shape(&shape)? } else { shape }, changes))
     })?;
     let (record_keys, row_keys) = Keys::compile(&r#match, &upstream.shape, &rows)?;
     let alias = Alias::compile(&r#as, rows, &mut upstream.shape)?;

@@ -1,0 +1,87 @@
+//! The columns of a sink that writes CSV or TSV.
+
+use redbrook_connectors::format::CsvWriter;
+use redbrook_core::Encoder;
+use redbrook_flow::Stream;
+use redbrook_flow::process::Declarations;
+use smol_str::SmolStr;
+
+use crate::problem::Problem;
+use crate::shape::{Needs, Shape};
+use crate::value::Record;
+use crate::yaml::Spanned;
+
+const DEAD_LETTER: [&str; 7] = ["reason", "cause", "place", "step", "record", "record_base64", "at"];
+
+#[derive(Clone)]
+pub(super) struct Csv {
+    separator: u8,
+    /// `None` if only the first record can tell.
+    columns: Option<Vec<SmolStr>>,
+}
+
+impl Csv {
+    /// `shape` is that of the records, or `None` for dead letters.
+    pub(super) fn compile(
+        separator: u8,
+        listed: Vec<Spanned<SmolStr>>,
+        shape: Option<&Shape>,
+    ) -> Result<Self, Problem> {
+        let columns = match (&listed[..], shape) {
+            ([], None) => Some(DEAD_LETTER.map(SmolStr::new).into()),
+            ([first, ..], None) => return Err(first.problem("`rejects` have columns of their own")),
+            ([], Some(shape)) => shape.all_names(),
+            (_, Some(shape)) => {
+                listed.iter().try_for_each(|name| name.check(|name| shape.field(name).map(drop)))?;
+                Some(listed.into_iter().map(Spanned::into_inner).collect())
+            }
+        };
+        Ok(Self { separator, columns })
+    }
+
+    pub(super) fn needs(&self) -> Needs {
+        Needs::whole().with(self.columns.iter().flatten())
+    }
+
+    /// The writer, if the columns are known.
+    pub(super) fn writer(&self) -> Option<CsvWriter> {
+        self.columns.as_deref().map(|columns| self.writer_of(columns))
+    }
+
+    fn writer_of(&self, columns: &[SmolStr]) -> CsvWriter {
+        CsvWriter::new(columns.iter().map(SmolStr::as_str)).separator(self.separator)
+    }
+
+    /// The row of each record, the first with the header above it. That it has been written is state, under a name that
+    /// `place` decides.
+    pub(super) fn rows(&self, records: Stream<Record>, place: &str) -> Stream<String> {
+        let (csv, mut declare) = (self.clone(), Declarations::new());
+        let header = declare.value::<Vec<SmolStr>>("header");
+        let rows = records.key_by(|_| 0u8).process(declare).each(move |record: &Record, cx| {
+            let (written, mut out) = (header.get(cx), Vec::new());
+            let own = || record.iter().map(|(name, _)| name.clone()).collect();
+            let columns = written.clone().or_else(|| csv.columns.clone()).unwrap_or_else(own);
+            let is_lost = |(name, _): &&(SmolStr, _)| {
+                csv.columns.as_ref().is_none_or(|all| all.contains(name)) && !columns.contains(name)
+            };
+            if let Some((name, _)) = record.iter().find(is_lost) {
+                return Err(format!(
+                    "it has the field `{name}`, which the header lacks; list every column under `columns`"
+                )
+                .into());
+            }
+            let writer = csv.writer_of(&columns);
+            if written.is_none() {
+                writer.header(&mut out);
+                out.push(b'\n');
+            }
+            writer.encode(record, &mut out)?;
+            cx.emit(String::from_utf8(out)?);
+            if written.is_none() {
+                header.set(cx, &columns);
+            }
+            Ok(())
+        });
+        rows.id(format!("csv-{:08x}", xxhash_rust::xxh3::xxh3_64(place.as_bytes()) as u32))
+    }
+}

@@ -1,0 +1,159 @@
+//! What the sinks that keep rows by key have in common: which edit each record stands for.
+
+use std::sync::Arc;
+
+use redbrook_core::Edit;
+use redbrook_core::edit::{Action, UNCHANGED};
+use redbrook_flow::Stream;
+use smol_str::SmolStr;
+
+use super::template::Template;
+use crate::expr::{Expression, Want};
+use crate::problem::Problem;
+use crate::shape::{Needs, Shape};
+use crate::value::{Fault, Record, Value};
+use crate::yaml::Spanned;
+
+/// The options that each of those sinks has.
+pub(super) struct Model<'a> {
+    /// The key, the table or the index.
+    pub(super) target: &'a Spanned<String>,
+    /// The fields that identify a row there.
+    pub(super) key: &'a [Spanned<SmolStr>],
+    pub(super) fields: &'a [Spanned<SmolStr>],
+    pub(super) changes: Option<bool>,
+    pub(super) delete: Option<&'a Spanned<String>>,
+}
+
+pub(super) struct Edits {
+    target: Option<Template>,
+    /// Empty for all.
+    fields: Vec<SmolStr>,
+    are_changes: bool,
+    delete: Option<Expression>,
+    needs: Needs,
+}
+
+pub(super) type Row = Arc<Record>;
+
+impl Edits {
+    /// `shape` is that of the records, or `None` for dead letters.
+    pub(super) fn compile(
+        Model { target, key, fields, changes, delete }: Model<'_>,
+        shape: Option<&Shape>,
+    ) -> Result<Arc<Self>, Problem> {
+        let shape = shape.ok_or_else(super::no_rejects)?;
+        if target.is_empty() {
+            return Err(target.problem("the name is empty"));
+        }
+        let template = target.check(|text| Template::parse(text))?;
+        let are_changes = changes.unwrap_or(shape.is_of_changes());
+        let mut names: Vec<_> = key.iter().chain(fields).map(|name| (**name).clone()).collect();
+        if are_changes {
+            names = ["op", "before", "after"].map(SmolStr::new).into();
+            names.iter().try_for_each(|name| shape.field(name).map(drop))?;
+        } else {
+            key.iter().chain(fields).try_for_each(|name| name.check(|name| shape.field(name).map(drop)))?;
+            template.paths().try_for_each(|path| target.check(|_| shape.field(&path[0]).map(drop)))?;
+            names.extend(template.paths().map(|path| path[0].clone()));
+        }
+        let delete = delete
+            .map(|text| text.check(|text| Expression::compile(text, shape)?.expect(Want::Bool)))
+            .transpose()?;
+        let needs = Needs::whole().with(&names).with(delete.iter().flat_map(Expression::reads));
+        let kept = key.iter().filter(|_| !fields.is_empty()).chain(fields).map(|name| (**name).clone());
+        let is_plain = template.paths().next().is_none() && !target.contains(['{', '}']);
+        Ok(Arc::new(Self {
+            target: (!is_plain).then_some(template),
+            fields: kept.collect(),
+            are_changes,
+            delete,
+            needs,
+        }))
+    }
+
+    pub(super) fn needs(&self) -> Needs {
+        self.needs.clone()
+    }
+
+    /// Whether records say where they go.
+    pub(super) fn are_routed(&self) -> bool {
+        self.target.is_some()
+    }
+
+    /// Whether they can be more than new rows.
+    #[cfg(any(feature = "elasticsearch", feature = "postgres"))]
+    pub(super) fn need_a_key(&self) -> bool {
+        self.are_changes || self.delete.is_some()
+    }
+
+    pub(super) fn of(self: &Arc<Self>, records: Stream<Record>) -> Stream<Edit<Row>> {
+        let this = Arc::clone(self);
+        records.try_map(move |record| this.edit(record))
+    }
+
+    fn edit(&self, record: &Record) -> Result<Edit<Row>, Fault> {
+        let mut action =
+            if self.are_changes { change(record)? } else { Action::Put(Arc::new(record.clone())) };
+        if let (Some(row), Some(delete)) = (action.row(), &self.delete)
+            && delete.holds(record)?
+        {
+            action = Action::Delete(row.clone());
+        }
+        let field = |path: &[SmolStr]| match (path, action.row()) {
+            ([first, _, ..], _) if self.are_changes && first == "source" => record.get(first),
+            (_, row) => row.map_or(&Value::Null, |row| row.get(&path[0])),
+        };
+        let target =
+            self.target.as_ref().map(|target| target.fill(field)).transpose().map_err(
+                |fault| {
+                    match action {
+                Action::Clear => {
+                    "a truncate cannot be followed, since its rows have keys of their own; remove those keys"
+                        .into()
+                }
+                _ => fault,
+            }
+                },
+            )?;
+        let mut edit = Edit::from(self.trimmed(action)?);
+        edit.target = target;
+        Ok(edit)
+    }
+
+    /// With only the fields that are to be written, and whose values are known.
+    fn trimmed(&self, action: Action<Row>) -> Result<Action<Row>, Fault> {
+        let (Action::Put(row) | Action::Patch(row)) = &action else { return Ok(action) };
+        let is_unchanged =
+            |value: &Value| self.are_changes && matches!(value, Value::String(text) if text == UNCHANGED);
+        let row = match &self.fields[..] {
+            [] => row.clone(),
+            names => Arc::new(names.iter().map(|name| (name.clone(), row.get(name).clone())).collect()),
+        };
+        let unknown = row.iter().find(|(_, value)| is_unchanged(value)).map(|(name, _)| name.clone());
+        match (unknown, action) {
+            (None, _) => Ok(Action::Put(row)),
+            (Some(_), Action::Patch(_)) => Ok(Action::Patch(Arc::new(
+                row.iter().filter(|(_, value)| !is_unchanged(value)).cloned().collect(),
+            ))),
+            (Some(name), _) => Err(format!(
+                "the database did not log `{name}`; have it log whole rows (REPLICA IDENTITY FULL)"
+            )),
+        }
+    }
+}
+
+/// An update counts as a patch until it is known to have the whole row.
+fn change(event: &Record) -> Result<Action<Row>, Fault> {
+    let row = |name| match event.get(name) {
+        Value::Object(row) => Ok(row.clone()),
+        other => Err(format!("field `{name}`: {}", other.is_not("a row"))),
+    };
+    match event.get("op") {
+        Value::String(op) if op == "r" || op == "c" => row("after").map(Action::Put),
+        Value::String(op) if op == "u" => row("after").map(Action::Patch),
+        Value::String(op) if op == "d" => row("before").map(Action::Delete),
+        Value::String(op) if op == "t" => Ok(Action::Clear),
+        other => Err(format!("field `op`: expected r, c, u, d or t, found {}", other.describe())),
+    }
+}

@@ -1,0 +1,73 @@
+//! The `elasticsearch` sink, which also serves OpenSearch.
+
+use std::sync::Arc;
+
+use redbrook_connectors::elasticsearch::ElasticsearchSink;
+use redbrook_connectors::http::Endpoint;
+use redbrook_flow::Stream;
+use serde::Deserialize;
+use smol_str::SmolStr;
+
+use super::edits::{self, Edits};
+use super::{Output, texts};
+use crate::duration::Duration;
+use crate::problem::Problem;
+use crate::scope::Scope;
+use crate::shape::{Needs, Shape};
+use crate::value::Record;
+use crate::yaml::{Entries, OneOrMany, Spanned};
+use crate::{Context, http};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Model {
+    url: Spanned<String>,
+    #[serde(default)]
+    headers: Entries<String>,
+    timeout: Option<Spanned<Duration>>,
+    tls_ca: Option<String>,
+    index: Spanned<String>,
+    #[serde(default)]
+    id: OneOrMany<Spanned<SmolStr>>,
+    #[serde(default)]
+    fields: OneOrMany<Spanned<SmolStr>>,
+    changes: Option<bool>,
+    delete: Option<Spanned<String>>,
+}
+
+struct ElasticsearchOutput {
+    endpoint: Endpoint,
+    index: String,
+    id: Vec<String>,
+    edits: Arc<Edits>,
+}
+
+pub(super) fn compile(
+    model: Model,
+    shape: Option<&Shape>,
+    scope: &Scope,
+) -> Result<Box<dyn Output>, Problem> {
+    let endpoint =
+        http::endpoint(&model.url, &model.headers, model.timeout.as_ref(), model.tls_ca.as_ref(), scope)?;
+    let Model { index, id: OneOrMany(id), fields: OneOrMany(fields), changes, delete, .. } = model;
+    let edits = Edits::compile(
+        edits::Model { target: &index, key: &id, fields: &fields, changes, delete: delete.as_ref() },
+        shape,
+    )?;
+    if id.is_empty() && edits.need_a_key() {
+        return Err(Problem::new("documents are changed or deleted, so they need an `id`")
+            .help("name its fields, as in `id: [id]`"));
+    }
+    Ok(Box::new(ElasticsearchOutput { endpoint, index: index.into_inner(), id: texts(&id), edits }))
+}
+
+impl Output for ElasticsearchOutput {
+    fn needs(&self) -> Needs {
+        self.edits.needs()
+    }
+
+    fn write(&self, records: Stream<Record>, _: &Context) -> Result<(), Problem> {
+        self.edits.of(records).write(ElasticsearchSink::new(self.endpoint.clone(), &self.index).id(&self.id));
+        Ok(())
+    }
+}

@@ -1,0 +1,65 @@
+//! The `hash` sink.
+
+use std::sync::Arc;
+
+use redbrook_flow::Stream;
+use serde::Deserialize;
+use smol_str::SmolStr;
+
+use super::edits::{self, Edits};
+use super::{Output, texts};
+use crate::Context;
+use crate::duration::Duration;
+use crate::problem::Problem;
+use crate::redis_key::RedisKey;
+use crate::shape::{Needs, Shape};
+use crate::value::Record;
+use crate::yaml::{OneOrMany, Spanned};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Model {
+    key: Spanned<String>,
+    url: Option<Spanned<String>>,
+    #[serde(default)]
+    by: OneOrMany<Spanned<SmolStr>>,
+    ttl: Option<Spanned<Duration>>,
+    #[serde(default)]
+    fields: OneOrMany<Spanned<SmolStr>>,
+    changes: Option<bool>,
+    delete: Option<Spanned<String>>,
+}
+
+struct HashOutput {
+    key: RedisKey,
+    by: Vec<String>,
+    ttl: Option<std::time::Duration>,
+    edits: Arc<Edits>,
+}
+
+pub(super) fn compile(model: Model, shape: Option<&Shape>) -> Result<Box<dyn Output>, Problem> {
+    let Model { key, url, by: OneOrMany(by), ttl, fields: OneOrMany(fields), changes, delete } = model;
+    let edits = Edits::compile(
+        edits::Model { target: &key, key: &by, fields: &fields, changes, delete: delete.as_ref() },
+        shape,
+    )?;
+    if by.is_empty() && !edits.are_routed() && changes.unwrap_or(shape.is_some_and(Shape::is_of_changes)) {
+        let fix =
+            "give each row a hash, as with `key: \"order:{id}\"`, or a field of this one, as with `by: [id]`";
+        return Err(key.problem("every row would take the place of the last").help(fix));
+    }
+    let ttl = ttl.map(|ttl| ttl.above_zero()).transpose()?;
+    Ok(Box::new(HashOutput { key: RedisKey::new("hash", key, url)?, by: texts(&by), ttl, edits }))
+}
+
+impl Output for HashOutput {
+    fn needs(&self) -> Needs {
+        self.edits.needs()
+    }
+
+    fn write(&self, records: Stream<Record>, context: &Context) -> Result<(), Problem> {
+        let hash = self.key.server(context)?.hash(self.key.name()).by(&self.by);
+        self.edits.of(records).write(self.ttl.into_iter().fold(hash, redbrook_redis::Hash::ttl));
+        Ok(())
+    }
+}

@@ -1,0 +1,68 @@
+//! The `postgres` sink.
+
+use std::sync::Arc;
+
+use redbrook_connectors::postgres::Postgres;
+use redbrook_flow::Stream;
+use serde::Deserialize;
+use smol_str::SmolStr;
+
+use super::edits::{self, Edits};
+use super::{Output, texts};
+use crate::Context;
+use crate::problem::Problem;
+use crate::shape::{Needs, Shape};
+use crate::value::Record;
+use crate::yaml::{OneOrMany, Spanned};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Model {
+    url: Spanned<String>,
+    table: Spanned<String>,
+    #[serde(default)]
+    key: OneOrMany<Spanned<SmolStr>>,
+    upsert: Option<bool>,
+    #[serde(default)]
+    fields: OneOrMany<Spanned<SmolStr>>,
+    changes: Option<bool>,
+    delete: Option<Spanned<String>>,
+}
+
+struct PostgresOutput {
+    postgres: Postgres,
+    table: String,
+    key: Vec<String>,
+    upserts: bool,
+    edits: Arc<Edits>,
+}
+
+pub(super) fn compile(model: Model, shape: Option<&Shape>) -> Result<Box<dyn Output>, Problem> {
+    let Model { url, table, key: OneOrMany(key), upsert, fields: OneOrMany(fields), changes, delete } = model;
+    let edits = Edits::compile(
+        edits::Model { target: &table, key: &key, fields: &fields, changes, delete: delete.as_ref() },
+        shape,
+    )?;
+    let (postgres, upserts) =
+        (url.check(|url| Ok(Postgres::new(url)?))?, upsert.unwrap_or(edits.need_a_key() || !key.is_empty()));
+    Ok(Box::new(PostgresOutput { postgres, table: table.into_inner(), key: texts(&key), upserts, edits }))
+}
+
+impl Output for PostgresOutput {
+    fn needs(&self) -> Needs {
+        self.edits.needs()
+    }
+
+    fn write(&self, records: Stream<Record>, _: &Context) -> Result<(), Problem> {
+        let Self { postgres, table, .. } = self;
+        let sink = match table.split_once('{').filter(|_| self.edits.are_routed()) {
+            None => postgres.table(table),
+            Some((start, _)) if start.contains('.') => postgres.tables(table),
+            // No one schema has all of its tables.
+            Some(_) => postgres.tables(format!("public.{table}")),
+        };
+        let sink = sink.key(&self.key);
+        self.edits.of(records).write(if self.upserts { sink.upsert() } else { sink });
+        Ok(())
+    }
+}

@@ -1,0 +1,90 @@
+//! The `http` source.
+
+use redbrook_connectors::http::{Endpoint, HttpSource, Paging};
+use redbrook_flow::Stream;
+use serde::Deserialize;
+
+use super::Input;
+use crate::decode::{DecimalMark, RecordReader, Schema};
+use crate::duration::Duration;
+use crate::http;
+use crate::pipeline::Build;
+use crate::problem::Problem;
+use crate::scope::Scope;
+use crate::shape::{Rest, Shape};
+use crate::value::Record;
+use crate::yaml::{Entries, OneOrMany, Spanned};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Model {
+    url: Spanned<String>,
+    #[serde(default)]
+    headers: Entries<String>,
+    timeout: Option<Spanned<Duration>>,
+    tls_ca: Option<String>,
+    #[serde(default)]
+    records: String,
+    paging: Option<Spanned<PagingModel>>,
+    every: Option<Spanned<Duration>>,
+    #[serde(default)]
+    incremental: bool,
+    #[serde(default)]
+    nulls: OneOrMany<String>,
+    decimal: Option<DecimalMark>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PagingModel {
+    #[serde(default)]
+    link: bool,
+    url: Option<String>,
+    cursor: Option<String>,
+    parameter: Option<String>,
+}
+
+struct HttpInput {
+    endpoint: Endpoint,
+    records: String,
+    paging: Paging,
+    every: Option<std::time::Duration>,
+    is_incremental: bool,
+}
+
+pub(super) fn compile(model: Model, schema: &mut Schema, scope: &Scope) -> Result<Box<dyn Input>, Problem> {
+    (schema.nulls, schema.decimal) = (model.nulls.0, model.decimal);
+    let paging = |PagingModel { link, url, cursor, parameter }| match (link, url, cursor, parameter) {
+        (true, None, None, None) => Ok(Paging::Link),
+        (false, Some(path), None, None) => Ok(Paging::Url(path)),
+        (false, None, Some(path), Some(parameter)) => Ok(Paging::Cursor { path, parameter }),
+        _ => Err(Problem::new("`paging` must say in one way where the next page is")
+            .help("write `{link: true}`, `{url: PATH}` or `{cursor: PATH, parameter: NAME}`")),
+    };
+    Ok(Box::new(HttpInput {
+        endpoint: http::endpoint(
+            &model.url,
+            &model.headers,
+            model.timeout.as_ref(),
+            model.tls_ca.as_ref(),
+            scope,
+        )?,
+        records: model.records,
+        paging: model.paging.map(|model| model.try_map(paging)).transpose()?.unwrap_or_default(),
+        every: model.every.map(|every| every.above_zero()).transpose()?,
+        is_incremental: model.incremental,
+    }))
+}
+
+impl Input for HttpInput {
+    fn shape(&self) -> Shape {
+        Shape::new(Rest::Json)
+    }
+
+    fn attach(&self, reader: RecordReader, build: &Build) -> Result<Stream<Record>, Problem> {
+        let source =
+            HttpSource::new(self.endpoint.clone(), reader).records(&self.records).paging(self.paging.clone());
+        let source = self.every.into_iter().fold(source, HttpSource::every);
+        Ok(build.job.read(if self.is_incremental { source.incremental() } else { source }))
+    }
+}

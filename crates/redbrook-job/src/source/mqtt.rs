@@ -1,0 +1,79 @@
+//! The `mqtt` source.
+
+use redbrook_connectors::mqtt::MqttSource;
+use redbrook_core::Decoder;
+use redbrook_flow::Stream;
+use serde::Deserialize;
+use smol_str::SmolStr;
+
+use super::Input;
+use crate::decode::{DecimalMark, RecordReader, Schema};
+use crate::payload::{Format, Payload};
+use crate::pipeline::Build;
+use crate::problem::Problem;
+use crate::shape::{Rest, Shape, Type};
+use crate::value::{Record, Value};
+use crate::yaml::{OneOrMany, Spanned};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Model {
+    url: Spanned<String>,
+    #[serde(alias = "topic")]
+    topics: OneOrMany<String>,
+    client_id: Option<String>,
+    #[serde(default)]
+    format: Format,
+    field: Option<Spanned<SmolStr>>,
+    metadata: Option<SmolStr>,
+    #[serde(default)]
+    nulls: OneOrMany<String>,
+    decimal: Option<DecimalMark>,
+}
+
+struct MqttInput {
+    url: String,
+    topics: Vec<String>,
+    client_id: Option<String>,
+    payload: Payload,
+    metadata: Option<SmolStr>,
+}
+
+pub(super) fn compile(model: Model, schema: &mut Schema) -> Result<Box<dyn Input>, Problem> {
+    (schema.nulls, schema.decimal) = (model.nulls.0, model.decimal);
+    let Model { url, topics: OneOrMany(topics), client_id, metadata, .. } = model;
+    drop(MqttSource::<()>::json(&url, &topics)?);
+    let payload = Payload::of_source(model.format, model.field)?;
+    Ok(Box::new(MqttInput { url: url.into_inner(), topics, client_id, payload, metadata }))
+}
+
+impl Input for MqttInput {
+    fn shape(&self) -> Shape {
+        let mut shape = self.payload.shape();
+        if let Some(name) = &self.metadata {
+            let mut fields = Shape::new(Rest::Nothing);
+            fields.set(&"topic".into(), Type::String);
+            shape.set(name, Type::Object(fields.into()));
+        }
+        shape
+    }
+
+    fn has_message_times(&self) -> bool {
+        true
+    }
+
+    fn attach(&self, reader: RecordReader, build: &Build) -> Result<Stream<Record>, Problem> {
+        let (decoder, name) = (self.payload.decoder(reader), self.metadata.clone());
+        let source = MqttSource::new(&self.url, &self.topics, move |topic, payload| {
+            let mut record = decoder.decode(payload)?;
+            if let Some(name) = &name {
+                record.set(
+                    name.clone(),
+                    Value::object(Record::from_iter([("topic".into(), Value::string(topic))])),
+                );
+            }
+            Ok(record)
+        })?;
+        Ok(build.job.read(self.client_id.iter().fold(source, MqttSource::client_id)))
+    }
+}
