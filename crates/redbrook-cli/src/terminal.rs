@@ -31,6 +31,8 @@ pub(crate) fn show_logs() {
     let shown = Targets::new().with_default(Level::WARN).with_target("redbrook_flow", Level::INFO);
     let shown = shown.with_target("redbrook_services", Level::INFO);
     let shown = shown.with_target("redbrook_queue", Level::INFO);
+    // It warns of each returned message, which is reported as an error anyway.
+    let shown = shown.with_target("lapin::returned_messages", Level::ERROR);
     tracing_subscriber::registry().with(PlainLines.with_filter(shown)).init();
 }
 

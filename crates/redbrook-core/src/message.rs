@@ -27,6 +27,12 @@ pub struct Message {
 }
 
 impl Message {
+    /// The bytes in its payload, key and headers.
+    pub fn size(&self) -> usize {
+        let headers = self.headers.iter().map(|(name, value)| name.len() + value.len());
+        self.payload.iter().chain(&self.key).map(Bytes::len).chain(headers).sum()
+    }
+
     /// A message of bytes or text.
     pub fn new(payload: impl Into<Bytes>) -> Self {
         Self { payload: Some(payload.into()), ..Self::default() }

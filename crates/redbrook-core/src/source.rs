@@ -96,6 +96,11 @@ pub trait Source: Send + Sync + 'static {
         Guarantee::ExactlyOnce
     }
 
+    /// Whether what it has [confirmed](Self::confirm) is gone for good, as a queue's messages are.
+    fn is_consumed(&self) -> bool {
+        false
+    }
+
     /// Whether only the machine on which the job first ran can read it.
     fn is_local(&self) -> bool {
         false

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use redbrook_core::source::Extent;
-use redbrook_core::store::IntoStore;
+use redbrook_core::store::{IntoStore, Reach};
 use redbrook_core::{DeadLetter, Error, Result, Sink, Source, Timestamp};
 
 use crate::graph::Graph;
@@ -190,7 +190,14 @@ impl Job {
             add_rejects(&self.graph);
         }
         let graph = std::mem::take(&mut *self.graph.lock());
-        runtime::start(Plan::new(graph, &self.settings)?, self.settings, store.into_store()).await
+        let (plan, store) = (Plan::new(graph, &self.settings)?, store.into_store());
+        for source in plan.consumed_sources().filter(|_| store.reach() == Reach::Process) {
+            tracing::warn!(
+                "{source} gives up each record that is read, and the memory store keeps nothing: what has not reached \
+                 a sink when this process ends is lost; use a folder or Redis as the store"
+            );
+        }
+        runtime::start(plan, self.settings, store).await
     }
 
     fn check_settings(&self) -> Result<()> {

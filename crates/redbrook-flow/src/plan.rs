@@ -54,6 +54,12 @@ impl Plan {
         self.nodes[outlet.node].outputs[outlet.port].timed
     }
 
+    /// The names of the sources that cannot be read twice.
+    pub(crate) fn consumed_sources(&self) -> impl Iterator<Item = &str> {
+        let is_consumed = |node: &&Node| matches!(&node.role, Role::Source(source) if source.is_consumed());
+        self.nodes.iter().filter(is_consumed).map(|node| node.detail.as_str())
+    }
+
     /// Whether a stage touches something that only one machine has.
     pub(crate) fn is_local(&self, stage: StageId) -> bool {
         self.layout.stages[stage].nodes.iter().any(|&node| match &self.nodes[node].role {

@@ -4,4 +4,3 @@ local function now_micros()
   local time = redis.call('TIME')
   return time[1] * 1e6 + time[2]
 end
-

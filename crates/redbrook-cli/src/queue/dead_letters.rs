@@ -11,8 +11,6 @@ use super::report::{self, Format};
 use crate::exit::Failure;
 use crate::{output, terminal};
 
-const PAGE: usize = 500;
-
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Print a group's dead letters, oldest first
@@ -172,11 +170,10 @@ impl Letters {
     ) -> Result<usize, Failure> {
         let mut count = 0;
         while count < limit {
-            let page =
-                self.broker.dead_letters(&self.queue, after.as_deref(), PAGE.min(limit - count)).await?;
+            let page = self.broker.dead_letters(&self.queue, after.as_deref(), limit - count).await?;
             page.iter().try_for_each(&each)?;
             count += page.len();
-            let Some(last) = page.get(PAGE - 1) else { break };
+            let Some(last) = page.last() else { break };
             after = Some(last.id.clone());
         }
         Ok(count)
@@ -196,8 +193,7 @@ impl Letters {
         let mut remaining = self.visit(None, usize::MAX, |_| Ok(())).await?;
         let (mut done, mut left, mut last_left) = (0, 0, None::<String>);
         while remaining > 0 {
-            let page =
-                self.broker.dead_letters(&self.queue, last_left.as_deref(), PAGE.min(remaining)).await?;
+            let page = self.broker.dead_letters(&self.queue, last_left.as_deref(), remaining).await?;
             if page.is_empty() {
                 break;
             }

@@ -217,6 +217,9 @@ pub(crate) async fn execute(command: Command) -> Result<Status, Failure> {
         Command::Rotate { group, centre } => {
             let config = centre.open().await?;
             let changed = match group {
+                Some(group) if !config.groups().await?.contains(&group) => {
+                    return Err(Failure::failed(format!("there is no group {group:?}; check its name")));
+                }
                 Some(group) => config.group(&group).rotate_group().await?,
                 None => config.rotate().await?,
             };

@@ -82,7 +82,10 @@ async fn run(Run { name, program, candidate, lease, connection }: Run) -> Result
     let election = connection.open().await?.election(&name).lease(lease);
     let candidate = candidate
         .unwrap_or_else(|| format!("{}/{}", gethostname::gethostname().display(), std::process::id()));
-    let mut signals = signals()?;
+    // Without this process the program would go on beside the next leader.
+    let signals = signals()?.with_the_terminals();
+    let mut signals =
+        signals.map_err(|error| Failure::failed(format!("cannot listen for signals: {error}")))?;
     terminal::say_line(format_args!("standing for {name} as {candidate}"));
     let leadership = tokio::select! {
         leadership = election.campaign(&candidate) => leadership?,

@@ -28,6 +28,8 @@ pub(super) struct Follower<T> {
     position: Position,
     /// The file of the last round, which can still be read if it has been removed.
     held: Option<Generation>,
+    /// A file without records that was just passed. Its successor may have the same time.
+    passed: Option<Generation>,
 }
 
 struct Round<T> {
@@ -56,7 +58,7 @@ impl<T: Send + 'static> Follower<T> {
         extent: Extent,
     ) -> Self {
         let position = position.unwrap_or_else(|| Position::after_files_until(SystemTime::now()));
-        Self { location, settings, extent, position, held: None }
+        Self { location, settings, extent, position, held: None, passed: None }
     }
 
     /// Fails if the file that the last run was reading is gone.
@@ -122,11 +124,13 @@ impl<T: Send + 'static> Follower<T> {
             // Before its first record a file looks like any other of the log, so the position stays in the last one.
             is_adopted |= has_records;
             if is_adopted {
+                self.passed = None;
                 self.position = batch.position;
                 self.position.trail =
                     Some(Trail { inode: state.inode, modified: state.modified, is_finished });
             } else if is_finished {
                 self.position = Position::after_files_until(state.modified);
+                self.passed.clone_from(&self.held);
             }
             if has_records {
                 (batch.position, batch.flow, batch.share) = (self.position, Flow::Behind, None);
@@ -156,8 +160,8 @@ impl<T: Send + 'static> Follower<T> {
         let (generation, text, from) = match current.take_if(|_| !is_between) {
             Some(current) => current,
             None => {
-                let Some(next) = self.successors(&files, current.as_ref().map(|(last, ..)| last)).first()
-                else {
+                let last = current.as_ref().map(|(last, ..)| last).or(self.passed.as_ref());
+                let Some(next) = self.successors(&files, last).first() else {
                     return Ok(None);
                 };
                 let text = self.text(next).map_err(failed)?;

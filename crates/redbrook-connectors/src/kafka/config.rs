@@ -12,6 +12,7 @@ pub(super) const QUEUE_SIZE: &str = "queue.buffering.max.kbytes";
 pub(super) const QUEUE_KBYTES: u64 = 64 << 10;
 
 const SERVERS: &str = "bootstrap.servers";
+const ONLY_ERRORS: &str = "delivery.report.only.error";
 const EXAMPLE: &str = "kafka://HOST:9092,HOST:9092?PROPERTY=VALUE";
 
 /// Where a cluster is, and librdkafka's properties for every client of it.
@@ -72,6 +73,8 @@ impl KafkaConfig {
             "group.id is not a property of the cluster; give the group to the consumer".to_owned()
         } else if self.get("transactional.id").is_some() {
             "Redbrook writes no Kafka transactions; leave transactional.id unset".to_owned()
+        } else if self.get(ONLY_ERRORS).is_some() && self.effective(ONLY_ERRORS) == Ok(true) {
+            format!("a send waits for its report; leave {ONLY_ERRORS} unset")
         } else {
             return self
                 .with(&[])

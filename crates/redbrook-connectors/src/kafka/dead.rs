@@ -55,14 +55,17 @@ impl<'a> DeadLetters<'a> {
 
     pub(super) async fn page(&self, after: Option<&str>, limit: usize) -> Result<Vec<DeadMessage>> {
         let from = after.map(|id| id.parse::<u64>().map_err(|_| not_an_id(id))).transpose()?;
-        self.list(from.map_or(0, |offset| offset.saturating_add(1)), limit, |_| true).await
+        self.list(from.map_or(0, |offset| offset.saturating_add(1)), (limit, DeadMessage::PAGE_BYTES), |_| {
+            true
+        })
+        .await
     }
 
     pub(super) async fn find(&self, ids: &[String]) -> Result<Vec<DeadMessage>> {
         let offsets = ids.iter().map(|id| id.parse().map_err(|_| not_an_id(id)));
         let offsets: BTreeSet<u64> = offsets.collect::<Result<_>>()?;
         let Some(&first) = offsets.first() else { return Ok(Vec::new()) };
-        self.list(first, offsets.len(), |offset| offsets.contains(&offset)).await
+        self.list(first, (offsets.len(), usize::MAX), |offset| offsets.contains(&offset)).await
     }
 
     /// A crash between its two writes leaves letters that are replayed and still listed.
@@ -105,7 +108,7 @@ impl<'a> DeadLetters<'a> {
     async fn list(
         &self,
         from: u64,
-        limit: usize,
+        (limit, most_bytes): (usize, usize),
         is_wanted: impl Fn(u64) -> bool,
     ) -> Result<Vec<DeadMessage>> {
         if limit == 0 || self.kafka.partitions(&self.topic).await?.is_none() {
@@ -113,7 +116,7 @@ impl<'a> DeadLetters<'a> {
         }
         let mut offsets = extent(self.kafka, &self.topic, 0).await?;
         offsets.start = offsets.start.max(from);
-        let (mut struck, mut letters) = (HashSet::new(), Vec::new());
+        let (mut struck, mut letters, mut bytes) = (HashSet::new(), Vec::new(), 0);
         self.scan(offsets.clone(), |record| {
             struck.extend(self.struck_by(&record)?.into_iter().flatten());
             Ok(ControlFlow::Continue(()))
@@ -123,10 +126,15 @@ impl<'a> DeadLetters<'a> {
             let offset = record.position.offset;
             if is_wanted(offset) && !struck.contains(&offset) {
                 let letter = exhume(&offset.to_string(), &record.message)?;
-                letters
-                    .extend(letter.filter(|it| it.topic == self.queue.topic && it.group == self.queue.group));
+                let letter = letter.filter(|it| it.topic == self.queue.topic && it.group == self.queue.group);
+                bytes += letter.as_ref().map_or(0, DeadMessage::size);
+                letters.extend(letter);
             }
-            Ok(if letters.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+            Ok(if letters.len() < limit && bytes < most_bytes {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            })
         })
         .await?;
         Ok(letters)

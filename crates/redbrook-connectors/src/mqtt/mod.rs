@@ -100,6 +100,10 @@ impl<T: Send + 'static> Source for MqttSource<T> {
         format!("mqtt {}", self.topics.join(" "))
     }
 
+    fn is_consumed(&self) -> bool {
+        true
+    }
+
     fn guarantee(&self) -> Guarantee {
         Guarantee::AtLeastOnce
     }

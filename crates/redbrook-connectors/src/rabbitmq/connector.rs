@@ -16,6 +16,8 @@ use super::error::{ACCESS_REFUSED, NOT_ALLOWED, cause, code};
 use super::url::{Endpoint, address};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// A connection that is found closed sooner than this counts as a failed attempt.
+const SHORT_LIFE: Duration = Duration::from_secs(1);
 const BACKOFF: Backoff = Backoff::exponential().between(Duration::from_millis(100), LONGEST_WAIT).forever();
 
 pub(super) struct Connector {
@@ -30,8 +32,15 @@ struct State {
     /// The host that was last tried.
     host: usize,
     failures: u32,
+    connected_at: Option<Instant>,
     /// Until then, callers get this error with no new attempt.
     pause: Option<(Instant, Error)>,
+}
+
+impl State {
+    fn next_attempt(&self) -> Instant {
+        Instant::now() + BACKOFF.after(self.failures).unwrap_or(LONGEST_WAIT)
+    }
 }
 
 impl Connector {
@@ -47,6 +56,13 @@ impl Connector {
         if let Some(connection) = state.connection.as_ref().filter(|open| open.status().connected()) {
             return Ok(Arc::clone(connection));
         }
+        if let Some(connected_at) = state.connected_at.take() {
+            // A message that lapin cannot read ends each new connection at once.
+            state.failures =
+                if connected_at.elapsed() < SHORT_LIFE { state.failures.saturating_add(1) } else { 0 };
+            let error = Error::unavailable("the connections to RabbitMQ end as soon as they are made");
+            state.pause = (state.failures > 2).then(|| (state.next_attempt(), error));
+        }
         if let Some((_, error)) = state.pause.as_ref().filter(|(until, _)| Instant::now() < *until) {
             return Err(error.clone());
         }
@@ -56,7 +72,7 @@ impl Connector {
             match self.dial(&hosts[state.host]).await {
                 Ok(connection) => {
                     self.endpoint.is_proven.store(true, Relaxed);
-                    (state.failures, state.pause) = (0, None);
+                    (state.connected_at, state.pause) = (Some(Instant::now()), None);
                     return Ok(Arc::clone(state.connection.insert(Arc::new(connection))));
                 }
                 Err(error) => errors.push(error.at(address(&hosts[state.host]))),
@@ -68,8 +84,7 @@ impl Connector {
         let kind = if is_final { ErrorKind::Invalid } else { ErrorKind::Unavailable };
         let error = Error::new(kind, format!("cannot connect to RabbitMQ at {causes}"));
         state.failures = state.failures.saturating_add(1);
-        let wait = BACKOFF.after(state.failures).unwrap_or(LONGEST_WAIT);
-        state.pause = Some((Instant::now() + wait, error.clone()));
+        state.pause = Some((state.next_attempt(), error.clone()));
         Err(error)
     }
 

@@ -1,20 +1,22 @@
 //! Dead letters are messages in a queue. AMQP cannot peek, so a reader takes them without acknowledging, and gives them
 //! back. Readers take turns, since each hides from the others what it has taken.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::Weak;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use lapin::Channel;
-use lapin::options::{BasicAckOptions, BasicGetOptions, BasicNackOptions};
+use lapin::options::{BasicAckOptions, BasicGetOptions};
+use lapin::protocol::constants::REPLY_SUCCESS;
 use lapin::types::{AMQPValue, ShortString};
+use lapin::{Channel, Connection};
 use redbrook_core::broker::{DeadLetterQueue, DeadMessage, Delivery, Membership, Tally};
 use redbrook_core::{Error, Result, Timestamp};
 use tokio::sync::MutexGuard;
 use tokio::time::{Instant, sleep};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::declare::{Declarer, inspect, short, text};
+use super::declare::{Declarer, short, text};
 use super::error::Explain;
 use super::layout::{LONGEST_MILLIS, Layout, beside};
 use super::lock::Lock;
@@ -27,6 +29,8 @@ const ID: &str = "redbrook-dead-id";
 const QUEUE: &str = "redbrook-dead-queue";
 /// How long a reader waits for its turn.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// How long letters may take to be back in their queue. Those that expire meanwhile never are.
+const RETURN: Duration = Duration::from_secs(2);
 /// The most that are dropped in one call, which holds up the consumer's other upkeep.
 const LARGEST_TRIM: u64 = 2000;
 
@@ -43,9 +47,7 @@ pub(super) fn letter(
         forget_story(headers);
         let story = buried.headers.iter().filter(|(name, _)| name.starts_with(DEAD));
         headers.extend(story.map(|(name, value)| (name.as_str().into(), value_of(value))));
-        // Later letters have greater ids, so that a listing can go on from one that is gone.
-        headers
-            .insert(ID.into(), text(format!("{}-{:08x}", Timestamp::now().as_micros(), fastrand::u32(..))));
+        headers.insert(ID.into(), text(new_id()));
         headers.insert(QUEUE.into(), text(from.as_str()));
     })?;
     parcel.payload = buried.payload.unwrap_or_default();
@@ -55,6 +57,13 @@ pub(super) fn letter(
         parcel.properties = parcel.properties.with_expiration(millis.to_string().into());
     }
     Ok(parcel)
+}
+
+/// Later letters have greater ids, by which they are listed.
+fn new_id() -> String {
+    static LAST: AtomicI64 = AtomicI64::new(0);
+    LAST.fetch_max(Timestamp::now().as_micros(), Relaxed);
+    format!("{}-{:08x}", LAST.fetch_add(1, Relaxed), fastrand::u32(..))
 }
 
 fn forget_story(headers: &mut Headers) {
@@ -73,6 +82,7 @@ pub(super) struct Morgue<'a> {
 /// One pass over the queue, as it was at the start.
 struct Scan<'a> {
     morgue: &'a Morgue<'a>,
+    connection: Arc<Connection>,
     channel: Channel,
     count: u32,
     taken: u32,
@@ -98,19 +108,23 @@ impl<'a> Morgue<'a> {
         Ok(Self { rabbit, owner, name, home })
     }
 
-    pub(super) async fn list(&self, mut after: Option<&str>, limit: usize) -> Result<Vec<DeadMessage>> {
+    /// It reads the whole queue and goes by the ids, since a quorum queue shuffles what it is given back.
+    pub(super) async fn list(&self, after: Option<&str>, limit: usize) -> Result<Vec<DeadMessage>> {
         let Some(mut scan) = self.scan(PATIENCE).await? else { return Ok(Vec::new()) };
-        let mut page = Vec::new();
-        while (after.is_some() || page.len() < limit)
-            && let Some(Letter { story, .. }) = scan.next().await?
-        {
-            if after.take_if(|after| *after == story.id).is_some() {
-                page.clear();
-            } else if page.len() < limit && after.is_none_or(|after| *story.id > *after) {
-                page.push(story);
+        let (mut page, mut bytes, mut first_left_out) = (BTreeMap::new(), 0, None::<String>);
+        while let Some(Letter { story, .. }) = scan.next().await? {
+            let id = story.id.as_str();
+            if after.is_none_or(|after| id > after) && first_left_out.as_deref().is_none_or(|end| id < end) {
+                bytes += story.size();
+                page.insert(story.id.clone(), story);
+            }
+            while (page.len() > limit || (page.len() > 1 && bytes > DeadMessage::PAGE_BYTES))
+                && let Some((id, newest)) = page.pop_last()
+            {
+                (bytes, first_left_out) = (bytes - newest.size(), Some(id));
             }
         }
-        scan.finish().await.map(|()| page)
+        scan.finish().await.map(|()| page.into_values().collect())
     }
 
     pub(super) async fn remove(&self, ids: &[String], replays: bool) -> Result<u64> {
@@ -149,9 +163,19 @@ impl<'a> Morgue<'a> {
     pub(super) async fn trim(&self, most: u64) -> Result<bool> {
         let Some(mut scan) = self.scan(Duration::ZERO).await? else { return Ok(true) };
         let excess = u64::from(scan.count).saturating_sub(most);
-        for _ in 0..excess.min(LARGEST_TRIM) {
-            let Some(raw) = scan.take().await? else { break };
-            scan.remove(raw.delivery_tag).await?;
+        let (wanted, mut taken) = (excess.min(LARGEST_TRIM) as usize, Vec::new());
+        // What a quorum queue was given back is in no order. Reading all that is worth it only for a tenth too many.
+        while (taken.len() < wanted || scan.is_among_returns)
+            && let Some(raw) = scan.take().await?
+        {
+            if scan.is_among_returns && excess < most / 10 {
+                break;
+            }
+            taken.push((field(&headers_of(&raw.properties), ID), raw.delivery_tag));
+        }
+        taken.sort();
+        for (_, tag) in taken.into_iter().take(wanted) {
+            scan.remove(tag).await?;
         }
         scan.finish().await.map(|()| excess <= LARGEST_TRIM)
     }
@@ -176,9 +200,11 @@ impl<'a> Morgue<'a> {
         let Some(queue) = declarer.find_queue(name).await? else {
             return lock.release().await.map(|()| None);
         };
-        let (channel, count) = (declarer.channel().await?.clone(), queue.message_count());
+        let (channel, count) =
+            (connection.create_channel().await.doing("open a channel")?, queue.message_count());
         Ok(Some(Scan {
             morgue: self,
+            connection: Arc::clone(&connection),
             channel,
             count,
             taken: 0,
@@ -270,19 +296,20 @@ impl Scan<'_> {
     }
 
     /// Gives the rest back, and waits until the next reader would find them.
-    async fn finish(mut self) -> Result<()> {
-        // A quorum queue puts what it gets back behind what it got back before, so order lasts only if all go together.
-        while self.taken > self.removed && self.is_among_returns && self.take().await?.is_some() {}
-        let action = "put dead letters back";
-        self.channel.basic_nack(0, BasicNackOptions { multiple: true, requeue: true }).await.doing(action)?;
-        // Those that expire meanwhile never come back.
-        for _ in 0..20 {
-            if inspect(&self.channel, &self.morgue.name).await.doing(action)?.message_count()
-                >= self.count - self.removed
-            {
+    async fn finish(self) -> Result<()> {
+        // A close gives thousands back a hundred times as fast as a nack does.
+        self.channel.close(REPLY_SUCCESS, "OK".into()).await.doing("put dead letters back")?;
+        let mut declarer = Declarer::new(&self.connection);
+        let (mut most_seen, mut since) = (0, Instant::now());
+        while let Some(queue) = declarer.find_queue(&self.morgue.name).await?
+            && queue.message_count() < self.count - self.removed
+        {
+            if queue.message_count() > most_seen {
+                (most_seen, since) = (queue.message_count(), Instant::now());
+            } else if since.elapsed() > RETURN {
                 break;
             }
-            sleep(Duration::from_millis(25)).await;
+            sleep(Duration::from_millis(10)).await;
         }
         self.lock.release().await
     }

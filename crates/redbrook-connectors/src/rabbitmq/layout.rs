@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use lapin::ExchangeKind;
 use lapin::options::QueueDeclareOptions;
 use lapin::types::{FieldTable, ShortString};
 use redbrook_core::{Error, Result};
@@ -67,6 +68,10 @@ impl Layout {
                 "nothing could reach it without an exchange; give it one",
             ),
             (*kind == Quorum && *auto_deletes, "a quorum queue cannot auto-delete; use a classic one"),
+            (
+                self.exchange.kind == ExchangeChoice::Declared(ExchangeKind::Fanout) && !bindings.is_empty(),
+                "a fanout exchange gives it every message, whatever its bindings; drop them, or use a topic exchange",
+            ),
             (!has_exchange && !bindings.is_empty(), "there is no exchange to bind to; drop its bindings"),
             (
                 self.queue.is_exclusive() && *retries == Some(Retries::Durable),
@@ -142,7 +147,9 @@ impl Layout {
     /// Holds each message for `millis`, and then passes it to `queue` alone.
     pub(super) fn delay_queue(&self, queue: &ShortString, millis: u64) -> Result<Blueprint> {
         let blueprint = self.helper(queue, &format!("retry-{millis}ms"), millis)?;
-        let is_quorum = self.queue.kind == QueueChoice::Quorum && blueprint.options.durable;
+        // A classic one would drop the message if `queue` were full, or at a crash.
+        let is_quorum = blueprint.options.durable;
+        let blueprint = if is_quorum { blueprint.with("x-queue-type", text("quorum")) } else { blueprint };
         Ok(forwarding(blueprint.with("x-message-ttl", millis as i64), queue, is_quorum))
     }
 

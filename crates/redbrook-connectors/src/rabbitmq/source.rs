@@ -112,6 +112,10 @@ impl<T: Send + 'static> Source for RabbitMqSource<T> {
         format!("RabbitMQ queue {}", self.layout.as_ref().map_or("", |layout| layout.name.as_str()))
     }
 
+    fn is_consumed(&self) -> bool {
+        true
+    }
+
     fn guarantee(&self) -> Guarantee {
         Guarantee::AtLeastOnce
     }

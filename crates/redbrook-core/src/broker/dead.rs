@@ -93,3 +93,13 @@ pub struct DeadMessage {
     /// Whether the payload was left out.
     pub payload_omitted: bool,
 }
+
+impl DeadMessage {
+    /// The [size](Self::size) at which a broker may end a page of dead letters.
+    pub const PAGE_BYTES: usize = 16 << 20;
+
+    /// About how much memory it takes.
+    pub fn size(&self) -> usize {
+        size_of::<Self>() + self.cause.len() + self.message.size()
+    }
+}

@@ -40,8 +40,8 @@ pub trait Broker: Send + Sync + 'static {
     /// [`Invalid`](crate::ErrorKind::Invalid). It is safe to repeat.
     async fn subscribe(&self, membership: &Membership) -> Result<Box<dyn Subscription>>;
 
-    /// Up to `limit` of a group's dead letters, oldest first, from the one that follows the id `after`. Fewer than
-    /// `limit` means that there are no more.
+    /// Up to `limit` of a group's dead letters, oldest first, from the one that follows the id `after`. A page of
+    /// about [`DeadMessage::PAGE_BYTES`] may end early, so only an empty one means that there are no more.
     async fn dead_letters(
         &self,
         queue: &DeadLetterQueue,
@@ -51,11 +51,10 @@ pub trait Broker: Send + Sync + 'static {
 
     /// One dead letter, by its own id.
     async fn dead_letter(&self, queue: &DeadLetterQueue, id: &str) -> Result<Option<DeadMessage>> {
-        const PAGE: usize = 1000;
         let mut after = None;
         loop {
-            let page = self.dead_letters(queue, after.as_deref(), PAGE).await?;
-            after = page.get(PAGE - 1).map(|last| last.id.clone());
+            let page = self.dead_letters(queue, after.as_deref(), usize::MAX).await?;
+            after = page.last().map(|last| last.id.clone());
             let found = page.into_iter().find(|letter| letter.id == id);
             if found.is_some() || after.is_none() {
                 return Ok(found);

@@ -53,6 +53,7 @@ pub(crate) struct Read {
 #[async_trait]
 pub(crate) trait AnySource: Send + Sync {
     fn guarantee(&self) -> Guarantee;
+    fn is_consumed(&self) -> bool;
     fn is_local(&self) -> bool;
     fn has_message_times(&self) -> bool;
     fn discovery_interval(&self) -> Option<Duration>;
@@ -72,6 +73,10 @@ pub(crate) trait AnyReader: Send {
 impl<S: Source> AnySource for S {
     fn guarantee(&self) -> Guarantee {
         Source::guarantee(self)
+    }
+
+    fn is_consumed(&self) -> bool {
+        Source::is_consumed(self)
     }
 
     fn is_local(&self) -> bool {

@@ -182,6 +182,9 @@ impl Engine {
         let (feed, count) = (&mut self.feeds[topic], entries.len());
         for (mut entry, outcome) in entries.into_iter().zip(Outcome::fit(outcomes, count)) {
             if let Kind::Later(promise) = outcome.kind {
+                if let Some(reason) = outcome.reason {
+                    tracing::info!(id = entry.delivery.id, "to be settled later: {reason}");
+                }
                 if in_company(entry.tally) != entry.tally {
                     entry.tally = in_company(entry.tally);
                     let verdict = Verdict::Hold(entry.tally);
@@ -251,6 +254,7 @@ impl Engine {
                 self.checking = false;
                 // A handler that ran meanwhile may have published to a topic that was already checked.
                 if empty && received == self.stats.received {
+                    self.stats.is_finished = !self.stop.has_begun();
                     self.handle.stop();
                 }
             }

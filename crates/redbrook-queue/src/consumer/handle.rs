@@ -31,6 +31,8 @@ pub struct Stats {
     pub running: u64,
     /// Held now: waiting, running, or with an outcome that the broker has yet to confirm.
     pub held: u64,
+    /// Whether it stopped because [nothing was left](crate::Consumer::until_empty).
+    pub is_finished: bool,
 }
 
 /// The answer of a [control hook](crate::Consumer::control).

@@ -54,7 +54,8 @@ impl<F: Fn(I) -> Call, I, Call: Future<Output = Result<T, Cause>>, T> Service<I>
 
 /// A Tower service as a handler. See [`into_service`].
 ///
-/// Calls wait in turn until the service is ready, and that wait counts towards the consumer's timeout.
+/// Calls wait in turn until the service is ready, and that wait counts towards the consumer's timeout. A timeout drops
+/// the call but cannot stop a [blocking](crate::blocking) handler inside it, so do not combine those with an order.
 pub fn from_service<S: Service<I, Response = I::Answer, Error: Into<Cause>>, I: Input>(
     service: S,
 ) -> FromService<S> {

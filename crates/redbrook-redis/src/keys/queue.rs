@@ -72,6 +72,13 @@ impl PartitionKeys {
         [format!("{}:dedupe:{}:", self.base, Escaped(id)).as_bytes(), key].concat()
     }
 
+    /// A `SCAN` pattern that finds at least every [`dedupe`](Self::dedupe) key of every topic.
+    pub(crate) const DEDUPES: &'static str = "*:{*}:queue:*:dedupe:*";
+
+    pub(crate) fn is_dedupe(&self, key: &[u8]) -> bool {
+        key.strip_prefix(self.base.as_bytes()).is_some_and(|rest| rest.starts_with(b":dedupe:"))
+    }
+
     pub(crate) fn group(&self, group: &str) -> GroupKeys {
         GroupKeys { partition: self.clone(), base: format!("{}:group:{}", self.base, Escaped(group)) }
     }

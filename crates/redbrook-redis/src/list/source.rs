@@ -38,6 +38,10 @@ impl<T: Send + 'static, C: Decoder<T>> Source for List<T, C> {
         Source::open(self, split).await.map(drop)
     }
 
+    fn is_consumed(&self) -> bool {
+        true
+    }
+
     async fn confirm(&self, split: Split<u64>) -> Result<()> {
         let Options { server, list, .. } = &self.options;
         let oldest_kept = format!("0-{}", split.position.unwrap_or(0) + 1);

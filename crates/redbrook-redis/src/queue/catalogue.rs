@@ -102,7 +102,11 @@ impl RedisBroker {
         if let Some(known) = known.filter(|known| known.is_configured() && layout.stored.is_none()) {
             tracing::warn!("the server has lost the settings of topic {topic}, so they are stored again");
             let key = self.server().keys().topic(topic);
-            self.call::<()>(Command::new("SET").key(key).arg((&known.stored, "NX"))).await?;
+            let set = Command::new("SET").key(key).arg((&known.stored, "NX"));
+            if self.call::<Option<String>>(set).await?.is_some() && known.settings.partitions.is_some() {
+                // By then every producer has read the settings again.
+                self.gather_strays(topic, 2 * FRESH);
+            }
             layout = self.layout(topic).await?;
         }
         let (layout, mut catalogue) = (Arc::new(layout), lock(&self.0.catalogue.0));
@@ -116,7 +120,9 @@ impl RedisBroker {
     /// Stores settings, and returns false if those of `old` have been replaced meanwhile.
     pub(super) async fn swap_settings(&self, topic: &str, old: &Layout, new: &TopicSettings) -> Result<bool> {
         let gains_partitions = old.settings.partitions.is_none() && new.partitions.is_some();
-        let swap = SWAP_SETTINGS.command().keys([&self.server().keys().topic(topic), topic]).arg((
+        let keys = self.server().keys();
+        let schedule = keys.partition(topic.to_owned()).schedule();
+        let swap = SWAP_SETTINGS.command().keys([&keys.topic(topic), topic, &schedule]).arg((
             old.stored.as_deref().unwrap_or_default(),
             Record::write(new.clone(), false)?,
             gains_partitions,

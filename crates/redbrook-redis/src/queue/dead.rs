@@ -15,7 +15,7 @@ use serde_json::json;
 use super::RedisBroker;
 use super::format::{is_letter_of, letter_fields, push_fields, read_letter};
 use super::scripts::{BURY, Place, REPLAY, for_lua};
-use crate::entries::{Entry, EntryId};
+use crate::entries::{Entry, EntryId, Pager};
 use crate::script::millis;
 
 /// How many dead letters are read or moved at once. Their payloads may be large.
@@ -65,6 +65,11 @@ impl DeadLetters {
         self.broker.call(self.bury(policy)).await
     }
 
+    /// Refuses a destination that is not a stream.
+    pub(super) async fn check(&self) -> Result<()> {
+        self.retain(&DeadLetterPolicy::default()).await
+    }
+
     fn bury(&self, policy: &DeadLetterPolicy) -> Command {
         let options = json!({ "max_len": policy.max_len, "max_age": policy.max_age.map(millis) });
         BURY.command().key(&self.stream).arg(for_lua(options))
@@ -76,13 +81,17 @@ impl DeadLetters {
 
     pub(super) async fn list(&self, after: Option<&str>, limit: usize) -> Result<Vec<DeadMessage>> {
         let (mut letters, mut after) = (Vec::new(), after.map(str::parse).transpose()?.unwrap_or_default());
-        while letters.len() < limit && after != EntryId::next(after) {
-            let range = self.range(after.next().to_string(), "+".into()).arg(("COUNT", PAGE));
+        let (mut pager, mut bytes) = (Pager::new(PAGE), 0);
+        while letters.len() < limit && bytes < DeadMessage::PAGE_BYTES && after != EntryId::next(after) {
+            let range = self.range(after.next().to_string(), "+".into()).arg(("COUNT", pager.count()));
             let reply = self.broker.client().await?.call_raw(range).await;
-            match self.read(reply, &mut letters)? {
-                Some(last) => after = last,
-                None => break,
+            if let Ok(reply) = &reply {
+                pager.adapt(pager.count(), reply);
             }
+            let known = letters.len();
+            let Some(last) = self.read(reply, &mut letters)? else { break };
+            bytes += letters[known..].iter().map(DeadMessage::size).sum::<usize>();
+            after = last;
         }
         letters.truncate(limit);
         Ok(letters)

@@ -24,6 +24,7 @@ mod format;
 mod publish;
 mod scripts;
 mod settings;
+mod strays;
 mod ticket;
 
 use std::fmt;

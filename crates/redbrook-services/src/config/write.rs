@@ -70,6 +70,14 @@ impl ConfigCentre {
     }
 
     async fn set_after(&self, id: &str, newest: Option<Stored>, draft: &Draft) -> Result<Option<u64>> {
+        if let Some(newest @ Stored { record: Record { body: Body::Encrypted { .. }, .. }, .. }) = &newest {
+            // With other keys than its readers have, the new version would be of no use to them.
+            self.required_cipher().map_err(|error| error.at(self.place(id)))?;
+            let fix = |error: Error| {
+                Error::new(error.kind(), format!("{error}. If that key is lost, erase the entry first"))
+            };
+            self.open(id, newest).await.map_err(fix)?;
+        }
         let (version, description) =
             newest.map_or((1, String::new()), |newest| (newest.version + 1, newest.record.description));
         let description = draft.description.clone().unwrap_or(description);

@@ -8,7 +8,7 @@ if not secret then
   token = math.max((tonumber(redis.call('GET', last_token)) or 0) + 1, now_micros())
   redis.call('SET', last_token, token)
   redis.call('HSET', lease, 'format', 1, 'secret', my_secret, 'candidate', me, 'token', token)
-  redis.call('SPUBLISH', channel, '')
+  announce(channel)
 end
 redis.call('PEXPIRE', lease, lease_ms)
 return { token, 0 }

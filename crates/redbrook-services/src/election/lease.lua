@@ -1,4 +1,5 @@
-local lease, last_token, channel = unpack(KEYS)
+local lease, last_token = unpack(KEYS)
+local channel = table.remove(ARGV, 1)
 local held = redis.call('HMGET', lease, 'format', 'secret', 'candidate', 'token')
 if held[1] and held[1] ~= '1' then
   return redis.error_reply('DAMAGED ' .. lease .. ' has format ' .. held[1] .. ', and this build knows 1; upgrade it')

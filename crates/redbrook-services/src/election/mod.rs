@@ -18,10 +18,10 @@ use crate::script::{Script, check_duration, script};
 use crate::watcher::Watcher;
 
 // A full server must not depose the leader, who may be the one to make room.
-static CLAIM: Script = script!("allow-oom", "lease.lua", "claim.lua");
-static RENEW: Script = script!("allow-oom", "lease.lua", "renew.lua");
-static RESIGN: Script = script!("allow-oom", "lease.lua", "resign.lua");
-static LEADER: Script = script!("no-writes", "lease.lua", "leader.lua");
+static CLAIM: Script = script!("allow-oom", "../announce.lua", "lease.lua", "claim.lua");
+static RENEW: Script = script!("allow-oom", "../announce.lua", "lease.lua", "renew.lua");
+static RESIGN: Script = script!("allow-oom", "../announce.lua", "lease.lua", "resign.lua");
+static LEADER: Script = script!("no-writes", "../announce.lua", "lease.lua", "leader.lua");
 
 /// How often those who wait look without having been notified.
 const POLL: Duration = Duration::from_secs(1);
@@ -134,7 +134,7 @@ impl Election {
         script
             .command()
             .keys(keys.election(&self.name))
-            .key(keys.election_channel(&self.name))
+            .arg(keys.election_channel(&self.name))
             .safe_to_repeat()
     }
 

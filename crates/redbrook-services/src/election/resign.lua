@@ -1,5 +1,5 @@
 if secret == ARGV[1] then
   redis.call('DEL', lease)
-  redis.call('SPUBLISH', channel, '')
+  announce(channel)
 end
 return 0

@@ -1,6 +1,7 @@
 -- What every registry script shares. Each change to an instance gives it a new version, by which views catch up.
 -- Versions follow the clock, so they do not repeat after a loss of data, and their sum lets a view check itself.
-local descriptions, states, deadlines, versions, removed, head, channel = unpack(KEYS)
+local descriptions, states, deadlines, versions, removed, head = unpack(KEYS)
+local channel = table.remove(ARGV, 1)
 local CHECKSUM_MODULUS, TOMBSTONES, SWEEP_LIMIT, EMPTY_KEPT_MS = 2 ^ 48, 1000, 1000, 3600000
 local now = now_micros()
 
@@ -74,7 +75,7 @@ local function finish(reply)
       if count == 0 then redis.call('PEXPIRE', key, EMPTY_KEPT_MS) else redis.call('PERSIST', key) end
     end
   end
-  if is_news then redis.call('SPUBLISH', channel, '') end
+  if is_news then announce(channel) end
   return reply
 end
 

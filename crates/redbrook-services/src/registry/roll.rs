@@ -15,11 +15,11 @@ use crate::script::{Script, script};
 use crate::watcher::Watcher;
 
 // A full server must not make every instance look dead.
-static PUT: Script = script!("allow-oom", "roll.lua", "put.lua");
-static REMOVE: Script = script!("allow-oom", "roll.lua", "remove.lua");
-static JUDGE: Script = script!("allow-oom", "roll.lua", "judge.lua");
-static READ: Script = script!("allow-oom", "roll.lua", "read.lua");
-static COUNT: Script = script!("allow-oom", "roll.lua", "count.lua");
+static PUT: Script = script!("allow-oom", "../announce.lua", "roll.lua", "put.lua");
+static REMOVE: Script = script!("allow-oom", "../announce.lua", "roll.lua", "remove.lua");
+static JUDGE: Script = script!("allow-oom", "../announce.lua", "roll.lua", "judge.lua");
+static READ: Script = script!("allow-oom", "../announce.lua", "roll.lua", "read.lua");
+static COUNT: Script = script!("allow-oom", "../announce.lua", "roll.lua", "count.lua");
 static LIST: Script = script!("allow-oom", "list.lua");
 
 /// A script holds the server up while it runs.
@@ -109,7 +109,7 @@ impl Roll {
     fn command(&self, script: &Script) -> Command {
         let keys = self.services.keys();
         let command = script.command().keys(keys.registry_roll(&self.service));
-        command.key(keys.registry_channel(&self.service)).safe_to_repeat()
+        command.arg(keys.registry_channel(&self.service)).safe_to_repeat()
     }
 
     pub(super) fn watch(&self, poll: Duration) -> Watcher {

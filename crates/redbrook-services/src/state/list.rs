@@ -31,12 +31,12 @@ impl<T: Serialize + DeserializeOwned> List<T> {
 
     /// Removes the last item, and returns it.
     pub async fn pop_back(&self) -> Result<Option<T>> {
-        self.decode_any(self.write(self.command("RPOP")).await?)
+        self.decode_removed(self.write(self.command("RPOP")).await?)
     }
 
     /// Removes the first item, and returns it.
     pub async fn pop_front(&self) -> Result<Option<T>> {
-        self.decode_any(self.write(self.command("LPOP")).await?)
+        self.decode_removed(self.write(self.command("LPOP")).await?)
     }
 
     /// Keeps only the first `len` items. After each [`push_front`](Self::push_front), that keeps the latest.

@@ -100,9 +100,21 @@ impl<Kind> State<Kind> {
         }
     }
 
-    pub(super) fn encode<T: Serialize>(&self, value: &T) -> Result<String> {
-        serde_json::to_string(value)
-            .map_err(|cause| self.at(Error::invalid(format!("a value has no form in JSON: {cause}"))))
+    pub(super) fn encode<T: Serialize + DeserializeOwned>(&self, value: &T) -> Result<String> {
+        let refuse = |cause| self.at(Error::invalid(format!("a value has no form in JSON: {cause}")));
+        let json = serde_json::to_string(value).map_err(refuse)?;
+        // A float that is not finite is written as null, and would fail every later read.
+        if json.contains("null") {
+            serde_json::from_str::<T>(&json).map_err(refuse)?;
+        }
+        Ok(json)
+    }
+
+    /// For what has just been removed, of which an error is the only trace.
+    pub(super) fn decode_removed<T: DeserializeOwned>(&self, json: Option<String>) -> Result<Option<T>> {
+        let lost =
+            |json, cause| self.not_a::<T>(format_args!("{cause}. It has been removed, and was {json}"));
+        json.map(|json| serde_json::from_str(&json).map_err(|cause| lost(json.clone(), cause))).transpose()
     }
 
     pub(super) fn decode<T: DeserializeOwned>(&self, json: &str) -> Result<T> {

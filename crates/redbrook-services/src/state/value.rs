@@ -28,7 +28,7 @@ impl<T: Serialize + DeserializeOwned> Value<T> {
 
     /// Removes the value, and returns it.
     pub async fn take(&self) -> Result<Option<T>> {
-        self.decode_any(self.call(self.command("GETDEL")).await?)
+        self.decode_removed(self.call(self.command("GETDEL")).await?)
     }
 
     /// Replaces the value with what `change` makes of it, and returns the new one. If another client writes in between,

@@ -87,6 +87,9 @@ async fn a_wrong_key_and_a_moved_secret_are_clear_errors() {
 
     let mut listener = impostor.listen("secure.b").await.unwrap();
     assert_error(listener.changed().await, Failed, &["wrong key"]);
+    assert_error(impostor.set("secure.b", "y").await, Failed, &["wrong key", "erase"]);
+    impostor.erase("secure.b").await.unwrap();
+    assert!(soon(listener.changed()).await.unwrap().is_none());
     impostor.set("secure.b", "y").await.unwrap();
     assert_eq!(soon(listener.changed()).await.unwrap().unwrap().value, "y");
 

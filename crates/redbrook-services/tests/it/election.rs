@@ -120,3 +120,12 @@ async fn tokens_rise_when_the_clock_has_gone_back_and_a_zero_lease_is_refused() 
     );
     assert_error(election.lease(Duration::ZERO).campaign("a").await, Invalid, &["lease is 0ns"]);
 }
+
+#[tokio::test]
+async fn a_user_who_may_not_publish_gets_a_lease_that_ends() {
+    let server = Server::start();
+    server.query::<()>(&["ACL", "SETUSER", "default", "resetchannels"]);
+    let leadership = soon(election_at(&server.url(), LONG).await.campaign("me")).await.unwrap();
+    assert!(server.query::<i64>(&["PTTL", "rb:{election:jobs}:lease"]) > 0);
+    leadership.resign().await.unwrap();
+}

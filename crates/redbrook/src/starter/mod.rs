@@ -59,6 +59,7 @@ impl App {
         let keys = &settings.keys;
         let redis = Redis::connect(&keys.redis.url).await.map_err(|error| error.at("redis.url"))?;
         let redis = keys.redis.applied_to(redis);
+        redis.check().await.map_err(|error| error.at("redis.url"))?;
         let mut services = Services::from(redis.client().await?.clone());
         if let Some(prefix) = &keys.redis.prefix {
             services = services.prefix(prefix).map_err(|error| error.at("redis.prefix"))?;

@@ -133,6 +133,16 @@ async fn metrics(State(status): State<Arc<Status>>) -> impl IntoResponse {
     let shown = status.shown().clone();
     metrics::with_local_recorder(&status.recorder, || status.record(&shown));
     let mut text = status.recorder.handle().render();
-    text.extend(shown.more_metrics.iter().map(|render| render()));
+    // One of these that blocks must not hold up heartbeats.
+    let more = tokio::task::spawn_blocking(move || {
+        String::from_iter(shown.more_metrics.iter().map(|render| render()))
+    });
+    match tokio::time::timeout(CHECK_TIMEOUT, more).await {
+        Ok(Ok(more)) => text.push_str(&more),
+        Ok(Err(error)) => tracing::warn!("the application's own metrics are left out: {error}"),
+        Err(_) => {
+            tracing::warn!("the application's own metrics took over {CHECK_TIMEOUT:?}, and are left out")
+        }
+    }
     ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text)
 }

@@ -175,3 +175,17 @@ async fn a_batch_beyond_the_burst_waits_for_all_its_permits() {
     soon(consumer(&broker, 1).run_batches(10, SECOND / 10, limited(limiter, note))).await;
     assert_eq!(*seen.lock().unwrap(), [(10, 2)]);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_job_takes_a_permit_of_its_key_for_each_record() {
+    use redbrook::layers::RateLimitBy;
+    use redbrook::{Collect, Items};
+    let (job, out) = (redbrook::Job::new("paced"), Collect::new());
+    let limiter = Limiter::in_process(Limit::sliding_window(2, HOUR)).unwrap();
+    let records = ["a", "b", "a"].map(String::from);
+    job.read(Items::new(records.clone())).rate_limit_by(limiter.clone(), String::clone).write(out.clone());
+    job.run(redbrook::MemoryStore::new()).await.unwrap();
+    assert_eq!(out.records(), records);
+    assert!(!limiter.try_acquire("a").await.unwrap().is_allowed());
+    assert!(limiter.try_acquire("b").await.unwrap().is_allowed());
+}

@@ -73,27 +73,27 @@ pub(super) async fn execute(arguments: Arguments) -> Result<Status, Failure> {
     };
     let started = Instant::now();
     let consumer = settings.consumer(connection.with(writes).open().await?)?;
-    let (stats, is_stopped) = run(consumer, &handler).await?;
+    let stats = run(consumer, &handler).await?;
 
-    let summary = Summary::new(stats, settings.until_empty && !is_stopped, started.elapsed());
+    let summary = Summary::new(stats, started.elapsed());
     terminal::say(if json { output::json(&summary)? } else { summary.to_string() });
     // A service manager would take any other status after SIGTERM for a failure.
     let has_rejected = summary.outcome == FINISHED && stats.dead_lettered > 0;
     Ok(if has_rejected { Status::Rejected } else { Status::Done })
 }
 
-/// One signal stops it cleanly, and a second gives up on that. Also says whether there was one.
-async fn run(consumer: Consumer, handler: &Handler) -> Result<(Stats, bool), Failure> {
+/// One signal stops it cleanly, and a second gives up on that.
+async fn run(consumer: Consumer, handler: &Handler) -> Result<Stats, Failure> {
     let mut signals = signals()?;
     let handle = consumer.handle();
     let mut running = pin!(consumer.run(async |message: Received| handler.call(message).await));
     tokio::select! {
-        stats = &mut running => return Ok((stats?, false)),
+        stats = &mut running => return Ok(stats?),
         () = signals.next() => handle.stop(),
     }
     terminal::say("stopping; a second signal exits at once");
     tokio::select! {
-        stats = running => Ok((stats?, true)),
+        stats = running => Ok(stats?),
         () = signals.next() => Err(Failure::failed("stopped at once, as a crash would have")),
     }
 }
@@ -112,8 +112,8 @@ struct Summary {
 }
 
 impl Summary {
-    fn new(stats: Stats, is_finished: bool, elapsed: Duration) -> Self {
-        let Stats { acked, retried, dead_lettered, interrupted, lost, .. } = stats;
+    fn new(stats: Stats, elapsed: Duration) -> Self {
+        let Stats { acked, retried, dead_lettered, interrupted, lost, is_finished, .. } = stats;
         let outcome = if is_finished { FINISHED } else { "stopped" };
         let seconds = elapsed.as_millis() as f64 / 1000.0;
         Self { outcome, seconds, acked, retried, dead_lettered, interrupted, lost }

@@ -47,6 +47,8 @@ impl Member {
         let config = kafka.config();
         let mut terms = Terms::new(config, membership)?;
         let client_config = terms.client_config(config)?;
+        // Or a producer's settings would be refused only at the first dead letter.
+        kafka.shared_producer()?;
         kafka.ensure_topic(&membership.topic).await?;
         let lookout = Lookout::new(config, Some(&membership.group))?;
         let prepare = |lookout: &Lookout| {

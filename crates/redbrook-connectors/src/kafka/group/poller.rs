@@ -11,7 +11,7 @@ use rdkafka::message::{BorrowedMessage, Message as _};
 use redbrook_core::broker::Delivery;
 use redbrook_core::{ErrorKind, Result};
 
-use super::state::{Phase, Shared, size};
+use super::state::{Phase, Shared};
 use super::steward::{Client, Steward};
 use super::terms::is_replay;
 use crate::kafka::Position;
@@ -108,7 +108,7 @@ impl Poller<'_> {
             match self.client.poll(if batch.is_empty() { POLL_WAIT } else { Duration::ZERO }) {
                 Some(Ok(raw)) => {
                     let delivery = self.delivery(&raw);
-                    bytes += size(&delivery);
+                    bytes += delivery.message.size();
                     batch.push(delivery);
                 }
                 Some(Err(error)) => result = Err(error),

@@ -107,7 +107,7 @@ impl State {
         let Some(lane) = self.lanes.get_mut(&delivery.partition) else { return };
         if lane.ledger.admit(delivery.receipt) {
             delivery.epoch = lane.epoch;
-            self.inbox_bytes += size(&delivery);
+            self.inbox_bytes += delivery.message.size();
             self.inbox.push_back(delivery);
         }
     }
@@ -115,7 +115,7 @@ impl State {
     pub(super) fn take(&mut self, limit: usize) -> Vec<Delivery> {
         let taken: Vec<_> = self.inbox.drain(..limit.min(self.inbox.len())).collect();
         for delivery in &taken {
-            self.inbox_bytes -= size(delivery);
+            self.inbox_bytes -= delivery.message.size();
             self.lanes.entry(delivery.partition).and_modify(|lane| lane.held += 1);
         }
         taken
@@ -125,7 +125,7 @@ impl State {
     pub(super) fn drop_leaving(&mut self) {
         self.inbox
             .retain(|delivery| self.lanes.get(&delivery.partition).is_some_and(|lane| !lane.is_leaving));
-        self.inbox_bytes = self.inbox.iter().map(size).sum();
+        self.inbox_bytes = self.inbox.iter().map(|delivery| delivery.message.size()).sum();
     }
 
     /// Its partition, unless that has been lost since it was fetched.
@@ -141,10 +141,4 @@ impl State {
         }
         lane.is_leaving && lane.held == 0
     }
-}
-
-pub(super) fn size(delivery: &Delivery) -> usize {
-    let message = &delivery.message;
-    let headers = message.headers.iter().map(|(name, value)| name.len() + value.len());
-    message.payload.iter().chain(&message.key).map(|bytes| bytes.len()).chain(headers).sum()
 }

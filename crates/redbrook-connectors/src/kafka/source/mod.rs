@@ -187,6 +187,15 @@ impl<T: Send + 'static> Source for KafkaSource<T> {
                 self.name()
             )));
         }
+        if let Some(property) =
+            ["auto.offset.reset", "enable.auto.commit"].into_iter().find(|it| cluster.get(it).is_some())
+        {
+            let fix = "leave it unset, and use `start` and `allow_gaps`";
+            return Err(Error::invalid(format!(
+                "{}: a job keeps its own offsets, so {property} has no effect; {fix}",
+                self.name()
+            )));
+        }
         let missing =
             || Error::invalid(format!("{cluster} has no topic `{topic}`; check its name, or create it"));
         let count = self.kafka.partitions(topic).await?.ok_or_else(missing)?;

@@ -226,7 +226,10 @@ async fn a_handler_slower_than_max_poll_interval_causes_no_rebalance() {
 async fn a_dead_letter_that_cannot_be_written_leaves_its_message_uncommitted() {
     let site = Site::mocked(1, INCREMENTAL);
     site.send([Message::new("{")]).await;
-    let run = async || patiently(site.consumer().until_empty().run(async |_: Json<u32>| ())).await;
+    // Each run has its own client, as a new process would: a producer remembers a refusal for a while.
+    let consumer =
+        || redbrook_queue::Consumer::new(super::client(&site.cluster, INCREMENTAL), &site.topic, GROUP);
+    let run = async || patiently(consumer().until_empty().run(async |_: Json<u32>| ())).await;
     site.cluster
         .fail(RDKafkaApiKey::Produce, &[RDKafkaRespErr::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED]);
     let error = run().await.unwrap_err().to_string();

@@ -143,3 +143,18 @@ async fn a_listing_goes_on_after_a_dead_letter_that_is_gone() {
         ["2", "3"]
     );
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn pages_of_dead_letters_miss_and_repeat_none_though_a_quorum_queue_shuffles_them() {
+    let rabbit = rabbit().queue(Queue::quorum());
+    let topic = topic_of(&rabbit, 600).await;
+    patiently(consumer(&rabbit, &topic).until_empty().run(async |_: Received| Outcome::reject()))
+        .await
+        .unwrap();
+    let (queue, mut after, mut numbers) = (DeadLetterQueue::new(&topic, GROUP), None, Vec::new());
+    while let page @ [.., last] = &rabbit.dead_letters(&queue, after.as_deref(), 250).await.unwrap()[..] {
+        after = Some(last.id.clone());
+        numbers.extend(page.iter().map(|letter| letter.message.payload.clone().unwrap()));
+    }
+    assert_eq!(numbers, Vec::from_iter((0..600).map(|number| number.to_string())));
+}

@@ -80,8 +80,8 @@ impl Group {
         self.remake(Some(position(start)?)).await
     }
 
-    /// Deletes the group, so that retention no longer waits for it. Its dead letters stay. It is refused while a
-    /// consumer runs.
+    /// Deletes the group, so that retention no longer waits for it. Its dead letters stay, but those that were replayed and
+    /// are not yet handled go with it. It is refused while a consumer runs.
     pub async fn delete(&self) -> Result<()> {
         self.remake(None).await
     }

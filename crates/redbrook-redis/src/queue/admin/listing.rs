@@ -33,19 +33,33 @@ impl RedisBroker {
     /// A key that is not UTF-8 can name no topic.
     async fn scan(&self, kind: &str, pattern: &str) -> Result<BTreeSet<String>> {
         let mut found = BTreeSet::new();
+        let keep = |keys: Vec<Vec<u8>>| {
+            found.extend(keys.into_iter().filter_map(|key| String::from_utf8(key).ok()));
+            std::future::ready(Ok(()))
+        };
+        self.for_each_page(kind, pattern, keep).await.map(|()| found)
+    }
+
+    /// Scans every primary for the keys of one type that match `pattern`.
+    pub(super) async fn for_each_page<Visit: Future<Output = Result<()>>>(
+        &self,
+        kind: &str,
+        pattern: &str,
+        mut visit: impl FnMut(Vec<Vec<u8>>) -> Visit,
+    ) -> Result<()> {
         for primary in self.client().await?.nodes().into_iter().filter(|node| node.role == Role::Primary) {
             let mut cursor = 0;
             loop {
                 let scan = Command::new("SCAN").arg((cursor, "MATCH", pattern, "TYPE", kind, "COUNT", 1000));
                 let (next, keys): (u64, Vec<Vec<u8>>) =
                     self.call(scan.on_node(primary.address.clone())).await?;
-                found.extend(keys.into_iter().filter_map(|key| String::from_utf8(key).ok()));
+                visit(keys).await?;
                 cursor = next;
                 if cursor == 0 {
                     break;
                 }
             }
         }
-        Ok(found)
+        Ok(())
     }
 }

@@ -138,7 +138,7 @@ impl Topic {
     }
 
     /// Deletes its messages, its settings, and its groups with their own dead letters. It is refused while a consumer
-    /// runs.
+    /// runs. This scans all the server's keys.
     pub async fn delete(&self) -> Result<()> {
         let layout = self.existing_layout().await?;
         let groups: Vec<_> =
@@ -150,7 +150,18 @@ impl Topic {
         }
         let removals = layout.partitions.iter().map(|partition| REMOVE.command().keys(partition.all()));
         try_each(removals.map(|removal| self.broker.call::<()>(removal))).await?;
+        self.forget_dedupe_ids(&layout.partitions).await?;
         self.broker.delete_settings(&self.name).await
+    }
+
+    /// Or a message that is sent to a new topic of this name would pass for a repeat.
+    async fn forget_dedupe_ids(&self, partitions: &[PartitionKeys]) -> Result<()> {
+        let remove = |mut keys: Vec<Vec<u8>>| async move {
+            keys.retain(|key| partitions.iter().any(|partition| partition.is_dedupe(key)));
+            let removals = keys.into_iter().map(|key| self.broker.call::<()>(REMOVE.command().key(key)));
+            try_each(removals).await.map(drop)
+        };
+        self.broker.for_each_page("string", PartitionKeys::DEDUPES, remove).await
     }
 
     /// Every consumer is in the first partition's roster, and hears of it there.

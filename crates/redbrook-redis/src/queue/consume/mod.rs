@@ -80,6 +80,9 @@ impl Member {
             wake: Arc::default(),
             is_interrupted: AtomicBool::new(false),
         };
+        if queue.destination.is_some() {
+            member.dead_letters.check().await?;
+        }
         member.blamed(member.announce().await)?;
         Ok(member)
     }

@@ -62,8 +62,10 @@ end
 
 local function take_from(lane, name)
   local idle = name == waiting_room and 0 or patience_with(name)
+  -- An entry that has been removed cannot be renewed, so its holder vouches for it instead.
+  local holds_removed = is_alive(roster[name]) and (roster[name].holds_removed_until or 0) > time
   for _, pending in ipairs(redis.call('XPENDING', lane.key, group, 'IDLE', idle, '-', '+', room(), name)) do
-    if room() > 0 then
+    if room() > 0 and not (holds_removed and #redis.call('XRANGE', lane.key, pending[1], pending[1]) == 0) then
       claim(lane.mark .. pending[1], name ~= waiting_room)
     end
   end

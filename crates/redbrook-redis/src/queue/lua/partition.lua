@@ -73,14 +73,21 @@ end
 
 -- Moves some of the delayed messages that are due into the stream.
 local function promote()
+  local bytes = 0
   for _, member in ipairs(redis.call('ZRANGE', schedule, '-inf', time, 'BYSCORE', 'LIMIT', 0, 1000)) do
     local id = member:gsub('0*(%d+)', '%1')
     local entry = redis.call('XRANGE', delayed, id, id)[1]
     if entry then
       redis.call('XADD', stream, '*', unpack(entry[2]))
       redis.call('XDEL', delayed, id)
+      for _, part in ipairs(entry[2]) do
+        bytes = bytes + #part
+      end
     end
     redis.call('ZREM', schedule, member)
+    if bytes >= 2 ^ 22 then
+      return
+    end
   end
 end
 

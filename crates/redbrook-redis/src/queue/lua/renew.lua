@@ -12,6 +12,9 @@ for at = 2, #ARGV do
   elseif #redis.call('XRANGE', lane.key, id, id) > 0 then
     -- XCLAIM would drop an entry that has been trimmed, and nobody would learn that it was lost.
     redis.call('XCLAIM', lane.key, group, me, 0, id, 'JUSTID')
+  else
+    mine.holds_removed_until = time + 2 * options.claim_after
+    enrol(me, mine)
   end
 end
 

@@ -220,3 +220,41 @@ async fn nothing_is_lost_through_a_failover() {
     stats.unwrap();
     assert_eq!(broker.topic(TOPIC).stats().await.unwrap().length, 60);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_a_new_producer_sends_before_lost_settings_are_back_is_not_stranded() {
+    let orders = Orders::new();
+    orders.partition(2).await;
+    orders.send(0..1).await;
+    orders.server.query::<()>(&["FLUSHALL"]);
+    broker(&orders.server.url()).topic(TOPIC).add([("data", "7")]).await.unwrap();
+    assert_eq!(orders.server.query::<u64>(&["XLEN", TOPIC]), 1);
+
+    let (consumer, seen) = (orders.consumer(GROUP), Log::default());
+    let restored = async || {
+        orders.send(0..1).await;
+        orders.topic.settings().await.unwrap().partitions == Some(2)
+    };
+    eventually("the settings", restored).await;
+    tokio::select! {
+        ended = consumer.run(async |Json(number): Json<u32>| seen.push(number)) => panic!("{ended:?}"),
+        () = eventually("the stray", async || seen.all().contains(&7)) => {}
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_held_message_that_is_trimmed_away_can_still_be_dead_lettered() {
+    let orders = Orders::with(1).await;
+    let subscription = orders.join(&mortal("ours")).await;
+    let held = fetch(&*subscription, 1).await;
+    orders.server.query::<()>(&["XTRIM", TOPIC, "MAXLEN", "0"]);
+    let began = std::time::Instant::now();
+    eventually("a long hold", async || {
+        assert!(subscription.extend(&held).await.unwrap().is_empty());
+        assert!(subscription.fetch(1, SHORT / 10).await.unwrap().notices.is_empty());
+        began.elapsed() > 8 * SHORT
+    })
+    .await;
+    subscription.settle(&all(&held, &given_up())).await.unwrap();
+    assert_eq!(orders.dead().await.len(), 1);
+}

@@ -219,3 +219,18 @@ async fn a_held_message_owns_its_bytes() {
         assert!(payload.iter().chain(key).chain([&headers[0].1]).all(bytes::Bytes::is_unique));
     }
 }
+
+#[tokio::test]
+async fn partitions_cannot_hide_a_delayed_message_and_a_delete_forgets_dedupe_ids() {
+    let orders = Orders::new();
+    let (outgoing, delayed) =
+        (Message::new("1").dedupe("once"), Message::new("1").after(Duration::from_secs(3600)));
+    orders.broker.publish(TOPIC, &[delayed]).await.remove(0).unwrap();
+    assert!(orders.topic.configure(|settings| settings.partitions = Some(2)).await.is_err());
+
+    for _ in 0..2 {
+        orders.broker.publish(TOPIC, std::slice::from_ref(&outgoing)).await.remove(0).unwrap();
+        assert_eq!(orders.length(), 1);
+        orders.topic.delete().await.unwrap();
+    }
+}
