@@ -81,7 +81,12 @@ pub(crate) async fn execute(arguments: Arguments) -> Result<Status, Failure> {
     }
     let progress = Progress::new(&outline);
     let handle = tokio::select! {
-        handle = async { job.start(location.open().await?).await } => handle?,
+        handle = async {
+            if matches!(location, StoreLocation::Memory) && !arguments.reset {
+                crate::cdc::refuse_to_share_a_slot(&file).await?;
+            }
+            Ok::<_, Failure>(job.start(location.open().await?).await?)
+        } => handle?,
         () = signals.next() => return Err(Failure::failed("stopped before the job had started")),
     };
     let summary = tokio::select! {

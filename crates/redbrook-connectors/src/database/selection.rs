@@ -39,8 +39,13 @@ impl Selection {
         is_in(&self.included) && !is_in(&self.excluded) && table.table != MARKERS
     }
 
+    /// In the order of the patterns, so that a table can be copied before those that refer to it.
     pub(super) fn of(&self, tables: &[Listed]) -> Vec<Listed> {
-        tables.iter().filter(|table| self.has(&table.name)).cloned().collect()
+        let mut chosen: Vec<_> = tables.iter().filter(|table| self.has(&table.name)).cloned().collect();
+        chosen.sort_by_cached_key(|table| {
+            self.included.iter().position(|pattern| WildMatch::new(pattern).matches(&table.name.to_string()))
+        });
+        chosen
     }
 
     /// Fails at a pattern that matches none of the `known` tables, which is likely a slip.

@@ -27,6 +27,8 @@ pub(super) struct Model<'a> {
 
 pub(super) struct Edits {
     target: Option<Template>,
+    /// The fields of a row that decide where it is kept.
+    identity: Vec<SmolStr>,
     /// Empty for all.
     fields: Vec<SmolStr>,
     are_changes: bool,
@@ -63,7 +65,9 @@ impl Edits {
         let needs = Needs::whole().with(&names).with(delete.iter().flat_map(Expression::reads));
         let kept = key.iter().filter(|_| !fields.is_empty()).chain(fields).map(|name| (**name).clone());
         let is_plain = template.paths().next().is_none() && !target.contains(['{', '}']);
+        let routing = template.paths().filter(|path| !matches!(path, [first, _, ..] if first == "source"));
         Ok(Arc::new(Self {
+            identity: key.iter().map(|name| &**name).chain(routing.map(|path| &path[0])).cloned().collect(),
             target: (!is_plain).then_some(template),
             fields: kept.collect(),
             are_changes,
@@ -89,33 +93,45 @@ impl Edits {
 
     pub(super) fn of(self: &Arc<Self>, records: Stream<Record>) -> Stream<Edit<Row>> {
         let this = Arc::clone(self);
-        records.try_map(move |record| this.edit(record))
+        records.try_flat_map(move |record| this.edits(record))
     }
 
-    fn edit(&self, record: &Record) -> Result<Edit<Row>, Fault> {
+    fn edits(&self, record: &Record) -> Result<impl Iterator<Item = Edit<Row>> + use<>, Fault> {
         let mut action =
             if self.are_changes { change(record)? } else { Action::Put(Arc::new(record.clone())) };
+        let mut leaving = None;
+        if let (Action::Patch(after), Value::Object(before)) = (&action, record.get("before"))
+            && self.has_moved(before, after)
+        {
+            leaving = Some(self.edit(Action::Delete(before.clone()), record)?);
+            action = Action::Put(after.clone());
+        }
         if let (Some(row), Some(delete)) = (action.row(), &self.delete)
             && delete.holds(record)?
         {
             action = Action::Delete(row.clone());
         }
+        Ok(leaving.into_iter().chain([self.edit(action, record)?]))
+    }
+
+    /// Whether an update has changed what the row is kept under, which need not be the table's key.
+    fn has_moved(&self, before: &Record, after: &Record) -> bool {
+        self.identity.iter().all(|name| !before.get(name).is_null())
+            && self.identity.iter().any(|name| before.get(name) != after.get(name))
+    }
+
+    fn edit(&self, action: Action<Row>, record: &Record) -> Result<Edit<Row>, Fault> {
         let field = |path: &[SmolStr]| match (path, action.row()) {
             ([first, _, ..], _) if self.are_changes && first == "source" => record.get(first),
             (_, row) => row.map_or(&Value::Null, |row| row.get(&path[0])),
         };
-        let target =
-            self.target.as_ref().map(|target| target.fill(field)).transpose().map_err(
-                |fault| {
-                    match action {
-                Action::Clear => {
-                    "a truncate cannot be followed, since its rows have keys of their own; remove those keys"
-                        .into()
-                }
-                _ => fault,
+        let target = match (self.target.as_ref().map(|target| target.fill(field)).transpose(), &action) {
+            (Err(_), Action::Clear) => {
+                let fault = "a truncate cannot be followed, since its rows have keys of their own";
+                return Err(format!("{fault}; remove those keys"));
             }
-                },
-            )?;
+            (target, _) => target?,
+        };
         let mut edit = Edit::from(self.trimmed(action)?);
         edit.target = target;
         Ok(edit)
@@ -126,6 +142,11 @@ impl Edits {
         let (Action::Put(row) | Action::Patch(row)) = &action else { return Ok(action) };
         let is_unchanged =
             |value: &Value| self.are_changes && matches!(value, Value::String(text) if text == UNCHANGED);
+        // The names in a change's row cannot be checked before the job runs.
+        let is_absent = |name: &&SmolStr| self.are_changes && row.iter().all(|(own, _)| own != *name);
+        if let Some(name) = self.fields.iter().find(is_absent) {
+            return Err(format!("the row has no `{name}`; check the sink's `fields`"));
+        }
         let row = match &self.fields[..] {
             [] => row.clone(),
             names => Arc::new(names.iter().map(|name| (name.clone(), row.get(name).clone())).collect()),

@@ -1,7 +1,7 @@
 -- Makes a delivery's edits to the hashes of one slot, unless the sender's marker there is that of this epoch or a later one.
 -- KEYS: the job's markers for the slot, and then a hash for each edit.
--- ARGV: sender, marker, milliseconds to live or ''. Then for each edit: 1 to empty the hash first, the names and values
--- to set, and the names to delete, each list led by its length.
+-- ARGV: sender, marker, milliseconds to live or ''. Then for each edit: 1 to empty the hash first or 2 if it is only part
+-- of a row, the names and values to set, and the names to delete, each list led by its length.
 -- Returns the marker that is held now, and the numbers of the edits that its delivery could not make.
 local markers = KEYS[1]
 local sender, marker, ttl = unpack(ARGV, 1, 3)
@@ -26,7 +26,8 @@ for number = 1, #KEYS - 1 do
   local found = redis.call('TYPE', hash).ok
   if found ~= 'hash' and found ~= 'none' then
     numbers[#numbers + 1] = number
-  else
+  elseif not (ARGV[at] == '2' and ttl ~= '' and found == 'none') then
+    -- Part of a row does not bring back a hash that has expired, where it would pass for the whole.
     if ARGV[at] == '1' then
       redis.call('UNLINK', hash)
     end

@@ -13,6 +13,7 @@ const MOST_FIELDS: usize = 3_900;
 pub(super) struct Write {
     pub(super) key: String,
     empties: bool,
+    is_part_of_a_hash: bool,
     /// Names and values, in turn.
     set: Vec<String>,
     delete: Vec<String>,
@@ -28,6 +29,7 @@ impl Write {
             (Action::Delete(row), _) => write.delete.push(row.key(by)?.into()),
             (Action::Put(row) | Action::Patch(row), []) => {
                 write.empties = matches!(action, Action::Put(_));
+                write.is_part_of_a_hash = !write.empties;
                 write.copy(row)?;
             }
             (Action::Put(row), _) => write.set = vec![row.key(by)?.into(), serde_json::to_string(row)?],
@@ -56,7 +58,7 @@ impl Write {
 
     /// Adds its arguments of `deliver.lua`.
     pub(super) fn push_args(&self, call: &mut Command) {
-        call.push_arg(u8::from(self.empties));
+        call.push_arg(if self.is_part_of_a_hash { 2 } else { u8::from(self.empties) });
         for list in [&self.set, &self.delete] {
             call.push_arg(list.len());
             list.iter().for_each(|part| call.push_arg(part));

@@ -31,9 +31,7 @@ impl Sql {
         let mut sql = Self { driver: None, runtime: Builder::new_current_thread().enable_all().build().ok() };
         let connecting = async {
             if url.starts_with("mysql") {
-                let options = mysql_async::Opts::from_url(url).map_err(|error| error.to_string())?;
-                let options = mysql_async::OptsBuilder::from_opts(options).prefer_socket(false);
-                let connection = mysql_async::Conn::new(options.init(vec!["SET NAMES utf8mb4"])).await;
+                let connection = mysql_async::Conn::from_url(format!("{url}?prefer_socket=false")).await;
                 return connection.map(Driver::MySql).map_err(|error| error.to_string());
             }
             let (client, connection) =

@@ -129,9 +129,10 @@ impl DatabaseServer {
         match self.engine {
             Engine::MySql8 => command.args(["--gtid-mode=ON", "--enforce-gtid-consistency=ON"]),
             Engine::MySql9 => command.arg("--gtid-mode=OFF"),
-            Engine::MariaDb => command.arg("--character-set-server=utf8mb4"),
-            Engine::Postgres => &mut command,
+            Engine::MariaDb | Engine::Postgres => &mut command,
         };
+        // Builds differ in their default.
+        command.args((self.engine != Engine::Postgres).then_some("--character-set-server=utf8mb4"));
         if matches!(self.engine, Engine::MySql8 | Engine::MySql9) {
             self.daemon.write(
                 "init.sql",

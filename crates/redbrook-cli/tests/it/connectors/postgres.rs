@@ -253,3 +253,16 @@ fn a_wrong_setting_or_a_missing_right_comes_with_its_statement() {
     );
     assert_eq!(brief(&site.unseen()), ["r t id=1"]);
 }
+
+#[test]
+fn tables_are_copied_as_listed_and_a_trial_leaves_the_slot_alone() {
+    let mut site = Site::new(Engine::Postgres);
+    for table in ["a", "b"] {
+        site.sql.run(&format!("CREATE TABLE {table} (id int PRIMARY KEY); INSERT INTO {table} VALUES (1)"));
+    }
+    site.capture("tables: [b, a]");
+    assert_eq!(brief(&site.news()), ["r b id=1", "r a id=1"]);
+    site.sql.run("INSERT INTO a VALUES (2)");
+    site.desk.run("run job.yaml --drain").exited(2).said(&["another store", "--reset"]);
+    assert_eq!(brief(&site.news()), ["c a id=2"]);
+}

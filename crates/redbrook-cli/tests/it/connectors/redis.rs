@@ -113,3 +113,16 @@ fn a_list_is_read_oldest_first_and_emptied() {
         .exited(1)
         .said(&["from item 4", "--reset"]);
 }
+
+#[test]
+fn a_row_follows_a_change_of_what_it_is_kept_under_and_a_misspelt_field_is_rejected() {
+    let server = Server::start();
+    let lines = r#"{"op":"c","after":{"id":1,"mail":"a"}}
+{"op":"u","before":{"id":1,"mail":"a"},"after":{"id":1,"mail":"b"}}
+{"op":"u","after":{"mail":"expired","id":"__debezium_unavailable_value"}}
+"#;
+    let run = format!("run job.yaml --store {} --reset", server.url());
+    changes_to("key: 'user:{mail}', ttl: 1h", lines).run(&run).exited(0);
+    assert_eq!(server.query::<Vec<String>>(&["KEYS", "user:*"]), ["user:b"]);
+    changes_to("key: 'user:{mail}', fields: [idd]", lines).run(&run).exited(3).said(&["no `idd`"]);
+}

@@ -109,7 +109,7 @@ pub struct Slot {
 
 pub(crate) fn gap(cause: impl std::fmt::Display) -> Error {
     Error::damaged(format!(
-        "{cause}, so changes have been missed; to take a new snapshot, set `on_gap: snapshot`, or start the job \
-         again with --reset"
+        "{cause}, so changes have been missed; to take a new snapshot, set `on_gap: snapshot`, or empty the \
+         job's sinks and start it again with --reset"
     ))
 }

@@ -2,7 +2,7 @@ mod page;
 
 use std::collections::HashSet;
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, Once, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -34,6 +34,7 @@ pub struct HttpSource<T> {
     is_incremental: bool,
     /// What `Retry-After` has asked for. It outlasts the reader.
     not_before: Arc<Mutex<Instant>>,
+    first_page: Arc<Once>,
 }
 
 /// How far an [`HttpSource`] has read.
@@ -67,6 +68,7 @@ impl<T: 'static> HttpSource<T> {
             every: None,
             is_incremental: false,
             not_before,
+            first_page: Arc::new(Once::new()),
         }
     }
 
@@ -141,6 +143,17 @@ impl<T: Send + 'static> HttpSource<T> {
         let next = next.and_then(|next| next.map(|next| self.paging.resolve(&url, &next)).transpose());
         let next =
             next.map_err(|cause| self.unfit(cause))?.filter(|next| position.page.as_ref() != Some(next));
+
+        if position.page.is_none() && !records.is_empty() {
+            self.first_page.call_once(|| {
+                if let Some(path) = self.paging.path_missing_from(&body) {
+                    tracing::warn!(
+                        "{}: its first page has no `{path}`, so it is taken for the only one; check `paging`",
+                        self.endpoint
+                    );
+                }
+            });
+        }
 
         let hash = xxh3_64(records.concat().as_bytes());
         let is_same_list = position.hash == hash || self.is_incremental;
@@ -251,7 +264,15 @@ impl<T> Clone for HttpSource<T> {
     fn clone(&self) -> Self {
         let Self { endpoint, decoder, records, paging, not_before, .. } = self;
         let (endpoint, decoder, not_before) = (endpoint.clone(), decoder.clone(), not_before.clone());
-        Self { endpoint, decoder, records: records.clone(), paging: paging.clone(), not_before, ..*self }
+        Self {
+            endpoint,
+            decoder,
+            records: records.clone(),
+            paging: paging.clone(),
+            not_before,
+            first_page: self.first_page.clone(),
+            ..*self
+        }
     }
 }
 

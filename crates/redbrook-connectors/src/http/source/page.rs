@@ -34,6 +34,13 @@ impl Paging {
         Ok(next.filter(|next: &String| !next.is_empty() && next != "false"))
     }
 
+    /// The path of the next page, if `body` has nothing there, not even null.
+    pub(super) fn path_missing_from(&self, body: &str) -> Option<&str> {
+        let (Self::Url(path) | Self::Cursor { path, .. }) = self else { return None };
+        let body: serde_json::Value = serde_json::from_str(body).ok()?;
+        path.split('.').try_fold(&body, |value, name| value.get(name)).is_none().then_some(path)
+    }
+
     /// What to keep of `next`, which the page at `current` gave. A URL is kept without its server, which must be the same.
     pub(super) fn resolve(&self, current: &Url, next: &str) -> Result<String, String> {
         match self {

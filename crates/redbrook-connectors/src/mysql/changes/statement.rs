@@ -11,6 +11,7 @@ pub(super) enum Statement {
     Empties(Vec<Name>),
     /// It may change rows of these tables, and the log does not say which.
     Obscures(Vec<Name>),
+    DropsDatabase(String),
     /// It may change columns.
     Alters,
     Other,
@@ -28,6 +29,8 @@ pub(super) fn parse(sql: &str) -> Statement {
     let is = |token: &Token, words: &str| matches!(token, Token::Word(own) if words.split(' ').any(|word| word.eq_ignore_ascii_case(own)));
     let at = |index: usize, words| tokens.get(index).is_some_and(|token| is(token, words));
     let has = |first, second| tokens.windows(2).any(|pair| is(&pair[0], first) && is(&pair[1], second));
+    let renames_table =
+        (0..tokens.len()).any(|index| at(index, "rename") && !at(index + 1, "column index key"));
     match () {
         // MySQL logs `CREATE TABLE … SELECT` as a creation that starts a transaction.
         () if at(0, "begin")
@@ -42,12 +45,18 @@ pub(super) fn parse(sql: &str) -> Statement {
             tokens.get(if at(2, "if") { 4 } else { 2 }..).unwrap_or_default(),
             usize::MAX,
         )),
+        () if at(0, "drop") && at(1, "database schema") => {
+            let mut names = names(tokens.get(if at(2, "if") { 4 } else { 2 }..).unwrap_or_default(), 1);
+            names.pop().map_or(Statement::Other, |(_, name)| Statement::DropsDatabase(name))
+        }
         () if at(0, "create") && at(2, "replace") && at(3, "table") => {
             Statement::Empties(names(&tokens[4..], 1))
         }
         () if at(0, "insert update delete replace load rename")
             || (at(0, "alter")
-                && (has("truncate drop exchange", "partition") || has("import", "tablespace"))) =>
+                && (renames_table
+                    || has("truncate drop exchange", "partition")
+                    || has("import", "tablespace"))) =>
         {
             Statement::Obscures((1..tokens.len()).flat_map(|start| names(&tokens[start..], 1)).collect())
         }
@@ -148,11 +157,15 @@ mod tests {
             ("ROLLBACK TO `point`", Statement::Other),
             ("DROP /*!40005 TEMPORARY */ TABLE t", Statement::Other),
             ("ALTER TABLE t ADD note text COMMENT 'drop partition'", Statement::Alters),
+            ("ALTER TABLE t RENAME COLUMN a TO b", Statement::Alters),
+            ("DROP DATABASE IF EXISTS `s`", Statement::DropsDatabase("s".into())),
             ("# Dummy event", Statement::Other),
         ] {
             assert_eq!(parse(sql), kind, "{sql}");
         }
-        let Statement::Obscures(names) = parse("ALTER TABLE s.t DROP PARTITION old") else { panic!() };
-        assert!(names.contains(&(Some("s".into()), "t".into())));
+        for sql in ["ALTER TABLE s.t DROP PARTITION old", "ALTER TABLE new RENAME TO s.t"] {
+            let Statement::Obscures(names) = parse(sql) else { panic!() };
+            assert!(names.contains(&(Some("s".into()), "t".into())));
+        }
     }
 }

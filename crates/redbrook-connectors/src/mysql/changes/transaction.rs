@@ -199,22 +199,31 @@ impl Decoder {
                 self.has_stale_types |= self.types.is_mariadb;
             }
             Statement::Obscures(names) => {
-                if let Some((table, _)) =
-                    names.into_iter().map(resolve).find(|(table, _)| self.followed.contains(table))
-                {
-                    tracing::warn!(
-                        "a statement at {} may have changed rows of {table} without logging them; if so, start the job \
-                         again with --reset",
-                        self.place()
-                    );
-                }
+                self.doubt(
+                    names.into_iter().map(|name| resolve(name).0).find(|table| self.followed.contains(table)),
+                );
                 self.has_stale_types |= self.types.is_mariadb;
+            }
+            Statement::DropsDatabase(schema) => {
+                let (unnamed, _) = resolve((Some(schema), String::new()));
+                let start = unnamed.trim_end_matches('`');
+                self.doubt(self.followed.iter().find(|table| table.starts_with(start)).cloned());
             }
             Statement::Alters => self.has_stale_types |= self.types.is_mariadb,
             Statement::Other => {}
         }
         if self.transaction.as_ref().is_some_and(|transaction| !transaction.is_open) {
             self.end();
+        }
+    }
+
+    fn doubt(&self, table: Option<Arc<str>>) {
+        if let Some(table) = table {
+            tracing::warn!(
+                "a statement at {} may have changed rows of {table} without logging them; if so, empty the job's \
+                 sinks and start it again with --reset",
+                self.place()
+            );
         }
     }
 

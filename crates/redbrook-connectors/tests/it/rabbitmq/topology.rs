@@ -64,7 +64,7 @@ async fn an_exclusive_queue_is_hidden_from_other_connections() {
 async fn delay_queues_are_named_after_their_queue_and_are_as_durable_as_asked() {
     let mut expected = Vec::new();
     for (queue, row) in [
-        (Queue::classic(), "true\tclassic"),
+        (Queue::classic(), "true\tquorum"),
         (Queue::quorum(), "true\tquorum"),
         (Queue::classic().retries(Retries::Transient), "false\tclassic"),
         (Queue::classic().retries(Retries::Held), ""),
