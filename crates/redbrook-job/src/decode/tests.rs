@@ -30,7 +30,7 @@ fn only_needed_fields_are_built_but_the_whole_line_is_checked() {
 
 #[test]
 fn an_array_is_told_apart_from_broken_json() {
-    assert!(shown(reader(&[], &Needs::whole()).json(br#" [{"a": 1},"#)).contains("JSON Lines"));
+    assert!(shown(reader(&[], &Needs::whole()).json(br#" [{"a": 1},"#)).contains("format: json"));
 }
 
 #[test]

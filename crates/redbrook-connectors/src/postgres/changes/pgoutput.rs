@@ -217,8 +217,9 @@ mod tests {
                 let mut damaged = message[..message.len() - random.usize(..8) / 7].to_vec();
                 let at = random.usize(..2 * damaged.len());
                 damaged.get_mut(at).into_iter().for_each(|byte| *byte = random.u8(..));
+                let earlier = entries.len();
                 let outcome = decoder.decode(&damaged, &mut entries);
-                assert!(outcome.is_ok() || entries.is_empty());
+                assert!(outcome.is_ok() || entries.len() == earlier);
             }
             decoded += entries.len();
         }
