@@ -154,6 +154,9 @@ impl KafkaConfig {
     }
 
     fn with(&self, defaults: &[(&str, &str)]) -> ClientConfig {
+        // Initialised by librdkafka, OpenSSL would free its state at exit, under threads that are still using it.
+        #[cfg(feature = "kafka-tls")]
+        openssl_sys::init();
         let own = self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         let mut config = ClientConfig::new();
         for (name, value) in [("client.id", "redbrook")].iter().chain(defaults).copied().chain(own) {
