@@ -42,6 +42,7 @@ struct Report {
 pub(crate) async fn execute(command: Command) -> Result<Status, Failure> {
     let (Command::Status { job: Job { path }, .. } | Command::Drop(Job { path })) = &command;
     let file = JobFile::load(path)?;
+    terminal::hide_secrets_of(file.mask());
     if file.change_sources().is_empty() {
         return Err(Failure::usage(format!("job {} has no postgres_cdc or mysql_cdc source", file.name())));
     }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use redbrook::ErrorKind;
 use redbrook::job::JobFileError;
 
-use crate::terminal;
+use crate::logs;
 
 pub(crate) const HELP: &str =
     "Exit status: 0 done; 1 failed; 2 wrong usage or job file; 3 finished, but records were rejected.";
@@ -40,7 +40,7 @@ impl Failure {
     }
 
     pub(crate) fn report(self) -> Status {
-        terminal::say(format_args!("error: {}", self.message));
+        logs::write(tracing::Level::ERROR, &self.message);
         self.status
     }
 }

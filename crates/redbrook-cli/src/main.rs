@@ -2,19 +2,28 @@
 
 mod cdc;
 mod check;
-mod dead_letters;
+mod console;
+mod demo;
+mod doctor;
 mod exit;
+mod job;
+mod logs;
+mod new;
 mod output;
+mod probes;
 mod queue;
+mod report;
 mod run;
 mod savepoint;
 mod services;
 mod store;
 mod terminal;
+mod test;
+mod worker;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::exit::{Failure, Status};
 
@@ -25,14 +34,36 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Exactly-once stream jobs on Redis or Valkey, or with no server at all.
 #[derive(Parser)]
 #[command(name = "redbrook", version, after_help = exit::HELP)]
+struct CommandLine {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    logs: logs::Flags,
+}
+
+#[derive(Subcommand)]
 enum Command {
     /// Run a job, until its sources end or it is stopped
     Run(run::Arguments),
     /// Validate a job file without connecting to anything, and show its plan
     Check(check::Arguments),
-    /// Look at a job in a store
+    /// Write a first job file, for your own file or stream if you name one
+    New(new::Arguments),
+    /// Run the tests in job files
+    Test(test::Arguments),
+    /// Print the JSON Schema of job files
+    Schema,
+    /// Run a made-up shop, a job on its orders, and the console, with no server
+    Demo(demo::Arguments),
+    /// Submit, change and look at the jobs in a store
     #[command(subcommand)]
-    Job(JobCommand),
+    Job(Box<job::Command>),
+    /// Run whatever jobs are submitted to a store
+    Worker(worker::Arguments),
+    /// Serve the web console, its JSON API and /metrics
+    Console(console::Arguments),
+    /// Check that a Redis or Valkey deployment is fit for jobs and consumers
+    Doctor(doctor::Arguments),
     /// Take, list and delete copies of a job's state. `run --restore` goes back to one
     #[command(subcommand)]
     Savepoint(savepoint::Command),
@@ -63,19 +94,8 @@ enum Command {
     /// Copy, restore and clear shared values, maps, lists and sets
     #[command(subcommand)]
     State(services::state::Command),
-}
-
-#[derive(Subcommand)]
-enum JobCommand {
-    /// Dead letters: the records that were rejected or late
-    #[command(subcommand)]
-    Dlq(DlqCommand),
-}
-
-#[derive(Subcommand)]
-enum DlqCommand {
-    /// Print a job's dead letters as JSON Lines
-    List(dead_letters::Arguments),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 impl Command {
@@ -93,13 +113,28 @@ impl Command {
             Self::Dedupe(command) => services::dedupe::execute(command).await,
             Self::Rolling(command) => services::rolling::execute(command).await,
             Self::State(command) => services::state::execute(command).await,
-            Self::Job(JobCommand::Dlq(DlqCommand::List(arguments))) => dead_letters::list(arguments).await,
+            Self::New(arguments) => new::execute(arguments).await,
+            Self::Test(arguments) => test::execute(&arguments),
+            Self::Schema => {
+                output::print(&format!("{:#}", redbrook::job::JobFile::schema())).map(|()| Status::Done)
+            }
+            Self::Demo(arguments) => demo::execute(arguments).await,
+            Self::Job(command) => job::execute(*command).await,
+            Self::Worker(arguments) => worker::execute(arguments).await,
+            Self::Console(arguments) => console::execute(arguments).await,
+            Self::Doctor(arguments) => doctor::execute(arguments).await,
+            Self::Completions { shell } => {
+                // Written straight to a closed pipe, it would panic.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut CommandLine::command(), "redbrook", &mut script);
+                output::write(&script).map(|()| Status::Done)
+            }
         }
     }
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::try_parse() {
+    let outcome = match CommandLine::try_parse() {
         Ok(command) => execute(command),
         Err(mistake) if mistake.use_stderr() => {
             terminal::say(mistake.to_string().trim_end());
@@ -110,8 +145,8 @@ fn main() -> ExitCode {
     outcome.unwrap_or_else(Failure::report).into()
 }
 
-fn execute(command: Command) -> Result<Status, Failure> {
-    terminal::show_logs();
+fn execute(CommandLine { command, logs }: CommandLine) -> Result<Status, Failure> {
+    logs.show();
     let runtime =
         tokio::runtime::Runtime::new().map_err(|error| Failure::failed(format!("cannot start: {error}")))?;
     let outcome = runtime.block_on(command.execute());

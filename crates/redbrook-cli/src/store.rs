@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use clap::Args;
 use redbrook::StoreLocation;
+use redbrook::client::Client;
 use redbrook::redis::{Durability, Redis};
+use redbrook::services::Services;
 use redbrook::store::Store;
 
 use crate::exit::Failure;
@@ -17,10 +19,54 @@ pub(crate) fn locate(store: &str, flags: &RedisFlags) -> Result<StoreLocation, F
     }
 }
 
+pub(crate) async fn client_of(location: &StoreLocation) -> Result<Option<Client>, Failure> {
+    Ok(if let StoreLocation::Redis(redis) = location { Some(redis.client().await?.clone()) } else { None })
+}
+
+pub(crate) async fn services_of(redis: &Redis) -> redbrook::Result<Services> {
+    Services::from(redis.client().await?.clone()).prefix(redis.key_prefix())
+}
+
+/// The flags that name a store which outlives the command.
+#[derive(Args)]
+pub(crate) struct StoreFlags {
+    /// The store: a redis://, rediss:// or valkey:// URL, or a folder
+    #[arg(long, value_name = "X", env = "REDBROOK_STORE", hide_env_values = true, help_heading = None::<&str>)]
+    store: String,
+    #[command(flatten)]
+    redis: RedisFlags,
+    #[command(flatten)]
+    writes: WriteFlags,
+}
+
+impl StoreFlags {
+    pub(crate) fn redis_flags(&self) -> RedisFlags {
+        self.redis.clone().with(self.writes.clone())
+    }
+
+    pub(crate) fn locate(&self) -> Result<StoreLocation, Failure> {
+        locate(&self.store, &self.redis_flags())
+    }
+
+    /// The store, and its server if it is on Redis. `may_make` allows a folder that is not there yet.
+    pub(crate) async fn open(&self, may_make: bool) -> Result<(Arc<dyn Store>, Option<Redis>), Failure> {
+        let location = self.locate()?;
+        let store = open_lasting(&location, &self.redis_flags(), may_make).await?;
+        Ok((store, if let StoreLocation::Redis(redis) = location { Some(redis) } else { None }))
+    }
+}
+
 /// The store of a job that has run before.
 pub(crate) async fn open_existing(store: &str, flags: &RedisFlags) -> Result<Arc<dyn Store>, Failure> {
-    let location = locate(store, flags)?;
-    match &location {
+    open_lasting(&locate(store, flags)?, flags, false).await
+}
+
+async fn open_lasting(
+    location: &StoreLocation,
+    flags: &RedisFlags,
+    may_make: bool,
+) -> Result<Arc<dyn Store>, Failure> {
+    match location {
         StoreLocation::Memory => {
             return Err(Failure::usage(
                 "the memory store keeps nothing after a run; name a folder or a Redis server",
@@ -28,7 +74,7 @@ pub(crate) async fn open_existing(store: &str, flags: &RedisFlags) -> Result<Arc
         }
         StoreLocation::Folder(folder) => {
             flags.refuse_any()?;
-            if !folder.is_dir() {
+            if !may_make && !folder.is_dir() {
                 return Err(Failure::failed(format!("there is no store in {}", folder.display())));
             }
         }

@@ -1,69 +1,44 @@
 //! Everything that goes to standard error, and the progress bar that stays below it.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::io::{self, Write as _};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use indicatif::ProgressBar;
-use tracing::field::{Field, Visit};
-use tracing::{Event, Level, Subscriber};
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
-use tracing_subscriber::util::SubscriberInitExt;
+use redbrook::Mask;
+
+use crate::logs;
 
 /// Hidden until a run shows it.
 pub(crate) static BAR: LazyLock<ProgressBar> = LazyLock::new(ProgressBar::hidden);
+static MASK: OnceLock<Mask> = OnceLock::new();
+
+/// Keeps the secrets of the command's job, or of its worker, off the terminal.
+pub(crate) fn hide_secrets_of(mask: &Mask) {
+    MASK.get_or_init(|| mask.clone());
+}
 
 /// Says something that may take several lines.
 pub(crate) fn say(message: impl Display) {
-    let text = escape_controls(&hide_passwords(&message.to_string()), &['\n', '\t']) + "\n";
-    // There is nowhere to report that standard error is gone, and the job need not stop for it.
-    BAR.suspend(|| drop(io::stderr().write_all(text.as_bytes())));
+    if logs::are_json() {
+        return logs::write_json(tracing::Level::INFO, message, Default::default());
+    }
+    write_line(&escape_controls(&without_secrets(message), &['\n', '\t']));
 }
 
 /// Says something that must stay on one line, whatever text from a record it holds.
 pub(crate) fn say_line(message: impl Display) {
-    say(escape_controls(&message.to_string(), &[]));
+    say(escape_controls(&without_secrets(message), &[]));
 }
 
-/// Shows the libraries' warnings as plain lines, and what the engine says of a job, such as that it goes on again.
-pub(crate) fn show_logs() {
-    let shown = Targets::new().with_default(Level::WARN).with_target("redbrook_flow", Level::INFO);
-    let shown = shown.with_target("redbrook_services", Level::INFO);
-    let shown = shown.with_target("redbrook_queue", Level::INFO);
-    // It warns of each returned message, which is reported as an error anyway.
-    let shown = shown.with_target("lapin::returned_messages", Level::ERROR);
-    tracing_subscriber::registry().with(PlainLines.with_filter(shown)).init();
+/// For JSON that has been made safe to show.
+pub(crate) fn write_line(text: &str) {
+    // There is nowhere to report that standard error is gone, and the job need not stop for it.
+    BAR.suspend(|| drop(io::stderr().write_all(format!("{text}\n").as_bytes())));
 }
 
-struct PlainLines;
-
-impl<S: Subscriber> Layer<S> for PlainLines {
-    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let mut line = Line::default();
-        event.record(&mut line);
-        let level = match *event.metadata().level() {
-            Level::ERROR => "error: ",
-            Level::WARN => "warning: ",
-            _ => "",
-        };
-        say_line(format_args!("{level}{}{}", line.message, line.details));
-    }
-}
-
-#[derive(Default)]
-struct Line {
-    message: String,
-    details: String,
-}
-
-impl Visit for Line {
-    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        match field.name() {
-            "message" => self.message = format!("{value:?}"),
-            name => self.details += &format!(" ({name}: {value:?})"),
-        }
-    }
+pub(crate) fn without_secrets(message: impl Display) -> String {
+    hide_passwords(&MASK.get().map_or_else(|| message.to_string(), |mask| mask.hide(&message)))
 }
 
 pub(crate) fn escape_controls(text: &str, kept: &[char]) -> String {

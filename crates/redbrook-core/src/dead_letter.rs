@@ -44,6 +44,9 @@ pub struct DeadLetter {
     pub record_base64: Option<String>,
     /// When it was given up, by the worker's clock.
     pub at: Timestamp,
+    /// Whether the job can take it in again: it is kept as its source gave it, and nothing of it went further.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub replayable: bool,
 }
 
 impl DeadLetter {
@@ -64,7 +67,15 @@ impl DeadLetter {
             record,
             record_base64,
             at,
+            replayable: false,
         }
+    }
+
+    /// Where the record came from, and its exact bytes.
+    pub fn origin(&self) -> Origin {
+        let decode = |text: &String| base64::engine::general_purpose::STANDARD.decode(text).ok();
+        let exact = self.record_base64.as_ref().and_then(decode);
+        Origin { place: self.place.clone(), raw: exact.unwrap_or_else(|| self.record.clone().into()) }
     }
 }
 

@@ -72,6 +72,11 @@ pub trait Sink: Send + Sync + 'static {
     /// deliveries to a destination come one at a time, in order.
     fn deliver(&self, delivery: &Delivery) -> impl Future<Output = Result<Receipt>> + Send;
 
+    /// A record as [`encode`](Self::encode) made it, for people who watch the job's output.
+    fn show(&self, encoded: &[u8]) -> String {
+        String::from_utf8_lossy(encoded).trim_end().to_owned()
+    }
+
     /// Whether its destination can turn down single records, so that a delivery may end in [`Receipt::Refused`].
     fn may_refuse(&self) -> bool {
         false

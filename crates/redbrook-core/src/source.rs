@@ -38,10 +38,10 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-use crate::{Cause, Guarantee, JobId, Origin, Result, Timestamp};
+use crate::{Cause, DeadLetter, Error, Guarantee, JobId, Origin, Result, Timestamp};
 
 /// Something that a job reads.
 ///
@@ -91,6 +91,28 @@ pub trait Source: Send + Sync + 'static {
         }
     }
 
+    /// How much lies beyond `split.position`, for the job's status. It is asked every few seconds.
+    fn lag(&self, split: Split<Self::Position>) -> impl Future<Output = Result<Lag>> + Send {
+        async move {
+            drop(split);
+            Ok(Lag::default())
+        }
+    }
+
+    /// Whether it can [`reread`](Self::reread) rejected records, so that they can be replayed.
+    fn can_reread(&self) -> bool {
+        false
+    }
+
+    /// Makes a record of each of these dead letters of a split, from its [origin](DeadLetter::origin).
+    fn reread(
+        &self,
+        _split: &str,
+        _letters: &[DeadLetter],
+    ) -> impl Future<Output = Result<Vec<Result<Self::Item, Cause>>>> + Send {
+        async { Err(Error::invalid(format!("{} cannot read a dead letter again", self.name()))) }
+    }
+
     /// Exactly once, the default, means that reading from a position gives the same records every time.
     fn guarantee(&self) -> Guarantee {
         Guarantee::ExactlyOnce
@@ -132,6 +154,30 @@ impl<P> Split<P> {
     /// A split from its parts.
     pub fn new(job: JobId, name: impl Into<String>, position: Option<P>, extent: Extent) -> Self {
         Self { job, name: name.into(), position, extent, is_added: false }
+    }
+}
+
+/// How far a job is behind a split, by whichever measures the source knows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Lag {
+    /// Records not yet committed.
+    pub records: Option<u64>,
+    /// Bytes not yet committed.
+    pub bytes: Option<u64>,
+    /// The age of the last record read, or 0 if there is no newer one.
+    pub seconds: Option<f64>,
+}
+
+impl Lag {
+    /// So many records, if that is known.
+    pub fn of_records(records: Option<u64>) -> Self {
+        Self { records, ..Self::default() }
+    }
+
+    /// So many bytes, if that is known.
+    pub fn of_bytes(bytes: Option<u64>) -> Self {
+        Self { bytes, ..Self::default() }
     }
 }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 use crate::{JobId, Marker, Result, TaskId};
 
@@ -35,6 +36,16 @@ pub trait Store: Send + Sync + 'static {
 
     /// Replaces a job's manifest if it is `expected`, where `None` is no manifest. Says whether it is now `new`.
     async fn swap_manifest(&self, job: &str, expected: Option<Bytes>, new: Option<Bytes>) -> Result<bool>;
+
+    /// Every name that has a manifest, in any order, and perhaps some that no longer have one.
+    async fn names(&self) -> Result<Vec<String>>;
+
+    /// Puts a notice on a board for `ttl`, in place of any of that name, or takes it off if that is zero. Workers say
+    /// on boards how they are doing. It need not be durable.
+    async fn pin(&self, board: &str, name: &str, notice: Bytes, ttl: Duration) -> Result<()>;
+
+    /// The names and texts of a board's notices that have not run out, in any order.
+    async fn notices(&self, board: &str) -> Result<Vec<(String, Bytes)>>;
 
     /// Makes a task, at epoch 0 and with nothing in it, unless it exists.
     async fn create_task(&self, job: &JobId, task: TaskId) -> Result<()>;
@@ -95,8 +106,12 @@ pub trait Store: Send + Sync + 'static {
     /// Starts to read a task's inbox, from the oldest parcel that no commit has consumed.
     async fn inbox(&self, job: &JobId, task: TaskId) -> Result<Box<dyn Inbox>>;
 
-    /// Some of a task's dead letters, oldest first, from the start or from the cursor of the last page.
-    async fn dead_letters(&self, job: &JobId, task: TaskId, cursor: Option<Bytes>) -> Result<Page<Bytes>>;
+    /// Some of a task's dead letters, oldest first, from the id `from` on. It gives none only if there are none.
+    async fn dead_letters(&self, job: &JobId, task: TaskId, from: LetterId)
+    -> Result<Vec<(LetterId, Bytes)>>;
+
+    /// Removes dead letters, and says how many of them were there.
+    async fn remove_dead_letters(&self, job: &JobId, task: TaskId, ids: &[LetterId]) -> Result<u64>;
 }
 
 /// A store, or one that is already shared.
@@ -170,6 +185,26 @@ pub struct Head {
     pub outbox: u64,
     /// The number of parcels in its inbox.
     pub inbox: u64,
+    /// The number of its dead letters.
+    pub dead_letters: u64,
+}
+
+/// Names one of a task's dead letters. Later ones have higher ids, and the default is below all.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct LetterId(pub u64, pub u64);
+
+impl LetterId {
+    /// The lowest id above this one.
+    #[must_use]
+    pub fn next(self) -> Self {
+        self.1.checked_add(1).map_or(Self(self.0.saturating_add(1), 0), |minor| Self(self.0, minor))
+    }
+}
+
+impl fmt::Display for LetterId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.0, self.1)
+    }
 }
 
 /// A field of a step's state, and its value.
@@ -199,6 +234,8 @@ pub struct Commit {
     pub consumed: Vec<Consumed>,
     /// Appended to its dead letters. Each is a JSON object.
     pub dead_letters: Vec<Bytes>,
+    /// The dead letters that it has taken in again, to be removed. One that is not there is passed over.
+    pub replayed: Vec<LetterId>,
     /// Whether it brings new input into the job. A store that is short of memory refuses only these, since all
     /// others help to drain it.
     pub from_source: bool,

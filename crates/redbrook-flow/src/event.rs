@@ -21,6 +21,9 @@ impl Stamp {
     /// Stands for the split of a record that a step made, rather than one that a source read.
     pub(crate) const NO_SPLIT: u32 = u32::MAX;
 
+    /// The positions from here up are those of replayed dead letters.
+    pub(crate) const FIRST_REPLAYED: u64 = 1 << 62;
+
     /// The stamp of the record at `position` in `split`, for testing an aggregate by itself.
     pub fn new(time: Timestamp, split: u32, position: u64) -> Self {
         Self { time, split, position }

@@ -8,6 +8,7 @@ use crate::event::Chunk;
 use crate::operator::Operator;
 use crate::ops::read::AnySource;
 use crate::ops::write::AnySink;
+use crate::window::Numbering;
 
 pub(crate) type NodeId = usize;
 
@@ -43,6 +44,8 @@ pub(crate) struct Node {
     pub needs_order: bool,
     /// Whether it gives a result for a record of input 0, in the order in which they came.
     pub keeps_order: bool,
+    /// For a window whose state goes by the numbers of its windows.
+    pub numbering: Option<Numbering>,
     pub outputs: Vec<Output>,
     /// Makes its operator, once for each task that runs it.
     pub operator: Box<dyn Fn() -> Box<dyn Operator> + Send + Sync>,
@@ -87,6 +90,7 @@ impl Node {
             reference_input: None,
             needs_order: false,
             keeps_order: false,
+            numbering: None,
             outputs: vec![Output::default()],
             operator: Box::new(move || Box::new(operator())),
         }

@@ -5,12 +5,12 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use redbrook_core::source::Extent;
 use redbrook_core::store::{IntoStore, Reach};
-use redbrook_core::{DeadLetter, Error, Result, Sink, Source, Timestamp};
+use redbrook_core::{DeadLetter, Error, Mask, Result, Sink, Source, Timestamp};
 
 use crate::graph::Graph;
 use crate::outline::Outline;
-use crate::plan::{Layout, Plan, check_name};
-use crate::runtime::{self, Clock, JobHandle, Origin, SAVEPOINTS_SUFFIX, Settings, Summary};
+use crate::plan::{Layout, Plan, check_job_name};
+use crate::runtime::{self, Clock, JobHandle, Lives, ManualClock, Origin, Settings, StateFate, Summary};
 use crate::stream::Stream;
 
 /// A stream job: sources, steps and sinks, and how to run them.
@@ -167,7 +167,32 @@ impl Job {
 
     /// For tests: the job's clock shows `time` now and follows Tokio's, which a test can pause and advance.
     pub fn clock_from(mut self, time: Timestamp) -> Self {
-        self.settings.clock = Clock::starting_at(time);
+        self.settings.clock = Clock::Tokio(time, tokio::time::Instant::now());
+        self
+    }
+
+    /// For tests: the job reads this clock, which can jump by days at no cost.
+    pub fn clock(mut self, clock: ManualClock) -> Self {
+        self.settings.clock = Clock::Manual(clock);
+        self
+    }
+
+    /// Numbers this plan among the job's deployments. State that is stored under a lower number needs an
+    /// [upgrade](Self::upgrade), and state under a higher one is refused, so a worker that is behind cannot undo one.
+    pub fn revision(mut self, revision: u64) -> Self {
+        self.settings.revision = Some(revision);
+        self
+    }
+
+    /// Whether it starts [paused](JobHandle::pause).
+    pub fn paused(mut self, paused: bool) -> Self {
+        self.settings.paused = paused;
+        self
+    }
+
+    /// Keeps these secrets out of the job's status, its warnings, its dead letters' causes and the error of its run.
+    pub fn mask(mut self, mask: Mask) -> Self {
+        self.settings.mask = mask;
         self
     }
 
@@ -185,12 +210,7 @@ impl Job {
 
     /// Starts the job in the background, on the current Tokio runtime.
     pub async fn start(self, store: impl IntoStore) -> Result<JobHandle> {
-        self.check_settings()?;
-        if let Some(add_rejects) = &self.rejects {
-            add_rejects(&self.graph);
-        }
-        let graph = std::mem::take(&mut *self.graph.lock());
-        let (plan, store) = (Plan::new(graph, &self.settings)?, store.into_store());
+        let (plan, store) = (self.take_plan()?, store.into_store());
         for source in plan.consumed_sources().filter(|_| store.reach() == Reach::Process) {
             tracing::warn!(
                 "{source} gives up each record that is read, and the memory store keeps nothing: what has not reached \
@@ -200,14 +220,37 @@ impl Job {
         runtime::start(plan, self.settings, store).await
     }
 
+    /// Makes, upgrades, restores or resets the job's state, as a start would, and runs nothing.
+    pub async fn prepare(self, store: impl IntoStore) -> Result<()> {
+        let (plan, store) = (self.take_plan()?, store.into_store());
+        Lives { plan: &plan, settings: &self.settings, store: &*store }.open().await.map(drop)
+    }
+
+    /// What an [upgrade](Self::upgrade) to this job would do with each source's position and each step's state. It
+    /// changes nothing, and fails if the upgrade would be refused for a step whose state has come to mean something else.
+    pub async fn preview_upgrade(self, store: impl IntoStore) -> Result<Vec<StateFate>> {
+        let (plan, store) = (self.take_plan()?, store.into_store());
+        Lives { plan: &plan, settings: &self.settings, store: &*store }.preview().await
+    }
+
+    /// Removes the state and the dead letters that are stored under the job's name, and its markers in this job's sinks.
+    /// Savepoints stay. Workers that still run it end.
+    pub async fn delete(self, store: impl IntoStore) -> Result<()> {
+        let (plan, store) = (self.take_plan()?, store.into_store());
+        runtime::delete(&*store, self.name(), &plan.nodes).await
+    }
+
+    fn take_plan(&self) -> Result<Plan> {
+        self.check_settings()?;
+        if let Some(add_rejects) = &self.rejects {
+            add_rejects(&self.graph);
+        }
+        Plan::new(std::mem::take(&mut *self.graph.lock()), &self.settings)
+    }
+
     fn check_settings(&self) -> Result<()> {
         let Settings { name, lease, batch_size, reset, upgrade, restore, .. } = &self.settings;
-        check_name("a job's name", name)?;
-        if name.ends_with(SAVEPOINTS_SUFFIX) {
-            return Err(Error::invalid(format!(
-                "a job's name cannot end in {SAVEPOINTS_SUFFIX}; choose another"
-            )));
-        }
+        check_job_name(name)?;
         if *reset && (*upgrade || restore.is_some()) {
             return Err(Error::invalid(
                 "a reset discards the state that an upgrade or a restore would give; choose one",

@@ -60,8 +60,11 @@ pub use ops::calls::{Calls, OnFailure};
 pub use ops::dedupe::Dedupe;
 pub use ops::event_time::{EventTime, MaxDelay, Watermarks};
 pub use outline::{Outline, PathOutline, StageOutline};
+pub use plan::check_job_name;
 pub use runtime::{
-    Counts, JobHandle, JobStatus, Outcome, Savepoint, Savepoints, StoredJob, Summary, TaskStatus,
+    Activity, Blockage, Counts, DeadLetterId, Fate, Holdup, HoldupKind, JobHandle, JobStatus, KeptLetter,
+    ManualClock, Outcome, OutputRow, OutputSample, Savepoint, Savepoints, StageStatus, StateEntry, StateFate,
+    StoredJob, Summary, TaskStatus,
 };
 #[cfg(feature = "folder")]
 pub use store::FolderStore;

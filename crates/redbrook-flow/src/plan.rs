@@ -60,6 +60,20 @@ impl Plan {
         self.nodes.iter().filter(is_consumed).map(|node| node.detail.as_str())
     }
 
+    /// Whether a record that this node rejects can be read again with no other effect: it is one record of a source
+    /// that can do so, and has gone nowhere else.
+    pub(crate) fn can_replay_from(&self, id: NodeId) -> bool {
+        let node = &self.nodes[id];
+        match (&node.role, &node.inputs[..]) {
+            (Role::Source(source), _) => source.can_reread(),
+            (_, [input]) if matches!(node.kind, "event_time" | "filter" | "map" | "update" | "encode") => {
+                let readers = self.nodes.iter().filter(|reader| reader.inputs.contains(input));
+                readers.count() == 1 && self.can_replay_from(input.node)
+            }
+            _ => false,
+        }
+    }
+
     /// Whether a stage touches something that only one machine has.
     pub(crate) fn is_local(&self, stage: StageId) -> bool {
         self.layout.stages[stage].nodes.iter().any(|&node| match &self.nodes[node].role {
@@ -111,6 +125,18 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
         return Ok(());
     }
     Err(Error::invalid(format!("{name:?} cannot be {what}; use 1 to 128 letters, digits, '.', '_' and '-'")))
+}
+
+/// What is stored beside a job has its name with one of these endings: savepoints, replays and deployments.
+const RESERVED_ENDINGS: [&str; 3] = [".savepoints", ".replays", ".deployment"];
+
+/// Fails if no job can have this name.
+pub fn check_job_name(name: &str) -> Result<()> {
+    check_name("a job's name", name)?;
+    match RESERVED_ENDINGS.iter().find(|ending| name.ends_with(*ending)) {
+        Some(ending) => Err(Error::invalid(format!("a job's name cannot end in {ending}; choose another"))),
+        None => Ok(()),
+    }
 }
 
 /// The last node that reads from `node`.

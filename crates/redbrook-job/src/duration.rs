@@ -1,11 +1,12 @@
 //! Durations, as job files and the command line write them.
 
 use redbrook_core::{Error, Result};
+use schemars::JsonSchema;
 use serde::de::{self, Deserialize, Deserializer};
 
 use crate::problem::Problem;
 use crate::value::Interval;
-use crate::yaml::Spanned;
+use crate::yaml::{Spanned, described_as};
 
 /// Reads a duration such as `250ms`, `5s`, `10m`, `1h`, `2d` or `1h30m`.
 ///
@@ -32,6 +33,10 @@ impl Spanned<Duration> {
     pub(crate) fn above_zero(&self) -> Result<std::time::Duration, Problem> {
         if self.0.is_zero() { Err(self.problem("this duration must be above zero")) } else { Ok(self.0) }
     }
+}
+
+impl JsonSchema for Duration {
+    described_as!(|_| { "type": "string", "examples": ["250ms", "5s", "10m", "1h", "2d"] });
 }
 
 impl<'de> Deserialize<'de> for Duration {

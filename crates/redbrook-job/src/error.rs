@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource};
+use redbrook_core::Mask;
 
 use crate::problem::Problem;
 
@@ -25,6 +26,12 @@ impl JobFileError {
     pub(crate) fn new(mut problem: Problem, path: &Path, text: &str) -> Self {
         problem.span = problem.span.map(|span| narrow(span, problem.word.as_deref(), text));
         Self(Box::new(Details { path: path.into(), text: text.into(), problem }))
+    }
+
+    pub(crate) fn masked(mut self, mask: &Mask) -> Self {
+        let Problem { cause, help, .. } = &mut self.0.problem;
+        (*cause, *help) = (mask.hide(&cause), help.as_ref().map(|help| mask.hide(help)));
+        self
     }
 
     /// The job file.
@@ -80,3 +87,12 @@ impl fmt::Display for JobFileError {
 }
 
 impl std::error::Error for JobFileError {}
+
+impl From<JobFileError> for redbrook_core::Error {
+    /// On one line, and without the file's text.
+    fn from(error: JobFileError) -> Self {
+        let file = error.path().file_name().unwrap_or_default().display();
+        let line = error.line().map_or_else(String::new, |line| format!(":{line}"));
+        Self::invalid(format!("{file}{line}: {}", error.0.problem))
+    }
+}

@@ -1,22 +1,30 @@
 //! A whole job file.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 #[cfg(any(feature = "mysql", feature = "postgres"))]
 use redbrook_connectors::database::Changes;
-use redbrook_flow::Job;
+use redbrook_core::Mask;
+use redbrook_flow::{Job, Stream, check_job_name};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::folders::Folders;
 use crate::pipeline::{Build, Pipeline};
 use crate::problem::Problem;
 use crate::scope::{Scope, check_name};
 use crate::shape::Needs;
 use crate::sink::{self, Output, Sink};
-use crate::yaml::{Node, OneOrMany, Spanned, Variables};
+use crate::testing::{self, Stage, TestResult};
+use crate::value::Record;
+use crate::yaml::{self, Node, OneOrMany, SECRET, Spanned, Variables, variable_of_secret};
 use crate::{Context, JobFileError, source, step};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 struct Model {
     name: Spanned<String>,
@@ -29,9 +37,12 @@ struct Model {
     #[serde(default)]
     on_error: OnError,
     rejects: Option<sink::Model>,
+    #[serde(default)]
+    tests: Vec<testing::Model>,
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(rename_all = "snake_case")]
 enum OnError {
     #[default]
@@ -68,6 +79,13 @@ pub struct JobFile {
     path: PathBuf,
     text: String,
     checked: Checked,
+    mask: Mask,
+}
+
+pub(crate) struct Survey {
+    pub(crate) name: String,
+    pub(crate) variables: BTreeSet<String>,
+    pub(crate) has_partitions: bool,
 }
 
 struct Checked {
@@ -80,32 +98,95 @@ struct Checked {
     pipeline: Pipeline,
     sinks: Vec<Sink>,
     rejects: Option<Box<dyn Output>>,
+    tests: Vec<testing::Model>,
     #[cfg(any(feature = "mysql", feature = "postgres"))]
     change_sources: Vec<Changes>,
 }
 
 impl JobFile {
     /// Reads the file at `path`, fills in its variables from the environment, and checks it. No source, sink
-    /// or server is opened.
+    /// or server is opened. `${secret.NAME}` is the variable `REDBROOK_SECRET_NAME`.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, JobFileError> {
         let path = path.as_ref();
         let text = std::fs::read_to_string(path).map_err(|error| {
             JobFileError::new(format!("cannot read the job file: {error}").into(), path, "")
         })?;
-        Self::parse(&text, path, |name| std::env::var(name).ok())
+        Self::parse(&text, path, |name| {
+            std::env::var(name.strip_prefix(SECRET).map_or_else(|| name.into(), variable_of_secret)).ok()
+        })
     }
 
     /// Like [`load`](Self::load), for text that is already at hand. `path` appears in errors, and the file's
-    /// own paths start from its folder. `variables` gives the value of each `${NAME}`.
+    /// own paths start from its folder. `variables` gives the value of each `${NAME}`, and of each `secret.NAME`.
     pub fn parse(
         text: &str,
         path: impl AsRef<Path>,
         variables: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, JobFileError> {
-        let (path, text) = (path.as_ref(), text.trim_start_matches('\u{feff}'));
-        let checked =
-            Checked::new(text, path, &variables).map_err(|problem| JobFileError::new(problem, path, text))?;
-        Ok(Self { path: path.into(), text: text.into(), checked })
+        Self::parse_within(text, path.as_ref(), &variables, None, Mask::default())
+    }
+
+    /// Adds the file's secrets to `mask`.
+    pub(crate) fn parse_within(
+        text: &str,
+        path: &Path,
+        variables: Variables,
+        allowed: Option<Folders>,
+        mask: Mask,
+    ) -> Result<Self, JobFileError> {
+        let text = text.trim_start_matches('\u{feff}');
+        let noted = |name: &str| {
+            variables(name).inspect(|value| mask.add(if name.starts_with(SECRET) { value } else { "" }))
+        };
+        let checked = Checked::new(text, path, &noted, allowed);
+        let checked = checked.map_err(|problem| JobFileError::new(problem, path, text).masked(&mask))?;
+        Ok(Self { path: path.into(), text: text.into(), checked, mask })
+    }
+
+    /// The job's name and the names of its variables. It checks all that can be checked without their values.
+    pub(crate) fn survey(text: &str, path: &Path) -> Result<Survey, JobFileError> {
+        let (text, names) = (text.trim_start_matches('\u{feff}'), RefCell::new(BTreeSet::new()));
+        let placed = |problem| JobFileError::new(problem, path, text);
+        let unknown = |name: &str| {
+            names.borrow_mut().insert(name.to_owned());
+            Some("?".to_owned())
+        };
+        let tree = Node::parse(text, &unknown).map_err(placed)?;
+        let is_known = |error: &JobFileError| {
+            error.line().and_then(|line| text.lines().nth(line - 1)).is_none_or(|line| !line.contains("${"))
+        };
+        if let Some(error) = Model::deserialize(&tree).err().map(placed).filter(is_known) {
+            return Err(error);
+        }
+        let name = tree.text_under("name").unwrap_or_default();
+        check_job_name(name)
+            .map_err(|error| placed(Problem::from(error).help("a submitted job's name holds no variable")))?;
+        Ok(Survey {
+            name: name.into(),
+            variables: names.take(),
+            has_partitions: tree.text_under("partitions").is_some(),
+        })
+    }
+
+    /// The JSON Schema of job files, for editors. It describes the connectors that this build has.
+    pub fn schema() -> serde_json::Value {
+        yaml::schema_of::<Model>()
+    }
+
+    /// Runs the cases under `tests`, each with the records that it gives in place of the sources. It connects to
+    /// nothing, and blocks until they are done.
+    pub fn test(&self) -> Vec<TestResult> {
+        let build = |stage: &Stage, sink| {
+            self.checked
+                .build_on(stage, sink)
+                .map_err(|problem| JobFileError::new(problem, &self.path, &self.text).into())
+        };
+        self.checked.tests.iter().map(|test| test.run(&build)).collect()
+    }
+
+    /// The secrets that were filled in, to keep out of whatever you show or log.
+    pub fn mask(&self) -> &Mask {
+        &self.mask
     }
 
     /// The job's name.
@@ -128,12 +209,13 @@ impl JobFile {
     ///
     /// It fails if the file needs something that `context` lacks, such as a server for a `stream` with no `url`.
     pub fn build(&self, context: &Context) -> Result<Job, JobFileError> {
-        self.checked.build(context).map_err(|problem| JobFileError::new(problem, &self.path, &self.text))
+        let placed = |problem| JobFileError::new(problem, &self.path, &self.text).masked(&self.mask);
+        Ok(self.checked.build(context).map_err(placed)?.mask(self.mask.clone()))
     }
 }
 
 impl Checked {
-    fn new(text: &str, path: &Path, variables: Variables) -> Result<Self, Problem> {
+    fn new(text: &str, path: &Path, variables: Variables, allowed: Option<Folders>) -> Result<Self, Problem> {
         let tree = Node::parse(text, variables)?;
         let model = Model::deserialize(&tree)?;
         check_name("job's name", &model.name)?;
@@ -147,6 +229,10 @@ impl Checked {
                 .help("to see its rows, add `- stdout: {}`"));
         }
         let mut scope = Scope::new(&model.name, path);
+        if let Some(allowed) = &allowed {
+            tree.check_connections(&|name, value| allowed.check_setting(&scope.folder, name, value))?;
+        }
+        scope.allowed = allowed;
         let (pipeline, upstream) = Pipeline::compile(model.source, model.steps, &mut scope)?;
         let sinks = model
             .sinks
@@ -163,12 +249,13 @@ impl Checked {
             pipeline,
             sinks: sinks.collect::<Result<_, _>>()?,
             rejects: model.rejects.map(|rejects| sink::compile_rejects(rejects, &mut scope)).transpose()?,
+            tests: model.tests,
             #[cfg(any(feature = "mysql", feature = "postgres"))]
             change_sources: scope.change_sources,
         })
     }
 
-    fn build(&self, context: &Context) -> Result<Job, Problem> {
+    fn empty_job(&self) -> Job {
         let mut job = Job::new(&self.name).version(&self.version).on_error(match self.on_error {
             OnError::Reject => redbrook_flow::OnError::Reject,
             OnError::Fail => redbrook_flow::OnError::Fail,
@@ -179,7 +266,22 @@ impl Checked {
         if let Some(keep) = self.source_order {
             job = job.source_order(keep);
         }
-        let build = Build { job: &job, context };
+        job
+    }
+
+    /// The job of a test, and what its sink of this number would be given.
+    fn build_on(&self, stage: &Stage, sink: usize) -> Result<(Job, Stream<Record>), Problem> {
+        let missing =
+            || Problem::new(format!("there is no sink {sink}; they count from 1 to {}", self.sinks.len()));
+        let (job, sink) = (self.empty_job(), self.sinks.get(sink.wrapping_sub(1)).ok_or_else(missing)?);
+        let build = Build { job: &job, context: &Context::new(), stage: Some(stage), side: None };
+        let rows = sink.input(self.pipeline.attach(sink.needs_for_input(), &build)?, &build)?;
+        Ok((job, rows))
+    }
+
+    fn build(&self, context: &Context) -> Result<Job, Problem> {
+        let mut job = self.empty_job();
+        let build = Build { job: &job, context, stage: None, side: None };
         let needs = self.sinks.iter().fold(Needs::default(), |needs, sink| needs.union(&sink.needs()));
         let copies = std::iter::repeat_n(self.pipeline.attach(needs, &build)?, self.sinks.len());
         self.sinks.iter().zip(copies).try_for_each(|(sink, records)| sink.attach(records, &build))?;
@@ -197,7 +299,7 @@ fn version(mut tree: Node) -> String {
     tree.remove_keys(&|parent, key| {
         matches!(
             (parent, key),
-            (None, "on_error")
+            (None, "on_error" | "tests")
                 | (Some("stream"), "url" | "allow_gaps")
                 | (Some("list" | "hash" | "postgres" | "mqtt"), "url")
                 | (Some("file"), "allow_gaps")
@@ -208,7 +310,7 @@ fn version(mut tree: Node) -> String {
                     "url" | "headers" | "timeout" | "tls_ca" | "every" | "concurrency" | "max_attempts"
                 )
                 | (Some("generate"), "rate")
-                | (Some("rate_limit"), "per_second")
+                | (Some("rate_limit"), "per_second" | "burst")
                 | (Some("rabbitmq"), "url" | "prefetch")
                 | (
                     Some("kafka"),

@@ -7,10 +7,12 @@
 
 mod aggregate;
 mod context;
+pub mod control;
 mod decode;
 mod duration;
 mod error;
 mod expr;
+mod folders;
 #[cfg(feature = "http")]
 mod http;
 mod job_file;
@@ -25,11 +27,13 @@ mod rabbitmq;
 mod redis_key;
 mod redis_list;
 mod redis_stream;
+pub mod scaffold;
 mod scope;
 mod shape;
 mod sink;
 mod source;
 mod step;
+mod testing;
 mod value;
 mod yaml;
 
@@ -37,3 +41,4 @@ pub use context::Context;
 pub use duration::parse_duration;
 pub use error::JobFileError;
 pub use job_file::JobFile;
+pub use testing::TestResult;

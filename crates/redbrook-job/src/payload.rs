@@ -2,17 +2,19 @@
 
 use std::io::Write;
 
-use redbrook_core::{Cause, Decoder, Encoder, Json};
+use redbrook_core::{Cause, Decoder, Encoder};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
 use crate::decode::RecordReader;
 use crate::problem::Problem;
 use crate::shape::{Needs, Rest, Shape, Type};
-use crate::value::{Record, Value};
+use crate::value::{JsonObject, Record, Value};
 use crate::yaml::Spanned;
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Format {
     #[default]
@@ -94,7 +96,7 @@ impl Decoder<Record> for PayloadReader {
 
 impl Encoder<Record> for Payload {
     fn encode(&self, record: &Record, out: &mut Vec<u8>) -> Result<(), Cause> {
-        let Self::Text(name) = self else { return Json.encode(record, out) };
+        let Self::Text(name) = self else { return JsonObject.encode(record, out) };
         match record.get(name) {
             Value::Null => Err(format!("the field `{name}`, which is to be the payload, is null").into()),
             value => Ok(out.write_all(value.to_text().as_bytes())?),

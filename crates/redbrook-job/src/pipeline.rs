@@ -8,6 +8,7 @@ use crate::scope::Scope;
 use crate::shape::{Needs, Shape};
 use crate::source::{self, Source};
 use crate::step::{self, Steps};
+use crate::testing::Stage;
 use crate::value::Record;
 
 /// What is known of the records that pass one point of a job.
@@ -31,9 +32,14 @@ impl Upstream {
 }
 
 /// A job that is being built.
+#[derive(Clone, Copy)]
 pub(crate) struct Build<'a> {
     pub(crate) job: &'a Job,
     pub(crate) context: &'a Context,
+    /// In a test, what stands in for the sources.
+    pub(crate) stage: Option<&'a Stage>,
+    /// The `as` of the join or lookup whose source is being added, if it is not the job's own.
+    pub(crate) side: Option<&'a str>,
 }
 
 pub(crate) struct Pipeline {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use smol_str::SmolStr;
@@ -9,8 +10,8 @@ use smol_str::SmolStr;
 use crate::expr::Expression;
 use crate::problem::Problem;
 use crate::shape::{Rest, Shape, Type};
-use crate::value::{Fault, Key, Record};
-use crate::yaml::{Entries, OneOrMany, Spanned};
+use crate::value::{Fault, Key, Names, Record};
+use crate::yaml::{Entries, OneOrMany, Spanned, described_as};
 
 /// A list of fields, a mapping of names to expressions, or a list with both.
 pub(crate) type Model = OneOrMany<Spanned<Item>>;
@@ -20,11 +21,11 @@ pub(crate) enum Item {
     Named(Entries<Spanned<String>>),
 }
 
-pub(crate) struct Projection(Vec<(SmolStr, Expression)>);
+pub(crate) struct Projection(Vec<(SmolStr, Expression)>, Names);
 
 impl Projection {
     pub(crate) fn compile(model: &Model, shape: &Shape) -> Result<Self, Problem> {
-        let mut projection = Self(Vec::new());
+        let mut projection = Self(Vec::new(), Names::default());
         for item in &model.0 {
             match &**item {
                 Item::Field(name) => {
@@ -38,6 +39,7 @@ impl Projection {
                 }
             }
         }
+        projection.1 = Names::new(projection.0.iter().map(|(name, _)| name.clone()));
         Ok(projection)
     }
 
@@ -71,9 +73,9 @@ impl Projection {
     }
 
     pub(crate) fn record(&self, from: &Record) -> Result<Record, Fault> {
-        let mut record = Record::with_capacity(self.0.len());
-        for (name, expression) in &self.0 {
-            record.push(name.clone(), expression.eval(from)?.into_owned());
+        let mut record = Record::of_nulls(&self.1);
+        for (slot, (_, expression)) in self.0.iter().enumerate() {
+            *record.slot_mut(slot) = expression.eval(from)?.into_owned();
         }
         Ok(record)
     }
@@ -87,12 +89,13 @@ impl Projection {
         Ok(key)
     }
 
-    /// The fields of a key.
-    pub(crate) fn record_of_key(&self, key: &Key) -> Record {
-        let parts = self.0.iter().zip(key.parts());
-        let fields =
-            parts.map(|((name, expression), part)| (name.clone(), expression.ty().of_key_part(part)));
-        fields.collect()
+    /// The fields of a key, with room for so many more.
+    pub(crate) fn record_of_key(&self, key: &Key, room: usize) -> Record {
+        let mut record = Record::with_capacity(self.0.len() + room);
+        for ((name, expression), part) in self.0.iter().zip(key.parts()) {
+            record.push(name.clone(), expression.ty().of_key_part(part));
+        }
+        record
     }
 }
 
@@ -111,6 +114,10 @@ pub(crate) fn field(name: &str, shape: &Shape) -> Result<(SmolStr, Expression), 
     }
     let path = if is_column { &[name] } else { &path[..] };
     Ok((path[path.len() - 1].into(), Expression::path(path, shape)?))
+}
+
+impl JsonSchema for Item {
+    described_as!(|all| { "anyOf": [{ "type": "string" }, all.subschema_for::<Entries<String>>()] });
 }
 
 impl<'de> Deserialize<'de> for Item {

@@ -1,12 +1,14 @@
 //! What the `rabbitmq` source and the `rabbitmq` sink have in common.
 
 use redbrook_connectors::rabbitmq::{Exchange, RabbitMq};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::problem::Problem;
 use crate::yaml::Spanned;
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ExchangeType {
     Topic,

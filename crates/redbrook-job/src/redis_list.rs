@@ -1,6 +1,7 @@
 //! What the `list` source and the `list` sink have in common.
 
 use redbrook_redis::List;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::Context;
@@ -8,7 +9,8 @@ use crate::problem::Problem;
 use crate::redis_key::RedisKey;
 
 /// The end of a list at which it grows.
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Push {
     #[default]

@@ -1,5 +1,6 @@
 //! What the `stream` source and the `stream` sink have in common.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::Context;
@@ -7,7 +8,8 @@ use crate::problem::Problem;
 use crate::redis_key::RedisKey;
 use crate::yaml::Spanned;
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Format {
     /// The entry's fields are the record's.

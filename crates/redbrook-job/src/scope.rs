@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use redbrook_connectors::file;
 
+use crate::folders::Folders;
 use crate::problem::Problem;
 use crate::yaml::Spanned;
 
@@ -21,6 +22,8 @@ pub(crate) struct Scope {
     pub(crate) job: String,
     #[cfg(any(feature = "mysql", feature = "postgres"))]
     pub(crate) change_sources: Vec<redbrook_connectors::database::Changes>,
+    /// For a submitted job, where its files must lie.
+    pub(crate) allowed: Option<Folders>,
     files: Vec<(PathBuf, Access)>,
     ids: HashSet<String>,
 }
@@ -33,6 +36,7 @@ impl Scope {
             job: job.into(),
             #[cfg(any(feature = "mysql", feature = "postgres"))]
             change_sources: Vec::new(),
+            allowed: None,
             files: vec![(identity(job_file), Access::Read)],
             ids: HashSet::new(),
         }
@@ -43,6 +47,7 @@ impl Scope {
         if path.is_empty() {
             return Err(path.problem("the path is empty"));
         }
+        self.allowed.iter().try_for_each(|allowed| path.check(|path| allowed.check(&self.folder, path)))?;
         let file = identity(&self.folder.join(&**path));
         let clash = self.files.iter().find(|(other, used)| match (access, used) {
             (Access::Read, Access::Read) => false,
@@ -82,7 +87,7 @@ pub(crate) fn check_name(what: &str, name: &Spanned<String>) -> Result<(), Probl
 }
 
 /// One spelling for all paths to a file, which need not exist yet.
-fn identity(path: &Path) -> PathBuf {
+pub(crate) fn identity(path: &Path) -> PathBuf {
     let mut resolved = PathBuf::from(".").canonicalize().unwrap_or_default();
     for part in path.components() {
         match part {

@@ -94,6 +94,11 @@ pub struct Fields<'a> {
 }
 
 impl<'a> Fields<'a> {
+    /// `count` names and values, in turn, as RESP strings.
+    pub(crate) fn of_strings(strings: &'a [u8], count: usize) -> Self {
+        Self { cursor: Cursor::new(strings), left: count }
+    }
+
     /// The value of the first field of this name.
     #[inline]
     pub fn get(&self, name: &str) -> Option<&'a [u8]> {

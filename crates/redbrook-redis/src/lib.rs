@@ -21,6 +21,7 @@
 //! ```
 
 mod delivery;
+pub mod doctor;
 mod entries;
 mod error;
 mod hash;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use redbrook_client::{Client, Config};
 use redbrook_core::Result;
 
+use crate::doctor::{self, Finding};
 use crate::error::explain;
 use crate::server::{Link, Server, Settings};
 use crate::{Durability, Hash, List, RedisBroker, RedisStore, Stream};
@@ -53,6 +54,16 @@ impl Redis {
     #[must_use]
     pub fn replicas(self, replicas: usize) -> Self {
         self.with(|settings| settings.replicas = Some(replicas))
+    }
+
+    /// Its [prefix](Self::prefix).
+    pub fn key_prefix(&self) -> &str {
+        &self.0.settings.prefix
+    }
+
+    /// Examines the deployment, and says what stands in the way of jobs and consumers or puts their data at risk.
+    pub async fn doctor(&self) -> Result<Vec<Finding>> {
+        doctor::examine(&self.0).await
     }
 
     /// The store that keeps jobs here.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use redbrook_core::store::{
-    Commit, Field, Head, Inbox, IntoStore, Lease, Page, Parcel, ParcelId, Posted, Reach, Store,
+    Commit, Field, Head, Inbox, IntoStore, Lease, LetterId, Page, Parcel, ParcelId, Posted, Reach, Store,
 };
 use redbrook_core::{JobId, Result, TaskId};
 
@@ -71,6 +71,19 @@ macro_rules! forward {
                 self.store.reach()
             }
 
+            // These three are no part of the protocol.
+            async fn names(&self) -> Result<Vec<String>> {
+                self.store.names().await
+            }
+
+            async fn pin(&self, board: &str, name: &str, notice: Bytes, ttl: Duration) -> Result<()> {
+                self.store.pin(board, name, notice, ttl).await
+            }
+
+            async fn notices(&self, board: &str) -> Result<Vec<(String, Bytes)>> {
+                self.store.notices(board).await
+            }
+
             async fn inbox(&self, job: &JobId, task: TaskId) -> Result<Box<dyn Inbox>> {
                 let inbox = around(&self.hook, "inbox", self.store.inbox(job, task)).await?;
                 Ok(Box::new(FaultyInbox { inbox, hook: self.hook.clone() }))
@@ -104,7 +117,8 @@ forward! {
     field(job: &JobId, task: TaskId, step: &str, name: Bytes) -> Option<Bytes>;
     forget(lease: &Lease, epoch: u64) -> ();
     post(job: &JobId, task: TaskId, parcel: &Parcel, room: usize) -> Posted;
-    dead_letters(job: &JobId, task: TaskId, cursor: Option<Bytes>) -> Page<Bytes>;
+    dead_letters(job: &JobId, task: TaskId, from: LetterId) -> Vec<(LetterId, Bytes)>;
+    remove_dead_letters(job: &JobId, task: TaskId, ids: &[LetterId]) -> u64;
 }
 
 struct FaultyInbox {

@@ -33,6 +33,8 @@ mod mosquitto;
 mod opensearch;
 mod port;
 mod process;
+#[cfg(feature = "connectors")]
+mod promtool;
 mod proxy;
 mod python;
 mod rabbitmq;
@@ -55,6 +57,8 @@ pub use migration::Migration;
 pub use mosquitto::Mosquitto;
 #[cfg(feature = "connectors")]
 pub use opensearch::OpenSearch;
+#[cfg(feature = "connectors")]
+pub use promtool::promtool;
 pub use proxy::Proxy;
 pub use python::python;
 pub use rabbitmq::RabbitMqServer;

@@ -30,7 +30,8 @@
 //! | `folder` | yes | `FolderStore`, which keeps jobs on a local disk |
 //! | `file` | yes | The modules `file` and `format`: CSV, TSV and JSON Lines files |
 //! | `stdio` | yes | The modules `stdio` and `format`: standard input and output |
-//! | `job` | no | The module `job`, which turns a job file into a [`Job`] |
+//! | `job` | no | The module `job`, which turns a job file into a [`Job`], and has the control plane |
+//! | `metrics` | no | The module `metrics`, for Prometheus |
 //! | `postgres`, `mysql` | no | The module of that name, and `database`: change data capture, polling, and a sink for PostgreSQL |
 //! | `http`, `elasticsearch`, `mqtt` | no | The module of that name |
 //! | `kafka` | no | The module `kafka`: a broker, a producer, a plain consumer, a source and a sink. It compiles librdkafka |
@@ -43,6 +44,8 @@
 
 #[cfg(all(feature = "queue", feature = "services"))]
 pub mod layers;
+#[cfg(feature = "metrics")]
+pub mod metrics;
 #[cfg(feature = "queue")]
 pub mod queue;
 #[cfg(feature = "starter")]

@@ -7,8 +7,8 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::connection::GroupName;
-use super::report::{self, Format};
 use crate::exit::Failure;
+use crate::report::{self, Format};
 use crate::{output, terminal};
 
 #[derive(Subcommand)]

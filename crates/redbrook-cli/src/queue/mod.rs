@@ -4,7 +4,6 @@ mod admin;
 mod connection;
 mod consume;
 mod dead_letters;
-mod report;
 mod send;
 
 use clap::Subcommand;

@@ -2,7 +2,7 @@
 
 mod progress;
 pub(crate) mod signals;
-mod summary;
+pub(crate) mod summary;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use self::signals::Signals;
 use self::summary::{Keeper, Report};
 use crate::exit::{Failure, Status};
 use crate::store::{self, RedisFlags, WriteFlags};
-use crate::{output, terminal};
+use crate::{output, probes, terminal};
 
 const DEAD_LETTERS_SHOWN: u64 = 20;
 
@@ -38,7 +38,7 @@ pub(crate) struct Arguments {
     #[arg(long)]
     catch_up: bool,
     /// How long a silent worker keeps its tasks [default: 10s]
-    #[arg(long, value_name = "DURATION", value_parser = |text: &str| parse_duration(text).map_err(|error| error.to_string()))]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     lease: Option<Duration>,
     /// Discard the job's state, and start from the beginning
     #[arg(long)]
@@ -55,6 +55,8 @@ pub(crate) struct Arguments {
     /// Print the summary as JSON, on the last line of standard error
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    probes: probes::Flags,
     /// This machine's name. Tasks with local files run only on the host where the job first ran [default: the host name]
     #[arg(long, value_name = "NAME", help_heading = "Redis")]
     host: Option<String>,
@@ -71,6 +73,8 @@ pub(crate) async fn execute(arguments: Arguments) -> Result<Status, Failure> {
     let flags = arguments.redis.clone().with(arguments.writes.clone());
     let location = store::locate(&arguments.store, &flags)?;
     let file = JobFile::load(&arguments.job)?;
+    terminal::hide_secrets_of(file.mask());
+    let probes = arguments.probes.bind().await?;
     let job = arguments.configure(build(&file, &location, &flags)?, &location)?;
 
     let keeper = Keeper::new(&location, job.has_rejects_sink());
@@ -89,13 +93,19 @@ pub(crate) async fn execute(arguments: Arguments) -> Result<Status, Failure> {
         } => handle?,
         () = signals.next() => return Err(Failure::failed("stopped before the job had started")),
     };
+    let (name, watched) = (file.name().to_owned(), handle.clone());
+    let _probes = probes.serve(store::client_of(&location).await?, move |metrics| {
+        let status = watched.status();
+        metrics.job(&name, &status, status.run);
+        status.waiting
+    });
     let summary = tokio::select! {
         summary = wait(&handle, &mut signals) => summary?,
         never = progress.show(&handle) => match never {},
     };
 
     let report = Report::new(file.name(), &summary, started.elapsed(), keeper);
-    terminal::say(if arguments.json { output::json(&report)? } else { report.to_string() });
+    output::summary(&report, arguments.json)?;
     Ok(report.status())
 }
 

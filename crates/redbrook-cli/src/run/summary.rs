@@ -84,7 +84,7 @@ impl fmt::Display for Report<'_> {
     }
 }
 
-pub(super) fn describe(counts: &Counts) -> String {
+pub(crate) fn describe(counts: &Counts) -> String {
     let [read, written, late, rejected] =
         [counts.read, counts.written, counts.late, counts.rejected].map(HumanCount);
     format!("{read} read, {written} written, {late} late, {rejected} rejected")

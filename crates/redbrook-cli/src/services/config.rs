@@ -147,11 +147,14 @@ pub(crate) struct Centre {
 
 impl Centre {
     async fn open(&self) -> Result<ConfigCentre, Failure> {
-        let keyring =
-            self.key_file.as_deref().map_or_else(Keyring::from_env, |file| read_keys(file).map(Some))?;
+        let keyring = keyring(self.key_file.as_deref())?;
         let config = self.connection.open().await?.config();
         Ok(keyring.into_iter().fold(config, ConfigCentre::cipher))
     }
+}
+
+pub(crate) fn keyring(key_file: Option<&Path>) -> redbrook::Result<Option<Keyring>> {
+    key_file.map_or_else(Keyring::from_env, |file| read_keys(file).map(Some))
 }
 
 /// Its errors leave the path out, in case a key was given in its place.

@@ -51,7 +51,7 @@ fn duration(text: &str) -> redbrook::Result<Duration> {
 }
 
 /// The text of a file, or of standard input for `-`.
-fn read_input(file: &Path) -> Result<String, Failure> {
+pub(crate) fn read_input(file: &Path) -> Result<String, Failure> {
     let text = if file == "-" { io::read_to_string(io::stdin()) } else { fs::read_to_string(file) };
     text.map_err(|cause| Failure::usage(format!("cannot read {}: {cause}", file.display())))
 }

@@ -11,6 +11,7 @@ mod examples;
 mod flags;
 mod kafka;
 mod killed_cases;
+mod operate;
 mod orders;
 mod pipes;
 mod queue;

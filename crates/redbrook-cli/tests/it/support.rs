@@ -63,11 +63,12 @@ impl Desk {
         self.start(arguments).finish()
     }
 
-    /// The dead letters of a job, without the times at which they were given up.
+    /// The dead letters of a job, without their ids and the times at which they were given up.
     pub(crate) fn dead_letters(&self, job: &str, store: &str) -> Vec<Value> {
         let mut letters = self.run(&format!("job dlq list {job} --store {store}")).exited(0).rows();
         for letter in &mut letters {
-            assert!(letter.as_object_mut().unwrap().remove("at").is_some());
+            let letter = letter.as_object_mut().unwrap();
+            assert!(letter.remove("at").is_some() && letter.remove("id").is_some());
         }
         letters
     }

@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use redbrook_core::source::{Batch, Extent, Flow, Source, Split};
-use redbrook_core::{Error, Result};
+use redbrook_core::source::{Batch, Extent, Flow, Lag, Source, Split};
+use redbrook_core::{Cause, DeadLetter, Error, Result};
 
 use super::follow::Follower;
 use super::pass::{From, Pass};
@@ -13,7 +13,7 @@ use super::{Location, other_than_file, rotation};
 use crate::Reading;
 use crate::format::{Encoding, Format};
 use crate::output::unblock;
-use crate::scan::{Position, Settings, Tail};
+use crate::scan::{Position, Scanner, Settings, Tail};
 
 /// How often a followed pattern is matched again.
 const LOOK_FOR_FILES: Duration = Duration::from_secs(2);
@@ -68,6 +68,12 @@ impl<T> FileSource<T> {
         self.settings.max_record_size = bytes;
         self
     }
+
+    fn location_of(&self, split: &str) -> Location {
+        let is_matched = self.location.has_wildcards() && split != self.location.name();
+        let written = if is_matched { split.into() } else { self.location.written.clone() };
+        Location { written, ..self.location.clone() }
+    }
 }
 
 impl<T: Send + 'static> Source for FileSource<T> {
@@ -106,9 +112,8 @@ impl<T: Send + 'static> Source for FileSource<T> {
 
     async fn open(&self, split: Split<Position>) -> Result<Self::Reader> {
         self.settings.check()?;
-        let is_matched = self.location.has_wildcards() && split.name != self.location.name();
-        let written = if is_matched { split.name.clone().into() } else { self.location.written.clone() };
-        let (location, settings) = (Location { written, ..self.location.clone() }, self.settings.clone());
+        let (location, settings) = (self.location_of(&split.name), self.settings.clone());
+        let is_matched = location.written != self.location.written;
         let (follows, allows_gaps) = (self.follows, self.allows_gaps);
         unblock(move || {
             // The files of a pattern come and go.
@@ -146,6 +151,24 @@ impl<T: Send + 'static> Source for FileSource<T> {
         self.open(split).await.map(drop)
     }
 
+    async fn lag(&self, split: Split<Position>) -> Result<Lag> {
+        let (location, encoding) = (self.location_of(&split.name), self.settings.encoding);
+        let offset = split.position.map_or(0, |position| position.offset);
+        unblock(move || Ok(Lag::of_bytes(open_text(&location, encoding, true)?.size_after(offset)))).await
+    }
+
+    fn can_reread(&self) -> bool {
+        true
+    }
+
+    async fn reread(&self, split: &str, letters: &[DeadLetter]) -> Result<Vec<Result<T, Cause>>> {
+        let (location, encoding) = (self.location_of(split), self.settings.encoding);
+        let head = unblock(move || {
+            open_text(&location, encoding, true)?.head().map_err(|error| location.read_error(error))
+        });
+        Scanner::new(split, self.settings.clone(), Tail::Whole).reread(&head.await?, letters)
+    }
+
     fn is_local(&self) -> bool {
         true
     }
@@ -153,9 +176,7 @@ impl<T: Send + 'static> Source for FileSource<T> {
 
 fn open_pass<T>(location: &Location, settings: &Settings<T>, split: &Split<Position>) -> Result<Pass<T>> {
     let failed = |error| location.read_error(error);
-    let (file, is_bounded) = (Arc::new(open_file(location)?), split.extent != Extent::All);
-    let text =
-        TextFile::new(file, is_gzip(&location.written), settings.encoding, is_bounded).map_err(failed)?;
+    let text = open_text(location, settings.encoding, split.extent != Extent::All)?;
     let from = match split.position.filter(|position| position.offset > 0) {
         None => From::Start(text.read_from(0).map_err(failed)?),
         Some(position) => match text.resume(&position).map_err(failed)? {
@@ -172,6 +193,11 @@ fn open_pass<T>(location: &Location, settings: &Settings<T>, split: &Split<Posit
     };
     let tail = if split.extent == Extent::CatchUp { Tail::ForTheNextRun } else { Tail::Whole };
     Pass::start(&location.name(), &text, from, settings, tail)
+}
+
+fn open_text(location: &Location, encoding: Encoding, is_bounded: bool) -> Result<TextFile> {
+    TextFile::new(Arc::new(open_file(location)?), is_gzip(&location.written), encoding, is_bounded)
+        .map_err(|error| location.read_error(error))
 }
 
 fn open_file(location: &Location) -> Result<File> {

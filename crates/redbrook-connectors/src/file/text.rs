@@ -51,9 +51,19 @@ impl TextFile {
         skip(self.encoding.decode(self.bytes_from(self.mark_size + sought)?), skipped)
     }
 
+    /// How many bytes lie beyond `offset`, if offsets are the file's own.
+    pub(super) fn size_after(&self, offset: u64) -> Option<u64> {
+        (self.encoding.is_utf8() && !self.is_gzip).then(|| self.size.saturating_sub(self.mark_size + offset))
+    }
+
+    /// As much of its text as a format may look at for a header.
+    pub(super) fn head(&self) -> io::Result<Vec<u8>> {
+        take(&mut self.read_from(0)?, HEAD_SIZE + 1)
+    }
+
     /// Its head, and its text from `position` on, if that position was reached in this text.
     pub(super) fn resume(&self, position: &Position) -> io::Result<Option<(Vec<u8>, Text)>> {
-        let head = take(&mut self.read_from(0)?, HEAD_SIZE + 1)?;
+        let head = self.head()?;
         if !position.is_in_text_with(&head) {
             return Ok(None);
         }

@@ -91,6 +91,12 @@ impl<T: Send + 'static> Sink for KafkaSink<T> {
         }
     }
 
+    fn show(&self, encoded: &[u8]) -> String {
+        let encoded = Bytes::copy_from_slice(encoded);
+        let payload = decode(&encoded, &encoded).and_then(|message| message.payload);
+        String::from_utf8_lossy(&payload.unwrap_or_default()).into_owned()
+    }
+
     async fn open(&self, _: &Opening) -> Result<()> {
         self.kafka.producer_for(&self.topic).await.map(drop)
     }

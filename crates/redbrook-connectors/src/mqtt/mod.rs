@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use redbrook_core::source::{Batch, Extent, Flow, KnownOrigins, Source, Split};
-use redbrook_core::{Cause, Decoder, Error, Guarantee, Json, Origin, Result, Timestamp};
+use redbrook_core::{Cause, DeadLetter, Decoder, Error, Guarantee, Json, Origin, Result, Timestamp};
 use rumqttc::QoS;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -125,6 +125,17 @@ impl<T: Send + 'static> Source for MqttSource<T> {
         let session = Arc::new(session);
         *self.session.lock().unwrap_or_else(PoisonError::into_inner) = Some(session.clone());
         Ok(Reading::new(|outlet| read(session, arrivals, self.decode.clone(), split.extent, outlet)))
+    }
+
+    fn can_reread(&self) -> bool {
+        true
+    }
+
+    async fn reread(&self, _: &str, letters: &[DeadLetter]) -> Result<Vec<Result<T, Cause>>> {
+        let reread = |letter: &DeadLetter| {
+            (self.decode)(letter.place.strip_prefix("mqtt ").unwrap_or_default(), &letter.origin().raw)
+        };
+        Ok(letters.iter().map(reread).collect())
     }
 
     async fn confirm(&self, split: Split<MqttPosition>) -> Result<()> {

@@ -95,6 +95,11 @@ impl<T: Send + 'static> Sink for RabbitMqSink<T> {
         Ok(self.rabbit.check_size(out.len() - start)?)
     }
 
+    fn show(&self, encoded: &[u8]) -> String {
+        let payload = encoded.get(1).and_then(|&key_size| encoded.get(2 + usize::from(key_size)..));
+        String::from_utf8_lossy(payload.unwrap_or_default()).into_owned()
+    }
+
     async fn open(&self, _: &Opening) -> Result<()> {
         let mut declarer = Declarer::new(&self.rabbit.shared.consuming.connection().await?);
         declarer.exchange(&short("a topic", &self.topic)?, &self.rabbit.exchange).await.map(drop)

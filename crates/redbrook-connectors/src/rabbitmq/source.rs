@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use lapin::types::ShortString;
 use redbrook_core::source::{Batch, Extent, Flow, Origins, Reader, Source, Split};
-use redbrook_core::{Cause, Decoder, Error, Guarantee, Json, Message, Origin, Result};
+use redbrook_core::{Cause, DeadLetter, Decoder, Error, Guarantee, Json, Message, Origin, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
@@ -38,6 +38,8 @@ pub struct RabbitMqSource<T> {
     rabbit: RabbitMq,
     layout: Result<Layout>,
     decode: Decode<T>,
+    /// Set if a record is made of the payload alone, which is all that a dead letter keeps.
+    payloads: Option<Arc<dyn Decoder<T>>>,
     prefetch: u16,
     /// The line of the latest reader, and the number that its positions have.
     open: Mutex<Option<(u64, OpenLine)>>,
@@ -60,9 +62,10 @@ impl<T: DeserializeOwned + 'static> RabbitMqSource<T> {
 impl<T: 'static> RabbitMqSource<T> {
     /// Each payload is a record, as `decoder` reads it.
     pub fn new(rabbit: &RabbitMq, topic: &str, group: &str, decoder: impl Decoder<T>) -> Self {
-        Self::with(rabbit, topic, group, move |message| {
-            decoder.decode(message.payload.as_deref().unwrap_or_default())
-        })
+        let decoder: Arc<dyn Decoder<T>> = Arc::new(decoder);
+        let payloads = Some(Arc::clone(&decoder));
+        let decode = move |message: &Message| decoder.decode(message.payload.as_deref().unwrap_or_default());
+        Self { payloads, ..Self::with(rabbit, topic, group, decode) }
     }
 
     /// `decode` makes a record of each whole message, which has an [`Envelope`](super::Envelope). An error rejects
@@ -78,6 +81,7 @@ impl<T: 'static> RabbitMqSource<T> {
             rabbit: rabbit.clone(),
             layout,
             decode: Arc::new(decode),
+            payloads: None,
             prefetch: 5000,
             open: Mutex::default(),
         }
@@ -110,6 +114,16 @@ impl<T: Send + 'static> Source for RabbitMqSource<T> {
 
     fn name(&self) -> String {
         format!("RabbitMQ queue {}", self.layout.as_ref().map_or("", |layout| layout.name.as_str()))
+    }
+
+    fn can_reread(&self) -> bool {
+        self.payloads.is_some()
+    }
+
+    async fn reread(&self, _: &str, letters: &[DeadLetter]) -> Result<Vec<Result<T, Cause>>> {
+        let decoder =
+            self.payloads.as_ref().ok_or_else(|| Error::invalid("a dead letter keeps only the payload"))?;
+        Ok(letters.iter().map(|letter| decoder.decode(&letter.origin().raw)).collect())
     }
 
     fn is_consumed(&self) -> bool {

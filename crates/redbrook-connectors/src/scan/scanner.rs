@@ -11,6 +11,7 @@ use crate::format::syntax::{Edge, HEAD_SIZE, Parsed, Parser, Window};
 
 /// How much of a record that is too long its dead letter keeps.
 const EXCERPT_SIZE: usize = 1024;
+const TOO_LONG: &str = "the record is longer than";
 /// Only a guess at how much room a batch needs.
 const SHORT_RECORD_SIZE: usize = 48;
 
@@ -70,6 +71,31 @@ impl<T> Scanner<T> {
             self.settings.format.0.start(head).map_err(|cause| self.error(cause))?.map(|start| start.parser);
         self.position = position;
         Ok(())
+    }
+
+    /// Makes records of dead letters from the text that starts with `head`.
+    #[cfg(feature = "file")]
+    pub(crate) fn reread(
+        mut self,
+        head: &[u8],
+        letters: &[redbrook_core::DeadLetter],
+    ) -> Result<Vec<Result<T, redbrook_core::Cause>>> {
+        self.resume(head, Position::default())?;
+        let mut parser = self.parser.take().ok_or_else(|| self.error("it has no header".into()))?;
+        let reread = |letter: &redbrook_core::DeadLetter| {
+            // Only its start was kept.
+            if letter.cause.starts_with(TOO_LONG) {
+                return Err(letter.cause.as_str().into());
+            }
+            // This ends a line, a row and an array's element alike.
+            let (text, mut records) = ([&letter.origin().raw[..], b"\n]"].concat(), Vec::new());
+            match parser.next(Window::new(&text, Edge::End, usize::MAX, self.settings.encoding), &mut records)
+            {
+                Some((_, Parsed::Unreadable(cause))) => Err(cause),
+                _ => records.pop().ok_or_else(|| letter.cause.as_str().into()),
+            }
+        };
+        Ok(letters.iter().map(reread).collect())
     }
 
     pub(super) fn feed(&mut self, block: Block) -> Result<()> {
@@ -148,7 +174,7 @@ impl<T> Scanner<T> {
         };
         self.consume(line.size, 1);
         let cause = format!(
-            "the record is longer than {} bytes; split it, or raise `max_record_size`",
+            "{TOO_LONG} {} bytes; split it, or raise `max_record_size`",
             self.settings.max_record_size
         );
         let origin = Origin { place: place(&self.name, overlong.start.lines), raw: overlong.excerpt };

@@ -5,13 +5,13 @@ use std::marker::PhantomData;
 
 use redbrook_core::Cause;
 
-use super::{Aggregate, Number, Parts};
+use super::{Aggregate, Number, Parts, Unmerge};
 use crate::data::Data;
 use crate::event::Stamp;
 
 /// The number of records.
 pub fn count<T>() -> impl Aggregate<T, Output = u64> {
-    Total { value: |_: &T| Some(1_u64), finish: |count, _| Ok(count), number: PhantomData }
+    Count
 }
 
 /// The sum of a number in each record. A result too large for `N` goes to the dead letters.
@@ -67,6 +67,37 @@ fn extreme<T, V: Data + Clone + PartialOrd>(
     Reduce {
         value: move |record: &T| value(record).filter(|value| value.partial_cmp(value).is_some()),
         combine: move |best: V, next: V| if next.partial_cmp(&best) == Some(wanted) { next } else { best },
+    }
+}
+
+struct Count;
+
+impl<T> Aggregate<T> for Count {
+    type Accumulator = u64;
+    type Output = u64;
+
+    fn start(&self) -> u64 {
+        0
+    }
+
+    fn add(&self, count: &mut u64, _: &T, _: Stamp) {
+        *count += 1;
+    }
+
+    fn merge(&self, count: &mut u64, other: &u64) {
+        *count += other;
+    }
+
+    fn finish(&self, count: &u64) -> Result<u64, Cause> {
+        Ok(*count)
+    }
+
+    fn can_unmerge(&self) -> Unmerge {
+        Unmerge::Possible
+    }
+
+    fn unmerge(&self, count: &mut u64, other: &u64) {
+        *count -= other;
     }
 }
 
@@ -175,6 +206,14 @@ impl<T, A: Aggregate<T>, F: Fn(&T) -> bool + Send + Sync + 'static> Aggregate<T>
 
     fn parts(&self, accumulator: &mut A::Accumulator) -> Option<Parts<A::Accumulator>> {
         self.aggregate.parts(accumulator)
+    }
+
+    fn can_unmerge(&self) -> Unmerge {
+        self.aggregate.can_unmerge()
+    }
+
+    fn unmerge(&self, accumulator: &mut A::Accumulator, other: &A::Accumulator) {
+        self.aggregate.unmerge(accumulator, other);
     }
 
     fn check(&self) -> Result<(), Cause> {

@@ -1,6 +1,6 @@
 use redbrook_core::Cause;
 
-use super::{Aggregate, Parts};
+use super::{Aggregate, Parts, Unmerge};
 use crate::event::Stamp;
 
 /// An aggregate whose output goes through a function.
@@ -31,6 +31,14 @@ impl<T, A: Aggregate<T>, To: Send + 'static> Aggregate<T> for Mapped<A, A::Outpu
 
     fn parts(&self, accumulator: &mut A::Accumulator) -> Option<Parts<A::Accumulator>> {
         self.aggregate.parts(accumulator)
+    }
+
+    fn can_unmerge(&self) -> Unmerge {
+        self.aggregate.can_unmerge()
+    }
+
+    fn unmerge(&self, accumulator: &mut A::Accumulator, other: &A::Accumulator) {
+        self.aggregate.unmerge(accumulator, other);
     }
 
     fn check(&self) -> Result<(), Cause> {

@@ -68,10 +68,30 @@ pub trait Aggregate<T>: Send + Sync + 'static {
         None
     }
 
+    /// Whether a hopping window should keep one accumulator, and [`unmerge`](Self::unmerge) each slice that leaves it.
+    /// That pays where accumulators are large, since the other way merges several of a window's size for each row.
+    fn can_unmerge(&self) -> Unmerge {
+        Unmerge::No
+    }
+
+    /// Takes out exactly the records of `other`, which was [merged](Self::merge) into `accumulator` before.
+    fn unmerge(&self, _accumulator: &mut Self::Accumulator, _other: &Self::Accumulator) {}
+
     /// Finds a mistake in its settings, which the job then reports before anything runs.
     fn check(&self) -> Result<(), Cause> {
         Ok(())
     }
+}
+
+/// Whether an aggregate can [`unmerge`](Aggregate::unmerge). Of several together, the greatest answer holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Unmerge {
+    /// It can, and gains nothing by it.
+    Possible,
+    /// It can, and should.
+    Wanted,
+    /// It cannot.
+    No,
 }
 
 /// An accumulator, divided for storing. Merging the last `head` with every `growth` so far must give it back.

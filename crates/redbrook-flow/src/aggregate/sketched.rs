@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::mapped::Mapped;
 use super::sketch::{Counted, Distinct, First, Frequent, Histogram, HyperLogLog, Last};
-use super::{Aggregate, Parts, count};
+use super::{Aggregate, Parts, Unmerge, count};
 use crate::data::{Data, Key};
 use crate::event::Stamp;
 
@@ -29,7 +29,11 @@ pub fn count_distinct<T, V: Key>(
 ) -> impl Aggregate<T, Output = u64> {
     let add = |distinct: &mut Distinct<V>, value, _| distinct.add(value);
     let aggregate = Sketched::new(value, add, Distinct::merge, |distinct: &Distinct<V>| Ok(distinct.count()));
-    Sketched { parts: |distinct: &mut Distinct<V>| Some(distinct.parts()), ..aggregate }
+    Sketched {
+        parts: |distinct: &mut Distinct<V>| Some(distinct.parts()),
+        unmerge: Some(Distinct::unmerge),
+        ..aggregate
+    }
 }
 
 /// The number of different values, with a standard error of 0.8%, in at most about 16 KB. See [`HyperLogLog`].
@@ -112,6 +116,7 @@ struct Sketched<S, V, F, R> {
     value: F,
     add: fn(&mut S, V, Stamp),
     merge: fn(&mut S, &S),
+    unmerge: Option<fn(&mut S, &S)>,
     read: R,
     parts: fn(&mut S) -> Option<Parts<S>>,
     mistake: Option<String>,
@@ -119,7 +124,7 @@ struct Sketched<S, V, F, R> {
 
 impl<S, V, F, R> Sketched<S, V, F, R> {
     fn new(value: F, add: fn(&mut S, V, Stamp), merge: fn(&mut S, &S), read: R) -> Self {
-        Self { value, add, merge, read, parts: |_| None, mistake: None }
+        Self { value, add, merge, unmerge: None, read, parts: |_| None, mistake: None }
     }
 }
 
@@ -151,6 +156,14 @@ where
 
     fn parts(&self, sketch: &mut S) -> Option<Parts<S>> {
         (self.parts)(sketch)
+    }
+
+    fn can_unmerge(&self) -> Unmerge {
+        if self.unmerge.is_some() { Unmerge::Wanted } else { Unmerge::No }
+    }
+
+    fn unmerge(&self, sketch: &mut S, other: &S) {
+        self.unmerge.into_iter().for_each(|unmerge| unmerge(sketch, other));
     }
 
     fn check(&self) -> Result<(), Cause> {

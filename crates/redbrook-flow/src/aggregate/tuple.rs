@@ -1,6 +1,6 @@
 use redbrook_core::Cause;
 
-use super::{Aggregate, Parts};
+use super::{Aggregate, Parts, Unmerge};
 use crate::event::Stamp;
 
 macro_rules! tuple {
@@ -23,6 +23,14 @@ macro_rules! tuple {
 
             fn finish(&self, accumulator: &Self::Accumulator) -> Result<Self::Output, Cause> {
                 Ok(($(self.$index.finish(&accumulator.$index)?,)+))
+            }
+
+            fn can_unmerge(&self) -> Unmerge {
+                Unmerge::Possible$(.max(self.$index.can_unmerge()))+
+            }
+
+            fn unmerge(&self, accumulator: &mut Self::Accumulator, other: &Self::Accumulator) {
+                $(self.$index.unmerge(&mut accumulator.$index, &other.$index);)+
             }
 
             fn check(&self) -> Result<(), Cause> {

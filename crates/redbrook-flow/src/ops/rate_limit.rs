@@ -3,21 +3,24 @@
 //! Records wait in a [`Backlog`]. The step books the time that a small group of them is worth with the store, and
 //! passes them on when that time begins. Bookings never overlap, so no task needs to know of any other.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use redbrook_core::{Error, Result};
+use redbrook_core::{Error, ErrorKind, Permits, Result};
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::data::Data;
 use crate::graph::Node;
 use crate::operator::{Operator, Turn};
+use crate::ops::calls::{Calls, OnFailure};
 use crate::state::{Backlog, Table};
 use crate::stream::Stream;
 
 /// A group is worth this long, so the store gets about twenty calls a second, whatever the rate.
 const GROUP_SECONDS: f64 = 0.05;
 const LARGEST_GROUP: usize = 4_096;
+const ASK_AGAIN: Duration = Duration::from_secs(2);
 
 impl<T: Data> Stream<T> {
     /// Passes on at most `per_second` records a second, in all of the job's tasks and workers together. It keeps
@@ -34,6 +37,34 @@ impl<T: Data> Stream<T> {
         let group = ((per_second * GROUP_SECONDS) as usize).clamp(1, LARGEST_GROUP);
         let step = move || RateLimit::<T> { per_second, group, backlog: Backlog::default(), booking: None };
         self.then(Node::new("rate_limit", step))
+    }
+}
+
+impl<T: Data + Clone> Stream<T> {
+    /// Has each record wait for a permit of its `key`, from a limiter that others may use too. Records keep their
+    /// order, so one that waits holds up those behind it. A record may take a second permit after a crash.
+    pub fn rate_limit_by(
+        self,
+        permits: impl Permits,
+        key: impl Fn(&T) -> String + Send + Sync + 'static,
+    ) -> Self {
+        // With one call at a time no permit is taken by a record that must then wait for an earlier one.
+        let calls = Calls::concurrent(1).timeout(Duration::MAX).on_failure(OnFailure::Fail);
+        let permits = Arc::new(permits);
+        self.map_async(calls, move |record| {
+            let (permits, key) = (permits.clone(), key(&record));
+            async move {
+                loop {
+                    match permits.permit(&key).await {
+                        Err(error) if error.kind() == ErrorKind::Unavailable => {
+                            tracing::warn!("a record waits for its rate limit: {error}");
+                            tokio::time::sleep(ASK_AGAIN).await;
+                        }
+                        permit => return permit.map(|()| record),
+                    }
+                }
+            }
+        })
     }
 }
 

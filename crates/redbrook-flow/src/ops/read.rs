@@ -1,14 +1,15 @@
 //! Brings a user's [`Source`] into the engine, with its types erased.
 
 use std::marker::PhantomData;
+use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
-use redbrook_core::source::{Flow, Origins, Reader, Split};
-use redbrook_core::{Cause, DeadLetter, Guarantee, Origin, Result, Source, Timestamp};
+use redbrook_core::source::{Batch, Flow, KnownOrigins, Lag, Origins, Reader, Split};
+use redbrook_core::{Cause, DeadLetter, Error, Guarantee, Origin, Result, Source, Timestamp};
 
 use crate::data;
 use crate::event::{Chunk, Event, Stamp};
@@ -38,14 +39,32 @@ impl Stream<DeadLetter> {
     }
 }
 
-/// A batch of a split, ready for the first step.
-pub(crate) struct Read {
-    pub records: Chunk,
+/// Records of a split, ready for the first step.
+pub(crate) struct Stamped {
+    pub events: Chunk,
     pub count: u64,
     pub unreadable: Vec<(Origin, Cause)>,
+    pub origins: Option<Box<dyn Origins>>,
+}
+
+impl Stamped {
+    /// Takes the records out of `batch`. Positions count on from that of `first`, whose time stands in for the broker's.
+    fn new<T: Send + 'static, P>(batch: &mut Batch<T, P>, first: Stamp) -> Self {
+        let event = |(index, value)| {
+            let time = batch.times.get(index).copied().unwrap_or(first.time);
+            Event::made(Stamp { time, position: first.position + index as u64, ..first }, value)
+        };
+        let events: Vec<_> = take(&mut batch.records).into_iter().enumerate().map(event).collect();
+        let (unreadable, origins) = (take(&mut batch.unreadable), batch.origins.take());
+        Self { count: events.len() as u64, events: Chunk::new(events), unreadable, origins }
+    }
+}
+
+/// A batch of a split.
+pub(crate) struct Read {
+    pub records: Stamped,
     pub position: Bytes,
     pub flow: Flow,
-    pub origins: Option<Box<dyn Origins>>,
     pub share: Option<(u64, u64)>,
     pub asked_at: Option<std::time::Instant>,
 }
@@ -61,6 +80,9 @@ pub(crate) trait AnySource: Send + Sync {
     async fn open(&self, split: Split<Bytes>) -> Result<Box<dyn AnyReader>>;
     async fn check(&self, split: Split<Bytes>) -> Result<()>;
     async fn confirm(&self, split: Split<Bytes>) -> Result<()>;
+    async fn lag(&self, split: Split<Bytes>) -> Result<Lag>;
+    fn can_reread(&self) -> bool;
+    async fn reread(&self, split: &str, letters: &[DeadLetter], first: Stamp) -> Result<Stamped>;
 }
 
 #[async_trait]
@@ -106,6 +128,28 @@ impl<S: Source> AnySource for S {
     async fn confirm(&self, split: Split<Bytes>) -> Result<()> {
         Source::confirm(self, typed::<S>(split)?).await
     }
+
+    async fn lag(&self, split: Split<Bytes>) -> Result<Lag> {
+        Source::lag(self, typed::<S>(split)?).await
+    }
+
+    fn can_reread(&self) -> bool {
+        Source::can_reread(self)
+    }
+
+    async fn reread(&self, split: &str, letters: &[DeadLetter], first: Stamp) -> Result<Stamped> {
+        let records = Source::reread(self, split, letters).await?;
+        if records.len() != letters.len() {
+            return Err(Error::failed(format!("{} did not give a result for each dead letter", self.name())));
+        }
+        let (mut batch, mut origins) = (Batch::new(Vec::new(), (), Flow::Behind), KnownOrigins::default());
+        letters
+            .iter()
+            .zip(records)
+            .for_each(|(letter, record)| origins.add(&mut batch, letter.origin(), record));
+        batch.origins = Some(Box::new(origins));
+        Ok(Stamped::new(&mut batch, first))
+    }
 }
 
 fn typed<S: Source>(split: Split<Bytes>) -> Result<Split<S::Position>> {
@@ -121,23 +165,11 @@ struct Typed<S: Source>(S::Reader, PhantomData<S>);
 #[async_trait]
 impl<S: Source> AnyReader for Typed<S> {
     async fn read(&mut self, limit: usize, split: u32, first: u64) -> Result<Read> {
-        let batch = self.0.read(limit).await?;
-        let event = |(index, value)| {
-            let time = batch.times.get(index).copied().unwrap_or(Timestamp::MIN);
-            Event {
-                stamp: Stamp { time, split, position: first + index as u64 },
-                watermark: Timestamp::MIN,
-                value,
-            }
-        };
-        let events: Vec<_> = batch.records.into_iter().enumerate().map(event).collect();
+        let mut batch = self.0.read(limit).await?;
         Ok(Read {
-            count: events.len() as u64,
-            records: Chunk::new(events),
-            unreadable: batch.unreadable,
+            records: Stamped::new(&mut batch, Stamp::new(Timestamp::MIN, split, first)),
             position: data::encode(&batch.position)?,
             flow: batch.flow,
-            origins: batch.origins,
             share: batch.share,
             asked_at: batch.asked_at,
         })

@@ -80,6 +80,7 @@ fn encode<S: Sink>(sink: &S, turn: &mut Turn<'_>) -> Result<()> {
 pub(crate) trait AnySink: Send + Sync {
     fn guarantee(&self) -> Guarantee;
     fn is_local(&self) -> bool;
+    fn show(&self, encoded: &[u8]) -> String;
     async fn open(&self, opening: &Opening) -> Result<()>;
     async fn check(&self, opening: &Opening) -> Result<()>;
     async fn deliver(&self, delivery: &Delivery) -> Result<Receipt>;
@@ -94,6 +95,10 @@ impl<S: Sink> AnySink for S {
 
     fn is_local(&self) -> bool {
         Sink::is_local(self)
+    }
+
+    fn show(&self, encoded: &[u8]) -> String {
+        Sink::show(self, encoded)
     }
 
     async fn open(&self, opening: &Opening) -> Result<()> {

@@ -4,12 +4,16 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use bytes::Bytes;
+use redbrook_core::source::Lag;
 use redbrook_core::store::Head;
 use redbrook_core::{TaskId, Timestamp};
 
+use super::manifest::{Manifest, StageManifest};
 use super::progress::Progress;
-use super::shared::Shared;
-use super::{Counts, JobStatus, TaskStatus};
+use super::replay::Request;
+use super::report::Meters;
+use super::{Activity, Counts, Holdup, JobStatus, OutputSample, StageStatus, TaskStatus};
 use crate::frontier::Frontier;
 use crate::plan::StageId;
 
@@ -26,6 +30,10 @@ pub(super) struct Board {
     pub workers: usize,
     /// The causes of the calls that are being repeated, each under a number of its own.
     pub outages: BTreeMap<u64, String>,
+    /// The replays that are asked for and not yet done.
+    pub replays: Vec<Request>,
+    /// The latest output, while someone watches it.
+    pub output: Option<OutputSample>,
 }
 
 #[derive(Clone, Default)]
@@ -50,6 +58,12 @@ pub(super) struct Standing {
     pub state_fields: usize,
     pub share: Option<(u64, u64)>,
     pub lease: Duration,
+    pub position: Option<Bytes>,
+    pub dead_letters: u64,
+    /// How many dead letters this worker's commits have replayed.
+    pub replayed: u64,
+    pub meters: Meters,
+    pub activity: Option<Activity>,
 }
 
 impl Standing {
@@ -60,12 +74,13 @@ impl Standing {
         self.state_fields = progress.nodes.iter().map(|node| node.fields).sum();
         self.share = progress.split.share;
         self.lease = progress.lease;
+        self.position.clone_from(&progress.split.position);
     }
 
     /// Takes what the store says of a task that is not running here.
     pub(super) fn observed(&mut self, head: &Head, progress: &Progress) {
         self.committed(head.epoch, progress);
-        self.leased = head.leased;
+        (self.leased, self.dead_letters) = (head.leased, head.dead_letters);
         self.frontier = progress.frontier;
         self.caught_up = progress.split.caught_up;
         self.finished = progress.finished && head.outbox == 0;
@@ -112,8 +127,8 @@ impl Board {
         total
     }
 
-    pub(super) fn status(&self, shared: &Shared) -> JobStatus {
-        let splits = || self.tasks.iter().filter_map(|(&id, standing)| Some((shared.split(id)?, standing)));
+    pub(super) fn status(&self, manifest: &Manifest) -> JobStatus {
+        let splits = || self.tasks.iter().filter_map(|(&id, standing)| Some((manifest.split(id)?, standing)));
         let shares: Option<Vec<_>> = splits().map(|(_, standing)| standing.share).collect();
         let share =
             shares.map(|shares| shares.iter().fold((0, 0), |sum, (read, size)| (sum.0 + read, sum.1 + size)));
@@ -122,8 +137,8 @@ impl Board {
             splits().find(|(_, standing)| standing.frontier == Some(frontier) && !frontier.has_ended());
         let task = |(&id, standing): (&TaskId, &Standing)| TaskStatus {
             id,
-            step: shared.plan.layout.ids[shared.stage(id).head()].clone(),
-            split: shared.split(id).map(str::to_owned),
+            step: manifest.stages[id.stage as usize].head.clone(),
+            split: manifest.split(id).map(str::to_owned),
             here: standing.here,
             finished: standing.finished,
             idle: standing.is_idle(),
@@ -131,8 +146,18 @@ impl Board {
             commits: standing.epoch,
             state_fields: standing.state_fields as u64,
             counts: standing.counts,
+            leased: standing.leased,
+            caught_up: standing.caught_up,
+            activity: standing.activity.clone().filter(|_| standing.leased && !standing.finished),
         };
-        JobStatus {
+        let tasks: Vec<_> = self.tasks.iter().map(task).collect();
+        let sources =
+            || tasks.iter().filter(|task| task.split.is_some()).filter_map(|task| task.activity.as_ref());
+        let mut lag = Lag::of_records(sources().filter_map(|it| it.lag.records).reduce(u64::saturating_add));
+        lag.bytes = sources().filter_map(|it| it.lag.bytes).reduce(u64::saturating_add);
+        lag.seconds = sources().filter_map(|it| it.lag.seconds).reduce(f64::max);
+        let status = JobStatus {
+            holdup: Holdup::default(),
             run: self.run,
             total: self.total(),
             share: share
@@ -143,7 +168,32 @@ impl Board {
             watermark: holder.and_then(|(_, standing)| standing.watermark()),
             held_by: holder.map(|(split, _)| split.to_owned()),
             workers: self.workers,
-            tasks: self.tasks.iter().map(task).collect(),
-        }
+            per_second: sources().fold(0.0, |sum, it| sum + it.per_second),
+            lag,
+            dead_letters: self.tasks.values().map(|standing| standing.dead_letters).sum(),
+            stages: manifest.stages.iter().map(|stage| describe(stage, manifest)).collect(),
+            tasks,
+        };
+        JobStatus { holdup: Holdup::of(&status), ..status }
+    }
+}
+
+fn describe(stage: &StageManifest, manifest: &Manifest) -> StageStatus {
+    let steps = || stage.steps.iter().map(|&step| &manifest.steps[step]);
+    let details = |kind| steps().filter(move |step| step.kind == kind).map(|step| step.detail.clone());
+    // A step that assists another has that one's id, and may be in the stage before it.
+    let is_own = |id: &&String| {
+        manifest.steps.iter().rposition(|step| step.id == **id).is_some_and(|at| stage.steps.contains(&at))
+    };
+    let mut ids: Vec<_> = steps().map(|step| &step.id).filter(is_own).cloned().collect();
+    ids.dedup();
+    let exchanges = &manifest.steps[stage.steps[0]].inputs;
+    let feeds =
+        |earlier: &StageManifest| exchanges.iter().any(|(exchange, _)| earlier.steps.contains(exchange));
+    StageStatus {
+        steps: ids,
+        source: details("source").next(),
+        sinks: details("sink").collect(),
+        inputs: (0..manifest.stages.len()).filter(|&at| feeds(&manifest.stages[at])).collect(),
     }
 }

@@ -31,6 +31,10 @@ pub(crate) struct Context {
     pub waker: Arc<Notify>,
     pub counts: Counts,
     pub outgoing: Outgoing,
+    /// The number of records that came in since this was last taken.
+    pub(super) taken: u64,
+    /// Whether what is rejected now can be [replayed](crate::plan::Plan::can_replay_from).
+    pub(super) can_replay: bool,
     /// The batch being processed: its split, its records' positions, and where they came from.
     pub(super) batch: Option<(u32, Range<u64>, Box<dyn Origins>)>,
     /// Since the last commit.
@@ -53,6 +57,8 @@ impl Context {
             waker: Arc::default(),
             counts,
             outgoing,
+            taken: 0,
+            can_replay: false,
             batch: None,
             dead_letters: Vec::new(),
             dead_letter_bytes: 0,
@@ -74,6 +80,7 @@ impl Context {
             return origins.origin((stamp.position - positions.start) as usize);
         }
         let place = match self.shared.split_name(stamp.split) {
+            Some(split) if stamp.position >= Stamp::FIRST_REPLAYED => format!("{split}, a replayed record"),
             Some(split) => format!("{split}, record {}", stamp.position + 1),
             None => format!("the result at {}", stamp.time),
         };
@@ -100,7 +107,10 @@ impl Context {
             _ => self.counts.rejected += 1,
         }
         self.dead_letter_bytes += origin.raw.len();
-        self.dead_letters.push(DeadLetter::new(reason, cause, origin, step, self.now));
+        let mut letter =
+            DeadLetter::new(reason, self.shared.settings.mask.hide(cause), origin, step, self.now);
+        letter.replayable = self.can_replay && reason == Reason::Rejected;
+        self.dead_letters.push(letter);
         Ok(())
     }
 
@@ -113,6 +123,8 @@ impl Context {
     /// The dead letters that the job's sink for them has not been given yet.
     pub(crate) fn take_fresh_dead_letters(&mut self) -> impl Iterator<Item = DeadLetter> {
         let sunk = std::mem::replace(&mut self.dead_letters_sunk, self.dead_letters.len());
+        // Only what the store keeps can be replayed.
+        self.dead_letters[sunk..].iter_mut().for_each(|letter| letter.replayable = false);
         self.dead_letters[sunk..].iter().cloned()
     }
 }

@@ -29,6 +29,7 @@ struct Slot {
     readers: Vec<(Output, Vec<(usize, usize)>)>,
     /// Whether it ends only once every earlier slot has.
     takes_dead_letters: bool,
+    can_replay: bool,
     reference_input: Option<usize>,
     watermark: Timestamp,
     requests: Requests,
@@ -62,6 +63,7 @@ impl Dataflow {
                     .map(|(port, &output)| (output, readers_of(Outlet { node: id, port })))
                     .collect(),
                 takes_dead_letters: matches!(node.role, Role::DeadLetters),
+                can_replay: plan.can_replay_from(id),
                 reference_input: node.reference_input,
                 watermark: Timestamp::MIN,
                 requests: Requests::new(Frontier::START),
@@ -120,6 +122,11 @@ impl Dataflow {
 
     pub(super) fn has_room(&self) -> bool {
         self.last_full().is_none()
+    }
+
+    /// The last step that has no room.
+    pub(super) fn full_step(&self) -> Option<NodeId> {
+        self.last_full().map(|slot| self.slots[slot].node)
     }
 
     fn last_full(&self) -> Option<usize> {
@@ -203,6 +210,7 @@ impl Slot {
         if !self.inputs.iter().all(|input| input.frontier.has_ended()) {
             frontier.watermark = frontier.watermark.min(Frontier::LAST_WATERMARK);
         }
+        task.can_replay = self.can_replay && task.batch.is_some();
         let mut turn = Turn {
             node: self.node,
             step: &self.step,

@@ -95,7 +95,10 @@ async fn watch_one(shared: &Shared, stage: usize, source: &dyn AnySource) -> Man
         match look.await {
             Ok(true) => return wanted,
             Ok(false) => {}
-            Err(error) => tracing::warn!("job {} cannot look for new splits now: {error}", shared.job.name),
+            Err(error) => {
+                let error = shared.settings.mask.hide(error);
+                tracing::warn!("job {} cannot look for new splits now: {error}", shared.job.name);
+            }
         }
     }
 }

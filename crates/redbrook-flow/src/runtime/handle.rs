@@ -6,6 +6,7 @@ use redbrook_core::store::Store;
 use redbrook_core::{Error, Result};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
 use super::board::{Board, Standing};
 use super::feed::panicked;
@@ -14,7 +15,7 @@ use super::life::Lives;
 use super::manifest::Manifest;
 use super::shared::Shared;
 use super::worker::{Worker, observe};
-use super::{JobStatus, Outcome, Settings, Summary, growth};
+use super::{JobStatus, Outcome, Settings, Summary, growth, replay};
 use crate::plan::Plan;
 use crate::watched::Watched;
 
@@ -38,12 +39,14 @@ struct Current {
 }
 
 pub(crate) async fn start(plan: Plan, settings: Settings, store: Arc<dyn Store>) -> Result<JobHandle> {
-    let manifest = Lives { plan: &plan, settings: &settings, store: &*store }.open().await?;
+    let (mask, span) = (settings.mask.clone(), tracing::info_span!("job", job = %settings.name));
+    let lives = Lives { plan: &plan, settings: &settings, store: &*store };
+    let manifest = lives.open().instrument(span.clone()).await.map_err(|error| mask.hide_in(error))?;
     let shared = enter(Arc::new(plan), Arc::new(settings), store, manifest).await?;
     let current = Arc::new(Watched::new(Current { shared, is_left: false }));
     let stop = CancellationToken::new();
-    let running = AbortOnDropHandle::new(tokio::spawn(run(current.clone(), stop.clone())));
-    let ended = async move { running.await.map_err(panicked)? };
+    let running = AbortOnDropHandle::new(tokio::spawn(run(current.clone(), stop.clone()).instrument(span)));
+    let ended = async move { running.await.map_err(panicked).flatten().map_err(|error| mask.hide_in(error)) };
     Ok(JobHandle { current, stop, ended: ended.boxed().shared() })
 }
 
@@ -53,8 +56,8 @@ async fn enter(
     store: Arc<dyn Store>,
     manifest: Manifest,
 ) -> Result<Arc<Shared>> {
-    let board =
-        Board { tasks: manifest.tasks().map(|id| (id, Standing::default())).collect(), ..Board::default() };
+    let tasks = manifest.tasks().map(|id| (id, Standing::default())).collect();
+    let board = Board { tasks, paused: settings.paused, ..Board::default() };
     let shared = Arc::new(Shared {
         job: manifest.job(&settings.name),
         plan,
@@ -65,6 +68,7 @@ async fn enter(
         flushes: Watched::new(0),
     });
     observe(&shared).await?;
+    shared.persist(|| replay::look(&shared)).await?;
     Ok(shared)
 }
 
@@ -166,7 +170,7 @@ impl JobHandle {
     /// How the job stands.
     pub fn status(&self) -> JobStatus {
         let shared = self.current.lock().shared.clone();
-        shared.board.lock().status(&shared)
+        shared.board.lock().status(&shared.manifest)
     }
 }
 

@@ -11,15 +11,15 @@ use tokio::time::sleep;
 
 use super::manifest::{Leftover, Manifest, Phase};
 use super::savepoint::{self, Import, Origin, Pieces};
-use super::{Settings, growth};
-use crate::graph::Role;
+use super::{Settings, StateFate, growth, replay};
+use crate::graph::{Node, Role};
 use crate::plan::Plan;
 
 const POLL: Duration = Duration::from_millis(50);
 const RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
-pub(super) struct Lives<'a> {
+pub(crate) struct Lives<'a> {
     pub plan: &'a Plan,
     pub settings: &'a Settings,
     pub store: &'a dyn Store,
@@ -34,10 +34,17 @@ struct Leave<'a> {
 }
 
 impl Lives<'_> {
-    pub(super) async fn open(&self) -> Result<Manifest> {
+    pub(crate) async fn open(&self) -> Result<Manifest> {
         let wanted = Manifest::new(self.plan, self.settings).await?;
         let Settings { reset, upgrade, restore, .. } = self.settings;
         self.reach(&wanted, Leave { reset: *reset, upgrade: *upgrade, restore: restore.as_ref() }).await
+    }
+
+    pub(crate) async fn preview(&self) -> Result<Vec<StateFate>> {
+        let (wanted, name) = (Manifest::new(self.plan, self.settings).await?, &self.settings.name);
+        let found = Manifest::read(self.store, name).await?.map(|(_, found)| found);
+        let found = found.filter(|found| matches!(found.phase, Phase::Ready | Phase::Replacing(_)));
+        savepoint::preview(self.store, name, found, &wanted).await
     }
 
     /// The life that has the splits of `wanted`. What the user allowed at the start does not apply again.
@@ -52,8 +59,9 @@ impl Lives<'_> {
                 Err(error) if error.kind() == ErrorKind::Unavailable => {
                     if !std::mem::replace(&mut has_warned, true) {
                         tracing::warn!(
-                            "job {} cannot start yet, and will by itself: {error}",
-                            self.settings.name
+                            "job {} cannot start yet, and will by itself: {}",
+                            self.settings.name,
+                            self.settings.mask.hide(error)
                         );
                     }
                     sleep(RETRY).await;
@@ -128,6 +136,14 @@ impl Lives<'_> {
     }
 
     async fn is_outdated(&self, found: &Manifest, wanted: &Manifest, upgrade: bool) -> Result<bool> {
+        if let Some((deployed, own)) =
+            found.revision.zip(wanted.revision).filter(|(deployed, own)| deployed > own)
+        {
+            return Err(Error::invalid(format!(
+                "job {} is at version {deployed}, and this is version {own}; deploy a newer one",
+                self.settings.name
+            )));
+        }
         if !upgrade && growth::is_growth(self.plan, found, wanted) {
             return growth::is_possible(self, found).await;
         }
@@ -154,16 +170,7 @@ impl Lives<'_> {
     }
 
     async fn delete(&self, lives: &[Leftover]) -> Result<()> {
-        for leftover in lives {
-            let job = JobId { name: self.settings.name.as_str().into(), life: leftover.life };
-            self.store.delete_job(&job, &leftover.tasks).await?;
-            for node in &self.plan.nodes {
-                if let Role::Sink(sink) = &node.role {
-                    sink.forget(&job).await?;
-                }
-            }
-        }
-        Ok(())
+        delete_lives(self.store, &self.settings.name, lives, &self.plan.nodes).await
     }
 
     /// Builds `new` from a savepoint or else from `old`, and puts it in the place of `old`. Says whether this
@@ -225,10 +232,43 @@ impl Lives<'_> {
                 savepoint::copy(self.store, &job, old, &mut import).await?;
             }
         }
-        import.check_ends(is_restore).await?;
+        // Each further try would stop the old version again, which a deployment must leave running.
+        import.check_ends(is_restore).await.map_err(|error| match error.kind() {
+            ErrorKind::Unavailable if new.revision > old.revision => Error::failed(error),
+            _ => error,
+        })?;
         import.keep_dead_letters(&job, old).await?;
         import.finish().await
     }
+}
+
+/// Removes a job, and its markers in those of `nodes` that are sinks.
+pub(crate) async fn delete(store: &dyn Store, name: &str, nodes: &[Node]) -> Result<()> {
+    while let Some((stored, found)) = Manifest::read(store, name).await? {
+        let next = match found.phase {
+            Phase::Deleting => {
+                delete_lives(store, name, &[&found.leftovers[..], &[found.as_leftover()]].concat(), nodes)
+                    .await?;
+                None
+            }
+            _ => Some(found.in_phase(Phase::Deleting).encode()?),
+        };
+        store.swap_manifest(name, Some(stored), next).await?;
+    }
+    replay::edit(store, name, |requests| requests.clear()).await
+}
+
+async fn delete_lives(store: &dyn Store, name: &str, lives: &[Leftover], nodes: &[Node]) -> Result<()> {
+    for leftover in lives {
+        let job = JobId { name: name.into(), life: leftover.life };
+        store.delete_job(&job, &leftover.tasks).await?;
+        for node in nodes {
+            if let Role::Sink(sink) = &node.role {
+                sink.forget(&job).await?;
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Puts a job back as it was, if the worker that was replacing it has fallen silent.

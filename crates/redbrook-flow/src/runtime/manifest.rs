@@ -10,22 +10,25 @@ use serde::{Deserialize, Serialize};
 use super::Settings;
 use crate::graph::{Node, NodeId, Role};
 use crate::plan::Plan;
+use crate::window::Numbering;
 
 const FORMAT: u32 = 1;
 
 /// It is stored as JSON, so that people can read it.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Manifest {
+pub(crate) struct Manifest {
     format: u32,
-    pub life: u64,
-    pub phase: Phase,
+    pub(super) life: u64,
+    pub(super) phase: Phase,
     /// Where the tasks that use local files run.
-    pub host: String,
+    pub(super) host: String,
     version: String,
-    pub steps: Vec<StepManifest>,
-    pub stages: Vec<StageManifest>,
+    /// The number of the deployment that made it, if one did.
+    pub(super) revision: Option<u64>,
+    pub(super) steps: Vec<StepManifest>,
+    pub(super) stages: Vec<StageManifest>,
     /// Other lives whose tasks may still be in the store, to be deleted.
-    pub leftovers: Vec<Leftover>,
+    pub(super) leftovers: Vec<Leftover>,
 }
 
 /// Tasks are made, copied and deleted one by one, so a crash can interrupt any of that. Whoever comes next finishes
@@ -47,6 +50,9 @@ pub(super) struct StepManifest {
     pub detail: String,
     /// Steps and their ports.
     pub inputs: Vec<(NodeId, usize)>,
+    pub has_state: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub numbering: Option<Numbering>,
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,6 +101,8 @@ impl Manifest {
             kind: node.kind.to_owned(),
             detail: node.detail.clone(),
             inputs: node.inputs.iter().map(|input| (input.node, input.port)).collect(),
+            has_state: !(node.operator)().tables().is_empty(),
+            numbering: node.numbering.clone(),
         };
         Ok(Self {
             format: FORMAT,
@@ -102,6 +110,7 @@ impl Manifest {
             phase: Phase::Creating,
             host: settings.host.clone(),
             version: settings.version.clone(),
+            revision: settings.revision,
             steps: plan.nodes.iter().zip(&plan.layout.ids).map(step).collect(),
             stages,
             leftovers: Vec::new(),
@@ -135,6 +144,11 @@ impl Manifest {
         tasks.collect::<Vec<_>>().into_iter()
     }
 
+    /// The name of the split that a task reads, if it is a source's.
+    pub(super) fn split(&self, task: TaskId) -> Option<&str> {
+        self.stages[task.stage as usize].splits.get(task.index as usize).map(String::as_str)
+    }
+
     pub(super) fn as_leftover(&self) -> Leftover {
         Leftover { life: self.life, tasks: self.tasks().collect() }
     }
@@ -153,7 +167,10 @@ impl Manifest {
             }
             (_, Some((was, is))) => format!("partitions was {} and is now {}", was.tasks, is.tasks),
             _ if self.version != wanted.version => "its definition was edited".to_owned(),
-            _ => return None,
+            _ => {
+                let (was, is) = self.revision.zip(wanted.revision).filter(|(was, is)| was != is)?;
+                format!("version {was} is deployed, and this is version {is}")
+            }
         })
     }
 }

@@ -49,6 +49,9 @@ pub(super) struct SplitProgress {
     /// Whether it joined a source that the job was reading already, and has no position yet.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_added: bool,
+    /// The number of records that replays have added.
+    #[serde(default)]
+    pub replayed: u64,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

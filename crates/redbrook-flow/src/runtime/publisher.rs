@@ -11,14 +11,17 @@ use redbrook_core::sink::{Opening, Receipt, Records, Refusal};
 use redbrook_core::store::{Commit, Lease, Parcel, Posted};
 use redbrook_core::{Backoff, DeadLetter, Error, Marker, Result, TaskId};
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
-use super::Counts;
 use super::feed::panicked;
 use super::outgoing::{Output, Section, Shipment};
 use super::progress::{Destination, Progress};
+use super::report::Delivering;
 use super::shared::Shared;
 use super::task::went_back_in_time;
+use super::{Counts, tail};
 use crate::data;
 use crate::graph::{NodeId, Role};
 use crate::ops::refusals;
@@ -81,7 +84,9 @@ impl Publisher {
         };
         pipeline.open_sinks(progress, &inherited).await?;
         let (commits, sealed) = mpsc::channel(1);
-        let running = AbortOnDropHandle::new(tokio::spawn(pipeline.run(progress.clone(), inherited, sealed)));
+        let running = AbortOnDropHandle::new(tokio::spawn(
+            pipeline.run(progress.clone(), inherited, sealed).in_current_span(),
+        ));
         Ok((Self { commits, delivered }, async { running.await.map_err(panicked)? }))
     }
 
@@ -119,6 +124,8 @@ impl Pipeline {
             let mut opening = Opening::new(job.clone(), *task, committed.saturating_sub(waiting), committed);
             opening.is_first =
                 progress.sent.iter().all(|(to, sent)| !is_ours(to) || sent.marker == Marker::NONE);
+            let _opening =
+                Delivering::begin(&self.shared, *task, Destination::Sink { node: id, destination: 0 });
             self.shared.persist(|| sink.open(&opening)).await?;
         }
         Ok(())
@@ -167,14 +174,20 @@ impl Pipeline {
     async fn commit(&self, mut sealed: Sealed) -> Result<Sealed> {
         let Self { shared, lease, .. } = self;
         shared.board.until(|board| !board.on_hold).await;
-        shared.persist(|| shared.store.commit(lease, &sealed.commit)).await?;
-        let epoch = sealed.commit.epoch;
+        let (began, epoch, replayed) =
+            (Instant::now(), sealed.commit.epoch, sealed.commit.replayed.len() as u64);
+        let commit = shared.persist(|| shared.store.commit(lease, &sealed.commit));
+        commit.instrument(tracing::debug_span!("commit", epoch)).await?;
         shared.board.change_if(|board| {
             board.run += sealed.counts;
             let standing = board.task(lease.task);
             standing.committed(epoch, &sealed.progress);
             standing.confirmed = epoch;
-            std::mem::replace(&mut standing.at_bound, sealed.at_bound) != sealed.at_bound
+            standing.meters.commit = Some(began.elapsed());
+            standing.replayed += replayed;
+            standing.dead_letters =
+                (standing.dead_letters + sealed.commit.dead_letters.len() as u64).saturating_sub(replayed);
+            std::mem::replace(&mut standing.at_bound, sealed.at_bound) != sealed.at_bound || replayed > 0
         });
         let dead_letters = std::mem::take(&mut sealed.dead_letters);
         if let Some(observer) = &shared.settings.on_dead_letter {
@@ -243,6 +256,7 @@ impl Pipeline {
     /// Gives the sink and its refusals, if it has any.
     async fn ship(&self, marker: Marker, shipment: &Shipment) -> Result<Option<(NodeId, Vec<Refusal>)>> {
         let Self { shared, lease, .. } = self;
+        let _delivering = Delivering::begin(shared, lease.task, shipment.to);
         let (held, place) = match shipment.to {
             Destination::Inbox(task) => match self.post(task, marker, shipment).await? {
                 None => return Ok(None),
@@ -259,8 +273,14 @@ impl Pipeline {
                     destination,
                     marker,
                 );
-                match shared.persist(|| sink.deliver(&delivery)).await? {
-                    Receipt::Holds(held) => (held, shared.plan.nodes[node].detail.clone()),
+                let name = &shared.plan.nodes[node].detail;
+                let span = tracing::debug_span!("deliver", sink = %name, records = shipment.records.len());
+                let receipt = shared.persist(|| sink.deliver(&delivery)).instrument(span).await?;
+                if !matches!(receipt, Receipt::Holds(_)) {
+                    tail::note(shared, name, sink, &shipment.records);
+                }
+                match receipt {
+                    Receipt::Holds(held) => (held, name.clone()),
                     Receipt::Refused(refusals) if !refusals.is_empty() => return Ok(Some((node, refusals))),
                     _ => return Ok(None),
                 }

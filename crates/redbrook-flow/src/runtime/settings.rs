@@ -1,7 +1,7 @@
 use std::time::Duration;
 
-use redbrook_core::DeadLetter;
 use redbrook_core::source::Extent;
+use redbrook_core::{DeadLetter, Mask};
 
 use super::{Clock, Origin};
 use crate::job::OnError;
@@ -26,6 +26,9 @@ pub(crate) struct Settings {
     pub stop_timeout: Duration,
     pub host: String,
     pub clock: Clock,
+    pub revision: Option<u64>,
+    pub paused: bool,
+    pub mask: Mask,
 }
 
 impl Settings {
@@ -47,6 +50,9 @@ impl Settings {
             stop_timeout: Duration::from_secs(10),
             host: gethostname::gethostname().to_string_lossy().into_owned(),
             clock: Clock::default(),
+            revision: None,
+            paused: false,
+            mask: Mask::default(),
         }
     }
 }

@@ -34,7 +34,7 @@ impl Shared {
 
     /// The name of the split that a task reads, if it is a source's.
     pub(super) fn split(&self, task: TaskId) -> Option<&str> {
-        self.manifest.stages[task.stage as usize].splits.get(task.index as usize).map(String::as_str)
+        self.manifest.split(task)
     }
 
     /// A split's number in the whole job, which breaks ties in event time.
@@ -86,12 +86,13 @@ impl Outage<'_> {
         if error.kind() != ErrorKind::Unavailable {
             return Err(error);
         }
+        let error = self.shared.settings.mask.hide(error);
         self.shared.board.change(|board| {
             if board.outages.is_empty() {
                 tracing::warn!("job {} is paused, and will go on by itself: {error}", self.shared.job.name);
             }
             let unused = board.outages.last_key_value().map_or(0, |(last, _)| last + 1);
-            board.outages.insert(*self.id.get_or_insert(unused), error.to_string());
+            board.outages.insert(*self.id.get_or_insert(unused), error);
         });
         self.failures = self.failures.saturating_add(1);
         tokio::time::sleep(RETRY.after(self.failures).unwrap_or_default()).await;

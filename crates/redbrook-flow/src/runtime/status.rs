@@ -2,8 +2,11 @@
 
 use std::ops::{AddAssign, Sub};
 
+use redbrook_core::source::Lag;
 use redbrook_core::{TaskId, Timestamp};
 use serde::{Deserialize, Serialize};
+
+use super::Holdup;
 
 /// Numbers of records. Only committed work counts, so a crash adds nothing to them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,17 +73,20 @@ pub struct Summary {
     pub total: Counts,
 }
 
-/// How a running job stands, as one worker sees it.
+/// How a job stands, as one of its [workers](crate::JobHandle::status) or its [store](crate::StoredJob::status) sees it.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct JobStatus {
-    /// What this worker has committed in this run.
+    /// What holds the job back most.
+    pub holdup: Holdup,
+    /// What this worker has committed in this run, or nothing if the status is the store's.
+    #[serde(skip)]
     pub run: Counts,
     /// What all workers have committed since the job's state was made.
     pub total: Counts,
     /// How much of the input is read, from 0 to 1, if every split knows its size.
     pub share: Option<f64>,
-    /// Whether this worker's sources are [paused](crate::JobHandle::pause).
+    /// Whether the sources are [paused](crate::JobHandle::pause): this worker's or, in the store's status, all.
     pub paused: bool,
     /// What the job is waiting for, such as a server that is down.
     pub waiting: Option<String>,
@@ -90,8 +96,62 @@ pub struct JobStatus {
     pub held_by: Option<String>,
     /// The number of workers that share the job.
     pub workers: usize,
+    /// The records that the sources give each second.
+    pub per_second: f64,
+    /// The records that the sources have yet to give, as far as they can tell.
+    pub lag: Lag,
+    /// The number of dead letters in the store.
+    pub dead_letters: u64,
+    /// Its stages, each after those that feed it.
+    pub stages: Vec<StageStatus>,
     /// Every task, whoever runs it.
     pub tasks: Vec<TaskStatus>,
+}
+
+/// Steps that run together, with no shuffle between them.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct StageStatus {
+    /// The ids of its steps, in order.
+    pub steps: Vec<String>,
+    /// What it reads, if it is a source's stage.
+    pub source: Option<String>,
+    /// What it writes to.
+    pub sinks: Vec<String>,
+    /// The numbers of the stages that feed it.
+    pub inputs: Vec<usize>,
+}
+
+/// What a task is doing, as its worker last measured it. That happens once a second.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Activity {
+    /// The worker: its host, a `/`, its process id, and what tells it from others in that process.
+    pub owner: String,
+    /// The records that it takes in each second. After a shuffle, a record may stand for many.
+    pub per_second: f64,
+    /// The share of the time that its steps are at work, from 0 to 1.
+    pub busy: f64,
+    /// How long its last commit took to become durable.
+    pub commit_seconds: Option<f64>,
+    /// How far it is behind its split.
+    pub lag: Lag,
+    /// The delivery that it has been waiting on for over a second.
+    pub blocked: Option<Blockage>,
+    /// The step that has no room for more records, such as a rate limit.
+    pub limited_by: Option<String>,
+}
+
+/// A delivery that is taking long.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Blockage {
+    /// The sink's name, or else the task whose inbox is full.
+    pub on: String,
+    /// Whether that is a sink.
+    pub is_sink: bool,
+    /// For how long so far.
+    pub seconds: f64,
 }
 
 /// How one task stands.
@@ -105,6 +165,7 @@ pub struct TaskStatus {
     /// The split that it reads, if it is a source's task.
     pub split: Option<String>,
     /// Whether this worker runs it.
+    #[serde(skip)]
     pub here: bool,
     /// Whether it has come to the end of its input, and delivered everything.
     pub finished: bool,
@@ -118,4 +179,10 @@ pub struct TaskStatus {
     pub state_fields: u64,
     /// What it has committed.
     pub counts: Counts,
+    /// Whether a worker has a lease on it.
+    pub leased: bool,
+    /// Whether it has read its split to the present end.
+    pub caught_up: bool,
+    /// What it is doing, while a worker runs it.
+    pub activity: Option<Activity>,
 }

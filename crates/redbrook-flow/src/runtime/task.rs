@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::Context;
+use super::board::Standing;
 use super::dataflow::Dataflow;
 use super::feed::{self, Feed};
 use super::outgoing::{Outgoing, Output};
@@ -21,7 +22,7 @@ use crate::data;
 
 /// A commit blocks the server, so it is made as soon as it reaches either of these.
 const COMMIT_FIELDS: usize = 10_000;
-const COMMIT_BYTES: usize = 4 << 20;
+const COMMIT_BYTES: usize = 1 << 20;
 
 /// Runs a task until it has finished, or has been told to stop and has delivered what it committed.
 pub(super) async fn run(shared: Arc<Shared>, lease: Lease, stop: CancellationToken) -> Result<()> {
@@ -86,6 +87,7 @@ impl Task {
         shared.board.change(|board| {
             let standing = board.task(id);
             standing.committed(head.epoch, &progress);
+            standing.dead_letters = head.dead_letters;
             (standing.admitted, standing.caught_up) = (progress.counts.read, progress.split.ended);
         });
         Ok(Self {
@@ -149,6 +151,7 @@ impl Task {
 
     /// Gives the input that is ready, if any, to the operators.
     async fn round(&mut self) -> Result<()> {
+        let began = Instant::now();
         self.context.now = self.shared.settings.clock.now();
         let moved = self.feed.fill(self.dataflow.inputs(), &mut self.context)?;
         self.dataflow.run(&mut self.context)?;
@@ -161,7 +164,12 @@ impl Task {
         }
         let frontier = self.dataflow.frontier();
         self.shared.board.change_if(|board| {
-            let changed = std::mem::replace(&mut board.task(self.id).frontier, frontier) != frontier;
+            let Standing { meters, frontier: known, .. } = board.task(self.id);
+            let full = self.dataflow.full_step();
+            (meters.full, meters.is_full) = (full.or(meters.full), full.is_some());
+            meters.records += std::mem::take(&mut self.context.taken);
+            meters.busy += began.elapsed();
+            let changed = std::mem::replace(known, frontier) != frontier;
             // Only splits wait for each other.
             changed && self.shared.split(self.id).is_some()
         });

@@ -11,6 +11,7 @@ use redbrook_core::{Error, ErrorKind, Result, TaskId};
 use tokio::task::{JoinError, JoinSet};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 use super::board::{Board, Standing};
 use super::feed::panicked;
@@ -19,7 +20,7 @@ use super::life::call_off_if_abandoned;
 use super::manifest::{Manifest, Phase};
 use super::savepoint::HOLD;
 use super::shared::Shared;
-use super::{Outcome, task};
+use super::{Outcome, report, task};
 use crate::plan::StageId;
 
 /// How often a worker looks at the others, and how often while it is owed a task.
@@ -40,7 +41,7 @@ pub(super) struct Worker {
 
 impl Worker {
     pub(super) fn new(shared: Arc<Shared>) -> Self {
-        let name = format!("{}/{:08x}", shared.settings.host, fastrand::u32(..));
+        let name = format!("{}/{}-{:08x}", shared.settings.host, std::process::id(), fastrand::u32(..));
         Self { shared, name, claims: BTreeMap::new(), running: JoinSet::new(), has_said_it_waits: false }
     }
 
@@ -49,7 +50,7 @@ impl Worker {
         if shared.board.lock().tasks.values().all(|task| task.finished) {
             return Ok(Outcome::AlreadyFinished);
         }
-        let mut stopped_at = None;
+        let (name, mut stopped_at) = (self.name.clone(), None);
         let stopping = async {
             stop.cancelled().await;
             stopped_at = Some(Instant::now());
@@ -62,6 +63,7 @@ impl Worker {
             caught_up = catch_up(&shared), if shared.settings.extent == Extent::CatchUp => {
                 caught_up.map(|()| if stop.is_cancelled() { Outcome::Stopped } else { Outcome::CaughtUp })
             }
+            never = report::keep_reporting(&shared, &name) => match never {},
         };
         if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Damaged) && self.is_replaced().await
         {
@@ -221,7 +223,8 @@ impl Worker {
             task.waking = task.is_resting() && shared.split(id).is_some();
             (task.here, task.leased, task.caught_up, task.admitted) = (true, true, false, 0);
         });
-        self.running.spawn(async move { (id, task::run(shared, lease, stop).await) });
+        let span = tracing::info_span!("task", task = %id);
+        self.running.spawn(async move { (id, task::run(shared, lease, stop).await) }.instrument(span));
         Ok(true)
     }
 
@@ -265,7 +268,9 @@ impl Worker {
     async fn leave(&self) {
         let Shared { store, job, .. } = &*self.shared;
         let releases = join_all(self.claims.values().map(|(lease, _)| part(store.release(lease))));
-        tokio::join!(releases, part(store.heartbeat(job, &self.name, Duration::ZERO)));
+        let board = report::board_of(job);
+        let unpin = store.pin(&board, &self.name, Default::default(), Duration::ZERO);
+        tokio::join!(releases, part(store.heartbeat(job, &self.name, Duration::ZERO)), part(unpin));
     }
 }
 

@@ -39,6 +39,18 @@ impl<S: Storage> Embedded<S> {
         self.storage.transact(None, Durable::Later, move |maps| maps.get(MANIFESTS, job.as_bytes())).await
     }
 
+    pub(super) async fn names(&self) -> Result<Vec<String>> {
+        let names = |maps: &mut dyn Maps| {
+            let mut names = Vec::new();
+            maps.scan(MANIFESTS, None, &mut |(name, _)| {
+                names.push(String::from_utf8_lossy(&name).into_owned());
+                true
+            })?;
+            Ok(names)
+        };
+        self.storage.transact(None, Durable::Later, names).await
+    }
+
     pub(super) async fn swap_manifest(
         &self,
         job: String,
@@ -69,7 +81,7 @@ macro_rules! implement_store {
 
             use bytes::Bytes;
             use redbrook_core::store::{
-                Commit, Field, Head, Inbox, Lease, Page, Parcel, Posted, Reach, Store,
+                Commit, Field, Head, Inbox, Lease, LetterId, Page, Parcel, Posted, Reach, Store,
             };
             use redbrook_core::{JobId, Result, TaskId};
             use $crate::store::inbox::Reader;
@@ -96,6 +108,19 @@ macro_rules! implement_store {
                     new: Option<Bytes>,
                 ) -> Result<bool> {
                     self.0.swap_manifest(job.to_owned(), expected, new).await
+                }
+
+                async fn names(&self) -> Result<Vec<String>> {
+                    self.0.names().await
+                }
+
+                async fn pin(&self, board: &str, name: &str, notice: Bytes, ttl: Duration) -> Result<()> {
+                    self.0.live.pin(board, name, notice, ttl);
+                    Ok(())
+                }
+
+                async fn notices(&self, board: &str) -> Result<Vec<(String, Bytes)>> {
+                    Ok(self.0.live.notices(board))
                 }
 
                 async fn create_task(&self, job: &JobId, task: TaskId) -> Result<()> {
@@ -197,9 +222,19 @@ macro_rules! implement_store {
                     &self,
                     job: &JobId,
                     task: TaskId,
-                    cursor: Option<Bytes>,
-                ) -> Result<Page<Bytes>> {
-                    self.0.task(job, task, Later, move |task| task.dead_letters(cursor.as_deref())).await
+                    from: LetterId,
+                ) -> Result<Vec<(LetterId, Bytes)>> {
+                    self.0.task(job, task, Later, move |task| task.dead_letters(from)).await
+                }
+
+                async fn remove_dead_letters(
+                    &self,
+                    job: &JobId,
+                    task: TaskId,
+                    ids: &[LetterId],
+                ) -> Result<u64> {
+                    let ids = ids.to_vec();
+                    self.0.task(job, task, Now, move |task| task.remove_dead_letters(&ids)).await
                 }
             }
         };

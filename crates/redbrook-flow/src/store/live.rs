@@ -1,11 +1,12 @@
-//! What ends with the process: leases, heartbeats, bookings, and the readers that wait on inboxes.
+//! What ends with the process: leases, heartbeats, bookings, notices, and the readers that wait on inboxes.
 //!
 //! One process at a time has an embedded store, so none of this is stored, and its successor waits for nothing.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use bytes::Bytes;
 use redbrook_core::store::{Lease, Token};
 use redbrook_core::{JobId, TaskId};
 use tokio::sync::watch;
@@ -67,6 +68,8 @@ pub(super) struct Live {
     tasks: Mutex<HashMap<(JobId, TaskId), LiveTask>>,
     workers: Mutex<HashMap<(JobId, String), Term>>,
     bookings: Mutex<HashMap<(JobId, String), Term>>,
+    /// By board and name.
+    notices: Mutex<BTreeMap<(String, String), (Bytes, Term)>>,
 }
 
 impl Live {
@@ -99,6 +102,18 @@ impl Live {
         let wait = bookings.get(&step).map_or(Duration::ZERO, Term::left);
         bookings.insert(step, Term::starting_now(wait.saturating_add(span)));
         wait
+    }
+
+    pub(super) fn pin(&self, board: &str, name: &str, notice: Bytes, ttl: Duration) {
+        let mut notices = lock(&self.notices);
+        notices.insert((board.to_owned(), name.to_owned()), (notice, Term::starting_now(ttl)));
+        notices.retain(|_, (_, term)| term.is_running());
+    }
+
+    pub(super) fn notices(&self, board: &str) -> Vec<(String, Bytes)> {
+        let notices = lock(&self.notices);
+        let running = notices.iter().filter(|((of, _), (_, term))| of == board && term.is_running());
+        running.map(|((_, name), (notice, _))| (name.clone(), notice.clone())).collect()
     }
 
     pub(super) fn remove_workers(&self, job: &JobId) {

@@ -1,11 +1,12 @@
 //! The store in memory.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::ops::Bound;
 use std::sync::Mutex;
 
 use bytes::Bytes;
+use indexmap::IndexMap;
 use redbrook_core::store::Field;
 use redbrook_core::{Result, TaskId};
 
@@ -39,7 +40,14 @@ implement_store!(MemoryStore, Memory, Reach::Process);
 struct Memory([Mutex<Shard>; 32]);
 
 #[derive(Default)]
-struct Shard(BTreeMap<Vec<u8>, BTreeMap<Box<[u8]>, Bytes>>);
+struct Shard(BTreeMap<Vec<u8>, RefCell<Map>>);
+
+/// State is written with every commit and seldom read, so it is put in order only for a scan.
+#[derive(Default)]
+struct Map {
+    entries: IndexMap<Box<[u8]>, Bytes, foldhash::fast::RandomState>,
+    is_sorted: bool,
+}
 
 impl fmt::Display for Memory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -65,12 +73,16 @@ impl Storage for Memory {
 
 impl Maps for Shard {
     fn get(&self, map: &[u8], key: &[u8]) -> Result<Option<Bytes>> {
-        Ok(self.0.get(map).and_then(|map| map.get(key)).cloned())
+        Ok(self.0.get(map).and_then(|map| map.borrow().entries.get(key).cloned()))
     }
 
     fn scan(&self, map: &[u8], after: Option<&[u8]>, visit: &mut dyn FnMut(Field) -> bool) -> Result<()> {
-        let keys = (after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
-        for (key, value) in self.0.get(map).into_iter().flat_map(|map| map.range::<[u8], _>(keys)) {
+        let Some(mut map) = self.0.get(map).map(RefCell::borrow_mut) else { return Ok(()) };
+        if !std::mem::replace(&mut map.is_sorted, true) {
+            map.entries.sort_unstable_keys();
+        }
+        let first = map.entries.partition_point(|key, _| Some(&key[..]) <= after);
+        for (key, value) in &map.entries[first..] {
             if !visit((Bytes::copy_from_slice(key), value.clone())) {
                 break;
             }
@@ -81,16 +93,19 @@ impl Maps for Shard {
     fn put(&mut self, map: &[u8], key: &[u8], value: &Bytes) -> Result<()> {
         let value =
             if value.len() < SHARE_FROM_BYTES { Bytes::copy_from_slice(value) } else { value.clone() };
-        match self.0.get_mut(map) {
-            Some(entries) => entries.insert(key.into(), value),
-            None => self.0.entry(map.into()).or_default().insert(key.into(), value),
+        let map = match self.0.get_mut(map) {
+            Some(map) => map.get_mut(),
+            None => self.0.entry(map.into()).or_default().get_mut(),
         };
+        map.entries.insert(key.into(), value);
+        map.is_sorted = false;
         Ok(())
     }
 
     fn remove(&mut self, map: &[u8], key: &[u8]) -> Result<()> {
-        if let Some(entries) = self.0.get_mut(map) {
-            entries.remove(key);
+        if let Some(map) = self.0.get_mut(map).map(RefCell::get_mut) {
+            map.entries.swap_remove(key);
+            map.is_sorted = false;
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! One task inside a transaction: how it is laid out in maps, and the rules for changing it.
 
 use bytes::Bytes;
-use redbrook_core::store::{Commit, Field, Head, Page, Token};
+use redbrook_core::store::{Commit, Field, Head, LetterId, Page, Token};
 use redbrook_core::{Error, JobId, Result, TaskId};
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +23,7 @@ pub(super) enum Part {
     State = 1,
     /// By epoch.
     Outbox = 2,
-    /// By the letter's number.
+    /// By the letter's number, from 1.
     DeadLetters = 3,
     /// By the parcel's number.
     Envelopes = 4,
@@ -39,6 +39,7 @@ pub(super) struct Counts {
     epoch: u64,
     outbox: u64,
     dead_letters: u64,
+    last_letter: u64,
     pub inbox: u64,
     pub last_parcel: u64,
 }
@@ -112,9 +113,9 @@ impl<'a> Task<'a> {
     }
 
     pub(super) fn head(&self) -> Result<Head> {
-        let Counts { epoch, outbox, inbox, .. } = self.counts()?;
+        let Counts { epoch, outbox, inbox, dead_letters, .. } = self.counts()?;
         let progress = self.maps.get(&self.map(Part::Head), PROGRESS)?.unwrap_or_default();
-        Ok(Head { epoch, progress, leased: self.live(|task| task.is_leased())?, outbox, inbox })
+        Ok(Head { epoch, progress, leased: self.live(|task| task.is_leased())?, outbox, inbox, dead_letters })
     }
 
     pub(super) fn outbox(&self) -> Result<Vec<(u64, Bytes)>> {
@@ -137,10 +138,28 @@ impl<'a> Task<'a> {
         self.maps.get(&self.state_map(step), name)
     }
 
-    pub(super) fn dead_letters(&self, cursor: Option<&[u8]>) -> Result<Page<Bytes>> {
+    pub(super) fn dead_letters(&self, from: LetterId) -> Result<Vec<(LetterId, Bytes)>> {
         self.counts()?;
-        let Page { items, cursor } = self.maps.page(&self.map(Part::DeadLetters), cursor)?;
-        Ok(Page { items: items.into_iter().map(|(_, letter)| letter).collect(), cursor })
+        let after = from.0.saturating_sub(u64::from(from.1 == 0)).to_be_bytes();
+        let letters = self.maps.page(&self.map(Part::DeadLetters), Some(&after))?.items;
+        letters.into_iter().map(|(key, letter)| Ok((LetterId(number(&key)?, 0), letter))).collect()
+    }
+
+    pub(super) fn remove_dead_letters(&mut self, ids: &[LetterId]) -> Result<u64> {
+        let mut counts = self.counts()?;
+        let removed = self.take_letters(ids, &mut counts)?;
+        self.save_counts(&counts).map(|()| removed)
+    }
+
+    fn take_letters(&mut self, ids: &[LetterId], counts: &mut Counts) -> Result<u64> {
+        let (map, before) = (self.map(Part::DeadLetters), counts.dead_letters);
+        for key in ids.iter().filter(|id| id.1 == 0).map(|id| id.0.to_be_bytes()) {
+            if self.maps.get(&map, &key)?.is_some() {
+                self.maps.remove(&map, &key)?;
+                counts.dead_letters -= 1;
+            }
+        }
+        Ok(before - counts.dead_letters)
     }
 
     pub(super) fn commit(&mut self, token: Token, commit: &Commit, dead_letter_limit: u64) -> Result<()> {
@@ -166,9 +185,11 @@ impl<'a> Task<'a> {
         for parcel in &commit.consumed {
             counts.inbox -= u64::from(self.consume(parcel.id)?);
         }
+        self.take_letters(&commit.replayed, &mut counts)?;
         let map = self.map(Part::DeadLetters);
-        for (number, letter) in (counts.dead_letters..dead_letter_limit).zip(&commit.dead_letters) {
-            self.maps.put(&map, &number.to_be_bytes(), letter)?;
+        for (_, letter) in (counts.dead_letters..dead_letter_limit).zip(&commit.dead_letters) {
+            counts.last_letter += 1;
+            self.maps.put(&map, &counts.last_letter.to_be_bytes(), letter)?;
             counts.dead_letters += 1;
         }
         self.save_counts(&counts)

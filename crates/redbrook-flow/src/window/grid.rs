@@ -28,7 +28,32 @@ pub(super) struct Grid {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) struct Slice(pub i64, pub i64);
 
+/// What it takes to turn a window's number back into its times, for someone who has only the store.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Numbering {
+    size: i64,
+    every: i64,
+    offset: i64,
+    zone: Option<String>,
+}
+
+impl Numbering {
+    /// The time that the windows from `first` to `last` all cover, unless the zone has no name.
+    pub(crate) fn shared_by(&self, first: i64, last: i64) -> Option<(Timestamp, Timestamp)> {
+        let Self { size, every, offset, .. } = *self;
+        let zone = self.zone.as_deref().map(TimeZone::get).transpose().ok()?;
+        let grid =
+            Grid { size, every, offset, wall_clock: zone.map(|zone| Arc::new(WallClock::new(&zone, every))) };
+        Some((grid.span_of(last).0, grid.end_of(first)))
+    }
+}
+
 impl Grid {
+    pub(super) fn numbering(&self) -> Numbering {
+        let zone = self.wall_clock.as_ref().map(|clock| clock.zone.clone());
+        Numbering { size: self.size, every: self.every, offset: self.offset, zone }
+    }
+
     pub(super) fn new(windows: Hopping, zone: Option<&TimeZone>) -> Result<Self, String> {
         let size = length("size", windows.size)?;
         let every = length("step", windows.every)?;

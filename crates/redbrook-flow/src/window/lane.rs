@@ -4,11 +4,14 @@
 //! from the newest of them back, so dropping the oldest is a pop. The newer ones share one accumulator. A row is
 //! the two together, and when the older ones run out, the newer ones take their place. All of it is derived from
 //! the stored slices.
+//!
+//! An aggregate that wants to be [unmerged](Aggregate::unmerge) has no older ones: all share one accumulator.
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, VecDeque};
 
 use super::grid::Slice;
-use crate::aggregate::Aggregate;
+use crate::aggregate::{Aggregate, Unmerge};
 
 pub(super) struct Lane<C> {
     /// Slices whose first window is still to come. Only these can gain records.
@@ -36,10 +39,19 @@ impl<C: Clone> Lane<C> {
         window: i64,
         aggregate: &impl Aggregate<T, Accumulator = C>,
         stored: impl Fn(Slice) -> Option<&'a C>,
-    ) -> C
+    ) -> Cow<'_, C>
     where
         C: 'a,
     {
+        if aggregate.can_unmerge() == Unmerge::Wanted {
+            let all = self.newer.get_or_insert_with(|| aggregate.start());
+            while let Some(slice) = self.ahead.first().copied().filter(|slice| slice.0 <= window) {
+                self.ahead.pop_first();
+                self.current.insert(self.current.partition_point(|other| other.1 <= slice.1), slice);
+                stored(slice).into_iter().for_each(|slice| aggregate.merge(all, slice));
+            }
+            return Cow::Borrowed(all);
+        }
         let with = |so_far: Option<C>, next: Option<&C>| match (so_far, next) {
             (Some(mut so_far), Some(next)) => {
                 aggregate.merge(&mut so_far, next);
@@ -68,7 +80,17 @@ impl<C: Clone> Lane<C> {
         while let Some((_, merged)) = self.older.pop_if(|(last, _)| *last <= window) {
             oldest.get_or_insert(merged);
         }
-        with(oldest.or_else(|| self.older.last().map(|(_, merged)| merged.clone())), self.newer.as_ref())
+        Cow::Owned(with(
+            oldest.or_else(|| self.older.last().map(|(_, merged)| merged.clone())),
+            self.newer.as_ref(),
+        ))
+    }
+
+    /// Hears that a spent slice with this accumulator is gone.
+    pub(super) fn forget<T>(&mut self, slice: &C, aggregate: &impl Aggregate<T, Accumulator = C>) {
+        if let Some(all) = self.newer.as_mut().filter(|_| aggregate.can_unmerge() == Unmerge::Wanted) {
+            aggregate.unmerge(all, slice);
+        }
     }
 
     /// Takes a slice that is in no window after `window`, once that is merged.

@@ -19,6 +19,7 @@ pub mod trigger;
 mod wall_clock;
 mod windows;
 
+pub(crate) use self::grid::Numbering;
 pub use aligned::{Hopping, Tumbling};
 pub use jiff::tz::TimeZone;
 use redbrook_core::Timestamp;

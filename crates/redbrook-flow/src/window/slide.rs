@@ -56,21 +56,31 @@ impl<K: Key, T: 'static, A: Aggregate<T>> Slide<K, T, A> {
         self.agenda.insert((window, key));
     }
 
-    /// The accumulator of a key's next window, which is then closed.
-    fn close(&mut self, key: &K, window: i64) -> A::Accumulator {
-        let lane = self.lanes.entry(key.clone()).or_default();
+    /// Gives the row of a key's next window, which is then closed.
+    fn close(
+        &mut self,
+        key: K,
+        window: i64,
+        rows: &mut Rows<K, A::Output>,
+        turn: &mut Turn<'_>,
+    ) -> Result<()> {
+        let (lane, span) = (self.lanes.entry(key.clone()).or_default(), self.grid.span_of(window));
         let merged = lane.merge(window, &*self.aggregate, |slice| self.slices.get(slice, key.clone()));
+        let stamp = rows.stamp(&key, span)?;
+        rows.push(turn, &*self.aggregate, stamp, Windowed::on_time(key.clone(), span, &*merged))?;
         while let Some(slice) = lane.pop_spent(window) {
-            self.slices.remove(slice, key.clone());
-        }
-        match lane.next_after(window) {
-            Some(next) => self.schedule(key.clone(), next),
-            None => {
-                self.lanes.remove(key);
-                self.next.remove(key);
+            if let Some(spent) = self.slices.remove(slice, key.clone()) {
+                lane.forget(&spent, &*self.aggregate);
             }
         }
-        merged
+        match lane.next_after(window) {
+            Some(next) => self.schedule(key, next),
+            None => {
+                self.lanes.remove(&key);
+                self.next.remove(&key);
+            }
+        }
+        Ok(())
     }
 
     /// The end of the next window, if the watermark has reached it.
@@ -95,9 +105,7 @@ impl<K: Key, T: 'static, A: Aggregate<T>> Operator for Slide<K, T, A> {
         for _ in 0..RESULTS_PER_TURN {
             let due = self.next_due(turn.watermark).and_then(|_| self.agenda.pop_first());
             let Some((window, key)) = due else { break };
-            let (span, accumulator) = (self.grid.span_of(window), self.close(&key, window));
-            let stamp = rows.stamp(&key, span)?;
-            rows.push(turn, &*self.aggregate, stamp, Windowed::on_time(key, span, &accumulator))?;
+            self.close(key, window, &mut rows, turn)?;
         }
         rows.emit(turn);
         hold_back(turn, &self.grid, self.next_due(turn.watermark));

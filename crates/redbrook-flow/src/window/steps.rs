@@ -43,6 +43,7 @@ pub(super) fn add<K: Key, T: Serialize + Send + 'static, A: Aggregate<T>, G: Tri
             let partials: Stream<(K, Partial<A::Accumulator>)> =
                 stream.then(Node::new("combine", combine).assists());
             if !allows_lateness {
+                let numbering = Some(grid.numbering());
                 let window = match grid.tumbles() {
                     true => {
                         Node::new("window", move || Merge::<K, T, A>::new(grid.clone(), aggregate.clone()))
@@ -51,7 +52,7 @@ pub(super) fn add<K: Key, T: Serialize + Send + 'static, A: Aggregate<T>, G: Tri
                         Node::new("window", move || Slide::<K, T, A>::new(grid.clone(), aggregate.clone()))
                     }
                 };
-                return partials.shuffle().then(window.detail(detail));
+                return partials.shuffle().then(Node { numbering, ..window.detail(detail) });
             }
             partials.then(enter_partials::<K, T, A, G>().assists())
         }

@@ -71,7 +71,14 @@ pub(crate) fn try_run<U: Data + Clone>(seed: u64, build: impl Fn(&Job) -> Stream
 }
 
 pub(crate) async fn dead_letters(store: impl IntoStore, job: &str) -> Vec<DeadLetter> {
-    StoredJob::open(store, job).await.unwrap().dead_letters().try_collect().await.unwrap()
+    StoredJob::open(store, job)
+        .await
+        .unwrap()
+        .dead_letters(None)
+        .map_ok(|kept| kept.letter)
+        .try_collect()
+        .await
+        .unwrap()
 }
 
 /// Cuts a worker off from its store for good, at one of the failpoints of the commit protocol.

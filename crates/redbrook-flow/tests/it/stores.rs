@@ -70,11 +70,10 @@ mod memory {
             let commit = Commit { epoch, dead_letters: batch.to_vec(), ..Commit::default() };
             store.commit(&lease, &commit).await.unwrap();
         }
-        let mut page = store.dead_letters(&job(), TASK, None).await.unwrap();
-        let mut kept = page.items;
-        while page.cursor.is_some() {
-            page = store.dead_letters(&job(), TASK, page.cursor).await.unwrap();
-            kept.extend(page.items);
+        let (mut kept, mut from) = (Vec::new(), Default::default());
+        while let page @ [.., (last, _)] = &store.dead_letters(&job(), TASK, from).await.unwrap()[..] {
+            kept.extend(page.iter().map(|(_, letter)| letter.clone()));
+            from = last.next();
         }
         assert!(kept == letters[..10_000]);
     }
@@ -144,12 +143,13 @@ mod folder {
         drop(store);
 
         let store = FolderStore::open(&folder).await.unwrap();
-        let head = Head { epoch: 1, progress: "here".into(), leased: false, outbox: 1, inbox: 1 };
+        let head =
+            Head { epoch: 1, progress: "here".into(), leased: false, outbox: 1, inbox: 1, dead_letters: 1 };
         assert_eq!(store.head(&job(), TASK).await.unwrap(), head);
         assert_eq!(store.manifest("orders").await.unwrap().unwrap(), "plan");
         assert_eq!(stored_value(&store).await, "5");
         assert_eq!(store.outbox(&job(), TASK).await.unwrap(), [(1, "out".into())]);
-        assert_eq!(store.dead_letters(&job(), TASK, None).await.unwrap().items, ["{}"]);
+        assert_eq!(store.dead_letters(&job(), TASK, Default::default()).await.unwrap()[0].1, "{}");
         assert_eq!(store.post(&job(), TASK, &parcel, 1).await.unwrap(), Posted::Holds(marker));
         assert_eq!(store.inbox(&job(), TASK).await.unwrap().next().await.unwrap()[0].1, parcel);
         assert_eq!(store.heartbeat(&job(), "new", HOUR).await.unwrap(), ["new"]);

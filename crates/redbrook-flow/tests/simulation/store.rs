@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use redbrook_core::store::{Commit, Field, Head, Inbox, Lease, Page, Parcel, ParcelId, Posted, Reach, Store};
+use redbrook_core::store::{
+    Commit, Field, Head, Inbox, Lease, LetterId, Page, Parcel, ParcelId, Posted, Reach, Store,
+};
 use redbrook_core::{DeadLetter, Error, JobId, Result, TaskId};
 use tokio::time::Instant;
 
@@ -229,8 +231,33 @@ impl Store for ShardedStore {
         self.read(job, task, |_| Box::new(reader) as _)
     }
 
-    async fn dead_letters(&self, job: &JobId, task: TaskId, _: Option<Bytes>) -> Result<Page<Bytes>> {
-        self.read(job, task, |task| Page { items: task.dead_letters.clone(), cursor: None })
+    async fn dead_letters(
+        &self,
+        job: &JobId,
+        task: TaskId,
+        from: LetterId,
+    ) -> Result<Vec<(LetterId, Bytes)>> {
+        let ids = (1..).map(|number| LetterId(number, 0));
+        self.read(job, task, |task| {
+            ids.zip(task.dead_letters.clone()).filter(|(id, _)| *id >= from).collect()
+        })
+    }
+
+    async fn remove_dead_letters(&self, _: &JobId, _: TaskId, _: &[LetterId]) -> Result<u64> {
+        Err(Error::failed("no simulated job removes dead letters"))
+    }
+
+    async fn names(&self) -> Result<Vec<String>> {
+        self.home().read(|keys| Ok(keys.manifests.keys().cloned().collect()))
+    }
+
+    // The protocol must not depend on notices, so this store loses them all.
+    async fn pin(&self, _: &str, _: &str, _: Bytes, _: Duration) -> Result<()> {
+        Ok(())
+    }
+
+    async fn notices(&self, _: &str) -> Result<Vec<(String, Bytes)>> {
+        Ok(Vec::new())
     }
 }
 

@@ -43,6 +43,7 @@ impl Task {
             leased: self.is_leased(),
             outbox: self.outbox.len() as u64,
             inbox: self.inbox.len() as u64,
+            dead_letters: self.dead_letters.len() as u64,
         }
     }
 

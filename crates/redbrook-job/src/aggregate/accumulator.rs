@@ -72,6 +72,36 @@ impl Accumulator {
         }
     }
 
+    /// Undoes a merge, of the two kinds that allow it.
+    pub(super) fn unmerge(&mut self, other: &Self) {
+        match (self, other) {
+            (Self::Count(count), Self::Count(gone)) => *count -= gone,
+            (Self::Distinct(distinct), Self::Distinct(gone)) => distinct.unmerge(gone),
+            _ => unreachable!("only counts are unmerged"),
+        }
+    }
+
+    /// What it holds, for someone who does not know its call.
+    pub(super) fn summary(&self) -> Record {
+        let kind = match self {
+            Self::Count(_) => "count",
+            Self::Sum(_) => "sum",
+            Self::Min(_) => "min",
+            Self::Max(_) => "max",
+            Self::First(_) => "first",
+            Self::Last(_) => "last",
+            Self::Distinct(_) => "distinct",
+            Self::HyperLogLog(_) => "approx_distinct",
+            Self::Histogram(_) => "median",
+            Self::Frequent(_) => "top",
+        };
+        let function = match self {
+            Self::Frequent(_) => Function::TopK { k: 10, of: Type::Any },
+            _ => Function::Quantile { fraction: 0.5 },
+        };
+        Record::from_iter([(kind.into(), self.finish(&function).unwrap_or_else(Value::string))])
+    }
+
     pub(super) fn finish(&self, function: &Function) -> Result<Value, Fault> {
         Ok(match (self, function) {
             (Self::Count(count), _) => Value::Int(*count),

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use redbrook_core::Cause;
-use redbrook_flow::aggregate::Parts;
+use redbrook_flow::aggregate::{Parts, Unmerge};
 use redbrook_flow::{Aggregate, Stamp};
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{Accumulators, Aggregates, Inputs, Totals};
+use super::{Accumulators, Aggregates, Call, Function, Inputs, Totals};
 use crate::problem::Problem;
 use crate::projection::{self, Projection, given_twice};
 use crate::shape::{Shape, Type};
@@ -84,7 +84,7 @@ impl Grouping {
         own: impl IntoIterator<Item = (SmolStr, Value)>,
         totals: &Totals,
     ) -> Result<Record, Fault> {
-        let mut group = self.by.record_of_key(key);
+        let mut group = self.by.record_of_key(key, self.aggregates.outputs.len() + 3);
         own.into_iter().for_each(|(name, value)| group.push(name, value));
         self.aggregates.row(totals, group)
     }
@@ -112,6 +112,24 @@ impl Aggregate<Contribution> for Totalling {
     /// The outputs may read the key, so they wait for [`Grouping::row`].
     fn finish(&self, accumulators: &Accumulators) -> Result<Totals, Cause> {
         Ok(self.0.finish(accumulators)?)
+    }
+
+    fn can_unmerge(&self) -> Unmerge {
+        let of_call = |call: &Call| match call.function {
+            Function::Count => Unmerge::Possible,
+            Function::CountDistinct => Unmerge::Wanted,
+            _ => Unmerge::No,
+        };
+        self.0.calls.iter().map(of_call).max().unwrap_or(Unmerge::Possible)
+    }
+
+    fn unmerge(&self, accumulators: &mut Accumulators, other: &Accumulators) {
+        let other = self.0.aligned(other);
+        accumulators
+            .0
+            .iter_mut()
+            .zip(&other.0)
+            .for_each(|((_, accumulator), (_, gone))| accumulator.unmerge(gone));
     }
 
     fn parts(&self, accumulators: &mut Accumulators) -> Option<Parts<Accumulators>> {

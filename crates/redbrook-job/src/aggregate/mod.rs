@@ -58,6 +58,12 @@ struct Accumulators(SmallVec<[(u64, Accumulator); 2]>);
 #[serde(transparent)]
 pub(crate) struct Totals(SmallVec<[Value; 3]>);
 
+/// An entry of a window's or a running step's state, as a list with what each of its aggregates holds.
+pub(crate) fn summarise(entry: &redbrook_flow::StateEntry) -> Option<Value> {
+    let accumulators = entry.decode::<Accumulators>().ok().filter(|found| !found.0.is_empty())?;
+    Some(Value::list(accumulators.0.iter().map(|(_, accumulator)| Value::object(accumulator.summary()))))
+}
+
 impl Aggregates {
     /// No aggregates yet, over records of the shape `input`.
     fn new(input: &Shape) -> Self {
@@ -132,7 +138,8 @@ impl Aggregates {
 
     /// Adds the outputs to `group`, the record of the group's own fields.
     fn row(&self, totals: &Totals, mut group: Record) -> Result<Record, Fault> {
-        let mut results = group.clone();
+        let mut results = Record::with_capacity(group.len() + self.calls.len());
+        group.iter().for_each(|(name, value)| results.push(name.clone(), value.clone()));
         for (call, total) in self.calls.iter().zip(&totals.0) {
             results.push(call.field.clone(), total.clone());
         }

@@ -36,7 +36,7 @@ impl Conversion {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn token(&self, token: Token, notation: Notation) -> Result<Value, Fault> {
         match token {
             Token::String(text) => self.text(&text, notation),
@@ -49,6 +49,7 @@ impl Conversion {
     pub(super) fn text(&self, text: &str, notation: Notation) -> Result<Value, Fault> {
         match self {
             Self::Keep | Self::String => Ok(Value::string(text)),
+            Self::Int if let Ok(number) = text.parse() => Ok(Value::Int(number)),
             _ => self.parse(text.trim(), notation),
         }
     }

@@ -1,21 +1,27 @@
 //! From JSON, CSV cells and a stream entry's fields to records.
 
 mod convert;
+mod habit;
+mod infer;
 mod number;
 #[cfg(test)]
 mod tests;
 mod time;
 
+use std::sync::OnceLock;
+
 use redbrook_core::{Cause, Decoder};
 use smol_str::SmolStr;
 
 pub(crate) use self::convert::{Conversion, read_bool};
+use self::habit::Habit;
+pub(crate) use self::infer::{Inferred, infer};
 pub(crate) use self::number::DecimalMark;
 use self::number::Notation;
 pub(crate) use self::time::{TimeReader, Unit, check_format, time_zone};
 use crate::shape::Needs;
 use crate::value::json::{Scanner, Token};
-use crate::value::{Fault, Record, Value, excerpt};
+use crate::value::{Fault, Names, Record, Value, excerpt};
 
 /// How a source's values are to be read.
 #[derive(Clone, Debug, Default)]
@@ -32,6 +38,10 @@ pub(crate) struct Schema {
 pub(crate) struct RecordReader {
     /// The fields that are declared, or read by name.
     named: Vec<(SmolStr, Conversion)>,
+    /// Their names.
+    names: Names,
+    /// How the first JSON object was written.
+    habit: OnceLock<Option<Habit>>,
     /// Whether all other fields are kept too, and all in the order they come in.
     whole: bool,
     nulls: Vec<String>,
@@ -42,6 +52,7 @@ pub(crate) struct RecordReader {
 #[derive(Debug)]
 pub(crate) struct Columns {
     kept: Vec<(usize, SmolStr, Conversion)>,
+    names: Names,
     notation: Notation,
 }
 
@@ -51,7 +62,8 @@ impl RecordReader {
         let undeclared =
             needs.names.iter().filter(|name| schema.declared.iter().all(|(own, _)| own != *name));
         named.extend(undeclared.map(|name| (name.clone(), Conversion::Keep)));
-        Self { named, whole: needs.whole, nulls: schema.nulls.clone(), decimal: schema.decimal }
+        let (names, habit) = (Names::new(named.iter().map(|(name, _)| name.clone())), OnceLock::new());
+        Self { named, names, habit, whole: needs.whole, nulls: schema.nulls.clone(), decimal: schema.decimal }
     }
 
     /// The columns that a table's header must hold.
@@ -61,12 +73,58 @@ impl RecordReader {
 
     /// Reads a JSON object.
     pub(crate) fn json(&self, bytes: &[u8]) -> Result<Record, Fault> {
-        let mut record = Record::default();
+        let mut record = self.start_json();
         self.json_into(utf8(bytes)?, &mut record).map(|()| record)
     }
 
-    /// `record` starts empty.
+    #[inline(always)]
+    fn start_json(&self) -> Record {
+        self.habit().map_or_else(Record::default, |habit| Record::of_nulls(&habit.names))
+    }
+
+    #[inline(always)]
+    fn habit(&self) -> Option<&Habit> {
+        self.habit.get()?.as_ref()
+    }
+
+    /// `record` comes from `start_json`.
+    #[inline(always)]
     fn json_into(&self, text: &str, record: &mut Record) -> Result<(), Fault> {
+        // Another thread may have found the habit since the record was started.
+        if record.len() > 0 && self.habit().and_then(|habit| habit.read(text, self, record)).is_some() {
+            return Ok(());
+        }
+        self.any_json(text, record)?;
+        self.habit.get_or_init(|| Habit::of(text, self));
+        Ok(())
+    }
+
+    /// The outer fault is one of syntax, and the inner one is the value's own.
+    #[inline(always)]
+    fn json_value(
+        &self,
+        scanner: &mut Scanner<'_>,
+        slot: Option<usize>,
+    ) -> Result<Result<Value, Fault>, Fault> {
+        let conversion = self.conversion(slot);
+        let int = match conversion {
+            Conversion::Keep | Conversion::Int => scanner.small_int().map(|number| Ok(Value::Int(number))),
+            Conversion::Timestamp(TimeReader { unit: Some(unit), .. }) => {
+                scanner.small_int().map(|count| unit.timestamp(&Value::Int(count)).map(Value::Timestamp))
+            }
+            _ => None,
+        };
+        if let Some(value) = int {
+            return Ok(value);
+        }
+        Ok(match scanner.token()? {
+            Token::String(text) if self.is_null(&text) => Ok(Value::Null),
+            token => conversion.token(token, self.notation(false)),
+        })
+    }
+
+    #[inline(never)]
+    fn any_json(&self, text: &str, record: &mut Record) -> Result<(), Fault> {
         if text.trim_ascii_start().starts_with('[') {
             return Err(
                 "a record is a JSON object, not an array; if the whole text is one array, set `format: json`"
@@ -74,17 +132,13 @@ impl RecordReader {
             );
         }
         let mut scanner = Scanner::new(text);
-        self.start(record);
-        let notation = self.notation(false);
+        *record = self.start();
         scanner.object(|scanner, name| {
             let slot = self.slot(name);
             if slot.is_none() && !self.whole {
                 return scanner.skip();
             }
-            let value = match scanner.token()? {
-                Token::String(text) if self.is_null(&text) => Ok(Value::Null),
-                token => self.conversion(slot).token(token, notation),
-            };
+            let value = self.json_value(scanner, slot)?;
             self.keep(record, slot, name, value.map_err(|fault| in_field(name, &fault))?);
             Ok(())
         })?;
@@ -98,8 +152,7 @@ impl RecordReader {
         &self,
         fields: impl IntoIterator<Item = (&'a [u8], &'a [u8])>,
     ) -> Result<Record, Fault> {
-        let mut record = Record::default();
-        self.start(&mut record);
+        let mut record = self.start();
         for (name, text) in fields {
             let name = utf8(name)?;
             let slot = self.slot(name);
@@ -133,7 +186,12 @@ impl RecordReader {
             .enumerate()
             .filter(|(_, name)| (self.whole && !name.is_empty()) || self.slot(name).is_some());
         let kept = wanted.map(|(index, name)| (index, name.into(), self.conversion(self.slot(name)).clone()));
-        Columns { kept: kept.collect(), notation: self.notation(separator == b';') }
+        let kept: Vec<(usize, SmolStr, Conversion)> = kept.collect();
+        Columns {
+            names: Names::new(kept.iter().map(|(_, name, _)| name.clone())),
+            kept,
+            notation: self.notation(separator == b';'),
+        }
     }
 
     /// Reads a row, given a way to get its cells by position.
@@ -143,10 +201,10 @@ impl RecordReader {
         columns: &Columns,
         cell: impl Fn(usize) -> &'a str,
     ) -> Result<Record, Fault> {
-        let mut record = Record::with_capacity(columns.kept.len());
-        for (index, name, conversion) in &columns.kept {
+        let mut record = Record::of_nulls(&columns.names);
+        for (slot, (index, name, conversion)) in columns.kept.iter().enumerate() {
             let value = self.cell(cell(*index), conversion, columns.notation);
-            record.push(name.clone(), value.map_err(|fault| in_field(name, &fault))?);
+            *record.slot_mut(slot) = value.map_err(|fault| in_field(name, &fault))?;
         }
         Ok(record)
     }
@@ -159,10 +217,8 @@ impl RecordReader {
     }
 
     #[inline]
-    fn start(&self, record: &mut Record) {
-        if !self.whole {
-            self.named.iter().for_each(|(name, _)| record.push(name.clone(), Value::Null));
-        }
+    fn start(&self) -> Record {
+        if self.whole { Record::with_capacity(8) } else { Record::of_nulls(&self.names) }
     }
 
     #[inline(always)]
@@ -198,6 +254,7 @@ impl RecordReader {
         self.nulls.iter().any(|null| null == text)
     }
 
+    #[inline]
     fn notation(&self, semicolons: bool) -> Notation {
         let unstated = if semicolons { Notation::Semicolons } else { Notation::Unstated };
         self.decimal.map_or(unstated, Notation::Stated)
@@ -212,7 +269,7 @@ impl Decoder<Record> for RecordReader {
 
     #[inline]
     fn decode_onto(&self, text: &str, records: &mut Vec<Record>) -> Result<(), Cause> {
-        let outcome = self.json_into(text, records.push_mut(Record::default()));
+        let outcome = self.json_into(text, records.push_mut(self.start_json()));
         Ok(outcome.inspect_err(|_| drop(records.pop()))?)
     }
 }

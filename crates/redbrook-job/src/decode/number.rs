@@ -2,12 +2,14 @@
 
 use std::borrow::Cow;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::value::{Fault, excerpt};
 
 /// What separates a number's fraction: the value of the `decimal` option.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[schemars(inline)]
 pub(crate) enum DecimalMark {
     #[serde(rename = ".", alias = "point")]
     Point,

@@ -92,3 +92,29 @@ fn semicolons_make_the_comma_a_decimal_mark() {
     assert_eq!(row(b';'), r#"{"shop":"a","amount":1.250}"#);
     assert!(row(b'\t').contains("`decimal`"));
 }
+
+#[test]
+fn a_reader_gives_the_same_whatever_it_has_read_before() {
+    let texts = [
+        r#"{"a":1,"b":"x","c":[1]}"#,
+        r#"{"a":007,"b":"x","c":[1]}"#,
+        r#"{"a":1.5,"b":"\n","c":{"d":null}}"#,
+        r#"{"a":9223372036854775808,"b":2,"c":3} "#,
+        r#"{"a":-1,"b":"x","c":[1]},"#,
+        r#"{"a":1,"b":"x","c":[1],"a":2}"#,
+        r#" { "b" : "x" , "a" : 12e1 }"#,
+        r#"{"a":1,"b":"x"}"#,
+        r#"{"a":"#,
+        "{}",
+    ];
+    for needs in [Needs::whole(), Needs::default().with(&["a".into(), "b".into(), "z".into()])] {
+        let reader = || RecordReader::new(&Schema::default(), &needs);
+        for first in texts {
+            let used = reader();
+            drop(used.json(first.as_bytes()));
+            texts
+                .iter()
+                .for_each(|text| assert_eq!(used.json(text.as_bytes()), reader().json(text.as_bytes())));
+        }
+    }
+}

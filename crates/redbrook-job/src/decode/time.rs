@@ -6,6 +6,7 @@ use jiff::fmt::strtime::{self, BrokenDownTime};
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::TimeZone;
 use redbrook_core::Timestamp;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -16,7 +17,8 @@ use crate::value::{Decimal, Fault, Rounding, Value, excerpt};
 const VALID_MICROS: RangeInclusive<i64> = -62_135_596_800_000_000..=253_402_128_000_000_000;
 
 /// What a number counts since 1970.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[schemars(inline)]
 pub(crate) enum Unit {
     #[serde(rename = "s")]
     Seconds,

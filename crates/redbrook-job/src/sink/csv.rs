@@ -61,7 +61,7 @@ impl Csv {
             let (written, mut out) = (header.get(cx), Vec::new());
             let own = || record.iter().map(|(name, _)| name.clone()).collect();
             let columns = written.clone().or_else(|| csv.columns.clone()).unwrap_or_else(own);
-            let is_lost = |(name, _): &&(SmolStr, _)| {
+            let is_lost = |(name, _): &(&SmolStr, _)| {
                 csv.columns.as_ref().is_none_or(|all| all.contains(name)) && !columns.contains(name)
             };
             if let Some((name, _)) = record.iter().find(is_lost) {

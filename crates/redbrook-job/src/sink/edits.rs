@@ -155,7 +155,10 @@ impl Edits {
         match (unknown, action) {
             (None, _) => Ok(Action::Put(row)),
             (Some(_), Action::Patch(_)) => Ok(Action::Patch(Arc::new(
-                row.iter().filter(|(_, value)| !is_unchanged(value)).cloned().collect(),
+                row.iter()
+                    .filter(|(_, value)| !is_unchanged(value))
+                    .map(|(name, value)| (name.clone(), value.clone()))
+                    .collect(),
             ))),
             (Some(name), _) => Err(format!(
                 "the database did not log `{name}`; have it log whole rows (REPLICA IDENTITY FULL)"

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use redbrook_connectors::elasticsearch::ElasticsearchSink;
 use redbrook_connectors::http::Endpoint;
 use redbrook_flow::Stream;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -18,7 +19,8 @@ use crate::value::Record;
 use crate::yaml::{Entries, OneOrMany, Spanned};
 use crate::{Context, http};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Model {
     url: Spanned<String>,

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use redbrook_connectors::file::FileSink;
 use redbrook_connectors::stdio::StdoutSink;
-use redbrook_core::Text;
+use redbrook_core::{Encoder, Json, Text};
 use redbrook_flow::{Job, Stream};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
@@ -16,10 +17,11 @@ use crate::problem::Problem;
 use crate::scope::{Access, Scope};
 use crate::shape::{Needs, Shape};
 use crate::source::separator;
-use crate::value::Record;
+use crate::value::{JsonObject, Record};
 use crate::yaml::{OneOrMany, Spanned};
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(rename_all = "snake_case")]
 enum Format {
     #[serde(alias = "json")]
@@ -28,7 +30,8 @@ enum Format {
     Tsv,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Model {
     path: Option<Spanned<String>>,
@@ -99,7 +102,7 @@ impl Output for Stdout {
     fn write(&self, records: Stream<Record>, _: &Context) -> Result<(), Problem> {
         match &self.0 {
             Some(csv) => csv.rows(records, "").write(StdoutSink::multiline(Text)),
-            None => records.write(StdoutSink::json_lines()),
+            None => records.write(StdoutSink::new(JsonObject)),
         }
         Ok(())
     }
@@ -110,10 +113,10 @@ impl Output for Stdout {
 }
 
 impl File {
-    fn sink<T: Serialize + 'static>(&self) -> FileSink<T> {
+    fn sink<T: Serialize + 'static>(&self, json: impl Encoder<T>) -> FileSink<T> {
         let sink = match self.csv.as_ref().and_then(Csv::writer) {
             Some(writer) => FileSink::csv(&self.path, writer),
-            None => FileSink::json_lines(&self.path),
+            None => FileSink::new(&self.path, json),
         };
         sink.relative_to(&self.folder)
     }
@@ -129,12 +132,12 @@ impl Output for File {
             Some(csv) => csv
                 .rows(records, &self.path)
                 .write(FileSink::multiline(&self.path, Text).relative_to(&self.folder)),
-            None => records.write(self.sink()),
+            None => records.write(self.sink(JsonObject)),
         }
         Ok(())
     }
 
     fn take_rejects(&self, job: Job, _: &Context) -> Result<Job, Problem> {
-        Ok(job.rejects(self.sink()))
+        Ok(job.rejects(self.sink(Json)))
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use redbrook_flow::Stream;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -16,7 +17,8 @@ use crate::shape::{Needs, Shape};
 use crate::value::Record;
 use crate::yaml::{OneOrMany, Spanned};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Model {
     key: Spanned<String>,

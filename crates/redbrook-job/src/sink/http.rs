@@ -5,6 +5,7 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use redbrook_connectors::http::{Endpoint, HttpSink};
 use redbrook_core::Backoff;
 use redbrook_flow::{Job, Stream};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -18,7 +19,8 @@ use crate::value::Record;
 use crate::yaml::{Entries, Spanned};
 use crate::{Context, http};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Model {
     url: Spanned<String>,

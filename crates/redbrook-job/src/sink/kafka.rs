@@ -2,6 +2,7 @@
 
 use redbrook_connectors::kafka::{Kafka, KafkaSink};
 use redbrook_flow::{Job, Stream};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -14,7 +15,8 @@ use crate::value::Record;
 use crate::yaml::{Entries, OneOrMany, Spanned};
 use crate::{Context, kafka};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Model {
     url: Spanned<String>,

@@ -4,6 +4,7 @@ use std::num::NonZeroU32;
 
 use redbrook_flow::{Job, Stream};
 use redbrook_redis::List;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -17,7 +18,8 @@ use crate::shape::{Needs, Shape};
 use crate::value::Record;
 use crate::yaml::Spanned;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Model {
     key: Spanned<String>,

@@ -19,6 +19,7 @@ mod stream;
 mod template;
 
 use redbrook_flow::{Job, Stream};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -33,13 +34,15 @@ use crate::yaml::{OneOf, Spanned};
 
 pub(crate) type Model = OneOf<Common, Kind>;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Common {
     steps: Option<Spanned<Vec<step::Model>>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(rename = "sink", rename_all = "snake_case")]
 pub(crate) enum Kind {
     Stdout(file::Model),
@@ -127,8 +130,18 @@ impl Sink {
         self.steps.needs(self.output.needs())
     }
 
+    /// The records that it would be given.
+    pub(crate) fn input(&self, records: Stream<Record>, build: &Build) -> Result<Stream<Record>, Problem> {
+        self.steps.attach(records, build)
+    }
+
+    /// What is read for `input`, if all of its fields are kept.
+    pub(crate) fn needs_for_input(&self) -> Needs {
+        self.steps.needs(Needs::whole())
+    }
+
     pub(crate) fn attach(&self, records: Stream<Record>, build: &Build) -> Result<(), Problem> {
-        self.output.write(self.steps.attach(records, build)?, build.context)
+        self.output.write(self.input(records, build)?, build.context)
     }
 }
 

@@ -4,6 +4,7 @@ use redbrook_connectors::rabbitmq::lapin::BasicProperties;
 use redbrook_connectors::rabbitmq::{RabbitMq, RabbitMqSink};
 use redbrook_core::Encoder;
 use redbrook_flow::{Job, Stream};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -16,7 +17,8 @@ use crate::shape::{Needs, Shape};
 use crate::value::{Record, Value};
 use crate::yaml::{OneOrMany, Spanned};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Model {
     url: Spanned<String>,

@@ -4,6 +4,7 @@ use std::num::NonZeroU64;
 
 use redbrook_flow::{Job, Stream};
 use redbrook_redis::stream::FieldsEncoder;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -16,7 +17,8 @@ use crate::shape::{Needs, Shape};
 use crate::value::{Key, Record, Value};
 use crate::yaml::{OneOrMany, Spanned};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Model {
     key: Spanned<String>,

@@ -2,13 +2,14 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, Deserializer, IntoDeserializer, MapAccess, Visitor};
 
 use crate::decode::{Conversion, TimeReader, Unit, check_format, time_zone};
 use crate::problem::Problem;
-use crate::yaml::Spanned;
+use crate::yaml::{Spanned, described_as};
 
 /// A type's name, or a mapping for a timestamp with options.
 pub(super) enum Declaration {
@@ -16,7 +17,8 @@ pub(super) enum Declaration {
     Timestamp(TimestampModel),
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum TypeName {
     #[serde(alias = "boolean")]
@@ -33,7 +35,8 @@ pub(super) enum TypeName {
     Object,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(super) struct TimestampModel {
     r#type: Spanned<TypeName>,
@@ -84,6 +87,10 @@ pub(super) fn time_reader(
         reader.zone = zone.check(|name| time_zone(name))?;
     }
     Ok(reader)
+}
+
+impl JsonSchema for Declaration {
+    described_as!(|all| { "anyOf": [all.subschema_for::<TypeName>(), all.subschema_for::<TimestampModel>()] });
 }
 
 impl<'de> Deserialize<'de> for Declaration {

@@ -1,10 +1,13 @@
 //! The `file` and `stdin` sources.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use redbrook_connectors::file::FileSource;
 use redbrook_connectors::stdio::StdinSource;
+use redbrook_core::source::{Extent, Flow, Reader, Source, Split};
+use redbrook_core::{Error, JobId};
 use redbrook_flow::Stream;
+use serde::Deserialize;
 
 use super::Input;
 use super::text::{Model, Text};
@@ -12,8 +15,9 @@ use crate::decode::{RecordReader, Schema};
 use crate::pipeline::Build;
 use crate::problem::Problem;
 use crate::scope::{Access, Scope};
-use crate::shape::Shape;
+use crate::shape::{Needs, Shape};
 use crate::value::Record;
+use crate::yaml::Node;
 
 struct File {
     path: String,
@@ -39,6 +43,27 @@ pub(super) fn compile_file(
     }
     let (path, folder) = (path.into_inner(), scope.folder.clone());
     Ok(Box::new(File { path, folder, text: model.compile(schema)?, follows, allows_gaps }))
+}
+
+/// The first records of a file, with every field and no declared types.
+pub(crate) async fn sample(path: &Path, count: usize) -> redbrook_core::Result<Vec<Record>> {
+    let (mut schema, settings) =
+        (Schema::default(), format!("path: {}", crate::yaml::quote(&path.to_string_lossy())));
+    let text =
+        Node::parse(&settings, &|_| None).and_then(|tree| Model::deserialize(&tree)?.compile(&mut schema));
+    let format = text.map_err(Error::invalid)?.format(RecordReader::new(&schema, &Needs::whole()));
+    let (file, job) = (FileSource::new(path, format), JobId { name: "sample".into(), life: 0 });
+    let first = file.splits().await?.into_iter().next().unwrap_or_default();
+    let (mut reader, mut records, mut seen) =
+        (file.open(Split::new(job, first, None, Extent::All)).await?, Vec::new(), 0);
+    loop {
+        let batch = reader.read(count - seen).await?;
+        seen += batch.records.len() + batch.unreadable.len();
+        records.extend(batch.records);
+        if batch.flow == Flow::Ended || seen >= count {
+            return Ok(records);
+        }
+    }
 }
 
 pub(super) fn compile_stdin(model: Model, schema: &mut Schema) -> Result<Box<dyn Input>, Problem> {

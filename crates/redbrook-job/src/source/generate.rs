@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use redbrook_core::Origin;
 use redbrook_flow::Stream;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -19,7 +20,8 @@ use crate::yaml::Spanned;
 
 const NUMBER: SmolStr = SmolStr::new_inline("n");
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Model {
     count: Option<u64>,
@@ -88,5 +90,11 @@ impl Items for Computed {
 
     fn origin(&self, number: u64) -> Origin {
         Origin { place: format!("generate:{number}"), raw: format!(r#"{{"n":{number}}}"#).into() }
+    }
+
+    fn reread(&self, raw: &[u8]) -> Result<Record, Fault> {
+        let number =
+            serde_json::from_slice::<serde_json::Value>(raw).ok().and_then(|origin| origin["n"].as_u64());
+        self.record(number.ok_or("it is not a generated record")?)
     }
 }

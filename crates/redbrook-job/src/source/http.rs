@@ -2,6 +2,7 @@
 
 use redbrook_connectors::http::{Endpoint, HttpSource, Paging};
 use redbrook_flow::Stream;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Input;
@@ -15,7 +16,8 @@ use crate::shape::{Rest, Shape};
 use crate::value::Record;
 use crate::yaml::{Entries, OneOrMany, Spanned};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Model {
     url: Spanned<String>,
@@ -34,7 +36,8 @@ pub(crate) struct Model {
     decimal: Option<DecimalMark>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 struct PagingModel {
     #[serde(default)]

@@ -3,6 +3,7 @@
 use redbrook_connectors::kafka::{Kafka, KafkaRecord, KafkaSource, KafkaStart};
 use redbrook_core::{Cause, Decoder};
 use redbrook_flow::Stream;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -17,7 +18,8 @@ use crate::shape::{Rest, Shape, Type};
 use crate::value::{Record, Value};
 use crate::yaml::{Entries, OneOrMany, Spanned};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Model {
     url: Spanned<String>,

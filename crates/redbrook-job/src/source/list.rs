@@ -1,6 +1,7 @@
 //! The `list` source.
 
 use redbrook_flow::Stream;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -15,7 +16,8 @@ use crate::shape::Shape;
 use crate::value::Record;
 use crate::yaml::{OneOrMany, Spanned};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Model {
     key: Spanned<String>,

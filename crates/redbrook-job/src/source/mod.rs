@@ -21,9 +21,11 @@ mod time;
 mod values;
 
 use redbrook_flow::Stream;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::fields::Declaration;
+pub(crate) use self::file::sample;
 pub(crate) use self::text::separator;
 use self::time::Clock;
 use crate::decode::{RecordReader, Schema};
@@ -36,7 +38,8 @@ use crate::yaml::{Entries, OneOf, Spanned};
 
 pub(crate) type Model = OneOf<Common, Kind>;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Common {
     #[serde(default)]
@@ -44,7 +47,8 @@ pub(crate) struct Common {
     time: Option<Spanned<time::Model>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(rename = "source", rename_all = "snake_case")]
 pub(crate) enum Kind {
     File(text::Model),
@@ -96,6 +100,9 @@ impl Source {
         let mut schema = Schema::default();
         let input = kind.try_map(|kind| match kind {
             Kind::File(model) => file::compile_file(model, &mut schema, scope),
+            Kind::Stdin(_) if scope.allowed.is_some() => {
+                Err(Problem::new("a submitted job has no standard input"))
+            }
             Kind::Stdin(model) => file::compile_stdin(model, &mut schema),
             Kind::Values(model) => values::compile(model),
             Kind::Generate(model) => generate::compile(model),
@@ -130,7 +137,11 @@ impl Source {
     }
 
     pub(crate) fn attach(&self, needs: &Needs, build: &Build) -> Result<Stream<Record>, Problem> {
-        let records = self.input.attach(RecordReader::new(&self.schema, needs), build)?;
+        let reader = RecordReader::new(&self.schema, needs);
+        let records = match build.stage {
+            Some(stage) => stage.read(build.job, build.side, reader),
+            None => self.input.attach(reader, build)?,
+        };
         Ok(match &self.clock {
             Some(clock) => clock.attach(records),
             None => records,

@@ -3,6 +3,7 @@
 use redbrook_connectors::mqtt::MqttSource;
 use redbrook_core::Decoder;
 use redbrook_flow::Stream;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -15,7 +16,8 @@ use crate::shape::{Rest, Shape, Type};
 use crate::value::{Record, Value};
 use crate::yaml::{OneOrMany, Spanned};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Model {
     url: Spanned<String>,

@@ -5,6 +5,7 @@ use std::num::NonZeroU16;
 use redbrook_connectors::rabbitmq::{Envelope, Queue, RabbitMq, RabbitMqSource};
 use redbrook_core::{Cause, Decoder, Message, Timestamp};
 use redbrook_flow::Stream;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -18,7 +19,8 @@ use crate::shape::{Rest, Shape, Type};
 use crate::value::{Record, Value};
 use crate::yaml::{OneOrMany, Spanned};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Model {
     url: Spanned<String>,
@@ -38,7 +40,8 @@ pub(crate) struct Model {
     decimal: Option<DecimalMark>,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(rename_all = "snake_case")]
 enum QueueType {
     Classic,
@@ -92,13 +95,14 @@ impl Input for RabbitMqInput {
 
     fn attach(&self, reader: RecordReader, build: &Build) -> Result<Stream<Record>, Problem> {
         let (decoder, name) = (self.payload.decoder(reader), self.metadata.clone());
-        let source = RabbitMqSource::with(&self.rabbit, &self.topic, &self.queue, move |message| {
-            let mut record = decoder.decode(message.payload.as_deref().unwrap_or_default())?;
-            if let Some(name) = &name {
+        let source = match name {
+            None => RabbitMqSource::new(&self.rabbit, &self.topic, &self.queue, decoder),
+            Some(name) => RabbitMqSource::with(&self.rabbit, &self.topic, &self.queue, move |message| {
+                let mut record = decoder.decode(message.payload.as_deref().unwrap_or_default())?;
                 record.set(name.clone(), metadata(message)?);
-            }
-            Ok(record)
-        });
+                Ok(record)
+            }),
+        };
         Ok(build.job.read(match self.prefetch {
             Some(prefetch) => source.prefetch(prefetch),
             None => source,

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use redbrook_core::source::{Batch, Extent, Flow, Origins, Reader, Source, Split};
-use redbrook_core::{Origin, Result};
+use redbrook_core::source::{Batch, Extent, Flow, Lag, Origins, Reader, Source, Split};
+use redbrook_core::{Cause, DeadLetter, Origin, Result};
 use tokio::time::Instant;
 
 use crate::value::{Fault, Record};
@@ -13,6 +13,8 @@ use crate::value::{Fault, Record};
 pub(super) trait Items: Send + Sync + 'static {
     fn record(&self, number: u64) -> Result<Record, Fault>;
     fn origin(&self, number: u64) -> Origin;
+    /// The record whose origin had these bytes.
+    fn reread(&self, raw: &[u8]) -> Result<Record, Fault>;
 }
 
 #[derive(Clone)]
@@ -49,6 +51,18 @@ impl Source for Sequence {
             sequence.count.get_or_insert(next);
         }
         Ok(SequenceReader { sequence, next, opened: (Instant::now(), next), caught_up: false })
+    }
+
+    async fn lag(&self, split: Split<u64>) -> Result<Lag> {
+        Ok(Lag::of_records(self.count.map(|count| count.saturating_sub(split.position.unwrap_or(0)))))
+    }
+
+    fn can_reread(&self) -> bool {
+        true
+    }
+
+    async fn reread(&self, _: &str, letters: &[DeadLetter]) -> Result<Vec<Result<Record, Cause>>> {
+        Ok(letters.iter().map(|letter| Ok(self.items.reread(&letter.origin().raw)?)).collect())
     }
 }
 
@@ -124,6 +138,10 @@ mod tests {
 
         fn origin(&self, number: u64) -> Origin {
             Origin { place: number.to_string(), raw: Vec::new() }
+        }
+
+        fn reread(&self, _: &[u8]) -> Result<Record, Fault> {
+            self.record(3)
         }
     }
 

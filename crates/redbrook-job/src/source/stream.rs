@@ -3,6 +3,7 @@
 use redbrook_core::Cause;
 use redbrook_flow::Stream;
 use redbrook_redis::stream::{Fields, FieldsDecoder};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Input;
@@ -14,7 +15,8 @@ use crate::shape::{Rest, Shape};
 use crate::value::Record;
 use crate::yaml::{OneOrMany, Spanned};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Model {
     key: Spanned<String>,

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use redbrook_connectors::format::{self, CsvDecoder, Encoding, Header, Row};
 use redbrook_core::Cause;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -15,7 +16,8 @@ use crate::shape::{Rest, Shape};
 use crate::value::Record;
 use crate::yaml::{OneOrMany, Spanned};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Model {
     pub(super) path: Option<Spanned<String>>,
@@ -31,7 +33,8 @@ pub(crate) struct Model {
     pub(super) allow_gaps: Option<Spanned<bool>>,
 }
 
-#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(rename_all = "snake_case")]
 enum Format {
     Csv,

@@ -1,6 +1,7 @@
 //! A source's `time`.
 
 use redbrook_flow::{EventTime, Stream};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -12,7 +13,8 @@ use crate::problem::Problem;
 use crate::value::{Field, Record, Value};
 use crate::yaml::Spanned;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Model {
     field: Option<Spanned<SmolStr>>,

@@ -54,4 +54,8 @@ impl Items for Lines {
     fn origin(&self, number: u64) -> Origin {
         Origin { place: format!("values:{}", number + 1), raw: self.lines[number as usize].clone().into() }
     }
+
+    fn reread(&self, raw: &[u8]) -> Result<Record, Fault> {
+        self.reader.json(raw)
+    }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use redbrook_flow::{Bloom, Stream};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Step, named};
@@ -14,7 +15,8 @@ use crate::shape::Needs;
 use crate::value::{Key, Record};
 use crate::yaml::Spanned;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Model {
     by: projection::Model,
@@ -22,7 +24,8 @@ pub(crate) struct Model {
     bloom: Option<Spanned<BloomModel>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 struct BloomModel {
     keys: u32,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use redbrook_flow::Stream;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -17,7 +18,8 @@ use crate::value::{Record, Value};
 use crate::yaml::Spanned;
 use crate::{source, step};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Model {
     with: Spanned<Side>,
@@ -31,7 +33,8 @@ pub(crate) struct Model {
     kind: Kind,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 struct Side {
     source: source::Model,
@@ -39,7 +42,8 @@ struct Side {
     steps: Vec<step::Model>,
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(rename = "kind of join", rename_all = "snake_case")]
 enum Kind {
     #[default]
@@ -88,7 +92,9 @@ impl Step for Join {
         build: &Build,
     ) -> Result<Stream<Record>, Problem> {
         let part = |part| id.map(|id| format!("{id}.{part}"));
-        let right = self.right.attach(self.alias.other_needs().with(self.right_keys.reads()), build)?;
+        let right = self
+            .right
+            .attach(self.alias.other_needs().with(self.right_keys.reads()), &self.alias.side(build))?;
         let (left, left_key) = self.left_keys.attach(input);
         let (right, right_key) = self.right_keys.attach(right);
         let (left, right) = (named(left, part("input").as_deref()), named(right, part("with").as_deref()));

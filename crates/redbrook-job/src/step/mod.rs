@@ -16,6 +16,7 @@ mod window;
 use std::sync::Arc;
 
 use redbrook_flow::Stream;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::pipeline::{Build, Upstream};
@@ -27,13 +28,15 @@ use crate::yaml::{OneOf, Spanned};
 
 pub(crate) type Model = OneOf<Common, Kind>;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Common {
     id: Option<Spanned<String>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(rename = "step", rename_all = "snake_case")]
 pub(crate) enum Kind {
     Filter(filter::Model),
@@ -58,7 +61,7 @@ impl Kind {
             Self::Set(model) => set::compile(&model, upstream),
             Self::Explode(model) => explode::compile(&model, upstream),
             Self::Dedupe(model) => dedupe::compile(&model, upstream),
-            Self::RateLimit(model) => rate_limit::compile(&model),
+            Self::RateLimit(model) => rate_limit::compile(&model, upstream),
             Self::Running(model) => running::compile(&model, upstream),
             Self::Join(model) => join::compile(*model, upstream, scope),
             Self::Lookup(model) => lookup::compile(*model, upstream, scope),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use redbrook_flow::{Stream, Ttl};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Step, named};
@@ -15,7 +16,8 @@ use crate::shape::Needs;
 use crate::value::Record;
 use crate::yaml::{Entries, Spanned};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Model {
     #[serde(default)]

@@ -38,6 +38,25 @@ pub(crate) fn number(digits: &str) -> Result<Value, Fault> {
     value.ok_or_else(|| format!("the number {} is too large", excerpt(digits)))
 }
 
+/// The text between two values of an object that has been read, such as `,"shop":`.
+#[derive(Debug)]
+pub(crate) struct Lead {
+    bytes: Box<[u8]>,
+    /// Its first 16 bytes, and which of them count, to compare in one go.
+    word: u128,
+    mask: u128,
+}
+
+impl Lead {
+    pub(crate) fn new(text: &str) -> Self {
+        let (word, mask) = text
+            .bytes()
+            .take(16)
+            .rfold((0, 0), |(word, mask), byte| (word << 8 | u128::from(byte), mask << 8 | 0xff));
+        Self { bytes: text.as_bytes().into(), word, mask }
+    }
+}
+
 /// A position in a JSON text. Whatever it passes over has been checked.
 pub(crate) struct Scanner<'a> {
     text: &'a str,
@@ -48,6 +67,38 @@ pub(crate) struct Scanner<'a> {
 impl<'a> Scanner<'a> {
     pub(crate) fn new(text: &'a str) -> Self {
         Self { text, at: 0, depth: 0 }
+    }
+
+    /// For a text whose members are read by [`pass`](Self::pass), so that they count as nested.
+    pub(crate) fn within_object(text: &'a str) -> Self {
+        Self { text, at: 0, depth: 1 }
+    }
+
+    /// How many bytes it has passed.
+    pub(crate) fn position(&self) -> usize {
+        self.at
+    }
+
+    /// Passes over `lead`, if that comes next.
+    #[inline(always)]
+    pub(crate) fn pass(&mut self, lead: &Lead) -> Option<()> {
+        let is_next = match (self.rest().first_chunk(), lead.bytes.len()) {
+            (Some(next), ..=16) => (u128::from_le_bytes(*next) ^ lead.word) & lead.mask == 0,
+            _ => self.rest().starts_with(&lead.bytes),
+        };
+        is_next.then(|| self.at += lead.bytes.len())
+    }
+
+    /// Reads a number of 1 to 18 plain digits, if one comes next.
+    #[inline(always)]
+    pub(crate) fn small_int(&mut self) -> Option<i64> {
+        let (rest, mut number, mut count) = (self.rest(), 0_i64, 0);
+        while let Some(digit @ ..=9) = rest.get(count).map(|byte| byte.wrapping_sub(b'0')) {
+            (number, count) = (number.wrapping_mul(10).wrapping_add(digit.into()), count + 1);
+        }
+        let is_plain = (count == 1 || ((2..=18).contains(&count) && rest[0] != b'0'))
+            && !matches!(rest.get(count), Some(b'.' | b'e' | b'E'));
+        is_plain.then(|| self.at += count).map(|()| number)
     }
 
     /// Reads an object. `field` is given each name, and must read or skip its value.
@@ -93,6 +144,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Checks that nothing but white space is left.
+    #[inline]
     pub(crate) fn finish(mut self) -> Result<(), Fault> {
         self.peek().map_or(Ok(()), |_| Err(self.expected("the end")))
     }
@@ -276,7 +328,7 @@ impl<'a> Scanner<'a> {
 
 /// How many bytes come before the first quote, backslash or control character. Tests eight at a time.
 #[inline(always)]
-fn plain_length(bytes: &[u8]) -> usize {
+pub(super) fn plain_length(bytes: &[u8]) -> usize {
     const ONES: u64 = u64::MAX / 0xff;
     let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
     let (words, tail) = bytes.as_chunks::<8>();

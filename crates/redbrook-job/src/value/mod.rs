@@ -4,8 +4,10 @@ mod decimal;
 mod interval;
 pub(crate) mod json;
 mod key;
+mod layout;
 mod number;
 mod order;
+mod print;
 mod record;
 #[cfg(test)]
 pub(crate) mod strategies;
@@ -20,7 +22,9 @@ use smol_str::{SmolStr, ToSmolStr};
 pub(crate) use self::decimal::{Decimal, Rounding, WideDecimal};
 pub(crate) use self::interval::Interval;
 pub(crate) use self::key::Key;
+pub(crate) use self::layout::Names;
 pub(crate) use self::number::Numbers;
+pub(crate) use self::print::JsonObject;
 pub(crate) use self::record::{Field, Record};
 
 /// Why a record cannot be read or evaluated, in the words that go to the dead letters.
@@ -46,6 +50,7 @@ pub(crate) enum Value {
 }
 
 impl Value {
+    #[inline]
     pub(crate) fn string(text: impl AsRef<str>) -> Self {
         Self::String(SmolStr::new(text))
     }
@@ -73,6 +78,7 @@ impl Value {
         Self::Object(Arc::new(fields))
     }
 
+    #[inline]
     pub(crate) fn is_null(&self) -> bool {
         matches!(self, Self::Null)
     }

@@ -1,85 +1,158 @@
 //! Records: what flows through a job file's steps.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 use super::Value;
+use super::layout::{Layout, Names};
 
-/// A record with no more fields than this needs no allocation.
+/// A record with shared names and no more fields than this needs no allocation.
 const INLINE_FIELDS: usize = 5;
 
 static NULL: Value = Value::Null;
 
 /// Named values, in order. No name occurs twice.
 ///
-/// Each record carries its own names, so one that was stored by an earlier version of a job, or that
-/// came from JSON of another shape, is read correctly by any [`Field`].
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Record(SmallVec<[(SmolStr, Value); INLINE_FIELDS]>);
+/// Each record knows its names, so one that was stored by an earlier version of a job, or that came from JSON of
+/// another shape, is read correctly by any [`Field`].
+#[derive(Clone)]
+pub(crate) struct Record(Fields);
+
+#[derive(Clone)]
+enum Fields {
+    Laid(&'static Layout, SmallVec<[Value; INLINE_FIELDS]>),
+    Own(Vec<(SmolStr, Value)>),
+}
 
 impl Record {
     pub(crate) fn with_capacity(fields: usize) -> Self {
-        Self(SmallVec::with_capacity(fields))
+        Self(Fields::Own(Vec::with_capacity(fields)))
+    }
+
+    /// A record to fill in through [`slot_mut`](Self::slot_mut).
+    #[inline(always)]
+    pub(crate) fn of_nulls(names: &Names) -> Self {
+        Self(match names {
+            Names::Shared(layout) if layout.names.len() <= INLINE_FIELDS => Fields::Laid(
+                layout,
+                SmallVec::from_buf_and_len([const { Value::Null }; _], layout.names.len()),
+            ),
+            Names::Shared(layout) => Fields::Laid(layout, layout.names.iter().map(|_| Value::Null).collect()),
+            Names::Own(names) => Fields::Own(names.iter().map(|name| (name.clone(), Value::Null)).collect()),
+        })
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.0.len()
+        match &self.0 {
+            Fields::Laid(_, values) => values.len(),
+            Fields::Own(fields) => fields.len(),
+        }
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &(SmolStr, Value)> {
-        self.0.iter()
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&SmolStr, &Value)> {
+        (0..).map_while(|slot| self.at(slot))
+    }
+
+    /// Its names as JSON, if they are shared.
+    pub(super) fn labels(&self) -> Option<&'static [Box<[u8]>]> {
+        if let Fields::Laid(layout, _) = self.0 { Some(&layout.labels) } else { None }
     }
 
     /// The named field, found by a search. A missing field is null.
     pub(crate) fn get(&self, name: &str) -> &Value {
-        self.position(name).map_or(&NULL, |slot| &self.0[slot].1)
+        self.iter().find(|(own, _)| *own == name).map_or(&NULL, |(_, value)| value)
     }
 
     /// Adds a field that the caller knows is not there yet.
     #[inline]
     pub(crate) fn push(&mut self, name: SmolStr, value: Value) {
-        self.0.push((name, value));
+        self.own().push((name, value));
     }
 
     /// Replaces the named field where it stands, or adds it at the end.
     pub(crate) fn set(&mut self, name: SmolStr, value: Value) {
         match self.position(&name) {
-            Some(slot) => self.0[slot].1 = value,
+            Some(slot) => *self.slot_mut(slot) = value,
             None => self.push(name, value),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn slot_mut(&mut self, slot: usize) -> &mut Value {
-        &mut self.0[slot].1
+        match &mut self.0 {
+            Fields::Laid(_, values) => &mut values[slot],
+            Fields::Own(fields) => &mut fields[slot].1,
+        }
     }
 
     /// Restores the rule of unique names after unchecked pushes: the last value wins, in the first place.
     pub(crate) fn merge_repeated_names(&mut self) {
         const FEW: usize = 16;
-        let repeats = |(slot, (name, _)): (usize, &(SmolStr, _))| self.0[..slot].iter().any(|f| f.0 == *name);
-        if self.len() <= FEW && !self.iter().enumerate().any(repeats) {
+        let Fields::Own(fields) = &mut self.0 else { return };
+        let repeats = |(slot, (name, _)): (usize, &(SmolStr, _))| fields[..slot].iter().any(|f| f.0 == *name);
+        if fields.len() <= FEW && !fields.iter().enumerate().any(repeats) {
             return;
         }
-        let mut slots = foldhash::HashMap::with_capacity_and_hasher(self.len(), Default::default());
-        for (name, value) in std::mem::replace(&mut self.0, SmallVec::with_capacity(slots.capacity())) {
-            match *slots.entry(name.clone()).or_insert(self.len()) {
-                slot if slot < self.len() => self.0[slot].1 = value,
-                _ => self.push(name, value),
+        let mut slots = foldhash::HashMap::with_capacity_and_hasher(fields.len(), Default::default());
+        for (name, value) in std::mem::replace(fields, Vec::with_capacity(slots.capacity())) {
+            match *slots.entry(name.clone()).or_insert(fields.len()) {
+                slot if slot < fields.len() => fields[slot].1 = value,
+                _ => fields.push((name, value)),
             }
         }
     }
 
+    #[inline]
+    fn at(&self, slot: usize) -> Option<(&SmolStr, &Value)> {
+        match &self.0 {
+            Fields::Laid(layout, values) => layout.names.get(slot).zip(values.get(slot)),
+            Fields::Own(fields) => fields.get(slot).map(|(name, value)| (name, value)),
+        }
+    }
+
+    #[inline]
+    fn own(&mut self) -> &mut Vec<(SmolStr, Value)> {
+        if let Fields::Laid(layout, values) = &mut self.0 {
+            // It is about to gain a field, and seldom just one.
+            let mut fields = Vec::with_capacity(values.len() + 3);
+            fields.extend(layout.names.iter().cloned().zip(values.drain(..)));
+            self.0 = Fields::Own(fields);
+        }
+        let Fields::Own(fields) = &mut self.0 else {
+            unreachable!("it has just been given names of its own")
+        };
+        fields
+    }
+
     fn position(&self, name: &str) -> Option<usize> {
-        self.0.iter().position(|(own, _)| own == name)
+        self.iter().position(|(own, _)| own == name)
+    }
+}
+
+impl Default for Record {
+    fn default() -> Self {
+        Self(Fields::Own(Vec::new()))
+    }
+}
+
+impl PartialEq for Record {
+    fn eq(&self, other: &Self) -> bool {
+        self.iter().eq(other.iter())
+    }
+}
+
+impl fmt::Debug for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
     }
 }
 
 impl FromIterator<(SmolStr, Value)> for Record {
     fn from_iter<I: IntoIterator<Item = (SmolStr, Value)>>(fields: I) -> Self {
-        let mut record = Self(fields.into_iter().collect());
+        let mut record = Self(Fields::Own(fields.into_iter().collect()));
         record.merge_repeated_names();
         record
     }
@@ -87,17 +160,18 @@ impl FromIterator<(SmolStr, Value)> for Record {
 
 /// Reads one field of many records by its slot.
 ///
-/// The first record fixes the slot. Each later read only confirms the name there, and searches again
+/// The first record fixes the slot. Each later read only confirms the layout or the name there, and searches again
 /// if the record has another shape.
 #[derive(Debug)]
 pub(crate) struct Field {
     name: SmolStr,
-    slot: AtomicUsize,
+    /// The number of the layout in which it was last found, or 0, and below that its slot.
+    found: AtomicU64,
 }
 
 impl Field {
     pub(crate) fn new(name: impl Into<SmolStr>) -> Self {
-        Self { name: name.into(), slot: AtomicUsize::new(0) }
+        Self { name: name.into(), found: AtomicU64::new(0) }
     }
 
     pub(crate) fn name(&self) -> &SmolStr {
@@ -107,8 +181,13 @@ impl Field {
     /// The field's value. A missing field is null.
     #[inline(always)]
     pub(crate) fn get<'a>(&self, record: &'a Record) -> &'a Value {
-        match record.0.get(self.slot.load(Relaxed)) {
-            Some((name, value)) if *name == self.name => value,
+        let found = self.found.load(Relaxed);
+        let slot = found as u32 as usize;
+        match &record.0 {
+            Fields::Laid(layout, values) if u64::from(layout.number) == found >> 32 => &values[slot],
+            Fields::Own(fields) if fields.get(slot).is_some_and(|(name, _)| *name == self.name) => {
+                &fields[slot].1
+            }
             _ => self.search(record),
         }
     }
@@ -116,8 +195,9 @@ impl Field {
     #[cold]
     fn search<'a>(&self, record: &'a Record) -> &'a Value {
         let Some(slot) = record.position(&self.name) else { return &NULL };
-        self.slot.store(slot, Relaxed);
-        &record.0[slot].1
+        let layout = if let Fields::Laid(layout, _) = record.0 { layout.number } else { 0 };
+        self.found.store(u64::from(layout) << 32 | slot as u64, Relaxed);
+        record.at(slot).map_or(&NULL, |(_, value)| value)
     }
 }
 
@@ -140,12 +220,23 @@ mod tests {
     }
 
     #[test]
+    fn shared_names_behave_as_own_ones_do() {
+        let (field, mut shared) = (Field::new("b"), Record::of_nulls(&Names::new(["a", "b"])));
+        *shared.slot_mut(1) = Value::Int(2);
+        assert_eq!((&shared, field.get(&shared)), (&record(r#"{"a":null,"b":2}"#), &Value::Int(2)));
+        assert_eq!(field.get(&Record::of_nulls(&Names::new(["x", "y"]))), &Value::Null);
+        shared.set("a".into(), Value::Int(1));
+        shared.set("c".into(), Value::Int(3));
+        assert_eq!((&shared, field.get(&shared)), (&record(r#"{"a":1,"b":2,"c":3}"#), &Value::Int(2)));
+    }
+
+    #[test]
     fn the_last_of_a_repeated_name_wins_in_small_and_large_records() {
         for width in [2, 100] {
             let fields = (0..2 * width).map(|i| (format!("f{}", i % width).into(), Value::Int(i)));
             let expected: Vec<_> =
                 (0..width).map(|i| (format!("f{i}").into(), Value::Int(width + i))).collect();
-            assert_eq!(Record::from_iter(fields).0.to_vec(), expected);
+            assert_eq!(*Record::from_iter(fields).own(), expected);
         }
     }
 }

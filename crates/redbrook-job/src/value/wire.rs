@@ -98,7 +98,7 @@ impl<'de> Visitor<'de> for RecordVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Record, A::Error> {
-        let mut record = Record::default();
+        let mut record = Record::with_capacity(map.size_hint().unwrap_or(0).min(64));
         while let Some((name, value)) = map.next_entry()? {
             record.push(name, value);
         }

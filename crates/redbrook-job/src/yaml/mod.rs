@@ -6,8 +6,10 @@
 mod de;
 mod model;
 mod node;
+mod schema;
 mod variables;
 
 pub(crate) use self::model::{Entries, JsonText, OneOf, OneOrMany, Spanned};
-pub(crate) use self::node::Node;
-pub(crate) use self::variables::Variables;
+pub(crate) use self::node::{Node, quote};
+pub(crate) use self::schema::{described_as, schema_of};
+pub(crate) use self::variables::{SECRET, Variables, variable_of_secret};

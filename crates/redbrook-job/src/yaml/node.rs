@@ -10,6 +10,8 @@ use super::variables::{self, Variables};
 use crate::problem::Problem;
 use crate::value::json;
 
+const LARGEST_FILE: usize = 1 << 20;
+
 /// A YAML value, and the bytes of the file that it came from.
 #[derive(Debug)]
 pub(crate) struct Node {
@@ -28,8 +30,42 @@ pub(super) enum Content {
     Map(Vec<(Node, Node)>),
 }
 
+/// Where in a job file a value stands.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    /// It is the settings of a source or a sink that connects to a server.
+    Connector,
+    /// It is one of those that say how to connect, or a part of one.
+    Connection,
+    Other,
+}
+
+impl Place {
+    fn under(self, key: &str) -> Self {
+        match (self, key) {
+            (Self::Connection, _) => self,
+            (Self::Connector, _) if variables::KEYS_FOR_SECRETS.contains(&key) => Self::Connection,
+            (_, "stream" | "list" | "hash" | "kafka" | "rabbitmq" | "http" | "mqtt" | "elasticsearch") => {
+                Self::Connector
+            }
+            (_, "postgres" | "postgres_cdc" | "mysql_cdc" | "sql_poll") => Self::Connector,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// `text` as a YAML string in which no variable is filled.
+pub(crate) fn quote(text: &str) -> String {
+    serde_json::Value::from(text.replace("${", "$${")).to_string()
+}
+
 impl Node {
     pub(crate) fn parse(text: &str, variables: Variables) -> Result<Self, Problem> {
+        if text.len() > LARGEST_FILE {
+            let problem =
+                Problem::new(format!("the job file has {} bytes, and may have {LARGEST_FILE}", text.len()));
+            return Err(problem.help("put long lists of records in a file of their own, and read that"));
+        }
         let options = serde_saphyr::options! {
             strict_booleans: true,
             leading_zero_numbers_as_strings: true,
@@ -37,29 +73,80 @@ impl Node {
         };
         let parsed =
             serde_saphyr::from_str_with_options(text, options).map_err(|error| syntax(&error, text))?;
-        Self::new(parsed, text, Some(variables))
+        Self::new(parsed, text, Some(variables), Place::Other)
     }
 
     /// Variables are filled in values, and not in keys.
-    fn new(parsed: Spanned<Parsed>, text: &str, variables: Option<Variables>) -> Result<Self, Problem> {
+    fn new(
+        parsed: Spanned<Parsed>,
+        text: &str,
+        variables: Option<Variables>,
+        place: Place,
+    ) -> Result<Self, Problem> {
         let span = bytes(parsed.defined, text);
         let content = match (parsed.value, variables) {
             (Parsed::Null, _) => Content::Null(text[span.clone()].into()),
             (Parsed::Literal, _) => Content::Literal(text[span.clone()].into()),
             (Parsed::Text(text), None) => Content::Text(text),
-            (Parsed::Text(text), Some(variables)) => {
-                Content::Text(variables::fill(&text, variables).map_err(|problem| problem.at(&span))?)
-            }
-            (Parsed::List(items), _) => Content::List(
-                items.into_iter().map(|item| Self::new(item, text, variables)).collect::<Result<_, _>>()?,
+            (Parsed::Text(text), Some(variables)) => Content::Text(
+                variables::fill(&text, variables, place == Place::Connection)
+                    .map_err(|problem| problem.at(&span))?,
             ),
-            (Parsed::Map(entries), _) => {
-                let entry =
-                    |(key, value)| Ok((Self::new(key, text, None)?, Self::new(value, text, variables)?));
-                Content::Map(entries.into_iter().map(entry).collect::<Result<_, Problem>>()?)
-            }
+            (Parsed::List(items), _) => Content::List(
+                items
+                    .into_iter()
+                    .map(|item| Self::new(item, text, variables, Place::Other))
+                    .collect::<Result<_, _>>()?,
+            ),
+            (Parsed::Map(entries), _) => Content::Map(Self::entries_of(entries, text, variables, place)?),
         };
         Ok(Self { content, span })
+    }
+
+    fn entries_of(
+        entries: Vec<(Spanned<Parsed>, Spanned<Parsed>)>,
+        text: &str,
+        variables: Option<Variables>,
+        place: Place,
+    ) -> Result<Vec<(Self, Self)>, Problem> {
+        let entry = |(key, value)| {
+            let key = Self::new(key, text, None, Place::Other)?;
+            let place = place.under(key.scalar().unwrap_or(""));
+            Ok((key, Self::new(value, text, variables, place)?))
+        };
+        entries.into_iter().map(entry).collect()
+    }
+
+    /// The text under a key of this mapping.
+    pub(crate) fn text_under(&self, name: &str) -> Option<&str> {
+        let Content::Map(entries) = &self.content else { return None };
+        entries.iter().find(|(key, _)| key.scalar() == Some(name))?.1.scalar()
+    }
+
+    /// Shows `check` the name and the text of each setting of a source or a sink, and of each of its `properties`.
+    pub(crate) fn check_connections(
+        &self,
+        check: &dyn Fn(&str, &str) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        self.check_from(Place::Other, check)
+    }
+
+    fn check_from(
+        &self,
+        place: Place,
+        check: &dyn Fn(&str, &str) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        match &self.content {
+            Content::List(items) => items.iter().try_for_each(|item| item.check_from(Place::Other, check)),
+            Content::Map(entries) => entries.iter().try_for_each(|(key, value)| {
+                let name = key.scalar().unwrap_or("");
+                if let (Place::Connector | Place::Connection, Some(text)) = (place, value.scalar()) {
+                    check(name, text).map_err(|problem| problem.at(&value.span))?;
+                }
+                value.check_from(place.under(name), check)
+            }),
+            _ => Ok(()),
+        }
     }
 
     /// Where text is wanted, `null` is text: the SQL expression, or one of a source's `nulls`.

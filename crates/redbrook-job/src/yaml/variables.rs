@@ -1,12 +1,22 @@
-//! `${NAME}` and `${NAME:-default}`.
+//! `${NAME}`, `${NAME:-default}` and `${secret.NAME}`.
 
 use crate::problem::Problem;
 
 /// Looks up a variable.
 pub(crate) type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
+/// What the name of a secret starts with.
+pub(crate) const SECRET: &str = "secret.";
+/// The keys under which a secret may stand. Their values are kept out of everything that a job stores or shows.
+pub(super) const KEYS_FOR_SECRETS: [&str; 3] = ["url", "headers", "properties"];
+
+/// The environment variable that can hold the secret of this name.
+pub(crate) fn variable_of_secret(name: &str) -> String {
+    format!("REDBROOK_SECRET_{}", name.to_ascii_uppercase().replace(['.', '-'], "_"))
+}
+
 /// Fills in the variables of `text`. What is filled in is not searched again; `$${` is a plain `${`.
-pub(super) fn fill(mut text: &str, variables: Variables) -> Result<String, Problem> {
+pub(super) fn fill(mut text: &str, variables: Variables, takes_secrets: bool) -> Result<String, Problem> {
     let mut filled = String::new();
     while let Some((before, rest)) = text.split_once("${") {
         filled += before;
@@ -16,25 +26,36 @@ pub(super) fn fill(mut text: &str, variables: Variables) -> Result<String, Probl
             continue;
         }
         let (inside, after) = rest.split_once('}').ok_or_else(malformed)?;
-        filled += &value(inside, variables)?;
+        filled += &value(inside, variables, takes_secrets)?;
         text = after;
     }
     Ok(filled + text)
 }
 
-fn value(inside: &str, variables: Variables) -> Result<String, Problem> {
+fn value(inside: &str, variables: Variables, takes_secrets: bool) -> Result<String, Problem> {
     let (name, default) =
         inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
-    if name.is_empty()
-        || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-        || inside.contains("${")
-    {
+    let secret = name.strip_prefix(SECRET);
+    let (own, punctuation) = secret.map_or((name, "_"), |secret| (secret, "_-."));
+    let is_name = own.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c));
+    if own.is_empty() || own.starts_with('.') || !is_name || inside.contains("${") {
         return Err(malformed());
+    }
+    if secret.is_some() && !takes_secrets {
+        let problem =
+            Problem::new("a secret may stand only in `url`, `headers` and `properties`").about(name);
+        return Err(problem.help("anywhere else its value could be stored or shown; use a plain variable"));
     }
     match (variables(name), default) {
         (Some(value), Some(default)) if value.is_empty() => Ok(default.into()),
         (Some(value), _) => Ok(value),
         (None, Some(default)) => Ok(default.into()),
+        (None, None) if secret.is_some() => Err(Problem::new(format!("the secret `{own}` is not set"))
+            .help(format!(
+                "set {}; a worker also looks for `{own}` in its --secrets folder, and for the config entry `secure.{own}`",
+                variable_of_secret(own)
+            ))
+            .about(name)),
         (None, None) => Err(Problem::new(format!("the environment variable `{name}` is not set"))
             .help(format!("set it, or give it a default: `${{{name}:-value}}`"))
             .about(name)),
@@ -55,7 +76,7 @@ mod tests {
             "EMPTY" => Some(String::new()),
             _ => None,
         };
-        fill(text, &variables).unwrap_or_else(|problem| problem.to_string())
+        fill(text, &variables, true).unwrap_or_else(|problem| problem.to_string())
     }
 
     #[test]
@@ -68,7 +89,9 @@ mod tests {
     #[test]
     fn an_unset_or_malformed_variable_is_a_problem() {
         assert!(filled("${B}").starts_with("the environment variable `B` is not set"));
-        for text in ["${A", "${}", "${A-b}", "${B:-${A}}"] {
+        for text in
+            ["${A", "${}", "${A-b}", "${B:-${A}}", "${a.b}", "${secret.}", "${secret...}", "${secret.a/b}"]
+        {
             assert!(filled(text).starts_with("a variable reads"), "{text}");
         }
     }

@@ -108,3 +108,15 @@ async fn running_starts_again_after_its_ttl() {
     let outcome = apply(values, "[running: {aggregate: {total: sum(x)}, ttl: 1m}]").await;
     assert_eq!(outcome.rows, [r#"{"total":1}"#, r#"{"total":3}"#, r#"{"total":4}"#]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_rate_limit_by_key_has_each_algorithm_and_spares_other_keys() {
+    let values = "[{k: a}, {k: b}, {k: c}, {k: a}, {k: a}]";
+    for (settings, seconds) in
+        [("algorithm: sliding_window", 20), ("algorithm: leaky_bucket", 20), ("burst: 2", 10)]
+    {
+        let began = tokio::time::Instant::now();
+        let outcome = apply(values, &format!("[rate_limit: {{per_second: 0.1, by: [k], {settings}}}]")).await;
+        assert_eq!((outcome.rows.len(), began.elapsed().as_secs() / 10 * 10), (5, seconds), "{settings}");
+    }
+}

@@ -26,6 +26,7 @@ use futures_util::{FutureExt, TryFutureExt};
 use redbrook_core::broker::{Broker, DeadLetterPolicy, Start};
 use redbrook_core::{Backoff, Error, Result};
 use tokio::sync::mpsc;
+use tracing::Instrument;
 
 pub use self::handle::{ConsumerHandle, Control, Stats};
 use self::link::Event;
@@ -190,9 +191,18 @@ impl Consumer {
     ///
     /// To drop this future is to crash. Nothing is lost, but what was held comes again only once the broker notices.
     pub async fn run<Shape, H: Handler<Received, Shape>>(self, handler: H) -> Result<Stats> {
-        let call =
-            |mut batch: Vec<Received>| handler.call(batch.swap_remove(0)).map_ok(|outcome| vec![outcome]);
-        run::run(self, H::INTERRUPTIBLE, call).await
+        let call = |mut batch: Vec<Received>| {
+            let message = batch.swap_remove(0);
+            let span = tracing::debug_span!(
+                "message",
+                topic = message.topic(),
+                id = message.id(),
+                attempt = message.attempt()
+            );
+            handler.call(message).instrument(span).map_ok(|outcome| vec![outcome])
+        };
+        let span = self.span();
+        run::run(self, H::INTERRUPTIBLE, call).instrument(span).await
     }
 
     /// As [`run`](Self::run), with up to `size` messages in each call. A smaller batch starts once its oldest message
@@ -209,7 +219,16 @@ impl Consumer {
             return Err(Error::invalid("the batch size is 0; use at least 1").at(self.settings.place()));
         }
         (self.settings.batch_size, self.settings.batch_wait) = (size, wait);
-        run::run(self, H::INTERRUPTIBLE, |batch| handler.call(batch)).await
+        let call = |batch: Vec<Received>| {
+            let span = tracing::debug_span!("batch", messages = batch.len());
+            handler.call(batch).instrument(span)
+        };
+        let span = self.span();
+        run::run(self, H::INTERRUPTIBLE, call).instrument(span).await
+    }
+
+    fn span(&self) -> tracing::Span {
+        tracing::info_span!("consumer", consumer = %self.settings.place())
     }
 }
 

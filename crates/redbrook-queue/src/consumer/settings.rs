@@ -5,8 +5,8 @@ use redbrook_core::{Backoff, Error, Result};
 
 use super::Topic;
 
-/// The most that an adaptive prefetch holds: one fetch being handled, and the next.
-const MOST_PREFETCHED: usize = 2000;
+/// The most that an adaptive prefetch holds: a fetch being acknowledged, one being handled, and the next.
+const MOST_PREFETCHED: usize = 3000;
 
 /// Which messages must wait for one another. One that waits for a retry keeps its turn.
 ///

@@ -13,7 +13,7 @@ pub(crate) async fn report(events: u32) -> Outcome<()> {
         row(name, events, operator).await?;
     }
     // Aggregates are quick, so they need more records to stand out from the job's start.
-    let events = events * 5;
+    let events = events * 2;
     heading("aggregate, in one window", events);
     for (name, aggregation) in AGGREGATES {
         row(name, events, |input| aggregation(input.by_shop().window(Tumbling::days(1)))).await?;

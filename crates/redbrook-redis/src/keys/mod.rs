@@ -42,6 +42,15 @@ impl Keys<'_> {
         format!("{}:{{{}}}:manifest", self.0, Escaped(job))
     }
 
+    /// The set of the names that have a manifest.
+    pub(crate) fn names(self) -> String {
+        format!("{}:{{manifests}}:names", self.0)
+    }
+
+    pub(crate) fn board(self, board: &str) -> String {
+        format!("{}:{{{}}}:notices", self.0, Escaped(board))
+    }
+
     pub(crate) fn workers(self, job: &JobId) -> String {
         format!("{}:{{{}}}:workers", self.0, Life(job))
     }

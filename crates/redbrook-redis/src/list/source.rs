@@ -2,8 +2,8 @@
 
 use bytes::Bytes;
 use redbrook_client::Command;
-use redbrook_core::source::{Batch, Extent, Flow, KnownOrigins, Reader, Source, Split};
-use redbrook_core::{Decoder, Error, JobId, Origin, Result};
+use redbrook_core::source::{Batch, Extent, Flow, KnownOrigins, Lag, Reader, Source, Split};
+use redbrook_core::{Cause, DeadLetter, Decoder, Error, JobId, Origin, Result};
 
 use super::{List, Options};
 use crate::script::{Script, script};
@@ -36,6 +36,18 @@ impl<T: Send + 'static, C: Decoder<T>> Source for List<T, C> {
 
     async fn check(&self, split: Split<u64>) -> Result<()> {
         Source::open(self, split).await.map(drop)
+    }
+
+    async fn lag(&self, _: Split<u64>) -> Result<Lag> {
+        self.options.server.call(Command::new("LLEN").key(&self.options.list.key)).await.map(Lag::of_records)
+    }
+
+    fn can_reread(&self) -> bool {
+        true
+    }
+
+    async fn reread(&self, _: &str, letters: &[DeadLetter]) -> Result<Vec<Result<T, Cause>>> {
+        Ok(letters.iter().map(|letter| self.codec.decode(&letter.origin().raw)).collect())
     }
 
     fn is_consumed(&self) -> bool {

@@ -2,7 +2,7 @@
 
 mod durability;
 mod link;
-mod requirements;
+pub(crate) mod requirements;
 
 use std::fmt;
 use std::sync::Arc;

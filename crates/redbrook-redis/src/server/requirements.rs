@@ -7,28 +7,28 @@ use super::{Durability, Link, Settings};
 use crate::error::explain;
 
 /// What a primary says of itself.
-pub(super) struct Primary {
-    address: Address,
+pub(crate) struct Primary {
+    pub(crate) address: Address,
     info: String,
 }
 
-pub(super) async fn primaries(link: &Link) -> Result<Vec<Primary>> {
+pub(crate) async fn primaries(link: &Link) -> Result<Vec<Primary>> {
     let replies = link.client().await?.call_primaries(Command::new("INFO").safe_to_repeat()).await;
     let primary = |(address, info): (_, Result<_, _>)| Ok(Primary { address, info: info.map_err(explain)? });
     replies.map_err(explain)?.into_iter().map(primary).collect()
 }
 
 impl Primary {
-    fn field(&self, name: &str) -> &str {
+    pub(crate) fn field(&self, name: &str) -> &str {
         let value = self.info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
         value.unwrap_or("unknown")
     }
 
-    pub(super) fn replicas(&self) -> usize {
+    pub(crate) fn replicas(&self) -> usize {
         self.field("connected_slaves").parse().unwrap_or(0)
     }
 
-    pub(super) fn check_version(&self) -> Result<()> {
+    pub(crate) fn check_version(&self) -> Result<()> {
         self.require_version([7, 0], "jobs and queues need")
     }
 
@@ -44,7 +44,7 @@ impl Primary {
         Ok(())
     }
 
-    pub(super) fn check_keeping(&self, settings: &Settings) -> Result<()> {
+    pub(crate) fn check_keeping(&self, settings: &Settings) -> Result<()> {
         self.check_version()?;
         let policy = self.field("maxmemory_policy");
         if policy != "noeviction" && !settings.allow_eviction {

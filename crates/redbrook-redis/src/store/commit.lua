@@ -1,6 +1,7 @@
 -- Applies a commit. KEYS from the fifth: the hashes of the steps that changed.
 -- ARGV: token, epoch, the epoch before, progress, the name of each of those steps, and then lists, each led by its
--- length: the output, the consumed parcels, the dead letters, and for each step what is set and what is removed.
+-- length: the output, the consumed parcels, the dead letters, the ids of those replayed, and for each step what is set
+-- and what is removed.
 local token, epoch, epoch_before, progress = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
 
 local problem = check_task() or check_owner(token)
@@ -40,6 +41,9 @@ each(3, function(index)
 end)
 each(1, function(index)
   redis.call('XADD', dead, '*', 'letter', ARGV[index])
+end)
+each(4000, function(first, last)
+  redis.call('XDEL', dead, unpack(ARGV, first, last))
 end)
 for index = 5, #KEYS do
   local state = KEYS[index]

@@ -24,6 +24,8 @@ pub(super) fn command(keys: &TaskKeys, token: Token, commit: &Commit) -> Command
         ));
     }
     push_list(&mut command, &commit.dead_letters);
+    command.push_arg(commit.replayed.len());
+    commit.replayed.iter().for_each(|id| command.push_arg(id.to_string()));
     for changes in &commit.state {
         command.push_arg(changes.set.len() * 2);
         changes.set.iter().for_each(|(field, value)| command.push_arg((&field[..], &value[..])));

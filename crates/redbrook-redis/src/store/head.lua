@@ -5,4 +5,5 @@ return check_task() or {
   is_leased() and 1 or 0,
   redis.call('XLEN', outbox),
   redis.call('XLEN', inbox),
+  redis.call('XLEN', dead),
 }

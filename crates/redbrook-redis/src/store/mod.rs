@@ -9,12 +9,12 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use redbrook_client::Command;
 use redbrook_client::resp::Cursor;
-use redbrook_core::store::{Commit, Field, Head, Inbox, Lease, Page, Parcel, Posted, Reach, Store};
+use redbrook_core::store::{Commit, Field, Head, Inbox, Lease, LetterId, Page, Parcel, Posted, Reach, Store};
 use redbrook_core::{JobId, Result, TaskId};
 
 use self::inbox::InboxReader;
 use self::scripts::*;
-use crate::entries::{Entry, EntryId};
+use crate::entries::Entry;
 use crate::error::explain;
 use crate::keys::TaskKeys;
 use crate::script::{REMOVE, Script, millis};
@@ -50,16 +50,23 @@ impl RedisStore {
         &self,
         keys: &TaskKeys,
         stream: &str,
-        after: EntryId,
+        from: LetterId,
         most: usize,
-    ) -> Result<Vec<(EntryId, Bytes)>> {
-        let range = RANGE.command().keys(keys.fixed()).key(stream).arg((after.to_string(), most));
+    ) -> Result<Vec<(LetterId, Bytes)>> {
+        let range = RANGE.command().keys(keys.fixed()).key(stream).arg((from.to_string(), most));
         let reply = self.server.call_apart(range).await?;
         let mut cursor = Cursor::new(&reply);
         let count = cursor.array().map_err(explain)?;
-        let value =
-            |mut entry: Entry<'_>| (entry.id, reply.slice_ref(entry.fields.next().unwrap_or_default().1));
+        let value = |Entry { id, mut fields }: Entry<'_>| {
+            (LetterId(id.millis, id.sequence), reply.slice_ref(fields.next().unwrap_or_default().1))
+        };
         (0..count).map(|_| Entry::read(&mut cursor).map(value)).collect()
+    }
+
+    async fn list_name(&self, job: &str, is_listed: bool) -> Result<()> {
+        self.server
+            .write_outside_job(LIST_NAME.command().key(self.server.keys().names()).arg((job, is_listed)))
+            .await
     }
 
     async fn delete_task(&self, keys: &TaskKeys) -> Result<()> {
@@ -92,10 +99,38 @@ impl Store for RedisStore {
 
     async fn swap_manifest(&self, job: &str, expected: Option<Bytes>, new: Option<Bytes>) -> Result<bool> {
         let mut swap = SWAP_MANIFEST.command().key(self.server.keys().manifest(job));
-        for manifest in [expected, new] {
+        for manifest in [&expected, &new] {
             swap.push_arg((manifest.is_some(), manifest.as_deref().unwrap_or_default()));
         }
-        self.server.write_outside_job(swap).await
+        // The set of names is in another slot. A name enters it before its manifest is made, and leaves it after.
+        if expected.is_none() && new.is_some() {
+            self.list_name(job, true).await?;
+        }
+        let is_swapped = self.server.write_outside_job(swap).await?;
+        if is_swapped && new.is_none() {
+            self.list_name(job, false).await?;
+            if self.manifest(job).await?.is_some() {
+                self.list_name(job, true).await?;
+            }
+        } else if is_swapped && expected.is_none() {
+            // The end of an earlier removal may have come between.
+            self.list_name(job, true).await?;
+        }
+        Ok(is_swapped)
+    }
+
+    async fn names(&self) -> Result<Vec<String>> {
+        self.server.call(Command::new("SMEMBERS").key(self.server.keys().names())).await
+    }
+
+    async fn pin(&self, board: &str, name: &str, notice: Bytes, ttl: Duration) -> Result<()> {
+        self.server
+            .call(PIN.command().key(self.server.keys().board(board)).arg((name, &notice[..], millis(ttl))))
+            .await
+    }
+
+    async fn notices(&self, board: &str) -> Result<Vec<(String, Bytes)>> {
+        self.server.call(NOTICES.command().key(self.server.keys().board(board))).await
     }
 
     async fn create_task(&self, job: &JobId, task: TaskId) -> Result<()> {
@@ -138,19 +173,19 @@ impl Store for RedisStore {
 
     async fn head(&self, job: &JobId, task: TaskId) -> Result<Head> {
         let head = HEAD.command().keys(self.keys(job, task).fixed());
-        let (epoch, progress, leased, outbox, inbox) = self.server.call(head).await?;
-        Ok(Head { epoch, progress, leased, outbox, inbox })
+        let (epoch, progress, leased, outbox, inbox, dead_letters) = self.server.call(head).await?;
+        Ok(Head { epoch, progress, leased, outbox, inbox, dead_letters })
     }
 
     async fn outbox(&self, job: &JobId, task: TaskId) -> Result<Vec<(u64, Bytes)>> {
         let keys = self.keys(job, task);
-        let (mut outbox, mut after) = (Vec::new(), EntryId::default());
+        let (mut outbox, mut from) = (Vec::new(), LetterId::default());
         loop {
-            let page = self.range(&keys, &keys.outbox(), after, OUTBOX_PAGE).await?;
-            let next = page.get(OUTBOX_PAGE - 1).map(|(id, _)| *id);
-            outbox.extend(page.into_iter().map(|(id, output)| (id.millis, output)));
+            let page = self.range(&keys, &keys.outbox(), from, OUTBOX_PAGE).await?;
+            let next = page.get(OUTBOX_PAGE - 1).map(|(id, _)| id.next());
+            outbox.extend(page.into_iter().map(|(id, output)| (id.0, output)));
             let Some(next) = next else { return Ok(outbox) };
-            after = next;
+            from = next;
         }
     }
 
@@ -199,12 +234,24 @@ impl Store for RedisStore {
         Ok(Box::new(InboxReader::new(self.keys(job, task).inbox(), connection)))
     }
 
-    async fn dead_letters(&self, job: &JobId, task: TaskId, cursor: Option<Bytes>) -> Result<Page<Bytes>> {
+    async fn dead_letters(
+        &self,
+        job: &JobId,
+        task: TaskId,
+        from: LetterId,
+    ) -> Result<Vec<(LetterId, Bytes)>> {
         let keys = self.keys(job, task);
-        let after = cursor.as_deref().map(EntryId::parse).transpose()?.unwrap_or_default();
-        let page = self.range(&keys, &keys.dead_letters(), after, DEAD_LETTER_PAGE).await?;
-        let cursor = page.get(DEAD_LETTER_PAGE - 1).map(|(id, _)| id.to_string().into());
-        Ok(Page { items: page.into_iter().map(|(_, letter)| letter).collect(), cursor })
+        self.range(&keys, &keys.dead_letters(), from, DEAD_LETTER_PAGE).await
+    }
+
+    async fn remove_dead_letters(&self, job: &JobId, task: TaskId, ids: &[LetterId]) -> Result<u64> {
+        let mut removed = 0;
+        for ids in ids.chunks(DEAD_LETTER_PAGE) {
+            let ids: Vec<_> = ids.iter().map(LetterId::to_string).collect();
+            let remove = REMOVE_LETTERS.command().keys(self.keys(job, task).fixed()).arg(ids);
+            removed += self.server.write::<u64>(job, remove).await?;
+        }
+        Ok(removed)
     }
 }
 

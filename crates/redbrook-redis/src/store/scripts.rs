@@ -9,6 +9,9 @@ macro_rules! task_script {
 }
 
 pub(super) static SWAP_MANIFEST: Script = script!("allow-oom", "swap_manifest.lua");
+pub(super) static LIST_NAME: Script = script!("allow-oom", "list_name.lua");
+pub(super) static PIN: Script = script!("allow-oom", "../now.lua", "pin.lua");
+pub(super) static NOTICES: Script = script!("no-writes", "../now.lua", "notices.lua");
 pub(super) static BOOK: Script = script!("allow-oom", "book.lua");
 pub(super) static HEARTBEAT: Script = script!("allow-oom", "../now.lua", "heartbeat.lua");
 
@@ -20,6 +23,7 @@ pub(super) static RELEASE: Script = task_script!("allow-oom", "release.lua");
 pub(super) static COMMIT: Script = task_script!("allow-oom", "commit.lua");
 pub(super) static COMMIT_FROM_SOURCE: Script = task_script!("", "commit.lua");
 pub(super) static FORGET: Script = task_script!("allow-oom", "forget.lua");
+pub(super) static REMOVE_LETTERS: Script = task_script!("allow-oom", "remove_letters.lua");
 pub(super) static POST: Script = task_script!("allow-oom", "post.lua");
 
 pub(super) static HEAD: Script = task_script!("no-writes", "head.lua");

@@ -23,6 +23,10 @@ impl<T: Send + 'static, F: FieldsEncoder<T>> Sink for Stream<T, F> {
         format::encode(&*self.format, record, out)
     }
 
+    fn show(&self, encoded: &[u8]) -> String {
+        format::show(encoded)
+    }
+
     fn destinations(&self) -> usize {
         self.options.destinations().len()
     }

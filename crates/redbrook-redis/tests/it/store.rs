@@ -22,7 +22,10 @@ async fn every_key_is_under_the_prefix_and_goes_with_the_job() {
     let of_task =
         ["dead", "head", "inbox", "outbox", "state:sum"].map(|kind| format!("app:{TASK_KEYS}:{kind}"));
     assert_eq!(keys[..5], of_task);
-    assert_eq!(keys[5..], ["app:rb:{job:0000000000000007}:workers", "app:rb:{job}:manifest"]);
+    assert_eq!(
+        keys[5..],
+        ["app:rb:{job:0000000000000007}:workers", "app:rb:{job}:manifest", "app:rb:{manifests}:names"]
+    );
 
     store.delete_job(&job(), &[TASK]).await.unwrap();
     store.swap_manifest("job", Some("plan".into()), None).await.unwrap();

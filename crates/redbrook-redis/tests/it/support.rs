@@ -113,7 +113,7 @@ pub(crate) async fn state(store: &RedisStore, mut cursor: Option<Bytes>) -> BTre
 /// The epoch of [`TASK`], and the numbers of its outbox entries, fields and dead letters.
 pub(crate) async fn sizes(store: &RedisStore) -> [usize; 4] {
     let head = persist(async || store.head(&job(), TASK).await).await;
-    let dead_letters = store.dead_letters(&job(), TASK, None).await.unwrap().items.len();
+    let dead_letters = store.dead_letters(&job(), TASK, Default::default()).await.unwrap().len();
     [head.epoch as usize, head.outbox as usize, state(store, None).await.len(), dead_letters]
 }
 

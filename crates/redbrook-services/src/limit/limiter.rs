@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use redbrook_client::Command;
-use redbrook_core::{Error, Result};
+use redbrook_core::{Error, Permits, Result};
 use tokio::time::sleep;
 
 use super::Limit;
@@ -144,5 +144,11 @@ impl Limiter {
             Shape::TokenBucket | Shape::LeakyBucket => "bucket.1",
         };
         services.keys().limit(name, key, part, self.limit.period_micros())
+    }
+}
+
+impl Permits for Limiter {
+    async fn permit(&self, key: &str) -> Result<()> {
+        self.acquire(key).await
     }
 }

@@ -9,7 +9,7 @@ use super::fixture::*;
 pub async fn a_repeated_commit_changes_nothing(store: &dyn Store) {
     let task = Task::owned(store).await;
     let once = Contents {
-        head: Head { epoch: 1, progress: "once".into(), leased: true, outbox: 1, inbox: 0 },
+        head: Head { epoch: 1, progress: "once".into(), leased: true, outbox: 1, inbox: 0, dead_letters: 1 },
         outbox: vec![(1, "once".into())],
         state: fields(&[("once", "once")]),
         dead_letters: vec![r#"{"cause":"once"}"#.into()],
@@ -75,4 +75,27 @@ pub async fn dead_letters_come_back_in_order(store: &dyn Store) {
         task.commit(Commit { epoch, dead_letters, ..Commit::default() }).await;
     }
     assert!(task.dead_letters().await == letters);
+}
+
+/// A letter leaves by itself or with the commit that replays it, once, and its id is never given again.
+pub async fn dead_letters_are_removed_and_replayed_by_id(store: &dyn Store) {
+    let task = Task::owned(store).await;
+    task.commit(Commit {
+        epoch: 1,
+        dead_letters: ["a", "b", "c"].map(Into::into).into(),
+        ..Commit::default()
+    })
+    .await;
+    let ids: Vec<_> = task.numbered_letters().await.into_iter().map(|(id, _)| id).collect();
+    for was_there in [1, 0] {
+        assert_eq!(store.remove_dead_letters(&task.lease.job, TASK, &ids[..1]).await, Ok(was_there));
+    }
+    let replayed = vec![ids[0], ids[2]];
+    task.commit(Commit { epoch: 2, replayed, dead_letters: vec!["d".into()], ..Commit::default() }).await;
+    assert_eq!(
+        (task.dead_letters().await, task.head().await.dead_letters),
+        (vec![b"b".into(), b"d".into()], 2)
+    );
+    let rest = store.dead_letters(&task.lease.job, TASK, ids[1]).await.unwrap();
+    assert!(rest[0].0 == ids[1] && rest[1].0 > ids[2]);
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::time::Duration;
 
+use bytes::Bytes;
 use redbrook_core::store::{
-    Commit, Consumed, Head, Inbox, Lease, Parcel, ParcelId, Posted, StateChanges, Store, Token,
+    Commit, Consumed, Head, Inbox, Lease, LetterId, Parcel, ParcelId, Posted, StateChanges, Store, Token,
 };
 use redbrook_core::{ErrorKind, JobId, Marker, Result, TaskId};
 
@@ -123,14 +124,16 @@ impl<'a> Task<'a> {
     }
 
     pub(super) async fn dead_letters(&self) -> Vec<Vec<u8>> {
-        let (mut letters, mut cursor) = (Vec::new(), None);
+        self.numbered_letters().await.into_iter().map(|(_, letter)| letter.into()).collect()
+    }
+
+    pub(super) async fn numbered_letters(&self) -> Vec<(LetterId, Bytes)> {
+        let (mut letters, mut from) = (Vec::new(), LetterId::default());
         loop {
-            let page = self.store.dead_letters(&self.lease.job, self.lease.task, cursor).await.unwrap();
-            letters.extend(page.items.into_iter().map(Vec::from));
-            cursor = page.cursor;
-            if cursor.is_none() {
-                return letters;
-            }
+            let page = self.store.dead_letters(&self.lease.job, self.lease.task, from).await.unwrap();
+            let Some((last, _)) = page.last() else { return letters };
+            from = last.next();
+            letters.extend(page);
         }
     }
 

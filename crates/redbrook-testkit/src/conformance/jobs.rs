@@ -89,7 +89,7 @@ async fn assert_missing(store: &dyn Store, lease: &Lease) {
     assert_fails(store.outbox(job, task).await, Damaged);
     assert_fails(store.state(job, task, STEP, None).await, Damaged);
     assert_fails(store.field(job, task, STEP, "a".into()).await, Damaged);
-    assert_fails(store.dead_letters(job, task, None).await, Damaged);
+    assert_fails(store.dead_letters(job, task, Default::default()).await, Damaged);
     assert_fails(store.head(job, task).await, Damaged);
 }
 
@@ -158,4 +158,27 @@ pub async fn bookings_follow_one_another(store: &dyn Store) {
     }
     assert!(store.book(&job, "b", LONG).await.unwrap().is_zero());
     assert!(store.book(&new_job(), "a", LONG).await.unwrap().is_zero());
+}
+
+/// A name is listed from its manifest's making to its removal.
+pub async fn names_follow_manifests(store: &dyn Store) {
+    let name = new_job().name.to_string();
+    store.swap_manifest(&name, None, Some("plan".into())).await.unwrap();
+    assert!(store.names().await.unwrap().contains(&name));
+    store.swap_manifest(&name, Some("plan".into()), None).await.unwrap();
+    assert!(!store.names().await.unwrap().contains(&name));
+}
+
+/// A notice stays on its own board until it is replaced, is taken off, or runs out.
+pub async fn notices_are_replaced_and_run_out(store: &dyn Store) {
+    let board = format!("of:{}", new_job().name);
+    for (name, text, ttl) in
+        [("a", "old", LONG), ("a", "1:new\0", LONG), ("b", "brief", SHORT), ("c", "", LONG)]
+    {
+        store.pin(&board, name, text.into(), ttl).await.unwrap();
+    }
+    store.pin(&board, "c", "".into(), Duration::ZERO).await.unwrap();
+    let left = [("a".to_owned(), bytes::Bytes::from("1:new\0"))];
+    eventually("the brief notice to run out", async || store.notices(&board).await.unwrap() == left).await;
+    assert!(store.notices(&format!("{board}2")).await.unwrap().is_empty());
 }

@@ -22,6 +22,8 @@ macro_rules! store_conformance {
             jobs::a_manifest_is_swapped_only_from_the_expected_one
             jobs::one_of_two_racing_manifests_wins
             jobs::heartbeats_list_the_living
+            jobs::names_follow_manifests
+            jobs::notices_are_replaced_and_run_out
             jobs::bookings_follow_one_another
             jobs::a_task_starts_empty_and_is_made_once
             jobs::a_missing_task_is_damage
@@ -38,6 +40,7 @@ macro_rules! store_conformance {
             commits::progress_is_replaced
             commits::the_outbox_keeps_output_until_it_is_forgotten
             commits::dead_letters_come_back_in_order
+            commits::dead_letters_are_removed_and_replayed_by_id
             state::fields_are_written_replaced_and_removed
             state::one_field_is_read_by_its_name
             state::steps_are_kept_apart

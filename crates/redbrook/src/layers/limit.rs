@@ -1,13 +1,11 @@
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
-use std::time::Duration;
 
 use redbrook_core::{Cause, Result};
 use redbrook_queue::{Handler, Input, Outcome, Received};
 use redbrook_services::limit::Limiter;
 
 use super::patiently;
-use crate::{Calls, Data, OnFailure, Stream};
 
 /// Has each message wait for a permit before `handler` gets it, alone or in a batch.
 ///
@@ -29,26 +27,6 @@ impl<H, Shape> Limited<H, Shape> {
     /// Applies the limit to each key by itself, such as a tenant.
     pub fn by(self, key: impl Fn(&Received) -> String + Send + Sync + 'static) -> Self {
         Self { key: Box::new(key), ..self }
-    }
-}
-
-/// Puts a [`Limiter`] in a job: a `rate_limit` step with any algorithm, for each key by itself, and shared with whatever
-/// else uses the limiter.
-pub trait RateLimitBy<T> {
-    /// Has each record wait for a permit of its `key`. Records keep their order, so one that waits holds up those behind
-    /// it. A record may take a second permit after a crash.
-    #[must_use]
-    fn rate_limit_by(self, limiter: Limiter, key: impl Fn(&T) -> String + Send + Sync + 'static) -> Self;
-}
-
-impl<T: Data + Clone> RateLimitBy<T> for Stream<T> {
-    fn rate_limit_by(self, limiter: Limiter, key: impl Fn(&T) -> String + Send + Sync + 'static) -> Self {
-        // With one call at a time no permit is taken by a record that must then wait for an earlier one.
-        let calls = Calls::concurrent(1).timeout(Duration::MAX).on_failure(OnFailure::Fail);
-        self.map_async(calls, move |record| {
-            let (limiter, key) = (limiter.clone(), key(&record));
-            async move { acquire(&limiter, &key, 1).await.map(|()| record) }
-        })
     }
 }
 

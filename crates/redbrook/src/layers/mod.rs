@@ -10,7 +10,7 @@ use std::time::Duration;
 use redbrook_core::{Backoff, ErrorKind, Result};
 
 pub use self::dedupe::{Deduped, deduped};
-pub use self::limit::{Limited, RateLimitBy, limited};
+pub use self::limit::{Limited, limited};
 
 const OUTAGE: Backoff =
     Backoff::exponential().between(Duration::from_millis(50), Duration::from_secs(2)).forever();

@@ -11,8 +11,6 @@ use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Json, Router};
 use futures_util::future::{BoxFuture, join_all};
-use metrics::{counter, gauge};
-use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
 use redbrook_client::{Client, Health};
 use redbrook_core::Cause;
 use redbrook_flow::JobHandle;
@@ -20,14 +18,14 @@ use redbrook_queue::ConsumerHandle;
 use redbrook_services::registry::Registration;
 use serde_json::json;
 
+use crate::metrics::Metrics;
+
 const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) type Check = Arc<dyn Fn() -> BoxFuture<'static, Result<(), Cause>> + Send + Sync>;
 
 pub(super) struct Status {
     client: Client,
-    /// The application's own, so that the process's recorder stays the user's to choose.
-    recorder: PrometheusRecorder,
     shown: Mutex<Shown>,
 }
 
@@ -53,11 +51,7 @@ pub(super) enum Life {
 
 impl Status {
     pub(super) fn new(client: Client) -> Arc<Self> {
-        Arc::new(Self {
-            client,
-            recorder: PrometheusBuilder::new().build_recorder(),
-            shown: Mutex::default(),
-        })
+        Arc::new(Self { client, shown: Mutex::default() })
     }
 
     pub(super) fn shown(&self) -> MutexGuard<'_, Shown> {
@@ -95,31 +89,23 @@ impl Status {
         problems
     }
 
-    fn record(&self, shown: &Shown) {
-        gauge!("redbrook_app_running").set(u8::from(shown.life == Life::Running));
-        gauge!("redbrook_redis_up").set(u8::from(self.client.status().health == Health::Ok));
+    fn metrics(&self, shown: &Shown) -> Metrics {
+        let metrics = Metrics::new();
+        metrics.gauge(
+            "redbrook_app_running",
+            "Whether it has started and is not stopping.",
+            &[],
+            shown.life == Life::Running,
+        );
+        metrics.client(&self.client);
         for ((topic, group), handles) in &shown.consumers {
-            let labels = [("topic", topic.clone()), ("group", group.clone())];
-            let all: Vec<_> = handles.iter().map(ConsumerHandle::stats).collect();
-            let sum = |field: fn(&redbrook_queue::Stats) -> u64| all.iter().map(field).sum::<u64>();
-            counter!("redbrook_consumer_received_total", &labels).absolute(sum(|stats| stats.received));
-            counter!("redbrook_consumer_acked_total", &labels).absolute(sum(|stats| stats.acked));
-            counter!("redbrook_consumer_retried_total", &labels).absolute(sum(|stats| stats.retried));
-            counter!("redbrook_consumer_dead_lettered_total", &labels)
-                .absolute(sum(|stats| stats.dead_lettered));
-            counter!("redbrook_consumer_lost_total", &labels).absolute(sum(|stats| stats.lost));
-            gauge!("redbrook_consumer_running_messages", &labels).set(sum(|stats| stats.running) as f64);
+            metrics.consumers(topic, group, &Vec::from_iter(handles.iter().map(ConsumerHandle::stats)));
         }
         for (name, handle) in &shown.jobs {
             let Some(status) = handle.upgrade().map(|handle| handle.status()) else { continue };
-            // Prometheus keeps the label `job` for itself.
-            let labels = [("name", name.clone())];
-            counter!("redbrook_job_read_total", &labels).absolute(status.run.read);
-            counter!("redbrook_job_written_total", &labels).absolute(status.run.written);
-            counter!("redbrook_job_late_total", &labels).absolute(status.run.late);
-            counter!("redbrook_job_rejected_total", &labels).absolute(status.run.rejected);
-            gauge!("redbrook_job_waiting", &labels).set(u8::from(status.waiting.is_some()));
+            metrics.job(name, &status, status.run);
         }
+        metrics
     }
 }
 
@@ -131,8 +117,7 @@ async fn ready(State(status): State<Arc<Status>>) -> impl IntoResponse {
 
 async fn metrics(State(status): State<Arc<Status>>) -> impl IntoResponse {
     let shown = status.shown().clone();
-    metrics::with_local_recorder(&status.recorder, || status.record(&shown));
-    let mut text = status.recorder.handle().render();
+    let mut text = status.metrics(&shown).to_string();
     // One of these that blocks must not hold up heartbeats.
     let more = tokio::task::spawn_blocking(move || {
         String::from_iter(shown.more_metrics.iter().map(|render| render()))
@@ -144,5 +129,5 @@ async fn metrics(State(status): State<Arc<Status>>) -> impl IntoResponse {
             tracing::warn!("the application's own metrics took over {CHECK_TIMEOUT:?}, and are left out")
         }
     }
-    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text)
+    ([(CONTENT_TYPE, crate::metrics::CONTENT_TYPE)], text)
 }

@@ -178,7 +178,6 @@ async fn a_batch_beyond_the_burst_waits_for_all_its_permits() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_job_takes_a_permit_of_its_key_for_each_record() {
-    use redbrook::layers::RateLimitBy;
     use redbrook::{Collect, Items};
     let (job, out) = (redbrook::Job::new("paced"), Collect::new());
     let limiter = Limiter::in_process(Limit::sliding_window(2, HOUR)).unwrap();

@@ -6,8 +6,8 @@ use redbrook::redis::queue::GroupStats;
 
 use crate::exit::Failure;
 use crate::queue::connection::{Connection, GroupName};
-use crate::queue::report::Format;
 use crate::queue::start;
+use crate::report::Format;
 use crate::terminal;
 
 #[derive(Subcommand)]

@@ -9,8 +9,8 @@ pub(super) mod topic;
 use clap::{ArgGroup, Args};
 
 use super::connection::Connection;
-use super::report::Format;
 use crate::exit::Failure;
+use crate::report::Format;
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("consumers").required(true).multiple(true))]

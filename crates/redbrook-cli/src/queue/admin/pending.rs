@@ -5,7 +5,7 @@ use redbrook::redis::queue::Pending;
 
 use crate::exit::Failure;
 use crate::queue::connection::GroupName;
-use crate::queue::report::{self, Format};
+use crate::report::{self, Format};
 use crate::terminal;
 
 #[derive(Subcommand)]

@@ -5,7 +5,7 @@ use redbrook::redis::queue::{ConsumerStats, GroupStats, TopicStats};
 use super::retention;
 use crate::exit::Failure;
 use crate::output;
-use crate::queue::report;
+use crate::report;
 
 pub(super) fn print_topic(stats: &TopicStats) -> Result<(), Failure> {
     let TopicStats { topic, settings, length, delayed, last_id, groups, .. } = stats;

@@ -11,7 +11,7 @@ use super::retention::{self, Changes, Limits};
 use super::stats;
 use crate::exit::Failure;
 use crate::queue::connection::Connection;
-use crate::queue::report::{self, Format};
+use crate::report::{self, Format};
 use crate::services::until_stopped;
 use crate::{output, terminal};
 

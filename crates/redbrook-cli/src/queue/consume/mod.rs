@@ -18,7 +18,7 @@ use super::header;
 use crate::exit::{Failure, Status};
 use crate::services::signals;
 use crate::store::WriteFlags;
-use crate::{output, terminal};
+use crate::{output, probes, terminal};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("handler").required(true))]
@@ -35,6 +35,8 @@ pub(crate) struct Arguments {
     /// Print the summary as JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    probes: probes::Flags,
     #[command(flatten)]
     settings: Settings,
     #[command(flatten)]
@@ -58,7 +60,7 @@ impl Handler {
 }
 
 pub(super) async fn execute(arguments: Arguments) -> Result<Status, Failure> {
-    let Arguments { exec, http, headers, json, mut settings, connection, writes } = arguments;
+    let Arguments { exec, http, headers, json, probes, mut settings, connection, writes } = arguments;
     let handler = match (exec, http) {
         (_, Some(url)) => {
             settings.timeout.get_or_insert(http::TIMEOUT);
@@ -72,11 +74,17 @@ pub(super) async fn execute(arguments: Arguments) -> Result<Status, Failure> {
         _ => return Err(Failure::usage("--exec is empty; give it the command that handles a message")),
     };
     let started = Instant::now();
+    let (probes, topic, group) = (probes.bind().await?, settings.topics.join(","), settings.group.clone());
     let consumer = settings.consumer(connection.with(writes).open().await?)?;
+    let watched = consumer.handle();
+    let _probes = probes.serve(None, move |metrics| {
+        metrics.consumers(&topic, &group, &[watched.stats()]);
+        None
+    });
     let stats = run(consumer, &handler).await?;
 
     let summary = Summary::new(stats, started.elapsed());
-    terminal::say(if json { output::json(&summary)? } else { summary.to_string() });
+    output::summary(&summary, json)?;
     // A service manager would take any other status after SIGTERM for a failure.
     let has_rejected = summary.outcome == FINISHED && stats.dead_lettered > 0;
     Ok(if has_rejected { Status::Rejected } else { Status::Done })

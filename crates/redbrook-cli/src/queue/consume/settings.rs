@@ -15,10 +15,10 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 pub(super) struct Settings {
     /// The topic. Any more have a lower priority, each than the one before
     #[arg(value_name = "TOPIC", required = true)]
-    topics: Vec<String>,
+    pub(super) topics: Vec<String>,
     /// The group. Each group gets every message, and its consumers share them
     #[arg(long, value_name = "G")]
-    group: String,
+    pub(super) group: String,
     /// Where a new group starts: beginning, end, or after an id [default: the earliest message]
     #[arg(long, value_name = "PLACE", value_parser = start)]
     start: Option<Start>,

@@ -13,7 +13,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use redbrook_core::source::{Source, Split};
+use redbrook_core::source::{Lag, Source, Split};
 use redbrook_core::{Error, ErrorKind, Result};
 use tokio::sync::watch;
 
@@ -124,6 +124,13 @@ impl Source for Changes {
             self.database.confirm(&split.job.name, mark, *is_last).await;
         }
         Ok(())
+    }
+
+    async fn lag(&self, _: Split<ChangesPosition>) -> Result<Lag> {
+        let (mut lag, health) = (Lag::default(), self.health.borrow());
+        lag.seconds =
+            matches!(health.phase, Phase::CatchingUp | Phase::CaughtUp).then(|| health.lag.as_secs_f64());
+        Ok(lag)
     }
 
     fn has_message_times(&self) -> bool {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use redbrook_core::source::{Batch, Extent, Flow, KnownOrigins, Source, Split};
-use redbrook_core::{Decoder, Error, Guarantee, Json, Origin, Result};
+use redbrook_core::{Cause, DeadLetter, Decoder, Error, Guarantee, Json, Origin, Result};
 use reqwest::header::{ETAG, LINK, LOCATION};
 use reqwest::{Method, StatusCode, Url};
 use serde::de::DeserializeOwned;
@@ -246,6 +246,14 @@ impl<T: Send + 'static> Source for HttpSource<T> {
 
     fn name(&self) -> String {
         format!("http {}", self.endpoint)
+    }
+
+    fn can_reread(&self) -> bool {
+        true
+    }
+
+    async fn reread(&self, _: &str, letters: &[DeadLetter]) -> Result<Vec<Result<T, Cause>>> {
+        Ok(letters.iter().map(|letter| self.decoder.decode(&letter.origin().raw)).collect())
     }
 
     fn guarantee(&self) -> Guarantee {

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
-use redbrook_core::source::{Extent, Source, Split};
-use redbrook_core::{Cause, Decoder, Error, JobId, Json, Result, Timestamp};
+use redbrook_core::source::{Extent, Lag, Source, Split};
+use redbrook_core::{Cause, DeadLetter, Decoder, Error, JobId, Json, Result, Timestamp};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +33,8 @@ pub struct KafkaSource<T> {
     kafka: Kafka,
     topic: String,
     decode: Decode<T>,
+    /// Set if a record is made of the payload alone, which is all that a dead letter keeps.
+    payloads: Option<Arc<dyn Decoder<T>>>,
     start: KafkaStart,
     group: Option<String>,
     allows_gaps: bool,
@@ -74,7 +76,9 @@ impl<T: DeserializeOwned + 'static> KafkaSource<T> {
 impl<T: 'static> KafkaSource<T> {
     /// Each payload is a record, as `decoder` reads it. A tombstone has none, and is rejected.
     pub fn new(kafka: &Kafka, topic: impl Into<String>, decoder: impl Decoder<T>) -> Self {
-        Self::with(kafka, topic, move |record| decoder.decode(record.payload()?))
+        let decoder: Arc<dyn Decoder<T>> = Arc::new(decoder);
+        let payloads = Some(Arc::clone(&decoder));
+        Self { payloads, ..Self::with(kafka, topic, move |record| decoder.decode(record.payload()?)) }
     }
 
     /// `decode` makes a record of each whole message, with its key, headers and offset. An error rejects that one.
@@ -87,6 +91,7 @@ impl<T: 'static> KafkaSource<T> {
             kafka: kafka.clone(),
             topic: topic.into(),
             decode: Arc::new(decode),
+            payloads: None,
             start: KafkaStart::Beginning,
             group: None,
             allows_gaps: false,
@@ -248,6 +253,21 @@ impl<T: Send + 'static> Source for KafkaSource<T> {
                 .call_once(|| tracing::warn!("the group {group} may not show the job's lag: {error}"));
         }
         Ok(())
+    }
+
+    async fn lag(&self, split: Split<KafkaPosition>) -> Result<Lag> {
+        let end = extent(&self.kafka, &self.topic, self.partition_of(&split.name)?).await?.end;
+        Ok(Lag::of_records(split.position.map(|position| end.saturating_sub(position.offset))))
+    }
+
+    fn can_reread(&self) -> bool {
+        self.payloads.is_some()
+    }
+
+    async fn reread(&self, _: &str, letters: &[DeadLetter]) -> Result<Vec<Result<T, Cause>>> {
+        let decoder =
+            self.payloads.as_ref().ok_or_else(|| Error::invalid("a dead letter keeps only the payload"))?;
+        Ok(letters.iter().map(|letter| decoder.decode(&letter.origin().raw)).collect())
     }
 
     fn has_message_times(&self) -> bool {

@@ -43,7 +43,7 @@ impl InboxFeed {
         Self { shared: shared.clone(), task, parcels, next: None, producers, consumed: Vec::new() }
     }
 
-    fn take(&mut self, id: ParcelId, parcel: Parcel, inputs: &mut [Input]) -> Result<()> {
+    fn take(&mut self, id: ParcelId, parcel: Parcel, inputs: &mut [Input], task: &mut Context) -> Result<()> {
         let from = parcel.producer;
         let stranger =
             || data::unreadable(format!("task {} does not expect this from task {from}", self.task));
@@ -64,6 +64,7 @@ impl InboxFeed {
         for section in data::decode::<Vec<Section>>(&parcel.payload)? {
             let input =
                 exchanges.iter().position(|input| input.node == section.exchange).ok_or_else(stranger)?;
+            task.taken += section.count as u64;
             producer.frontiers.insert(section.exchange, section.frontier);
             if let (Role::Exchange { unpack, .. }, 1..) = (&nodes[section.exchange].role, section.count) {
                 inputs[input].records = Some(unpack(&section.records, section.count)?);
@@ -82,9 +83,9 @@ impl Feed for InboxFeed {
         Ok(())
     }
 
-    fn fill(&mut self, inputs: &mut [Input], _: &mut Context) -> Result<bool> {
+    fn fill(&mut self, inputs: &mut [Input], task: &mut Context) -> Result<bool> {
         let next = self.next.take();
-        let moved = next.map(|(id, parcel)| self.take(id, parcel, inputs)).transpose()?.is_some();
+        let moved = next.map(|(id, parcel)| self.take(id, parcel, inputs, task)).transpose()?.is_some();
         let exchanges = &self.shared.plan.nodes[self.shared.stage(self.task).head()].inputs;
         for (input, exchange) in inputs.iter_mut().zip(exchanges) {
             let told = self.producers.values().filter_map(|producer| producer.frontiers.get(&exchange.node));

@@ -2,6 +2,7 @@
 
 mod inbox;
 mod pace;
+mod replay;
 mod split;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use redbrook_core::{Error, Result, TaskId};
 use tokio::sync::mpsc;
 use tokio::task::JoinError;
 use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
 use super::Context;
 use super::progress::Progress;
@@ -60,7 +62,7 @@ impl<T: Send + 'static> ReadAhead<T> {
         F: Future<Output = Result<()>> + Send + 'static,
     {
         let (sender, received) = mpsc::channel(capacity);
-        Self { received, reading: Some(AbortOnDropHandle::new(tokio::spawn(read(sender)))) }
+        Self { received, reading: Some(AbortOnDropHandle::new(tokio::spawn(read(sender).in_current_span()))) }
     }
 
     /// `None` once the reading task has ended or been stopped. It loses nothing when cancelled.

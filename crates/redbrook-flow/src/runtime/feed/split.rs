@@ -6,15 +6,17 @@ use std::task::Poll;
 use async_trait::async_trait;
 use bytes::Bytes;
 use redbrook_core::source::{Extent, Flow, Split};
-use redbrook_core::store::Commit;
+use redbrook_core::store::{Commit, LetterId};
 use redbrook_core::{Reason, Result, TaskId, Timestamp};
 use tokio::sync::mpsc;
 
 use super::pace::Pace;
+use super::replay::Replayer;
 use super::{Feed, ReadAhead};
+use crate::event::Stamp;
 use crate::frontier::Frontier;
 use crate::operator::Input;
-use crate::ops::read::{AnySource, Read};
+use crate::ops::read::{AnySource, Read, Stamped};
 use crate::runtime::Context;
 use crate::runtime::board::Board;
 use crate::runtime::progress::{Progress, SplitProgress};
@@ -22,8 +24,10 @@ use crate::runtime::shared::Shared;
 
 const BATCHES_AHEAD: usize = 4;
 
-enum Arrival {
+pub(super) enum Arrival {
     Batch(Read),
+    /// Records made of these dead letters.
+    Replay(Stamped, Vec<LetterId>),
     /// The source cannot be reached, so no one knows whether the split has a backlog.
     Interrupted,
     /// Nothing more will be read in this run.
@@ -42,6 +46,8 @@ pub(super) struct SplitFeed {
     pace: Pace,
     /// The size of the last batch, until the watermark after it is known.
     unpaced: u64,
+    /// Since the last commit.
+    replayed: Vec<LetterId>,
 }
 
 impl SplitFeed {
@@ -64,12 +70,20 @@ impl SplitFeed {
             at_bound: false,
             pace: Pace::default(),
             unpaced: 0,
+            replayed: Vec::new(),
         }
     }
 
     /// Runs under the board's lock, so that a batch is either counted before a pause or waits for its end.
     fn admit(&mut self, board: &mut Board) {
-        let Some(Arrival::Batch(batch)) = &self.next else { return self.admitted = true };
+        let batch = match &self.next {
+            Some(Arrival::Batch(batch)) => &batch.records,
+            Some(Arrival::Replay(..)) => {
+                return self.admitted =
+                    self.pace.may_read(self.shared.stage(self.task), board) || board.closing;
+            }
+            _ => return self.admitted = true,
+        };
         let watermark = board.task(self.task).frontier.unwrap_or_default().watermark;
         self.pace.has_read(std::mem::take(&mut self.unpaced), watermark);
         let records = batch.count + batch.unreadable.len() as u64;
@@ -81,25 +95,34 @@ impl SplitFeed {
     }
 
     fn take(&mut self, batch: Read, input: &mut Input, task: &mut Context) -> Result<()> {
-        let positions = self.progress.records..self.progress.records + batch.count;
-        let ended = batch.flow == Flow::Ended && self.shared.settings.extent != Extent::CatchUp;
+        let (first, count) = (self.progress.records, batch.records.count);
         self.progress = SplitProgress {
             position: Some(batch.position),
-            records: positions.end,
+            records: first + count,
             caught_up: batch.flow != Flow::Behind,
-            ended,
+            ended: batch.flow == Flow::Ended && self.shared.settings.extent != Extent::CatchUp,
             share: batch.share,
             is_added: false,
+            replayed: self.progress.replayed,
         };
-        self.unpaced = batch.count;
+        self.unpaced = count;
         task.silent_until = batch.asked_at.map_or(Timestamp::MAX, |at| task.now - at.elapsed());
-        task.counts.read += batch.count + batch.unreadable.len() as u64;
-        let step = &self.shared.plan.layout.ids[self.shared.stage(self.task).head()];
-        for (origin, cause) in batch.unreadable {
-            task.give_up(Reason::Rejected, cause, origin, step)?;
+        task.counts.read += count + batch.records.unreadable.len() as u64;
+        self.pass_on(batch.records, first, input, task)
+    }
+
+    /// `first` is the position of the first of `records`.
+    fn pass_on(&self, records: Stamped, first: u64, input: &mut Input, task: &mut Context) -> Result<()> {
+        let Stamped { events, count, unreadable, origins } = records;
+        let head = self.shared.stage(self.task).head();
+        task.taken += count + unreadable.len() as u64;
+        task.can_replay = self.shared.plan.can_replay_from(head);
+        for (origin, cause) in unreadable {
+            task.give_up(Reason::Rejected, cause, origin, &self.shared.plan.layout.ids[head])?;
         }
-        task.batch = batch.origins.map(|origins| (self.shared.split_number(self.task), positions, origins));
-        input.records = (batch.count > 0).then_some(batch.records);
+        task.batch =
+            origins.map(|origins| (self.shared.split_number(self.task), first..first + count, origins));
+        input.records = (count > 0).then_some(events);
         Ok(())
     }
 
@@ -154,6 +177,12 @@ impl Feed for SplitFeed {
         let admitted = std::mem::take(&mut self.admitted);
         match self.next.take_if(|_| admitted) {
             Some(Arrival::Batch(batch)) => self.take(batch, &mut inputs[0], task)?,
+            Some(Arrival::Replay(records, letters)) => {
+                let first = Stamp::FIRST_REPLAYED + self.progress.replayed;
+                self.progress.replayed += records.count;
+                self.replayed.extend(letters);
+                self.pass_on(records, first, &mut inputs[0], task)?;
+            }
             Some(Arrival::Interrupted) => self.progress.caught_up = false,
             Some(Arrival::Bound) => self.at_bound = true,
             None => {}
@@ -184,6 +213,7 @@ impl Feed for SplitFeed {
     fn save(&mut self, progress: &mut Progress, commit: &mut Commit) {
         // A commit that takes in no record, such as one that announces idleness, fills no memory.
         commit.from_source = progress.split.records != self.progress.records;
+        commit.replayed = std::mem::take(&mut self.replayed);
         progress.split.clone_from(&self.progress);
     }
 }
@@ -201,10 +231,28 @@ async fn read(
     from: SplitProgress,
     sender: mpsc::Sender<Arrival>,
 ) -> Result<()> {
-    let SplitProgress { mut position, mut records, ended, is_added, .. } = from;
-    if ended {
+    if from.ended {
         return Ok(());
     }
+    let (shared, source, count) = (&*shared, &*source, from.replayed);
+    let mut replayer = Replayer { shared, task, source, arrivals: &sender, count, done: Default::default() };
+    // A run that ends where the input does must not end before these.
+    replayer.those_waiting().await?;
+    tokio::select! {
+        biased;
+        ended = read_split(shared, task, source, from, &sender) => ended,
+        Err(error) = replayer.forever() => Err(error),
+    }
+}
+
+async fn read_split(
+    shared: &Shared,
+    task: TaskId,
+    source: &dyn AnySource,
+    from: SplitProgress,
+    sender: &mpsc::Sender<Arrival>,
+) -> Result<()> {
+    let SplitProgress { mut position, mut records, is_added, .. } = from;
     let mut outage = shared.outage();
     loop {
         let mut split = shared.split_at(task, position.clone());
@@ -216,7 +264,7 @@ async fn read(
             match reader.read(shared.settings.batch_size, shared.split_number(task), records).await {
                 Ok(batch) => {
                     let flow = batch.flow;
-                    (position, records) = (Some(batch.position.clone()), records + batch.count);
+                    (position, records) = (Some(batch.position.clone()), records + batch.records.count);
                     room.send(Arrival::Batch(outage.over(batch)));
                     match flow {
                         Flow::Ended => return Ok(()),

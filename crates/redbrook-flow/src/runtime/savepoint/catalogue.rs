@@ -16,8 +16,7 @@ use crate::plan::check_name;
 use crate::runtime::manifest::from_json;
 use crate::runtime::stored::ready_manifest;
 
-/// No job's name may end like this.
-pub(crate) const SUFFIX: &str = ".savepoints";
+const SUFFIX: &str = ".savepoints";
 /// How long a job stays on hold after whoever takes its savepoint has died.
 const HOLD_TTL: Duration = Duration::from_secs(5);
 const ABANDONED_AFTER: Duration = Duration::from_secs(86_400);

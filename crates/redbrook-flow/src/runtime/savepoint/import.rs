@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use async_trait::async_trait;
 use redbrook_core::sink::{Opening, Receipt, Refusal};
 use redbrook_core::source::{Extent, Split};
-use redbrook_core::store::{Commit, Field, Lease, Parcel, StateChanges, Token};
+use redbrook_core::store::{Commit, Field, Lease, LetterId, Parcel, StateChanges, Token};
 use redbrook_core::{Error, JobId, Marker, Result, TaskId, Timestamp};
 
 use super::copy::outbox;
@@ -20,6 +20,7 @@ use crate::runtime::life::Lives;
 use crate::runtime::manifest::{Manifest, StageManifest};
 use crate::runtime::outgoing::{Output, Section};
 use crate::runtime::progress::{Destination, NodeProgress, Progress, Sent};
+use crate::runtime::replay;
 
 pub(in crate::runtime) struct Import<'a> {
     lives: &'a Lives<'a>,
@@ -103,21 +104,22 @@ impl<'a> Import<'a> {
         job: &JobId,
         manifest: &Manifest,
     ) -> Result<()> {
+        // After a restore the mapping is the savepoint's, and these letters are the replaced life's.
+        let mapping = Mapping { old: manifest.clone(), new: self.mapping.new };
         for task in manifest.tasks() {
-            let mut cursor = None;
-            loop {
-                let page = self.lives.store.dead_letters(job, task, cursor).await?;
-                if !page.items.is_empty() {
-                    self.commit(
-                        TaskId { stage: 0, index: 0 },
-                        Commit { dead_letters: page.items, ..Commit::default() },
-                    )
-                    .await?;
+            let reader = match (manifest.split(task), mapping.heir(task)) {
+                (Some(_), Ok(Heir::Task(reader))) => Some(reader),
+                _ => None,
+            };
+            let mut from = LetterId::default();
+            while let page @ [.., (last, _)] = &self.lives.store.dead_letters(job, task, from).await?[..] {
+                from = last.next();
+                let mut dead_letters: Vec<_> = page.iter().map(|(_, letter)| letter.clone()).collect();
+                if reader.is_none() {
+                    dead_letters.iter_mut().try_for_each(|letter| replay::rule_out(task, letter))?;
                 }
-                cursor = page.cursor;
-                if cursor.is_none() {
-                    break;
-                }
+                let keeper = reader.unwrap_or(TaskId { stage: 0, index: 0 });
+                self.commit(keeper, Commit { dead_letters, ..Commit::default() }).await?;
             }
         }
         Ok(())

@@ -6,6 +6,7 @@ mod catalogue;
 mod copy;
 mod import;
 mod mapping;
+mod preview;
 
 use std::time::Duration;
 
@@ -16,10 +17,11 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::archive::Origin;
 pub(super) use self::archive::Pieces;
-pub(crate) use self::catalogue::SUFFIX;
 pub use self::catalogue::{Savepoint, Savepoints};
 pub(super) use self::copy::{HOLD, copy};
 pub(super) use self::import::Import;
+pub(super) use self::preview::preview;
+pub use self::preview::{Fate, StateFate};
 use super::outgoing::Section;
 use super::progress::Progress;
 

@@ -4,10 +4,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use redbrook_connectors::database::{Cell, Change, Op, Provenance, Row};
 use redbrook_core::edit::UNCHANGED;
-use smol_str::SmolStr;
 
-use crate::shape::{Rest, Shape, Type};
-use crate::value::{Decimal, Fault, Record, Value, json};
+use crate::decode::{RecordReader, Schema};
+use crate::shape::{Needs, Rest, Shape, Type};
+use crate::value::{Decimal, Fault, Names, Record, Value, json};
 
 pub(super) fn shape() -> Shape {
     let (mut shape, object) = (Shape::of_changes(), Type::Object(Shape::new(Rest::Json).into()));
@@ -17,16 +17,25 @@ pub(super) fn shape() -> Shape {
     shape
 }
 
-#[derive(Default)]
 pub(super) struct Events {
     parses_json: bool,
-    /// Changes in a row mostly share their `source`.
-    last_source: Mutex<(Arc<Provenance>, Value)>,
+    names: Names,
+    sources: RecordReader,
+    last: Mutex<Last>,
+}
+
+/// What changes in a row mostly share.
+#[derive(Default)]
+struct Last {
+    source: (Arc<Provenance>, Value),
+    columns: Names,
 }
 
 impl Events {
     pub(super) fn new(parses_json: bool) -> Self {
-        Self { parses_json, ..Self::default() }
+        let names = Names::new(["op", "before", "after", "source", "ts_ms"]);
+        let sources = RecordReader::new(&Schema::default(), &Needs::whole());
+        Self { parses_json, names, sources, last: Mutex::default() }
     }
 
     pub(super) fn record(&self, change: &Change) -> Result<Record, Fault> {
@@ -37,29 +46,28 @@ impl Events {
             Op::Delete => "d",
             Op::Truncate => "t",
         };
-        let mut record = Record::default();
-        record.push(SmolStr::new_inline("op"), Value::string(op));
-        record.push(SmolStr::new_inline("before"), self.row(change.before.as_ref())?);
-        record.push(SmolStr::new_inline("after"), self.row(change.after.as_ref())?);
-        record.push(SmolStr::new_inline("source"), self.source(&change.source)?);
-        record.push(SmolStr::new_inline("ts_ms"), Value::Int(change.ts_ms));
+        let last = &mut *self.last.lock().unwrap_or_else(PoisonError::into_inner);
+        if !Arc::ptr_eq(&last.source.0, &change.source) {
+            let text = serde_json::to_string(&change.source).map_err(|error| error.to_string())?;
+            last.source = (change.source.clone(), self.sources.json(text.as_bytes()).map(Value::object)?);
+        }
+        let mut record = Record::of_nulls(&self.names);
+        *record.slot_mut(0) = Value::string(op);
+        *record.slot_mut(1) = self.row(change.before.as_ref(), &mut last.columns)?;
+        *record.slot_mut(2) = self.row(change.after.as_ref(), &mut last.columns)?;
+        *record.slot_mut(3) = last.source.1.clone();
+        *record.slot_mut(4) = Value::Int(change.ts_ms);
         Ok(record)
     }
 
-    fn source(&self, source: &Arc<Provenance>) -> Result<Value, Fault> {
-        let mut last = self.last_source.lock().unwrap_or_else(PoisonError::into_inner);
-        if !Arc::ptr_eq(&last.0, source) {
-            let text = serde_json::to_string(source).map_err(|error| error.to_string())?;
-            *last = (source.clone(), json::parse(&text)?);
-        }
-        Ok(last.1.clone())
-    }
-
-    fn row(&self, row: Option<&Row>) -> Result<Value, Fault> {
+    fn row(&self, row: Option<&Row>, columns: &mut Names) -> Result<Value, Fault> {
         let Some(row) = row else { return Ok(Value::Null) };
-        let mut record = Record::with_capacity(row.iter().len());
-        for (name, cell) in row.iter() {
-            record.push(name.into(), self.value(cell).map_err(|fault| format!("column {name:?}: {fault}"))?);
+        if !row.iter().map(|(name, _)| name).eq(columns.as_slice()) {
+            *columns = Names::new(row.iter().map(|(name, _)| name));
+        }
+        let mut record = Record::of_nulls(columns);
+        for (slot, (name, cell)) in row.iter().enumerate() {
+            *record.slot_mut(slot) = self.value(cell).map_err(|fault| format!("column {name:?}: {fault}"))?;
         }
         Ok(Value::object(record))
     }

@@ -11,6 +11,7 @@ use redbrook_connectors::mysql::MySql;
 use redbrook_connectors::postgres::{Postgres, default_slot};
 use redbrook_core::Source;
 use redbrook_flow::Stream;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::event::Events;
@@ -24,7 +25,8 @@ use crate::shape::Shape;
 use crate::value::Record;
 use crate::yaml::{OneOrMany, Spanned};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ChangesModel {
     url: Spanned<String>,
@@ -42,7 +44,8 @@ pub(crate) struct ChangesModel {
     publication: Option<Spanned<String>>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(rename_all = "snake_case")]
 enum OnGap {
     #[default]
@@ -50,7 +53,8 @@ enum OnGap {
     Snapshot,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct PollModel {
     url: Spanned<String>,

@@ -5,6 +5,7 @@ mod changes;
 use std::sync::Arc;
 
 use redbrook_flow::{Stream, Table};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -18,7 +19,8 @@ use crate::value::{Fault, Key, Record, Value};
 use crate::yaml::Spanned;
 use crate::{source, step};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Model {
     table: Spanned<TableModel>,
@@ -28,7 +30,8 @@ pub(crate) struct Model {
     kind: Kind,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 struct TableModel {
     source: source::Model,
@@ -37,7 +40,8 @@ struct TableModel {
     changes: Option<bool>,
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(rename = "kind of lookup", rename_all = "snake_case")]
 enum Kind {
     #[default]
@@ -81,10 +85,12 @@ impl Lookup {
     fn table(&self, id: Option<&str>, build: &Build) -> Result<Table<Key, Value>, Problem> {
         let keys = self.row_keys.clone();
         let updates: Stream<Update> = if self.changes {
-            let events = self.table.attach(Needs::default().with(&changes::FIELDS), build)?;
+            let events =
+                self.table.attach(Needs::default().with(&changes::FIELDS), &self.alias.side(build))?;
             events.try_flat_map(move |event| changes::updates(event, &keys))
         } else {
-            let rows = self.table.attach(self.alias.other_needs().with(keys.reads()), build)?;
+            let rows =
+                self.table.attach(self.alias.other_needs().with(keys.reads()), &self.alias.side(build))?;
             rows.try_flat_map(move |row| {
                 Ok::<_, Fault>(keys.key(row)?.map(|key| (key, Some(Value::object(row.clone())))))
             })

@@ -5,6 +5,7 @@ mod keys;
 use smol_str::SmolStr;
 
 pub(super) use self::keys::{Keys, Match};
+use crate::pipeline::Build;
 use crate::problem::Problem;
 use crate::shape::{Demand, Needs, Shape, Type};
 use crate::value::{Record, Value};
@@ -25,6 +26,11 @@ impl Alias {
         let (other, demand) = other.watched();
         shape.set(name, Type::Object(other.into()));
         Ok(Self { name: (**name).clone(), demand })
+    }
+
+    /// For adding the other side's source.
+    pub(super) fn side<'a>(&'a self, build: &Build<'a>) -> Build<'a> {
+        Build { side: Some(&self.name), ..*build }
     }
 
     /// Takes this field's share out of what is read of the step's output, and gives the rest.

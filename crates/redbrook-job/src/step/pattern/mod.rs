@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use redbrook_flow::Stream;
 use redbrook_flow::pattern::{self, Pattern};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
@@ -25,7 +26,8 @@ use crate::yaml::Spanned;
 const START: SmolStr = SmolStr::new_inline("match_start");
 const END: SmolStr = SmolStr::new_inline("match_end");
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Model {
     #[serde(default)]
@@ -37,7 +39,8 @@ pub(crate) struct Model {
     max_partial_matches: Option<Spanned<usize>>,
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(rename = "rule for overlaps", rename_all = "snake_case")]
 enum Overlap {
     #[default]
@@ -136,7 +139,7 @@ impl Match {
     }
 
     fn row(&self, found: &pattern::Match<Key, Keyed>) -> Record {
-        let mut row = self.by.record_of_key(&found.key);
+        let mut row = self.by.record_of_key(&found.key, 4);
         row.push(START, Value::Timestamp(found.start));
         row.push(END, Value::Timestamp(found.end));
         self.fields

@@ -1,6 +1,7 @@
 //! One item of a `pattern`.
 
 use redbrook_flow::pattern::{self, Stage};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -11,7 +12,8 @@ use crate::problem::Problem;
 use crate::value::Value;
 use crate::yaml::Spanned;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Model {
     pub(super) name: Spanned<SmolStr>,
@@ -24,7 +26,8 @@ pub(super) struct Model {
     absent: bool,
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(rename = "way to follow", rename_all = "snake_case")]
 enum Follows {
     Next,

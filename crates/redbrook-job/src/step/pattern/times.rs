@@ -3,7 +3,10 @@
 use std::fmt;
 use std::ops::Bound;
 
+use schemars::JsonSchema;
 use serde::de::{self, Deserialize, Deserializer};
+
+use crate::yaml::described_as;
 
 const FORMS: &str = r#"a count such as 3, 2..4, 2.., "+", "*" or "?""#;
 
@@ -40,6 +43,10 @@ impl Default for Times {
     fn default() -> Self {
         Self { least: 1, most: Some(1) }
     }
+}
+
+impl JsonSchema for Times {
+    described_as!(|_| { "type": "string", "description": FORMS });
 }
 
 impl<'de> Deserialize<'de> for Times {

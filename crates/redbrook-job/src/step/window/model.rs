@@ -2,6 +2,7 @@
 
 use redbrook_flow::Hopping;
 use redbrook_flow::trigger::Every;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
@@ -12,7 +13,8 @@ use crate::problem::Problem;
 use crate::projection;
 use crate::yaml::{Entries, Spanned};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Model {
     tumble: Option<Spanned<Duration>>,
@@ -31,14 +33,16 @@ pub(crate) struct Model {
     pub(super) timing: Option<Spanned<SmolStr>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 struct Hop {
     size: Spanned<Duration>,
     every: Spanned<Duration>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Emit {
     count: Option<Spanned<u64>>,
@@ -46,7 +50,8 @@ pub(super) struct Emit {
     clock: Option<Spanned<Clock>>,
 }
 
-#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(rename = "clock", rename_all = "snake_case")]
 enum Clock {
     Event,

@@ -2,12 +2,17 @@
 
 mod serde_fields;
 
+use std::io::Write;
 use std::sync::Arc;
 
-use redbrook_core::{Cause, Decoder, Encoder};
+use redbrook_core::edit::JsonRow;
+use redbrook_core::{Cause, DeadLetter, Decoder, Encoder};
 pub use serde_fields::SerdeFields;
 
 use crate::entries::Fields;
+
+/// How the cause begins when an entry lacks its payload, so that its dead letter has all the fields instead.
+const NO_FIELD: &str = "the entry has no field";
 
 /// Turns the fields of one entry into a `T`.
 pub trait FieldsDecoder<T>: Send + Sync + 'static {
@@ -17,6 +22,11 @@ pub trait FieldsDecoder<T>: Send + Sync + 'static {
     /// What a dead letter keeps of an entry. By default, its fields as a JSON object.
     fn raw(&self, fields: Fields<'_>) -> Vec<u8> {
         json_object(fields)
+    }
+
+    /// Makes a record of what [`raw`](Self::raw) kept, for a replay.
+    fn reread(&self, letter: &DeadLetter) -> Result<T, Cause> {
+        decode_json_object(self, &letter.origin().raw)
     }
 }
 
@@ -115,7 +125,7 @@ impl<C> Payload<C> {
     fn missing(&self, fields: Fields<'_>) -> Cause {
         let names: Vec<_> = fields.map(|(name, _)| String::from_utf8_lossy(name)).collect();
         let field = &self.field;
-        format!("the entry has no field {field:?}, only {names:?}; name one as `field`, or use the format `fields`")
+        format!("{NO_FIELD} {field:?}, only {names:?}; name one as `field`, or use the format `fields`")
             .into()
     }
 }
@@ -129,6 +139,15 @@ impl<T, C: Decoder<T>> FieldsDecoder<T> for Payload<C> {
     fn raw(&self, fields: Fields<'_>) -> Vec<u8> {
         fields.get(&self.field).map_or_else(|| json_object(fields), <[u8]>::to_vec)
     }
+
+    fn reread(&self, letter: &DeadLetter) -> Result<T, Cause> {
+        let raw = letter.origin().raw;
+        if letter.cause.starts_with(NO_FIELD) {
+            decode_json_object(self, &raw)
+        } else {
+            self.codec.decode(&raw)
+        }
+    }
 }
 
 impl<T, C: Encoder<T>> FieldsEncoder<T> for Payload<C> {
@@ -137,7 +156,24 @@ impl<T, C: Encoder<T>> FieldsEncoder<T> for Payload<C> {
     }
 }
 
-fn json_object(fields: Fields<'_>) -> Vec<u8> {
+/// Undoes [`json_object`].
+fn decode_json_object<T>(format: &(impl FieldsDecoder<T> + ?Sized), json: &[u8]) -> Result<T, Cause> {
+    let (row, mut reply) = (serde_json::from_slice::<JsonRow>(json)?, Vec::new());
+    for (name, value) in row.iter() {
+        for part in [name, &value.text()?] {
+            write!(reply, "${}\r\n{part}\r\n", part.len())?;
+        }
+    }
+    format.decode(Fields::of_strings(&reply, row.iter().len()))
+}
+
+/// An encoded entry, as a JSON object of its fields.
+pub(super) fn show(entry: &[u8]) -> String {
+    let pairs = parts(entry).step_by(2).zip(parts(entry).skip(1).step_by(2));
+    String::from_utf8_lossy(&json_object(pairs)).into_owned()
+}
+
+fn json_object<'a>(fields: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Vec<u8> {
     let members: Vec<_> =
         fields.map(|(name, value)| [json_string(name), json_string(value)].join(&b':')).collect();
     [b"{", &members.join(&b',')[..], b"}"].concat()

@@ -9,9 +9,10 @@ use std::sync::Arc;
 use fetcher::Fetcher;
 pub use position::StreamPosition;
 pub use reader::StreamReader;
-use redbrook_core::source::{Source, Split};
-use redbrook_core::{ErrorKind, Result};
+use redbrook_core::source::{Lag, Source, Split};
+use redbrook_core::{Cause, DeadLetter, ErrorKind, Result};
 pub use start::Start;
+use summary::Summary;
 
 use super::{FieldsDecoder, Stream};
 use crate::error::explain;
@@ -63,6 +64,21 @@ impl<T: Send + 'static, F: FieldsDecoder<T>> Source for Stream<T, F> {
             tracing::warn!("stream {}: the group {group} cannot show the job's lag: {error}", split.name);
         });
         Ok(())
+    }
+
+    async fn lag(&self, split: Split<StreamPosition>) -> Result<Lag> {
+        let reply = self.options.server.for_reading().await?.call_raw(Summary::command(&split.name)).await;
+        let now = Summary::read(&split.name, reply)?;
+        let passed = split.position.and_then(|position| now.passed_at(position.after).or(position.passed));
+        Ok(Lag::of_records(passed.map(|passed| now.added.saturating_sub(passed))))
+    }
+
+    fn can_reread(&self) -> bool {
+        true
+    }
+
+    async fn reread(&self, _: &str, letters: &[DeadLetter]) -> Result<Vec<Result<T, Cause>>> {
+        Ok(letters.iter().map(|letter| self.format.reread(letter)).collect())
     }
 
     fn has_message_times(&self) -> bool {

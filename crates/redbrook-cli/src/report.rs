@@ -15,34 +15,68 @@ use crate::{output, terminal};
 pub(crate) struct Format {
     /// Print JSON, and lists as JSON Lines
     #[arg(long, help_heading = None::<&str>)]
-    pub(super) json: bool,
+    pub(crate) json: bool,
 }
 
 impl Format {
     /// Prints `value`, or else `cells` as a line.
-    pub(super) fn print(self, value: &impl Serialize, cells: &[&dyn Display]) -> Result<(), Failure> {
+    pub(crate) fn print(self, value: &impl Serialize, cells: &[&dyn Display]) -> Result<(), Failure> {
         output::print(&if self.json { output::json(value)? } else { line(cells) })
     }
 
+    /// Prints `items` as JSON Lines, or else as a table.
+    pub(crate) fn list<T: Serialize, const N: usize>(
+        self,
+        items: &[T],
+        heading: [&str; N],
+        row: impl Fn(&T) -> [String; N],
+    ) -> Result<(), Failure> {
+        if self.json {
+            return items.iter().try_for_each(|item| output::print(&output::json(item)?));
+        }
+        output::print(&table(heading, items.iter().map(row)))
+    }
+
     /// Prints how many things were `done`.
-    pub(super) fn count(self, done: &str, count: u64) -> Result<(), Failure> {
+    pub(crate) fn count(self, done: &str, count: u64) -> Result<(), Failure> {
         self.print(&json!({ done: count }), &[&format_args!("{count} {done}")])
     }
 }
 
 /// Cells between tabs. No text in them can end a cell or the line, or steer a terminal.
-pub(super) fn line(cells: &[&dyn Display]) -> String {
+pub(crate) fn line(cells: &[&dyn Display]) -> String {
     let cells = cells.iter().map(|cell| terminal::escape_controls(&cell.to_string(), &[]));
     cells.collect::<Vec<_>>().join("\t")
 }
 
+/// Rows with their columns lined up, under the first.
+pub(crate) fn table<const N: usize>(
+    heading: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let escaped = rows.into_iter().map(|row| row.map(|cell| terminal::escape_controls(&cell, &[])));
+    let rows: Vec<_> = std::iter::once(heading.map(String::from)).chain(escaped).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let padded: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        padded.trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// A value as a cell.
+pub(crate) fn cell(value: Option<impl Display>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
+}
+
 /// Bytes as a cell.
-pub(super) fn text(bytes: Option<&impl AsRef<[u8]>>) -> String {
+pub(crate) fn text(bytes: Option<&impl AsRef<[u8]>>) -> String {
     bytes.map_or("-".into(), |bytes| String::from_utf8_lossy(bytes.as_ref()).into_owned())
 }
 
 /// The fields `key`, `headers` and `payload`.
-pub(super) fn contents(message: &Message) -> Map<String, Value> {
+pub(crate) fn contents(message: &Message) -> Map<String, Value> {
     let header = |(name, value): &(String, redbrook::queue::Bytes)| {
         let mut header = Map::from_iter([("name".into(), name.as_str().into())]);
         insert_bytes(&mut header, "value", Some(value));

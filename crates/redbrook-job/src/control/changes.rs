@@ -1,0 +1,217 @@
+//! Changes that a worker must make: the control plane orders one, and waits for the answer.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use redbrook_core::{Error, Result};
+use redbrook_flow::{StateFate, StoredJob};
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep};
+
+use super::deployment::{Deployment, Order, Wanted};
+use super::{Action, AuditEntry, AuditOutcome, ControlPlane, Definition, JobState, Version};
+use crate::JobFile;
+
+const POLL: Duration = Duration::from_millis(100);
+
+/// The terms of an upgrade, a rollback or a rescale.
+#[derive(Clone, Copy, Debug, Default)]
+#[must_use]
+pub struct Change {
+    from: Option<u64>,
+    drops_state: bool,
+    is_dry_run: bool,
+}
+
+impl Change {
+    /// Refuses the change unless this is the version that runs.
+    pub fn from_version(self, version: u64) -> Self {
+        Self { from: Some(version), ..self }
+    }
+
+    /// Whether state that has no place in the new version may be dropped. By default the change is refused.
+    pub fn drop_state(self, drops_state: bool) -> Self {
+        Self { drops_state, ..self }
+    }
+
+    /// Whether only to say what would become of the state.
+    pub fn dry_run(self, is_dry_run: bool) -> Self {
+        Self { is_dry_run, ..self }
+    }
+}
+
+/// What a change did, or would do.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Changed {
+    /// The new version.
+    pub version: u64,
+    /// What becomes of each source's position and each step's state.
+    pub state: Vec<StateFate>,
+}
+
+impl ControlPlane {
+    /// Moves a job to a new definition, and keeps its state by step id. If the new one cannot start, the old one goes on.
+    /// Like every change it needs a worker, and is refused while another is under way.
+    pub async fn upgrade(&self, job: &str, definition: Definition, change: Change) -> Result<Changed> {
+        let next = |deployment: &Deployment| {
+            definition.check(job)?;
+            let has_own = matches!(&definition, Definition::File(text) if JobFile::survey(text, Path::new(job))?.has_partitions);
+            Ok((definition.clone(), deployment.require_current(job)?.partitions.filter(|_| !has_own)))
+        };
+        self.change(job, Action::Upgrade, change, next).await
+    }
+
+    /// Upgrades to the definition of an earlier version or, with `None`, of the one before. That makes a new version, which
+    /// goes on from where the job is now: to go back in the input, restore a savepoint.
+    pub async fn rollback(&self, job: &str, to: Option<u64>, change: Change) -> Result<Changed> {
+        let next = |deployment: &Deployment| {
+            let wanted = to.unwrap_or(deployment.require_current(job)?.number - 1);
+            let found = deployment.versions.iter().find(|version| version.number == wanted);
+            let missing =
+                || Error::failed(format!("job {job} has no version {wanted}; see `redbrook job history`"));
+            found.map(|old| (old.definition.clone(), old.partitions)).ok_or_else(missing)
+        };
+        self.change(job, Action::Rollback, change, next).await
+    }
+
+    /// Moves a job's keyed state to another number of partitions, from 1 to 256.
+    pub async fn rescale(&self, job: &str, partitions: usize, change: Change) -> Result<Changed> {
+        let next = |deployment: &Deployment| {
+            Ok((deployment.require_current(job)?.definition.clone(), Some(partitions)))
+        };
+        self.change(job, Action::Rescale, change, next).await
+    }
+
+    /// Removes a job that is stopped or has finished, with its state and dead letters. Its savepoints and its audit log
+    /// stay. So do the few markers in its sinks, unless it was submitted and there is a worker to reach them.
+    pub async fn delete(&self, job: &str) -> Result<()> {
+        let order = async {
+            self.wait_until_it_rests(job).await?;
+            let has_workers = !self.workers().await?.is_empty();
+            let order = |deployment: &mut Deployment| {
+                let Some(current) = deployment.current().cloned() else { return Ok(None) };
+                deployment.wanted = Some(Wanted::Stopped);
+                let version =
+                    self.version(current.number, current.definition, current.partitions, Action::Delete);
+                has_workers.then(|| place(deployment, job, version, Change::default())).transpose()
+            };
+            Deployment::edit(&*self.store, job, order).await
+        };
+        if let Some(order) = self.guarded(job, Action::Delete, order).await? {
+            return self.answer_to(job, order, Action::Delete).await.map(drop);
+        }
+        if let Some(stored) = StoredJob::find(Arc::clone(&self.store), job).await? {
+            stored.delete().await?;
+        }
+        let forget = |deployment: &mut Deployment| {
+            deployment.clear();
+            deployment.order = None;
+            deployment.audit.push(AuditEntry::new(
+                &self.actor,
+                Action::Delete,
+                AuditOutcome::Done,
+                "without a worker",
+            ));
+            Ok(())
+        };
+        Deployment::edit(&*self.store, job, forget).await
+    }
+
+    async fn wait_until_it_rests(&self, job: &str) -> Result<()> {
+        let deadline = Instant::now() + self.patience;
+        loop {
+            let report = self.status(job).await?;
+            let is_resting = matches!(report.state, JobState::Stopped | JobState::Finished);
+            if is_resting && report.status.is_none_or(|status| status.workers == 0) {
+                return Ok(());
+            } else if !is_resting || Instant::now() > deadline {
+                return Err(Error::failed(format!("job {job} has not stopped; stop it before deleting it")));
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    async fn change(
+        &self,
+        job: &str,
+        action: Action,
+        change: Change,
+        next: impl Fn(&Deployment) -> Result<(Definition, Option<usize>)>,
+    ) -> Result<Changed> {
+        let order = async {
+            let has_workers = !self.workers().await?.is_empty();
+            let order = |deployment: &mut Deployment| {
+                let current = deployment.require_current(job)?.number;
+                if let Some(from) = change.from.filter(|&from| from != current) {
+                    return Err(Error::failed(format!(
+                        "job {job} is at version {current}, not {from}; see what has changed"
+                    )));
+                }
+                let (definition, partitions) = next(deployment)?;
+                if !has_workers {
+                    return Err(Error::failed(format!(
+                        "a worker must make the change to job {job}; start `redbrook worker`"
+                    )));
+                }
+                place(deployment, job, self.version(current + 1, definition, partitions, action), change)
+            };
+            Deployment::edit(&*self.store, job, order).await
+        };
+        self.answer_to(job, self.guarded(job, action, order).await?, action).await
+    }
+
+    /// Waits for as long as a live worker is at it.
+    async fn answer_to(&self, job: &str, id: u64, action: Action) -> Result<Changed> {
+        let mut deadline = Instant::now() + self.patience;
+        loop {
+            sleep(POLL).await;
+            let Deployment { order, answers, .. } = Deployment::read(&*self.store, job).await?;
+            if let Some((_, answer)) = answers.into_iter().find(|(to, _)| *to == id) {
+                return answer.map_err(|cause| Error::failed(format!("job {job} is unchanged: {cause}")));
+            }
+            let gone =
+                || Error::failed(format!("the change to job {job} was overtaken; see `redbrook job audit`"));
+            match order.filter(|order| order.id == id).ok_or_else(gone)?.claimed_by {
+                Some(worker) if self.workers().await?.iter().any(|alive| alive.name == worker) => {
+                    deadline = Instant::now() + self.patience;
+                }
+                _ if Instant::now() < deadline => {}
+                Some(_) => {
+                    let cause = format!(
+                        "the worker that was changing job {job} is gone; the next one will finish that"
+                    );
+                    return Err(Error::failed(cause));
+                }
+                None => self.withdraw(job, id, action).await?,
+            }
+        }
+    }
+
+    async fn withdraw(&self, job: &str, id: u64, action: Action) -> Result<()> {
+        let withdraw = |deployment: &mut Deployment| {
+            if deployment.order.take_if(|order| order.id == id && order.claimed_by.is_none()).is_some() {
+                let cause = "no worker took the change up; see that one has this job's program";
+                deployment.answers.push((id, Err(cause.into())));
+                deployment.audit.push(AuditEntry::new(&self.actor, action, AuditOutcome::Failed, cause));
+            }
+            Ok(())
+        };
+        Deployment::edit(&*self.store, job, withdraw).await
+    }
+}
+
+/// Gives the order's id.
+fn place(deployment: &mut Deployment, job: &str, version: Version, change: Change) -> Result<u64> {
+    if let Some(Order { version: Version { action, actor, .. }, .. }) = &deployment.order {
+        return Err(Error::failed(format!(
+            "job {job} is in the middle of a change ({action} by {actor}); wait for that"
+        )));
+    }
+    let Change { drops_state, is_dry_run, .. } = change;
+    Ok(deployment
+        .order
+        .insert(Order { id: fastrand::u64(..), version, drops_state, is_dry_run, claimed_by: None })
+        .id)
+}

@@ -1,0 +1,61 @@
+//! Most JSON comes from one program, which writes the same names in the same order every time. Reading such a text takes
+//! a comparison for each name. Any other is left to the general reader, which also words every fault.
+
+use super::RecordReader;
+use crate::value::json::{Lead, Scanner};
+use crate::value::{Names, Record};
+
+/// How one object was written.
+#[derive(Debug)]
+pub(super) struct Habit {
+    pub(super) names: Names,
+    members: Vec<Member>,
+    end: Lead,
+}
+
+#[derive(Debug)]
+struct Member {
+    lead: Lead,
+    /// Its slot in the record, unless it is skipped, and its place among the reader's named fields.
+    kept: Option<(usize, Option<usize>)>,
+}
+
+impl Habit {
+    /// `text` is an object that `reader` has read. It gives `None` if a name occurs twice.
+    pub(super) fn of(text: &str, reader: &RecordReader) -> Option<Self> {
+        let (mut scanner, mut after) = (Scanner::new(text), 0);
+        let (mut members, mut names) = (Vec::new(), Vec::<String>::new());
+        let member = |scanner: &mut Scanner<'_>, name: &str| {
+            let named = reader.slot(name);
+            let slot = if reader.whole { Some(names.len()) } else { named };
+            let start = text.len() - text[scanner.position()..].trim_ascii_start().len();
+            members
+                .push(Member { lead: Lead::new(&text[after..start]), kept: slot.map(|slot| (slot, named)) });
+            names.push(name.into());
+            scanner.skip().map(|()| after = scanner.position())
+        };
+        scanner.object(member).ok()?;
+        if names.iter().collect::<foldhash::HashSet<_>>().len() < names.len() {
+            return None;
+        }
+        let names = if reader.whole { Names::new(names) } else { reader.names.clone() };
+        Some(Self { names, members, end: Lead::new(&text[after..scanner.position()]) })
+    }
+
+    /// Fills in `record`, which has this habit's names, if `text` follows the habit and has no fault.
+    #[inline]
+    pub(super) fn read(&self, text: &str, reader: &RecordReader, record: &mut Record) -> Option<()> {
+        let mut scanner = Scanner::within_object(text);
+        for Member { lead, kept } in &self.members {
+            scanner.pass(lead)?;
+            match *kept {
+                Some((slot, named)) => {
+                    *record.slot_mut(slot) = reader.json_value(&mut scanner, named).ok()?.ok()?
+                }
+                None => scanner.skip().ok()?,
+            }
+        }
+        scanner.pass(&self.end)?;
+        scanner.finish().ok()
+    }
+}

@@ -1,0 +1,98 @@
+//! What [`Redis::doctor`](crate::Redis::doctor) finds.
+
+mod primary;
+mod rights;
+
+use redbrook_client::{Command, Deployment, Health};
+use redbrook_core::Result;
+use serde::Serialize;
+
+use crate::error::explain;
+use crate::keys::SLOTS;
+use crate::server::Server;
+use crate::server::requirements::primaries;
+
+/// The result of one check.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What was checked: `slots`, `version`, `eviction`, `persistence`, `replicas`, `memory` or `rights`.
+    pub check: &'static str,
+    /// The primary that it is about, or `None` for the whole deployment.
+    pub node: Option<String>,
+    /// How it stands.
+    pub verdict: Verdict,
+    /// What was found.
+    pub found: String,
+    /// What to do, unless all is well.
+    pub fix: Option<String>,
+}
+
+/// How a check came out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    /// All is well.
+    Ok,
+    /// Jobs run, but a failure of the server could lose data or stop them.
+    Warning,
+    /// Jobs do not run, or soon will not.
+    Problem,
+}
+
+impl Finding {
+    fn ok(check: &'static str, found: impl ToString) -> Self {
+        Self { check, node: None, verdict: Verdict::Ok, found: found.to_string(), fix: None }
+    }
+
+    fn unless(self, is_wrong: bool, verdict: Verdict, fix: impl ToString) -> Self {
+        if is_wrong && verdict > self.verdict {
+            Self { verdict, fix: Some(fix.to_string()), ..self }
+        } else {
+            self
+        }
+    }
+}
+
+pub(crate) async fn examine(server: &Server) -> Result<Vec<Finding>> {
+    server.keys().check()?;
+    let client = server.link.client().await?;
+    let mut findings = vec![slots(server).await?];
+    match primaries(&server.link).await {
+        Ok(primaries) => {
+            for primary in primaries {
+                let mut own = primary::examine(&primary, &server.settings);
+                // A server that is too old has no way to ask.
+                if primary.check_version().is_ok() {
+                    own.push(rights::examine(client, &primary.address, server.keys().0).await);
+                }
+                let node = Some(primary.address.to_string());
+                findings.extend(own.into_iter().map(|finding| Finding { node: node.clone(), ..finding }));
+            }
+        }
+        Err(error) => findings.push(Finding::ok("rights", format_args!("INFO failed: {error}")).unless(
+            true,
+            Verdict::Problem,
+            "see that every primary is up, and give the user the right: ACL SETUSER NAME +info",
+        )),
+    }
+    Ok(findings)
+}
+
+async fn slots(server: &Server) -> Result<Finding> {
+    let client = server.link.client().await?;
+    if client.deployment() != Some(Deployment::Cluster) {
+        client.call::<()>(Command::new("PING").safe_to_repeat()).await.map_err(explain)?;
+        return Ok(Finding::ok("slots", "one primary holds every key"));
+    }
+    let health = client.status().health;
+    let found = match &health {
+        Health::Ok => format!("all {SLOTS} are served"),
+        unwell => unwell.to_string(),
+    };
+    Ok(Finding::ok("slots", found).unless(
+        health != Health::Ok,
+        Verdict::Problem,
+        "start the nodes that are down, and assign the free slots: redis-cli --cluster fix HOST:PORT",
+    ))
+}
