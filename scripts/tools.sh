@@ -45,3 +45,18 @@ provide_build_tools() {
         say "OpenSSL's headers are missing, so the feature kafka-tls will not build. Install them, or set OPENSSL_DIR."
     fi
 }
+
+# Independent clients, which exchange messages with ours; the driver of the browser; and the linters of scripts.
+provide_python() {
+    local folder="$cache/python" wanted=scripts/test-requirements.txt
+    [[ -z ${REDBROOK_PYTHON:-} ]] || return 0
+    cmp -s "$wanted" "$folder/requirements.txt" && return
+    say "Installing $wanted into $folder"
+    if { has "$folder/bin/pip" || python3 -m venv "$folder" || { debian_install python3-venv && python3 -m venv "$folder"; }; } &&
+        "$folder/bin/pip" install --quiet --disable-pip-version-check --requirement "$wanted"; then
+        cp "$wanted" "$folder/requirements.txt"
+    else
+        say "The tests with other clients will fail. Install Python 3 and run this again,"
+        say "or set REDBROOK_PYTHON to a python that has the packages of $wanted."
+    fi
+}
