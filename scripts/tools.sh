@@ -46,17 +46,20 @@ provide_build_tools() {
     fi
 }
 
-# Independent clients, which exchange messages with ours; the driver of the browser; and the linters of scripts.
-provide_python() {
-    local folder="$cache/python" wanted=scripts/test-requirements.txt
-    [[ -z ${REDBROOK_PYTHON:-} ]] || return 0
+# python_install FOLDER REQUIREMENTS: keeps a virtual environment with those packages in a folder of the cache.
+python_install() {
+    local folder="$cache/$1" wanted=$2
     cmp -s "$wanted" "$folder/requirements.txt" && return
     say "Installing $wanted into $folder"
-    if { has "$folder/bin/pip" || python3 -m venv "$folder" || { debian_install python3-venv && python3 -m venv "$folder"; }; } &&
-        "$folder/bin/pip" install --quiet --disable-pip-version-check --requirement "$wanted"; then
+    { has "$folder/bin/pip" || python3 -m venv "$folder" || { debian_install python3-venv && python3 -m venv "$folder"; }; } &&
+        "$folder/bin/pip" install --quiet --disable-pip-version-check --requirement "$wanted" &&
         cp "$wanted" "$folder/requirements.txt"
-    else
+}
+
+# Independent clients, which exchange messages with ours; the driver of the browser; and the linters of scripts.
+provide_python() {
+    [[ -n ${REDBROOK_PYTHON:-} ]] || python_install python scripts/test-requirements.txt || {
         say "The tests with other clients will fail. Install Python 3 and run this again,"
-        say "or set REDBROOK_PYTHON to a python that has the packages of $wanted."
-    fi
+        say "or set REDBROOK_PYTHON to a python that has the packages of scripts/test-requirements.txt."
+    }
 }

@@ -1,6 +1,4 @@
 //! A job that writes a table's rows and changes to a file, beside PostgreSQL's own programs doing the same.
-//!
-//! `cargo bench -p redbrook-cli --bench cdc`
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
@@ -8,36 +6,42 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use redbrook_testkit::figures::{self, about, heading, median};
 use redbrook_testkit::{DatabaseServer, Engine, Sql};
 
 const ROWS: u64 = if cfg!(debug_assertions) { 10_000 } else { 1_000_000 };
 const ROUNDS: usize = 3;
 const TABLE: &str = "CREATE TABLE orders (id bigint PRIMARY KEY, customer int, status text, \
                      total numeric(10,2), placed_at timestamptz, note text)";
+/// Like PostgreSQL's programs, it keeps no state and syncs nothing.
+const PLAIN_JOB: &str =
+    "{name: plain, source: {postgres_cdc: {url: '${URL}', tables: [orders]}}, sinks: [{stdout: {}}]}";
 const JOB: &str = "{name: bench, source: {postgres_cdc: {url: '${URL}', tables: [orders]}}, \
                    sinks: [{file: {path: out.jsonl}}]}";
-const WORK: [&str; 3] = ["snapshot, beside COPY", "one transaction", "transactions of 10 rows"];
+const WORK: [&str; 4] = [
+    "A snapshot, to standard output | `COPY` through `psql`",
+    "A snapshot, exactly once | `COPY` through `psql`",
+    "One transaction, exactly once | `pg_recvlogical`",
+    "Transactions of 10 rows, exactly once | `pg_recvlogical`",
+];
 
 type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
 
+#[derive(Clone, Copy)]
 struct Run {
     seconds: f64,
-    peak_kilobytes: u64,
+    peak_megabytes: f64,
 }
 
 fn main() -> Outcome<()> {
     let server = DatabaseServer::start(Engine::Postgres);
     let rounds = (0..ROUNDS).map(|_| round(&server)).collect::<Outcome<Vec<_>>>()?;
-    println!("{ROWS} rows; the median of {ROUNDS} rounds, in rows a second");
-    println!("{:26}{:>12}{:>12}{:>8}{:>10}", "", "Redbrook", "PostgreSQL", "ratio", "peak MB");
+    heading("Work | Beside | Rows a second | Theirs | Ratio | Peak MB");
     for (index, work) in WORK.into_iter().enumerate() {
-        let [ours, theirs] = [0, 1].map(|side| {
-            let mut rates = Vec::from_iter(rounds.iter().map(|runs| ROWS as f64 / runs[index][side].seconds));
-            rates.sort_by(f64::total_cmp);
-            rates[ROUNDS / 2]
-        });
-        let peak = rounds.iter().map(|runs| runs[index][0].peak_kilobytes).max().unwrap_or(0) / 1024;
-        println!("{work:26}{ours:>12.0}{theirs:>12.0}{:>8.2}{peak:>10}", ours / theirs);
+        let [ours, theirs] =
+            [0, 1].map(|side| median(rounds.iter().map(|runs| ROWS as f64 / runs[index][side].seconds)));
+        let peak = rounds.iter().map(|runs| runs[index][0].peak_megabytes).fold(0.0, f64::max);
+        println!("| {work} | {} | {} | {:.2} | {peak:.0} |", about(ours), about(theirs), ours / theirs);
     }
     Ok(())
 }
@@ -51,17 +55,21 @@ fn round(server: &DatabaseServer) -> Outcome<Vec<[Run; 2]>> {
         let mut command = Command::new(env!("CARGO_BIN_EXE_redbrook"));
         measure(command.args(arguments.split(' ')).env("URL", &url), folder)
     };
-    let catch_up = |expected: u64| -> Outcome<Run> {
-        let run = redbrook("run job.yaml --store state --catch-up")?;
-        let lines = BufReader::new(File::open(folder.join("out.jsonl"))?).split(b'\n').count() as u64;
+    fs::write(folder.join("plain.yaml"), PLAIN_JOB)?;
+    let checked = |arguments: &str, file: &str, expected: u64| -> Outcome<Run> {
+        let run = redbrook(arguments)?;
+        let lines = BufReader::new(File::open(folder.join(file))?).split(b'\n').count() as u64;
         if lines == expected { Ok(run) } else { Err(format!("{lines} rows, not {expected}").into()) }
     };
+    let catch_up = |expected| checked("run job.yaml --store state --catch-up", "out.jsonl", expected);
 
     sql.run(&format!("{TABLE}; {}", insert("1", &ROWS.to_string())));
     sql.run("VACUUM ANALYZE orders");
     let copy =
         measure(server.tool("psql").args([&url, "-c", "COPY orders TO STDOUT", "-o", "peer"]), folder)?;
-    let mut runs = vec![[catch_up(ROWS)?, copy]];
+    let plain = checked("run plain.yaml --drain", "printed", ROWS)?;
+    redbrook("cdc drop plain.yaml")?;
+    let mut runs = vec![[plain, copy], [catch_up(ROWS)?, copy]];
     sql.run("SELECT pg_create_logical_replication_slot('peer', 'pgoutput')");
     for (first, step) in [(ROWS + 1, ROWS), (2 * ROWS + 1, 10)] {
         let (last, rows) = (first + ROWS - 1, insert("i", &format!("i + {step} - 1")));
@@ -90,16 +98,15 @@ fn insert(first: &str, last: &str) -> String {
 
 /// From its start to its exit.
 fn measure(command: &mut Command, folder: &Path) -> Outcome<Run> {
-    let (began, mut peak_kilobytes, errors) = (Instant::now(), 0, folder.join("errors"));
-    let mut child =
-        command.current_dir(folder).stdin(Stdio::null()).stderr(File::create(&errors)?).spawn()?;
+    let errors = folder.join("errors");
+    command.current_dir(folder).stdin(Stdio::null());
+    command.stdout(File::create(folder.join("printed"))?).stderr(File::create(&errors)?);
+    let (began, mut child, mut peak_megabytes) = (Instant::now(), command.spawn()?, 0.0);
     loop {
-        let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
-        let peak = |line: &str| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse().ok();
-        peak_kilobytes = status.lines().find_map(peak).unwrap_or(peak_kilobytes);
+        peak_megabytes = figures::peak_megabytes(child.id()).unwrap_or(peak_megabytes);
         match child.try_wait()? {
             Some(exit) if exit.success() => {
-                return Ok(Run { seconds: began.elapsed().as_secs_f64(), peak_kilobytes });
+                return Ok(Run { seconds: began.elapsed().as_secs_f64(), peak_megabytes });
             }
             Some(exit) => return Err(format!("{command:?}: {exit}: {}", fs::read_to_string(errors)?).into()),
             None => std::thread::sleep(Duration::from_millis(5)),

@@ -1,5 +1,6 @@
 //! The `redbrook` command. Results go to standard output, and everything else to standard error.
 
+mod allocator;
 mod cdc;
 mod check;
 mod console;
@@ -26,10 +27,6 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::exit::{Failure, Status};
-
-/// Batches are made on one thread and freed on another, which the system's allocator does slowly.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Exactly-once stream jobs on Redis or Valkey, or with no server at all.
 #[derive(Parser)]
@@ -134,6 +131,7 @@ impl Command {
 }
 
 fn main() -> ExitCode {
+    allocator::give_memory_back_soon();
     let outcome = match CommandLine::try_parse() {
         Ok(command) => execute(command),
         Err(mistake) if mistake.use_stderr() => {

@@ -1,4 +1,4 @@
-//! `cargo bench -p redbrook-client [throughput|scan|frozen]`
+//! The client beside the `redis` crate, and its memory while a node is frozen.
 //!
 //! Contestants take turns in short rounds, so that a noisy machine treats them alike.
 
@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use redbrook_client::resp::Cursor;
 use redbrook_client::{Client, Command};
 use redbrook_testkit::Server;
+use redbrook_testkit::figures::{about, heading, median, resident_megabytes};
 use redis::aio::ConnectionLike;
 use redis::io::tcp::TcpSettings;
 use redis::{AsyncConnectionConfig, IntoConnectionInfo};
@@ -20,17 +21,10 @@ const ROUND: Duration = Duration::from_millis(200);
 
 #[tokio::main]
 async fn main() {
-    let filter = std::env::args().skip(1).find(|arg| !arg.starts_with('-'));
-    let wanted = |name| filter.as_ref().is_none_or(|filter| filter == name);
-    if wanted("throughput") {
-        throughput().await;
-    }
-    if wanted("scan") {
-        scan().await;
-    }
-    if wanted("frozen") {
-        frozen_node().await;
-    }
+    heading("Work | A second | The `redis` crate | Ratio");
+    throughput().await;
+    scan().await;
+    frozen_node().await;
 }
 
 trait Counter: Clone + Send + 'static {
@@ -70,21 +64,15 @@ async fn rate(counter: &impl Counter, keys: &[String], span: Duration) -> f64 {
     f64::from(calls) / start.elapsed().as_secs_f64()
 }
 
-fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
-    let mut samples = Vec::from_iter(samples);
-    samples.sort_by(f64::total_cmp);
-    samples[samples.len() / 2]
-}
-
 async fn compare(name: &str, mut ours: impl AsyncFnMut() -> f64, mut theirs: impl AsyncFnMut() -> f64) {
     let mut rounds = Vec::new();
     for _ in 0..ROUNDS {
         rounds.push((ours().await, theirs().await));
     }
     println!(
-        "{name:<28} redbrook {:>9.0}/s   redis {:>9.0}/s   ratio {:.2}",
-        median(rounds.iter().map(|round| round.0)),
-        median(rounds.iter().map(|round| round.1)),
+        "| {name} | {} | {} | {:.2} |",
+        about(median(rounds.iter().map(|round| round.0))),
+        about(median(rounds.iter().map(|round| round.1))),
         median(rounds.iter().map(|(ours, theirs)| ours / theirs)),
     );
 }
@@ -92,7 +80,7 @@ async fn compare(name: &str, mut ours: impl AsyncFnMut() -> f64, mut theirs: imp
 async fn compare_counters(name: &str, ours: Client, theirs: impl Counter) {
     for callers in [1, 32, 512] {
         let keys: Vec<_> = (0..callers).map(|number| format!("key{number}")).collect();
-        let name = format!("{name}, {callers} callers");
+        let name = format!("`INCR` on {name}, {callers} at once");
         compare(&name, async || rate(&ours, &keys, ROUND).await, async || rate(&theirs, &keys, ROUND).await)
             .await;
     }
@@ -112,13 +100,13 @@ async fn multiplexed(server: &Server) -> redis::aio::MultiplexedConnection {
 async fn throughput() {
     let server = Server::start();
     let ours = Client::connect(&server.url()).await.unwrap();
-    compare_counters("standalone", ours, RedisCrate(multiplexed(&server).await)).await;
+    compare_counters("one server", ours, RedisCrate(multiplexed(&server).await)).await;
 
     let cluster = Server::builder().start_cluster(3, 0);
     let theirs =
         redis::cluster::ClusterClient::builder([cluster.node(0).url()]).tcp_settings(no_delay()).build();
     let theirs = theirs.unwrap().get_async_connection().await.unwrap();
-    compare_counters("cluster", Client::connect(&cluster.url()).await.unwrap(), RedisCrate(theirs)).await;
+    compare_counters("a cluster", Client::connect(&cluster.url()).await.unwrap(), RedisCrate(theirs)).await;
 }
 
 /// Stream entries a second, scanned in place against parsed into `redis::Value`.
@@ -143,7 +131,7 @@ async fn scan() {
         drop(black_box(reply.unwrap()));
         f64::from(BATCH) / start.elapsed().as_secs_f64()
     };
-    compare("stream entries", ours, theirs).await;
+    compare("Stream entries, scanned in place", ours, theirs).await;
 }
 
 fn payload_bytes(mut cursor: Cursor<'_>) -> redbrook_client::Result<usize> {
@@ -169,28 +157,20 @@ async fn frozen_node() {
     let failed = Arc::new(AtomicU64::new(0));
     tokio::spawn(flood(client.clone(), write, Arc::clone(&failed)));
 
-    let observe = async |phase: &str, windows: usize| {
-        let mut rates = Vec::new();
-        for _ in 0..windows {
-            let rate = rate(&client, &others, Duration::from_secs(3)).await;
-            let (failed, health) = (failed.load(Relaxed), client.status().health);
-            println!(
-                "{phase:<8} others {rate:>7.0}/s   memory {:>6} kB   failed {failed:>7}   {health}",
-                resident_kb()
-            );
-            rates.push(rate);
-        }
-        rates
-    };
-    let before = observe("healthy", 3).await;
-    cluster.node(0).freeze();
-    let during = observe("frozen", 10).await;
-    cluster.node(0).thaw();
-    let after = observe("thawed", 3).await;
-    println!(
-        "the other nodes' speed while frozen: ratio {:.2}",
-        median(during) / median([before, after].concat())
+    heading(
+        "One node of three | Calls a second to the others | MB, halfway | MB, at the end | Calls failed so far",
     );
+    let observe = async |phase: &str, half: Duration| {
+        let (first, halfway) = (rate(&client, &others, half).await, resident_megabytes(process::id()));
+        let (second, end) = (rate(&client, &others, half).await, resident_megabytes(process::id()));
+        let (rate, failed) = (about(first.midpoint(second)), about(failed.load(Relaxed) as f64));
+        println!("| {phase} | {rate} | {halfway:.0} | {end:.0} | {failed} |");
+    };
+    observe("Healthy", Duration::from_secs(4)).await;
+    cluster.node(0).freeze();
+    observe("Frozen for 30 s", Duration::from_secs(15)).await;
+    cluster.node(0).thaw();
+    observe("Thawed", Duration::from_secs(4)).await;
 }
 
 /// Sends 20,000 commands a second, come what may.
@@ -205,9 +185,4 @@ async fn flood(client: Client, command: Command, failed: Arc<AtomicU64>) {
             });
         }
     }
-}
-
-fn resident_kb() -> String {
-    let output = process::Command::new("ps").args(["-o", "rss=", "-p", &process::id().to_string()]).output();
-    String::from_utf8_lossy(&output.unwrap().stdout).trim().to_owned()
 }

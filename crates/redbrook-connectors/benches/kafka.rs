@@ -13,6 +13,7 @@ use rdkafka::{ClientConfig, Message as _};
 use redbrook_connectors::kafka::{Kafka, KafkaConfig, Placement};
 use redbrook_core::Message;
 use redbrook_queue::{Consumer, Order, Received};
+use redbrook_testkit::figures::{self, about, heading, median};
 use redbrook_testkit::{KafkaCluster, eventually};
 use tokio::time::sleep;
 
@@ -159,13 +160,14 @@ impl Bench {
             eventually("the handler", async || handle.stats().running == 1).await;
             for _ in 0..4 {
                 sleep(Duration::from_secs(2)).await;
-                print!(" {:.1}", resident_megabytes());
+                print!(" {:.0}", resident_megabytes());
             }
         };
-        print!("resident MB before: {:.1}\n  every 2 s, with the only handler stuck:", resident_megabytes());
+        heading("The process, with its mock cluster | MB");
+        print!("| Before | {:.0} |\n| Every 2 s, with the only handler stuck |", resident_megabytes());
         tokio::select! {
             ended = consumer.run(async |_: Received| pending::<()>().await) => panic!("{ended:?}"),
-            () = watch => println!(),
+            () = watch => println!(" |"),
         }
 
         let consumer = self.consumer(topic).concurrency(2);
@@ -173,7 +175,7 @@ impl Bench {
         let handler = async |message: Received| {
             let passed = passed.fetch_add(1, Ordering::Relaxed) + 1;
             if passed.is_multiple_of(MESSAGES / 5) {
-                print!(" {:.1}", resident_megabytes());
+                print!(" {:.0}", resident_megabytes());
             }
             if passed == MESSAGES {
                 all_passed.notify_one();
@@ -182,10 +184,10 @@ impl Bench {
                 pending::<()>().await;
             }
         };
-        print!("  after each fifth of the messages has passed a stuck one:");
+        print!("| After each fifth of the messages has passed a stuck one |");
         tokio::select! {
             ended = consumer.run(handler) => panic!("{ended:?}"),
-            () = all_passed.notified() => println!(),
+            () = all_passed.notified() => println!(" |"),
         }
     }
 }
@@ -195,20 +197,7 @@ fn number_of(message: &Received) -> u64 {
 }
 
 fn resident_megabytes() -> f64 {
-    let ps =
-        std::process::Command::new("ps").args(["-o", "rss=", "-p", &std::process::id().to_string()]).output();
-    String::from_utf8(ps.unwrap().stdout).unwrap().trim().parse::<f64>().unwrap() / 1024.0
-}
-
-fn median(name: &str, mut rates: Vec<f64>) -> f64 {
-    rates.sort_by(f64::total_cmp);
-    println!(
-        "{name:<28}{:>10.0} messages/s ({:.0} to {:.0})",
-        rates[ROUNDS / 2],
-        rates[0],
-        rates[ROUNDS - 1]
-    );
-    rates[ROUNDS / 2]
+    figures::resident_megabytes(std::process::id())
 }
 
 #[tokio::main]
@@ -226,15 +215,19 @@ async fn main() {
         blocking.push(bench.bare_blocking(&topic));
         managed.push(bench.managed(&topic).await);
     }
-    let (stream, blocking) = (median("bare StreamConsumer", stream), median("bare BaseConsumer", blocking));
-    let managed = median("Redbrook, empty handler", managed);
-    println!("ratios: {:.2} and {:.2}", managed / stream, managed / blocking);
+    let [stream, blocking, managed] = [stream, blocking, managed].map(median);
+    heading("Work | Messages a second | The consumer is this many times that");
+    for (name, rate) in [
+        ("A consumer with an empty handler, over 32 partitions", managed),
+        ("rdkafka's `StreamConsumer`, bare", stream),
+        ("rdkafka's `BaseConsumer`, bare", blocking),
+    ] {
+        println!("| {name} | {} | {:.2} |", about(rate), managed / rate);
+    }
 
     let topic = bench.topic(1, KEYED_MESSAGES).await;
     let serial = bench.bare_stream(&topic, SERIAL_MESSAGES, Some(HANDLER_TIME)).await;
     let pooled = bench.pooled(&topic).await;
-    println!(
-        "one partition, 10 ms handler: serial {serial:.0}/s, in key order {pooled:.0}/s, ratio {:.0}",
-        pooled / serial
-    );
+    println!("| A handler of 10 ms on one partition, in key order | {} | 1.00 |", about(pooled));
+    println!("| The same, one at a time | {} | {:.0} |", about(serial), pooled / serial);
 }

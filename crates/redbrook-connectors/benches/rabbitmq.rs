@@ -1,9 +1,7 @@
 //! A consumer with an empty handler, against bare lapin loops; and its memory behind a stuck handler.
-//!
-//! `cargo bench -p redbrook-connectors --features rabbitmq --bench rabbitmq`
 
+use std::env;
 use std::time::{Duration, Instant};
-use std::{env, fs};
 
 use futures_util::StreamExt;
 use redbrook_connectors::rabbitmq::RabbitMq;
@@ -13,6 +11,7 @@ use redbrook_core::Message;
 use redbrook_core::broker::{Broker, Membership};
 use redbrook_queue::{Consumer, Control, Producer, Received};
 use redbrook_testkit::RabbitMqServer;
+use redbrook_testkit::figures::{about, heading, median, resident_megabytes};
 
 const MESSAGES: u64 = if cfg!(debug_assertions) { 2000 } else { 50_000 };
 const BACKLOG: u64 = 4 * MESSAGES;
@@ -42,18 +41,16 @@ async fn main() -> Outcome<()> {
             });
         }
     }
-    let [ours, each, many, producing] = rates.map(|mut rates| {
-        rates.sort_by(f64::total_cmp);
-        (rates[rates.len() / 2], rates[0], rates[rates.len() - 1])
-    });
-    let ways = [("consumer", ours), ("bare loop, an ack each", each), ("bare loop, an ack for 500", many)];
-    for (name, (median, least, most)) in ways {
-        let ratio = ours.0 / median;
-        println!(
-            "{name:<26} {median:>7.0} messages/s ({least:.0} to {most:.0}); the consumer is {ratio:.2} times that"
-        );
+    let [ours, each, many, producing] = rates.map(median);
+    heading("Work | Messages a second | The consumer is this many times that");
+    for (name, rate) in [
+        ("A consumer with an empty handler", ours),
+        ("A bare lapin loop, with an ack for each", each),
+        ("The same, with an ack for 500", many),
+    ] {
+        println!("| {name} | {} | {:.2} |", about(rate), ours / rate);
     }
-    println!("{:<26} {:>7.0} messages/s", "producer, with confirms", producing.0);
+    println!("| A producer, with confirms | {} | |", about(producing));
 
     fill(&rabbit, "stuck", 1).await?;
     let mut child = tokio::process::Command::new(env::current_exe()?)
@@ -61,13 +58,14 @@ async fn main() -> Outcome<()> {
         .kill_on_drop(true)
         .spawn()?;
     let pid = child.id().ok_or("the stuck consumer has ended")?;
-    for step in 0..=4 {
-        fill(&rabbit, "stuck", if step == 0 { 0 } else { BACKLOG / 4 }).await?;
+    let mut megabytes = Vec::new();
+    for _ in 0..4 {
+        fill(&rabbit, "stuck", BACKLOG / 4).await?;
         tokio::time::sleep(Duration::from_secs(1)).await;
-        let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
-        let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).ok_or("it has ended")?;
-        println!("stuck, with a backlog of {:>6}: {}", step * BACKLOG / 4, resident.trim());
+        megabytes.push(format!("{:.0}", resident_megabytes(pid)));
     }
+    let (backlog, megabytes) = (about(BACKLOG as f64), megabytes.join(", "));
+    println!("\nAs the backlog grows to {backlog}, a consumer whose handler is stuck has {megabytes} MB.");
     Ok(child.kill().await?)
 }
 

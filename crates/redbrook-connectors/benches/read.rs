@@ -55,7 +55,7 @@ async fn source<T: Send + 'static>(path: &Path, format: impl Into<Format<T>>, ea
 }
 
 fn report(what: &str, source: f64, plain: f64) {
-    println!("{what:<12} {source:>5.0} ns a record, {:.2} times the plain loop's {plain:.0}", source / plain);
+    println!("| {what} | {source:.0} | {plain:.0} | {:.2} |", source / plain);
 }
 
 fn keep(order: &Order) {
@@ -78,8 +78,9 @@ async fn main() {
     fs::write(&json, lines).unwrap();
     fs::write(&csv, rows).unwrap();
 
+    redbrook_testkit::figures::heading("Format | Nanoseconds a record | A plain loop | Ratio");
     let plain = plain_loop(&json, |line| _ = black_box(line.len()));
-    report("lines", source(&json, format::lines(Length), |length| _ = black_box(length)).await, plain);
+    report("Lines", source(&json, format::lines(Length), |length| _ = black_box(length)).await, plain);
     let plain = plain_loop(&json, |line| keep(&serde_json::from_str(line).unwrap()));
     report("JSON Lines", source(&json, format::json_lines(), keep).await, plain);
     let plain = plain_loop(&csv, |row| {

@@ -82,11 +82,10 @@ impl Projection {
 
     #[inline]
     pub(crate) fn key(&self, from: &Record) -> Result<Key, Fault> {
-        let mut key = Key::default();
-        for (_, expression) in &self.0 {
-            key.push(&*expression.eval(from)?);
+        match &self.0[..] {
+            [(_, only)] => Ok(Key::of(&*only.eval(from)?)),
+            parts => parts.iter().map(|(_, part)| part.eval(from)).collect(),
         }
-        Ok(key)
     }
 
     /// The fields of a key, with room for so many more.

@@ -1,12 +1,10 @@
 //! A consumer with an empty handler, against a bare loop of `XREADGROUP COUNT 1000` and `XACK` and against BullMQ; and
-//! its memory with a backlog of 5 million.
-//!
-//! `cargo bench -p redbrook-redis --bench queue`
+//! its memory with a backlog of ten times the messages.
 //!
 //! It needs Node.js, and installs BullMQ with `npm` into Cargo's folder for temporary files.
 
 use std::time::Instant;
-use std::{env, fs, process};
+use std::{env, process};
 
 use redbrook_client::resp::{Cursor, Token};
 use redbrook_client::{Client, Command};
@@ -14,13 +12,12 @@ use redbrook_core::Message;
 use redbrook_queue::{Consumer, Order, Producer, Received};
 use redbrook_redis::Redis;
 use redbrook_testkit::Server;
+use redbrook_testkit::figures::{about, heading, median, peak_megabytes, setting};
 
-const MESSAGES: u64 = 500_000;
 const BULLMQ_MESSAGES: u64 = 50_000;
 const BULLMQ_PACKAGES: [&str; 2] = ["bullmq@6.9.0", "ioredis@6.2.0"];
 const BULLMQ_FOLDER: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/bullmq");
-const BACKLOG: u64 = 5_000_000;
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 const TOPIC: &str = "orders";
 /// Makes this program the consumer whose memory is measured, on the server at this URL.
 const CHILD: &str = "REDBROOK_BENCH_CONSUMER";
@@ -36,7 +33,7 @@ async fn main() -> Outcome<()> {
     output_of(process::Command::new("npm").args(install).args(BULLMQ_PACKAGES))?;
     let server = Server::start();
     let redis = Redis::connect(&server.url()).await?;
-    let producing = rate(produce(&redis, MESSAGES)).await?;
+    let producing = rate(produce(&redis, messages())).await?;
 
     let [mut bare, mut ours, mut ordered, mut theirs] = [const { Vec::new() }; 4];
     for round in 0..ROUNDS {
@@ -46,14 +43,18 @@ async fn main() -> Outcome<()> {
         theirs.push(bullmq()?);
     }
     let ours = median(ours);
-    println!("producer              {producing:>9.0} messages/s");
-    println!("consumer              {ours:>9.0} messages/s (the median of {ROUNDS} rounds, as below)");
-    for (name, rates) in [("bare loop", bare), ("BullMQ", theirs), ("consumer, in order", ordered)] {
-        let rate = median(rates);
-        println!("{name:<21} {rate:>9.0} messages/s; the consumer is {:.2} times that", ours / rate);
+    heading("Work | Messages a second | The consumer is this many times that");
+    for (name, rate) in [
+        ("A consumer with an empty handler", ours),
+        ("A bare loop of `XREADGROUP COUNT 1000` and `XACK`", median(bare)),
+        ("BullMQ 6.9", median(theirs)),
+        ("The consumer, in key order", median(ordered)),
+    ] {
+        println!("| {name} | {} | {:.2} |", about(rate), ours / rate);
     }
+    println!("| A producer | {} | |", about(producing));
 
-    produce(&redis, BACKLOG - MESSAGES).await?;
+    produce(&redis, backlog() - messages()).await?;
     print!("{}", output_of(process::Command::new(env::current_exe()?).env(CHILD, server.url()))?);
     Ok(())
 }
@@ -68,21 +69,24 @@ fn output_of(command: &mut process::Command) -> Outcome<String> {
 
 async fn rate(work: impl Future<Output = Outcome<u64>>) -> Outcome<f64> {
     let start = Instant::now();
-    assert_eq!(work.await?, MESSAGES);
-    Ok(MESSAGES as f64 / start.elapsed().as_secs_f64())
+    assert_eq!(work.await?, messages());
+    Ok(messages() as f64 / start.elapsed().as_secs_f64())
 }
 
-fn median(mut rates: Vec<f64>) -> f64 {
-    rates.sort_by(f64::total_cmp);
-    rates[rates.len() / 2]
+fn messages() -> u64 {
+    setting("RECORDS", 500_000)
 }
 
-/// Payloads of 100 bytes, under 1,000 keys.
+fn backlog() -> u64 {
+    10 * messages()
+}
+
 async fn produce(redis: &Redis, count: u64) -> Outcome<u64> {
-    let message = Message::new(format!(r#"{{"shop":"north","cents":1,"note":"{}"}}"#, "x".repeat(64)));
+    let (note, keys) = ("x".repeat(setting("PAYLOAD", 104_usize).saturating_sub(36)), setting("KEYS", 1_000));
+    let message = Message::new(format!(r#"{{"shop":"north","cents":1,"note":"{note}"}}"#));
     let producer = Producer::new(redis.broker(), TOPIC);
     for number in 0..count {
-        producer.enqueue(message.clone().with_key((number % 1000).to_string())).await?;
+        producer.enqueue(message.clone().with_key((number % keys).to_string())).await?;
     }
     producer.flush().await?;
     Ok(count)
@@ -131,9 +135,8 @@ fn bullmq() -> Outcome<f64> {
 }
 
 async fn drain_backlog(url: &str) -> Outcome<()> {
-    assert_eq!(consume(&Redis::connect(url).await?, "backlog", Order::Any).await?, BACKLOG);
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or("known only on Linux");
-    println!("peak memory of a consumer with a backlog of {BACKLOG}: {}", peak.trim());
+    assert_eq!(consume(&Redis::connect(url).await?, "backlog", Order::Any).await?, backlog());
+    let peak = peak_megabytes(process::id()).ok_or("peak memory is known only on Linux")?;
+    println!("\nWith a backlog of {}, a consumer peaks at {peak:.0} MB.", about(backlog() as f64));
     Ok(())
 }

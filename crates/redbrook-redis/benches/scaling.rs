@@ -14,6 +14,7 @@ use redbrook_core::store::{Commit, IntoStore, Lease, StateChanges, Token};
 use redbrook_core::{Cause, JobId, TaskId};
 use redbrook_flow::{Calls, Job, JobHandle, aggregate};
 use redbrook_redis::Redis;
+use redbrook_testkit::figures::{about, heading};
 use redbrook_testkit::{Server, eventually, eventually_blocking};
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
@@ -40,28 +41,27 @@ async fn main() -> Outcome<()> {
 
     let keys = 100_000 / SHRINK;
     let [calm, moved, stayed] = pauses(keys).await?;
-    println!("Longest pause, when one of two workers is killed with {keys} keys; lease {LEASE:?}");
-    println!("  tasks that moved         {moved:>8} ms   target: at most {} ms", LEASE.as_millis() + 1_000);
-    println!("  tasks that did not move  {stayed:>8} ms   before the kill: {calm} ms");
+    heading(&format!(
+        "One of two workers is killed, with {keys} keys and a lease of {LEASE:?} | Longest pause, ms"
+    ));
+    println!("| Tasks that move | {moved} |\n| The others | {stayed} |\n| Before the kill | {calm} |");
 
-    println!("Recovery, from the start of a worker to a row from every task");
+    heading("Keys | Recovery: ms from a worker's start to a row from every task");
     for keys in [10_000, 100_000, 1_000_000].map(|keys| keys / SHRINK) {
-        println!("  {keys:>7} keys             {:>8} ms", recovery(keys).await?.as_millis());
+        println!("| {} | {} |", about(keys as f64), recovery(keys).await?.as_millis());
     }
 
-    println!("Median commit, with 16-byte values      memory   one replica");
+    heading("Changed keys, of 16 bytes | The median commit, ms | Confirmed by a replica");
     for fields in [1, 1_000, 10_000] {
         let (memory, replica) = (commit_time(fields, 0).await?, commit_time(fields, 1).await?);
-        println!("  {fields:>7} changed keys             {memory:>8.2} ms   {replica:>8.2} ms");
+        println!("| {} | {memory:.2} | {replica:.2} |", about(fields as f64));
     }
 
-    println!("Throughput, with {POOL} calls at once in each worker and {CALL:?} a call");
+    heading(&format!("Workers, each with {POOL} calls of {CALL:?} at once | Records a second | Ratio"));
     let mut alone = None;
     for workers in [1, 2, 4] {
         let rate = throughput(workers).await?;
-        let (gain, target) =
-            (rate / *alone.get_or_insert(rate), if workers == 4 { "   target: 3" } else { "" });
-        println!("  workers: {workers}               {rate:>8.0} records/s   {gain:.2} times{target}");
+        println!("| {workers} | {} | {:.2} |", about(rate), rate / *alone.get_or_insert(rate));
     }
     Ok(())
 }

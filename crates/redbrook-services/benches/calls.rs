@@ -12,6 +12,7 @@ use redbrook_services::Services;
 use redbrook_services::dedupe::Remember;
 use redbrook_services::limit::Limit;
 use redbrook_testkit::Server;
+use redbrook_testkit::figures::{about, heading, median};
 
 const ROUNDS: usize = 9;
 const ROUND: Duration = Duration::from_millis(150);
@@ -86,11 +87,6 @@ async fn round_trips(server: &Server, call: &Call) -> f64 {
     (reads() - before) / 2_000.0
 }
 
-fn median(mut figures: Vec<f64>) -> f64 {
-    figures.sort_by(f64::total_cmp);
-    figures[figures.len() / 2]
-}
-
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let server = Server::start();
@@ -98,21 +94,21 @@ async fn main() {
     for _ in 0..8 {
         clients.push(calls(&Services::connect(&server.url()).await.unwrap()));
     }
+    let mut lines = Vec::new();
     for (name, call) in &clients[0] {
-        println!("{name:<16}{:.2} round trips a call", round_trips(&server, call).await);
+        lines.push(format!("| {name} | {:.2} |", round_trips(&server, call).await));
     }
-    for (title, connections, callers) in
-        [("1 caller", 1, 1), ("8 callers, a connection each", 8, 8), ("64 callers, one connection", 1, 64)]
-    {
-        let mut rates = vec![Vec::new(); clients[0].len()];
-        for (kind, _) in (0..ROUNDS).flat_map(|_| clients[0].iter().enumerate()) {
+    for (connections, callers) in [(1, 1), (8, 8), (1, 64)] {
+        let mut rates = vec![Vec::new(); lines.len()];
+        for kind in (0..ROUNDS).flat_map(|_| 0..lines.len()) {
             let callers = Vec::from_iter((0..callers).map(|caller| &clients[caller % connections][kind].1));
             rates[kind].push(rate(&callers).await);
         }
-        println!("\n{title}");
-        for ((name, _), own) in clients[0].iter().zip(&rates) {
-            let ratio = median(own.iter().zip(&rates[0]).map(|(own, incr)| own / incr).collect());
-            println!("{name:<16}{:>9.0} calls/s  {ratio:.2} of INCR", median(own.clone()));
+        for (line, own) in lines.iter_mut().zip(&rates) {
+            let ratio = median(own.iter().zip(&rates[0]).map(|(own, incr)| own / incr));
+            *line += &format!(" {} ({ratio:.2}) |", about(median(own.clone())));
         }
     }
+    heading("Call | Round trips | 1 caller | 8, with a connection each | 64, on one connection");
+    println!("{}", lines.join("\n"));
 }

@@ -8,6 +8,7 @@ use redbrook_client::Command;
 use redbrook_core::Result;
 use redbrook_services::Services;
 use redbrook_services::registry::{Balancer, Score};
+use redbrook_testkit::figures::{about, heading};
 use redbrook_testkit::{Server, eventually};
 
 const INSTANCES: u16 = 10_000;
@@ -31,8 +32,9 @@ async fn main() -> Result<()> {
     let few = registry.discover("few").poll(NEVER).view().await?;
     assert_eq!(view.healthy().len(), usize::from(INSTANCES));
     let show = |what: &str, each: Duration| {
-        println!("{what:<44}{each:>12.2?}{:>14.4} x INCR", each.div_duration_f64(incr));
+        println!("| {what} | {each:.1?} | {} |", about(each.div_duration_f64(incr)));
     };
+    heading("Work | Time | Times `INCR`");
     show("a bare INCR", incr);
     show("all 10,000, read from the server", whole);
 
@@ -72,8 +74,6 @@ async fn main() -> Result<()> {
     show("from a change to a subscriber (median)", delays[delays.len() / 2]);
 
     let scans = calls(&server, "scan") + calls(&server, "keys");
-    println!("script calls while the views were timed: {calls_meanwhile}");
-    println!("SCAN and KEYS calls in the whole run: {scans}");
     assert!(calls_before > 0, "the scripts' calls are not being counted");
     assert_eq!((calls_meanwhile, scans), (0, 0));
     Ok(())

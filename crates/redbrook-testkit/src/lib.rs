@@ -23,6 +23,7 @@ mod daemon;
 mod database;
 #[cfg(feature = "conformance")]
 mod faulty_store;
+pub mod figures;
 mod flavour;
 #[cfg(feature = "kafka")]
 mod kafka;

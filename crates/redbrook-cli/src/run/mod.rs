@@ -40,6 +40,9 @@ pub(crate) struct Arguments {
     /// How long a silent worker keeps its tasks [default: 10s]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     lease: Option<Duration>,
+    /// The longest that a busy task goes between commits [default: 100ms]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    commit_interval: Option<Duration>,
     /// Discard the job's state, and start from the beginning
     #[arg(long)]
     reset: bool,
@@ -146,6 +149,9 @@ impl Arguments {
         }
         if let Some(lease) = self.lease {
             job = job.lease(lease);
+        }
+        if let Some(interval) = self.commit_interval {
+            job = job.commit_interval(interval);
         }
         if let Some(name) = &self.restore {
             job = job.restore(name);

@@ -37,8 +37,11 @@ impl<K: Key, L: Data + Clone, R: Data + Clone, O: Send + 'static> Operator for J
     fn run(&mut self, turn: &mut Turn<'_>) -> Result<()> {
         let Self { rows, condition, left, right } = self;
         let mut results = Vec::new();
-        let arrived = take(turn, 0, left, |stamp, record| results.extend(alone(rows.left, stamp, record)))?
-            + take(turn, 1, right, |stamp, record| results.extend(alone(rows.right, stamp, record)))?;
+        let arrived =
+            take(turn, 0, (left, right), |stamp, record| results.extend(alone(rows.left, stamp, record)))?
+                + take(turn, 1, (right, left), |stamp, record| {
+                    results.extend(alone(rows.right, stamp, record))
+                })?;
 
         let mut budget = RESULTS_PER_TURN + arrived;
         let mut offer = |(left_stamp, left): (Stamp, &L), (right_stamp, right): (Stamp, &R)| {
@@ -79,10 +82,10 @@ impl<K: Key, L: Data + Clone, R: Data + Clone, O: Send + 'static> Operator for J
 }
 
 /// Moves an input's records into its side, and counts them. Those with no key are unmatched from the start.
-fn take<K: Key, T: Data>(
+fn take<K: Key, T: Data, U>(
     turn: &mut Turn<'_>,
     input: usize,
-    side: &mut Side<K, T>,
+    (side, other): (&mut Side<K, T>, &Side<K, U>),
     mut keyless: impl FnMut(Stamp, T),
 ) -> Result<usize> {
     let events = turn.take::<(Option<(K,)>, T)>(input);
@@ -92,7 +95,7 @@ fn take<K: Key, T: Data>(
             _ if stamp.time < turn.previous_watermark => {
                 turn.late(stamp, &record, turn.previous_watermark)?
             }
-            Some((key,)) => side.add(key, stamp, record),
+            Some((key,)) => side.add(key, stamp, record, other),
             None => keyless(stamp, record),
         }
     }

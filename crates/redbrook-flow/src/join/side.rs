@@ -1,7 +1,6 @@
 //! The records of one side of a join, for as long as they can get a partner.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap};
+use std::collections::BTreeSet;
 use std::ops::Bound::{Excluded, Included};
 use std::time::Duration;
 
@@ -25,9 +24,12 @@ pub(super) struct Reach {
 
 #[derive(Serialize, Deserialize)]
 struct Held<T> {
+    #[serde(rename = "r")]
     record: T,
     /// Whether it is owed a row of its own, unless a partner comes.
+    #[serde(rename = "o")]
     is_single: bool,
+    #[serde(rename = "s")]
     search: Search,
 }
 
@@ -51,10 +53,9 @@ impl Search {
 pub(super) struct Side<K, T> {
     reach: Reach,
     keeps_singles: bool,
-    /// Boxed, because a key's map takes room for eleven even when it has one.
-    held: Sorted<K, Slot, Box<Held<T>>>,
+    held: Sorted<K, Slot, Held<T>>,
     /// All of `held`, earliest first.
-    by_time: BinaryHeap<Reverse<(Slot, K)>>,
+    by_time: BTreeSet<(Slot, K)>,
     /// Those whose search is not done.
     searching: BTreeSet<(Slot, K)>,
 }
@@ -65,12 +66,14 @@ impl<K: Key, T> Side<K, T> {
         Self { reach, keeps_singles, held: Sorted::default(), by_time, searching }
     }
 
-    pub(super) fn add(&mut self, key: K, stamp: Stamp, record: T) {
+    /// A record whose key the other side lacks has no search to make.
+    pub(super) fn add<U>(&mut self, key: K, stamp: Stamp, record: T, other: &Side<K, U>) {
         let twin = self.held.of(&key).and_then(|held| held.range((stamp, 0)..=(stamp, u32::MAX)).next_back());
         let slot = (stamp, twin.map_or(0, |((_, number), _)| number + 1));
-        let held = Held { record, is_single: self.keeps_singles, search: Search::After(None) };
+        let search = if other.held.of(&key).is_some() { Search::After(None) } else { Search::Done };
+        let held = Held { record, is_single: self.keeps_singles, search };
         self.index(&key, slot, held.search);
-        self.held.insert(key, slot, Box::new(held));
+        self.held.insert(key, slot, held);
     }
 
     /// Goes on with the unfinished searches, looking at no more than `budget` records. `offer` is shown two records
@@ -124,7 +127,7 @@ impl<K: Key, T> Side<K, T> {
     ) {
         while *budget > 0
             && self.earliest_expired(watermark).is_some()
-            && let Some(Reverse((slot, key))) = self.by_time.pop()
+            && let Some((slot, key)) = self.by_time.pop_first()
         {
             *budget -= 1;
             if let Some(held) = self.held.remove(&key, &slot).filter(|held| held.is_single) {
@@ -147,11 +150,11 @@ impl<K: Key, T> Side<K, T> {
     }
 
     fn earliest(&self) -> Option<Timestamp> {
-        self.by_time.peek().map(|Reverse(((stamp, _), _))| stamp.time)
+        self.by_time.first().map(|((stamp, _), _)| stamp.time)
     }
 
     fn index(&mut self, key: &K, slot: Slot, search: Search) {
-        self.by_time.push(Reverse((slot, key.clone())));
+        self.by_time.insert((slot, key.clone()));
         if search != Search::Done {
             self.searching.insert((slot, key.clone()));
         }

@@ -1,6 +1,5 @@
 //! What a pattern has found: as its conditions see it, and as its results.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -9,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Stage;
 use super::links::{Link, LinkId, RecordId};
+use crate::state::SmallMap;
 
 /// The records of one key that fit a pattern. Its event time is `end`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,8 +51,8 @@ impl<K, T> Match<K, T> {
 /// Finding a record takes a step for each that came after it. A name that is not in the pattern has no records.
 pub struct SoFar<'a, T> {
     pub(super) stages: &'a [Stage<T>],
-    pub(super) links: Option<&'a BTreeMap<LinkId, Box<Link>>>,
-    pub(super) records: Option<&'a BTreeMap<RecordId, Box<T>>>,
+    pub(super) links: Option<&'a SmallMap<LinkId, Link>>,
+    pub(super) records: Option<&'a SmallMap<RecordId, T>>,
     pub(super) last: Option<LinkId>,
 }
 
@@ -105,7 +105,7 @@ impl<'a, T> SoFar<'a, T> {
     }
 
     fn record(&self, id: RecordId) -> Option<&'a T> {
-        self.records?.get(&id).map(|record| &**record)
+        self.records?.get(&id)
     }
 
     fn backwards(&self) -> impl Iterator<Item = (RecordId, u8)> {

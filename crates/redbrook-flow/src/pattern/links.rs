@@ -1,13 +1,13 @@
 //! Partial matches as a forest: each is one record, linked to the shorter match that it extends.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use redbrook_core::{Result, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::moves::Moves;
 use crate::data::{self, Key};
-use crate::state::{Changes, Field, Sorted, Table};
+use crate::state::{Changes, Field, SmallMap, Sorted, Table};
 
 /// Numbers the records that a key holds, in the order in which the pattern saw them.
 pub(super) type RecordId = u64;
@@ -32,8 +32,7 @@ pub(super) struct Link {
 
 pub(super) struct Links<K> {
     stages: u8,
-    /// Boxed, because a key's map takes room for eleven even when it has one.
-    links: Sorted<K, LinkId, Box<Link>>,
+    links: Sorted<K, LinkId, Link>,
     /// The open links by the stages that they wait for, so that a record visits only those it can affect.
     waiting: foldhash::HashMap<K, BTreeSet<(u8, LinkId)>>,
     /// The open links by their start, which is the order of their deadlines.
@@ -45,12 +44,12 @@ impl<K: Key> Links<K> {
         Self { stages, links: Sorted::default(), waiting: Default::default(), by_start: BTreeSet::new() }
     }
 
-    pub(super) fn of(&self, key: &K) -> Option<&BTreeMap<LinkId, Box<Link>>> {
+    pub(super) fn of(&self, key: &K) -> Option<&SmallMap<LinkId, Link>> {
         self.links.of(key)
     }
 
     pub(super) fn get(&self, key: &K, id: LinkId) -> Option<Link> {
-        self.of(key)?.get(&id).map(|link| **link)
+        self.of(key)?.get(&id).copied()
     }
 
     pub(super) fn waiting_for(&self, key: &K, stage: u8) -> impl Iterator<Item = LinkId> {
@@ -74,7 +73,7 @@ impl<K: Key> Links<K> {
             parent.children += 1;
         }
         self.index(key, id, &link);
-        self.links.insert(key.clone(), id, Box::new(link));
+        self.links.insert(key.clone(), id, link);
     }
 
     pub(super) fn mark_led_on(&mut self, key: &K, id: LinkId) {

@@ -10,13 +10,13 @@ use super::links::{Link, LinkId, Links, RecordId};
 use super::moves::Moves;
 use super::{Follows, Match, Overlap, Pattern, SoFar};
 use crate::data::{Data, Key};
-use crate::state::{Sorted, Table};
+use crate::state::{SmallMap, Sorted, Table};
 
 pub(super) struct Partials<K, T> {
     pattern: Arc<Pattern<T>>,
     links: Links<K>,
     /// Each once, however many links hold it.
-    records: Sorted<K, RecordId, Box<T>>,
+    records: Sorted<K, RecordId, T>,
 }
 
 /// What came of a record or a deadline.
@@ -61,8 +61,11 @@ impl<K: Key, T: Data + Clone> Partials<K, T> {
         outcome: &mut Outcome<K, T>,
     ) -> Result<(), Cause> {
         let effects = self.effects(key, record)?;
+        if effects.is_empty() {
+            return Ok(());
+        }
         outcome.work += effects.len();
-        let id = self.records.of(key).and_then(BTreeMap::last_key_value).map_or(0, |(last, _)| last + 1);
+        let id = self.records.of(key).and_then(SmallMap::last).map_or(0, |(last, _)| last + 1);
         let (mut complete, mut growing) = (Vec::new(), Vec::new());
         for (&parent, effect) in &effects {
             for (link, is_match) in effect.takes.stages().map(|stage| self.extended(key, parent, stage, time))
@@ -195,7 +198,7 @@ impl<K: Key, T: Data + Clone> Partials<K, T> {
         let mut added = 0;
         for (parent, effect) in effects {
             for link in children(parent) {
-                if self.links.of(key).map_or(0, BTreeMap::len) < self.pattern.max_partial_matches {
+                if self.links.of(key).map_or(0, SmallMap::len) < self.pattern.max_partial_matches {
                     self.links.add(key, (id, added), *link);
                     added += 1;
                 }
@@ -203,7 +206,7 @@ impl<K: Key, T: Data + Clone> Partials<K, T> {
             self.apply(key, parent, effect);
         }
         if added > 0 {
-            self.records.insert(key.clone(), id, Box::new(record.clone()));
+            self.records.insert(key.clone(), id, record.clone());
         }
         growing.len() - added as usize
     }
@@ -224,7 +227,7 @@ impl<K: Key, T: Data + Clone> Partials<K, T> {
 
     fn forget(&mut self, key: &K, outcome: &mut Outcome<K, T>) {
         // The newest link has no children, so it goes as soon as it stops waiting.
-        while let Some((&id, _)) = self.links.of(key).and_then(BTreeMap::last_key_value) {
+        while let Some((&id, _)) = self.links.of(key).and_then(SmallMap::last) {
             self.narrow(key, id, Moves::NONE);
             outcome.work += 1;
         }

@@ -59,6 +59,8 @@ pub(super) struct Section {
     pub frontier: Frontier,
     pub count: usize,
     pub records: Bytes,
+    /// Whether the sender had more input waiting.
+    pub is_behind: bool,
 }
 
 /// Records being encoded end to end.
@@ -162,6 +164,7 @@ impl Outgoing {
         marker: Marker,
         sent: &mut BTreeMap<Destination, Sent>,
         announce: bool,
+        is_behind: bool,
     ) -> Result<Option<Output>> {
         if announce && self.announcement_due().is_some() {
             self.last_announcement = Some(Instant::now());
@@ -173,7 +176,7 @@ impl Outgoing {
                 if is_due || !buffer.is_empty() || (announce && *told != Some(*frontier)) {
                     let records = buffer.take();
                     let (count, records) = (records.len(), records.bytes().clone());
-                    let section = Section { exchange, frontier: *frontier, count, records };
+                    let section = Section { exchange, frontier: *frontier, count, records, is_behind };
                     parcels.entry(TaskId { stage: *stage, index }).or_default().push(section);
                     *told = Some(*frontier);
                 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -25,6 +24,7 @@ use super::{Counts, tail};
 use crate::data;
 use crate::graph::{NodeId, Role};
 use crate::ops::refusals;
+use crate::watched::Watched;
 
 /// How many bytes one task may have waiting in another's inbox.
 const INBOX_ROOM: usize = 2 << 20;
@@ -45,19 +45,19 @@ pub(super) struct Sealed {
 /// The task's end of the pipeline.
 pub(super) struct Publisher {
     commits: mpsc::Sender<Sealed>,
-    delivered: Arc<AtomicU64>,
+    delivered: Arc<Watched<u64>>,
 }
 
 /// The right to make the next commit.
 pub(super) struct Slot {
     room: mpsc::OwnedPermit<Sealed>,
-    delivered: Arc<AtomicU64>,
+    delivered: Arc<Watched<u64>>,
 }
 
 impl Slot {
     /// The last epoch that is known to be delivered.
     pub(super) fn delivered(&self) -> u64 {
-        self.delivered.load(Ordering::Relaxed)
+        *self.delivered.lock()
     }
 
     pub(super) fn publish(self, sealed: Sealed) {
@@ -75,7 +75,7 @@ impl Publisher {
         let outbox = shared.persist(|| shared.store.outbox(&lease.job, lease.task)).await?;
         let inherited = outbox.iter().map(|(_, entry)| data::decode(entry)).collect::<Result<Vec<Output>>>();
         let inherited = inherited.map_err(|error| error.at(format!("the outbox of task {}", lease.task)))?;
-        let delivered = Arc::new(AtomicU64::new(progress.delivered));
+        let delivered = Arc::new(Watched::new(progress.delivered));
         let pipeline = Pipeline {
             shared: shared.clone(),
             lease: lease.clone(),
@@ -88,6 +88,10 @@ impl Publisher {
             pipeline.run(progress.clone(), inherited, sealed).in_current_span(),
         ));
         Ok((Self { commits, delivered }, async { running.await.map_err(panicked)? }))
+    }
+
+    pub(super) async fn until_delivered(&self, epoch: u64) {
+        self.delivered.until(|&delivered| delivered >= epoch).await;
     }
 
     /// Waits while earlier commits are held up, which is how a slow store or sink stops the reading. If the
@@ -105,7 +109,7 @@ struct Pipeline {
     lease: Lease,
     /// The markers in the outbox that the last owner left. It may have delivered any of them.
     inherited: Vec<Marker>,
-    delivered: Arc<AtomicU64>,
+    delivered: Arc<Watched<u64>>,
 }
 
 impl Pipeline {
@@ -153,14 +157,13 @@ impl Pipeline {
             let mut finished = restored.finished;
             self.confirm(position.clone()).await?;
             for output in &inherited {
-                self.deliver(Some(output), None).await?;
+                self.deliver(output.marker.epoch, Some(output), None).await?;
             }
             drop(inherited);
             while let Some(Sealed { commit, progress, output, .. }) = durable.recv().await {
                 let moved_to =
                     progress.split.position.filter(|new| position.replace(new.clone()).as_ref() != Some(new));
-                self.deliver(output.as_ref(), moved_to).await?;
-                self.delivered.store(commit.epoch, Ordering::Relaxed);
+                self.deliver(commit.epoch, output.as_ref(), moved_to).await?;
                 self.shared.board.change_if(|board| std::mem::take(&mut board.task(self.lease.task).waking));
                 finished = progress.finished;
             }
@@ -208,8 +211,11 @@ impl Pipeline {
     }
 
     /// Delivers an outbox entry, and then forgets it.
-    async fn deliver(&self, output: Option<&Output>, position: Option<Bytes>) -> Result<()> {
-        let Some(Output { marker, shipments }) = output else { return self.confirm(position).await };
+    async fn deliver(&self, epoch: u64, output: Option<&Output>, position: Option<Bytes>) -> Result<()> {
+        let is_delivered = |()| self.delivered.change(|delivered| *delivered = epoch.max(*delivered));
+        let Some(Output { marker, shipments }) = output else {
+            return self.confirm(position).await.map(is_delivered);
+        };
         let (for_refusals, others): (Vec<_>, Vec<_>) = shipments.iter().partition(|shipment| {
             let head = |task| &self.shared.plan.nodes[self.shared.stage(task).head()];
             matches!(shipment.to, Destination::Inbox(task) if head(task).kind == refusals::KIND)
@@ -226,7 +232,7 @@ impl Pipeline {
             }
             refused.pop_first().map_or(Ok(()), |(sink, refusals)| Err(self.unheard(sink, &refusals)))
         };
-        tokio::try_join!(shipping, self.confirm(position))?;
+        tokio::try_join!(shipping, self.confirm(position)).map(drop).map(is_delivered)?;
         self.shared.persist(|| self.shared.store.forget(&self.lease, marker.epoch)).await
     }
 

@@ -23,6 +23,8 @@ use crate::data;
 /// A commit blocks the server, so it is made as soon as it reaches either of these.
 const COMMIT_FIELDS: usize = 10_000;
 const COMMIT_BYTES: usize = 1 << 20;
+/// The longest that a task whose input has run dry waits for a better moment to commit.
+const PATIENCE: Duration = Duration::from_millis(100);
 
 /// Runs a task until it has finished, or has been told to stop and has delivered what it committed.
 pub(super) async fn run(shared: Arc<Shared>, lease: Lease, stop: CancellationToken) -> Result<()> {
@@ -128,7 +130,7 @@ impl Task {
             }
             let commit_at = self.commit_at(false);
             let has_run_dry = self.uncommitted_since.is_some() && !self.feed.expects_more();
-            let wake_in = self.wake_in();
+            let (good_moment, wake_in) = (self.good_moment(&publisher), self.wake_in());
             tokio::select! {
                 biased;
                 () = stop.cancelled() => {}
@@ -136,7 +138,7 @@ impl Task {
                     ready?;
                     self.round().await?;
                 }
-                slot = publisher.slot(), if has_run_dry => self.commit(slot, false)?,
+                slot = good_moment, if has_run_dry => self.commit(slot, false)?,
                 () = sleep_until(commit_at.unwrap_or_else(Instant::now)), if commit_at.is_some() => {}
                 () = sleep(wake_in.unwrap_or_default()), if wake_in.is_some() => {
                     self.context.is_dry = self.feed.is_dry();
@@ -147,6 +149,21 @@ impl Task {
             }
         }
         Ok(())
+    }
+
+    /// When a task whose input has run dry commits. A commit that queued behind the last one would come out no sooner than
+    /// a later and fuller one. And while a backlog is being read, a key that changes twice is better written once.
+    fn good_moment<'a>(&self, publisher: &'a Publisher) -> impl Future<Output = Slot> + use<'a> {
+        let latest = self.uncommitted_since.unwrap_or_else(Instant::now) + PATIENCE;
+        let (epoch, has_backlog) = (self.epoch, self.feed.is_fed_from_a_backlog());
+        async move {
+            tokio::select! {
+                biased;
+                () = publisher.until_delivered(epoch), if !has_backlog => {}
+                () = sleep_until(latest) => {}
+            }
+            publisher.slot().await
+        }
     }
 
     /// Gives the input that is ready, if any, to the operators.
@@ -210,6 +227,7 @@ impl Task {
         self.uncommitted_since = None;
         self.epoch += 1;
 
+        let is_behind = !at_once && self.feed.expects_more();
         let Self { progress, context, dataflow, epoch, .. } = self;
         let mut commit = Commit { epoch: *epoch, ..Commit::default() };
         self.feed.save(progress, &mut commit);
@@ -217,8 +235,8 @@ impl Task {
 
         let is_due = context.outgoing.announcement_due().is_some_and(|at| at <= Instant::now());
         let marker = Marker { epoch: *epoch, nonce: fastrand::u32(..) };
-        let output =
-            context.outgoing.seal(marker, &mut progress.sent, at_once || is_due || dataflow.has_ended())?;
+        let announce = at_once || is_due || dataflow.has_ended();
+        let output = context.outgoing.seal(marker, &mut progress.sent, announce, is_behind)?;
         // Others take an empty outbox after the last commit as proof that it is durable, so it needs an entry.
         let output =
             output.or_else(|| dataflow.has_ended().then(|| Output { marker, shipments: Vec::new() }));

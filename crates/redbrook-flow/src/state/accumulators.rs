@@ -65,7 +65,7 @@ impl<S: Key, K: Key, T, A: Aggregate<T>> Accumulators<S, K, T, A> {
 
     pub(crate) fn remove(&mut self, slot: S, key: K) -> Option<A::Accumulator> {
         let (id, stored) = self.entries.swap_remove_entry(&(slot, key))?;
-        self.journal.touch(id, stored.fields);
+        self.journal.remove(id, stored.fields);
         self.doomed += stored.fields.saturating_sub(1) as usize;
         Some(stored.accumulator)
     }

@@ -1,3 +1,4 @@
+use std::collections::hash_map::Entry;
 use std::hash::Hash;
 
 /// The entries of a table that were touched since its last save, each with how it stood in the store then.
@@ -7,6 +8,18 @@ impl<Id: Hash + Eq, Stored> Journal<Id, Stored> {
     /// Only the first touch counts: by the second, memory no longer shows what the store has.
     pub(super) fn touch(&mut self, id: Id, stored: Stored) {
         self.0.entry(id).or_insert(stored);
+    }
+
+    /// Notes a removal. An entry that came and went between two saves leaves no trace.
+    pub(super) fn remove(&mut self, id: Id, stored: Stored)
+    where
+        Stored: Default + PartialEq,
+    {
+        match self.0.entry(id) {
+            Entry::Occupied(touched) if *touched.get() == Stored::default() => drop(touched.remove()),
+            Entry::Occupied(_) => {}
+            Entry::Vacant(untouched) => drop(untouched.insert(stored)),
+        }
     }
 
     pub(super) fn len(&self) -> usize {

@@ -1,16 +1,14 @@
-use std::collections::BTreeMap;
-
 use redbrook_core::Result;
 
 use super::journal::Journal;
-use super::{Changes, Field, Table};
+use super::{Changes, Field, SmallMap, Table};
 use crate::data::{Data, Key};
 use crate::operator::RESULTS_PER_TURN;
 
 /// A sorted map for each key. Each of its entries is a field of its own, so a commit writes only those that changed.
 pub(crate) struct Sorted<K, S, V> {
     /// None of the maps is empty.
-    maps: foldhash::HashMap<K, BTreeMap<S, V>>,
+    maps: foldhash::HashMap<K, SmallMap<S, V>>,
     len: usize,
     journal: Journal<(K, S)>,
     /// The keys that `clear_some` has yet to remove. A hash map cannot go on from where it stopped.
@@ -19,7 +17,7 @@ pub(crate) struct Sorted<K, S, V> {
 
 impl<K: Key, S: Key, V> Sorted<K, S, V> {
     /// A key's entries, unless it has none.
-    pub(crate) fn of(&self, key: &K) -> Option<&BTreeMap<S, V>> {
+    pub(crate) fn of(&self, key: &K) -> Option<&SmallMap<S, V>> {
         self.maps.get(key)
     }
 
@@ -38,12 +36,12 @@ impl<K: Key, S: Key, V> Sorted<K, S, V> {
 
     pub(crate) fn remove(&mut self, key: &K, entry: &S) -> Option<V> {
         let map = self.maps.get_mut(key)?;
-        let (entry, old) = map.remove_entry(entry)?;
-        if map.is_empty() {
+        let (entry, old) = map.remove(entry)?;
+        if map.len() == 0 {
             self.maps.remove(key);
         }
         self.len -= 1;
-        self.journal.touch((key.clone(), entry), true);
+        self.journal.remove((key.clone(), entry), true);
         Some(old)
     }
 
@@ -54,7 +52,7 @@ impl<K: Key, S: Key, V> Sorted<K, S, V> {
         }
         for _ in 0..RESULTS_PER_TURN {
             let Some(key) = self.leaving.last().cloned() else { break };
-            match self.of(&key).and_then(|map| map.keys().next()).cloned() {
+            match self.of(&key).and_then(SmallMap::first).map(|(entry, _)| entry.clone()) {
                 Some(entry) => drop(self.remove(&key, &entry)),
                 None => drop(self.leaving.pop()),
             }

@@ -23,7 +23,7 @@ impl<K: Key, N: Key> Timers<K, N> {
 
     pub(crate) fn cancel(&mut self, time: Timestamp, key: K, name: N) {
         if let Some(timer) = self.queue.take(&(time, key, name)) {
-            self.journal.touch(timer, true);
+            self.journal.remove(timer, true);
         }
     }
 
@@ -35,7 +35,7 @@ impl<K: Key, N: Key> Timers<K, N> {
     pub(crate) fn pop_due(&mut self, now: Timestamp) -> Option<(Timestamp, K, N)> {
         self.earliest().filter(|&time| time <= now)?;
         let timer = self.queue.pop_first()?;
-        self.journal.touch(timer.clone(), true);
+        self.journal.remove(timer.clone(), true);
         Some(timer)
     }
 }

@@ -26,7 +26,7 @@ impl<K: Key, V> Values<K, V> {
 
     pub(crate) fn remove(&mut self, key: &K) -> Option<V> {
         let (key, old) = self.entries.remove_entry(key)?;
-        self.journal.touch(key, true);
+        self.journal.remove(key, true);
         Some(old)
     }
 

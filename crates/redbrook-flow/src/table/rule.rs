@@ -97,7 +97,7 @@ impl<R: Rule> Operator for InOrder<R> {
             && let Some((place, key, Event { stamp, value, .. })) = waiting.pop_if(is_due)
         {
             applied += 1;
-            (results.cause, results.more_follows) = (stamp, waiting.next_is_at(&key, stamp));
+            (results.cause, results.more_follows) = (stamp, waiting.has_twin(place, &key));
             if let Some(left) = rule.apply(&key, value, &mut results) {
                 waiting.put(place, key, Event::made(stamp, left));
             }

@@ -61,8 +61,13 @@ impl<K: Key, T: 'static, A: Aggregate<T>> Operator for Combine<K, T, A> {
             wanted.push((self.held.id(key, slice), event));
         }
         self.held.warm(wanted.iter().map(|(id, _)| id));
-        for (id, Event { stamp, value, .. }) in wanted {
-            let group = self.held.get_or_start(id, *stamp, || self.aggregate.start());
+        let start = || self.aggregate.start();
+        let placed = Vec::from_iter(
+            wanted.into_iter().map(|(id, event)| (self.held.place_of(id, event.stamp, start), event)),
+        );
+        // In a loop this short, several accumulators are on their way into the cache at once.
+        for (place, Event { stamp, value, .. }) in placed {
+            let group = self.held.at(place);
             group.records += 1;
             self.aggregate.add(&mut group.accumulator, value, *stamp);
         }

@@ -53,13 +53,9 @@ impl<K: Hash + Eq, C> Held<K, C> {
         std::hint::black_box(loaded);
     }
 
+    /// The place of a group, which is started if need be.
     #[inline]
-    pub(super) fn get_or_start(
-        &mut self,
-        id: Id<K>,
-        first: Stamp,
-        start: impl FnOnce() -> C,
-    ) -> &mut Group<K, C> {
+    pub(super) fn place_of(&mut self, id: Id<K>, first: Stamp, start: impl FnOnce() -> C) -> usize {
         let Id { hash, slice, key } = id;
         let is_it = |&(own, place): &(u32, u32)| {
             own == hash && {
@@ -68,10 +64,16 @@ impl<K: Hash + Eq, C> Held<K, C> {
             }
         };
         if let Some(&(_, place)) = self.places.find(spread(hash), is_it) {
-            return &mut self.groups[place as usize];
+            return place as usize;
         }
         self.places.insert_unique(spread(hash), (hash, self.groups.len() as u32), |&(hash, _)| spread(hash));
-        self.groups.push_mut(Group { slice, key, records: 0, accumulator: start(), first })
+        self.groups.push(Group { slice, key, records: 0, accumulator: start(), first });
+        self.groups.len() - 1
+    }
+
+    #[inline]
+    pub(super) fn at(&mut self, place: usize) -> &mut Group<K, C> {
+        &mut self.groups[place]
     }
 
     pub(super) fn len(&self) -> usize {

@@ -38,7 +38,7 @@ impl Accumulator {
     /// Null is skipped.
     #[inline]
     pub(super) fn add(&mut self, value: &Value, stamp: Stamp) {
-        let key = || Key::from_iter([value]);
+        let key = || Key::of(value);
         match self {
             _ if value.is_null() => {}
             Self::Count(count) => *count += 1,

@@ -122,6 +122,9 @@ impl TimeReader {
                 )
             });
         }
+        if let (Some(unit), Ok(count)) = (self.unit, text.parse()) {
+            return unit.timestamp(&Value::Int(count));
+        }
         match (Decimal::parse(text), self.unit) {
             (Some(number), Some(unit)) => unit.timestamp(&Value::Decimal(number)),
             (Some(number), None) => {

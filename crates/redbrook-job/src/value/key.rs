@@ -1,9 +1,11 @@
 //! Grouping keys.
 
+use std::borrow::Borrow;
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use smallvec::SmallVec;
 
 use super::order::present_fields;
@@ -13,27 +15,65 @@ use super::{Decimal, Interval, Value};
 ///
 /// Each value is held in one canonical form, so keys that SQL calls equal (`1`, `1.0`, `1.00`) are
 /// serialised to the same bytes, and therefore reach the same partition and the same state.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(transparent)]
-pub(crate) struct Key(SmallVec<[Value; 2]>);
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Key(Parts);
+
+/// Keys are copied into several tables, so the size of one matters more than the allocation for a compound one.
+#[derive(Clone, Debug, PartialEq)]
+enum Parts {
+    One(Value),
+    Other(Arc<[Value]>),
+}
 
 impl Key {
     #[inline]
-    pub(crate) fn push(&mut self, value: &Value) {
-        self.0.push(match value {
-            Value::String(text) => Value::String(text.clone()),
-            other => canonical(other),
-        });
+    pub(crate) fn of(value: &Value) -> Self {
+        Self(Parts::One(if let Value::String(text) = value {
+            Value::String(text.clone())
+        } else {
+            canonical(value)
+        }))
     }
 
+    #[inline]
     pub(crate) fn parts(&self) -> &[Value] {
-        &self.0
+        match &self.0 {
+            Parts::One(only) => std::slice::from_ref(only),
+            Parts::Other(parts) => parts,
+        }
+    }
+
+    #[inline]
+    fn of_canonical(parts: impl Iterator<Item = Value>) -> Self {
+        let mut parts = parts.fuse();
+        Self(match (parts.next(), parts.next(), parts.next()) {
+            (None, ..) => Parts::Other(Arc::default()),
+            (Some(only), None, _) => Parts::One(only),
+            (Some(first), Some(second), None) => Parts::Other(Arc::new([first, second])),
+            (Some(first), Some(second), Some(third)) => {
+                Parts::Other([first, second, third].into_iter().chain(parts).collect())
+            }
+        })
     }
 }
 
-impl<'a> FromIterator<&'a Value> for Key {
-    fn from_iter<I: IntoIterator<Item = &'a Value>>(values: I) -> Self {
-        Self(values.into_iter().map(canonical).collect())
+impl<V: Borrow<Value>> FromIterator<V> for Key {
+    #[inline]
+    fn from_iter<I: IntoIterator<Item = V>>(values: I) -> Self {
+        Self::of_canonical(values.into_iter().map(|value| canonical(value.borrow())))
+    }
+}
+
+impl Serialize for Key {
+    #[inline]
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.parts().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Key {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        SmallVec::<[Value; 2]>::deserialize(deserializer).map(|parts| Self::of_canonical(parts.into_iter()))
     }
 }
 
@@ -63,30 +103,12 @@ fn canonical(value: &Value) -> Value {
     }
 }
 
-/// `SmallVec`'s own takes several times as long.
-impl Clone for Key {
-    #[inline]
-    fn clone(&self) -> Self {
-        match &self.0[..] {
-            [only] => Self(SmallVec::from_buf_and_len([only.clone(), Value::Null], 1)),
-            _ => Self(self.0.clone()),
-        }
-    }
-}
-
-impl PartialEq for Key {
-    #[inline]
-    fn eq(&self, other: &Self) -> bool {
-        self.0[..] == other.0[..]
-    }
-}
-
 impl Eq for Key {}
 
 impl Hash for Key {
     #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.iter().for_each(|part| hash(part, state));
+        self.parts().iter().for_each(|part| hash(part, state));
     }
 }
 
@@ -107,8 +129,13 @@ fn hash(value: &Value, state: &mut impl Hasher) {
 }
 
 impl Ord for Key {
+    #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        super::order::in_turn(&self.0, &other.0, Value::total_cmp)
+        match (&self.0, &other.0) {
+            (Parts::One(Value::String(left)), Parts::One(Value::String(right))) => left.cmp(right),
+            (Parts::One(Value::Int(left)), Parts::One(Value::Int(right))) => left.cmp(right),
+            _ => super::order::in_turn(self.parts(), other.parts(), Value::total_cmp),
+        }
     }
 }
 

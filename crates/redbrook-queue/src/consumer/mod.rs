@@ -96,7 +96,7 @@ impl Consumer {
     /// The most messages to hold of each topic, running ones included. After a crash, these may be handled again.
     ///
     /// The default follows the handler's speed: twice what can run at once, and a quarter of a second's work, up to
-    /// 2,000. Either way, prefetching pauses at about 32 MB.
+    /// 3,000. Either way, prefetching pauses at about 32 MB.
     pub fn prefetch(mut self, messages: usize) -> Self {
         self.settings.prefetch = Some(messages);
         self

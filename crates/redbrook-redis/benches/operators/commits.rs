@@ -9,6 +9,7 @@ use redbrook_flow::aggregate::count;
 use redbrook_flow::process::Declarations;
 use redbrook_flow::{Collect, Items, Job, JobHandle, Tumbling};
 use redbrook_redis::Redis;
+use redbrook_testkit::figures::{about, heading};
 use redbrook_testkit::{FaultyStore, Server, eventually};
 
 use crate::Outcome;
@@ -16,18 +17,14 @@ use crate::Outcome;
 const PUSHES: usize = 101;
 
 pub(crate) async fn report_long_list(items: u32) -> Outcome<()> {
-    println!(
-        "\nOne more item in a key's list, on Valkey: the largest commit of {PUSHES} such records, and the median"
+    heading(
+        "Items in a key's list | Fields in the commit of one more | Bytes | Median ms to its delivered result",
     );
-    println!("time from the record to its delivered result.\n");
-    println!("{:<26}{:>9}{:>9}{:>9}", "items in the list", "fields", "bytes", "ms");
-    let short = push_to_list_of(items / 1_000).await?;
-    let long = push_to_list_of(items).await?;
-    println!("{:<44}{:>9.2}", "ratio", long.div_duration_f64(short));
-    Ok(())
+    push_to_list_of(items / 1_000).await?;
+    push_to_list_of(items).await
 }
 
-async fn push_to_list_of(items: u32) -> Outcome<Duration> {
+async fn push_to_list_of(items: u32) -> Outcome<()> {
     let server = Server::start();
     let (job, input, lengths) = (Job::new("list").partitions(1), Items::open(1), Collect::new());
     let mut declare = Declarations::new();
@@ -55,8 +52,8 @@ async fn push_to_list_of(items: u32) -> Outcome<Duration> {
     job.stop().await?;
     times.sort();
     let (Sizes { fields, bytes, .. }, median) = (Sizes::largest(&commits), times[PUSHES / 2]);
-    println!("{items:<26}{fields:>9}{bytes:>9}{:>9.2}", median.as_secs_f64() * 1e3);
-    Ok(median)
+    println!("| {} | {fields} | {bytes} | {:.2} |", about(items.into()), median.as_secs_f64() * 1e3);
+    Ok(())
 }
 
 pub(crate) async fn report_closing_windows(windows: u32) -> Outcome<()> {
@@ -86,16 +83,12 @@ pub(crate) async fn report_closing_windows(windows: u32) -> Outcome<()> {
     assert_eq!(written(), windows);
 
     let Sizes { commits, fields, bytes } = Sizes::largest(&commits);
-    println!("\n{windows} windows of one task closing at once, on Valkey and into a stream.\n");
-    println!("{:<44}{:>9.2}", "seconds in all", took.as_secs_f64());
-    println!("{:<44}{commits:>9}", "commits");
-    println!("{:<44}{fields:>9}", "most fields in one");
-    println!("{:<44}{bytes:>9}", "most bytes in one");
-    println!(
-        "{:<44}{:>9.1}",
-        "longest that any call held the server, ms",
-        slowest_call(&server).as_secs_f64() * 1e3
+    heading(
+        "Windows that close at once | Seconds | Commits | Most fields in one | Most bytes | Longest call, ms",
     );
+    let [windows, fields, bytes] = [windows.into(), fields as f64, bytes as f64].map(about);
+    let [seconds, slowest] = [took.as_secs_f64(), slowest_call(&server).as_secs_f64() * 1e3].map(about);
+    println!("| {windows} | {seconds} | {commits} | {fields} | {bytes} | {slowest} |");
     Ok(())
 }
 

@@ -1,33 +1,40 @@
 //! The time for ten times the records.
 
+use std::time::Duration;
+
 use redbrook_flow::{Stream, Tumbling};
+use redbrook_testkit::figures::{about, heading};
 
 use crate::Outcome;
-use crate::jobs::{AGGREGATES, Input, OPERATORS, ROUNDS, time};
+use crate::jobs::{AGGREGATES, Input, OPERATORS, time};
 
-pub(crate) async fn report(events: u32) -> Outcome<()> {
-    println!("Ten times the records in each source: ms on the memory store, the best of {ROUNDS}.");
-    println!("The ratio is taken after subtracting the time for no records. The target is at most 12.");
-    heading("operator", events);
+/// A shorter job ends before its first timed commits, and so never pays for storing its state.
+const LONG_ENOUGH: Duration = Duration::from_millis(250);
+
+pub(crate) async fn report(least: u32) -> Outcome<()> {
+    heading("Operator | Records | Ms | For ten times as many | Ratio");
     for (name, operator) in OPERATORS {
+        let mut events = least;
+        while events < 16 * least && time(events, operator).await? < LONG_ENOUGH {
+            events *= 2;
+        }
         row(name, events, operator).await?;
     }
-    // Aggregates are quick, so they need more records to stand out from the job's start.
-    let events = events * 2;
-    heading("aggregate, in one window", events);
     for (name, aggregation) in AGGREGATES {
-        row(name, events, |input| aggregation(input.by_shop().window(Tumbling::days(1)))).await?;
+        let in_one_window = |input: &Input| aggregation(input.by_shop().window(Tumbling::days(1)));
+        row(&format!("{name}, in one window"), 4 * least, in_one_window).await?;
     }
     Ok(())
 }
 
-fn heading(what: &str, events: u32) {
-    println!("\n{what:<26}{:>9}{events:>9}{:>9}{:>9}", 0, events * 10, "ratio");
-}
-
+/// The short runs stand on both sides of the long one, so that a machine whose speed drifts treats them alike.
 async fn row(name: &str, events: u32, build: impl Fn(&Input) -> Stream<()>) -> Outcome<()> {
-    let times = [time(0, &build).await?, time(events, &build).await?, time(events * 10, &build).await?];
-    let [none, few, many] = times.map(|time| time.as_secs_f64() * 1e3);
-    println!("{name:<26}{none:>9.1}{few:>9.1}{many:>9.1}{:>9.1}", (many - none) / (few - none));
+    let mut times = Vec::new();
+    for factor in [1, 1, 1, 10, 1, 1, 1] {
+        times.push(time(events * factor, &build).await?.as_secs_f64() * 1e3);
+    }
+    let many = times.remove(3);
+    let few = times.iter().sum::<f64>() / times.len() as f64;
+    println!("| {name} | {} | {} | {} | {:.1} |", about(events.into()), about(few), about(many), many / few);
     Ok(())
 }

@@ -19,7 +19,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::Outcome;
 
-pub(crate) const ROUNDS: usize = 3;
 const DISORDER_MILLIS: u32 = 100;
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -74,19 +73,15 @@ impl Input<'_> {
     }
 }
 
-/// The best time of a job on the memory store, without the making of its input.
+/// The time of a job on the memory store, without the making of its input.
 pub(crate) async fn time(events: u32, build: impl Fn(&Input) -> Stream<()>) -> Outcome<Duration> {
-    let mut best = Duration::MAX;
-    for _ in 0..ROUNDS {
-        let job = Job::new("bench");
-        build(&Input { job: &job, events }).write(Collect::new());
-        let start = Instant::now();
-        let counts = job.run(MemoryStore::new()).await?.run;
-        best = best.min(start.elapsed());
-        assert!(events == 0 || counts.written > 0, "the job gave no rows");
-        assert_eq!((counts.late, counts.rejected), (0, 0));
-    }
-    Ok(best)
+    let job = Job::new("bench");
+    build(&Input { job: &job, events }).write(Collect::new());
+    let start = Instant::now();
+    let (counts, time) = (job.run(MemoryStore::new()).await?.run, start.elapsed());
+    assert!(counts.written > 0, "the job gave no rows");
+    assert_eq!((counts.late, counts.rejected), (0, 0));
+    Ok(time)
 }
 
 /// Rows are emptied, so that writing them costs next to nothing.

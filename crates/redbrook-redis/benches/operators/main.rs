@@ -1,6 +1,6 @@
 //! What the operators cost as their input and their state grow.
 //!
-//! `cargo bench -p redbrook-redis --bench operators`. A number after `--` divides every size, for a quick look.
+//! A number as its argument divides every size, for a quick look.
 
 mod commits;
 mod growth;
@@ -14,7 +14,6 @@ type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
 async fn main() -> Outcome<()> {
     let divisor = std::env::args().skip(1).find(|argument| !argument.starts_with("--"));
     let divisor: std::num::NonZeroU32 = divisor.as_deref().unwrap_or("1").parse()?;
-    // With fewer, a job ends before its first timed commit, and so never pays for storing its state.
     growth::report(100_000 / divisor).await?;
     panes::report(120_000 / divisor).await?;
     commits::report_long_list(1_000_000 / divisor).await?;

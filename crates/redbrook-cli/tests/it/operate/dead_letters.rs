@@ -11,7 +11,9 @@ use crate::support::Desk;
 fn a_mended_job_takes_each_rejected_record_in_once_even_through_kills() {
     const LETTERS: usize = 3_000;
     let (site, mut pipeline) = (Site::new(), redis::pipe());
-    (0..LETTERS).for_each(|n| drop(pipeline.cmd("XADD").arg(&["in", "*", "n", &format!("{n}.5")])));
+    for n in 0..LETTERS {
+        pipeline.cmd("XADD").arg(&["in", "*", "n", &format!("{n}.5")]);
+    }
     pipeline.cmd("XADD").arg(&["in", "*", "n", "never"]).exec(&mut site.server.connect().unwrap()).unwrap();
     let mut worker = site.worker();
     site.submit(COPY);
@@ -32,7 +34,9 @@ fn a_mended_job_takes_each_rejected_record_in_once_even_through_kills() {
         worker.kill();
         worker = site.worker();
     }
-    replays.map(|replay| replay.finish().exited(0));
+    for replay in replays {
+        replay.finish().exited(0);
+    }
     site.await_status("copy", |status| status["dead_letters"] == 1);
     let mut numbers: Vec<_> =
         site.await_rows("out", LETTERS).iter().map(|row| row["n"].as_f64().unwrap()).collect();

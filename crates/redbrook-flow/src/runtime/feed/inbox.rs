@@ -26,6 +26,8 @@ pub(super) struct InboxFeed {
     next: Option<(ParcelId, Parcel)>,
     producers: BTreeMap<TaskId, Producer>,
     consumed: Vec<Consumed>,
+    /// As the last parcel said.
+    sender_is_behind: bool,
 }
 
 impl InboxFeed {
@@ -40,7 +42,15 @@ impl InboxFeed {
             }
         }
         let parcels = ReadAhead::start(16, |sender| read(shared.clone(), task, sender));
-        Self { shared: shared.clone(), task, parcels, next: None, producers, consumed: Vec::new() }
+        Self {
+            shared: shared.clone(),
+            task,
+            parcels,
+            next: None,
+            producers,
+            consumed: Vec::new(),
+            sender_is_behind: false,
+        }
     }
 
     fn take(&mut self, id: ParcelId, parcel: Parcel, inputs: &mut [Input], task: &mut Context) -> Result<()> {
@@ -64,6 +74,7 @@ impl InboxFeed {
         for section in data::decode::<Vec<Section>>(&parcel.payload)? {
             let input =
                 exchanges.iter().position(|input| input.node == section.exchange).ok_or_else(stranger)?;
+            self.sender_is_behind = section.is_behind;
             task.taken += section.count as u64;
             producer.frontiers.insert(section.exchange, section.frontier);
             if let (Role::Exchange { unpack, .. }, 1..) = (&nodes[section.exchange].role, section.count) {
@@ -96,6 +107,10 @@ impl Feed for InboxFeed {
 
     fn expects_more(&self) -> bool {
         !self.parcels.is_empty()
+    }
+
+    fn is_fed_from_a_backlog(&self) -> bool {
+        self.sender_is_behind
     }
 
     fn is_dry(&self) -> bool {

@@ -33,6 +33,11 @@ pub(super) trait Feed: Send {
     /// Whether more input is known to be on its way, so that it pays to put the commit off.
     fn expects_more(&self) -> bool;
 
+    /// Whether those who send it input had more to read, which may or may not lead to more input here.
+    fn is_fed_from_a_backlog(&self) -> bool {
+        false
+    }
+
     /// Whether it is still reading, and has nothing.
     fn is_dry(&self) -> bool;
 

@@ -95,7 +95,7 @@ impl<'a> Import<'a> {
         };
         let stage = old.stages.iter().position(is_theirs).ok_or_else(|| owed_to(&step.detail))? as u32;
         let (count, records) = (refusals.len(), refusals::packed(&step.id, &step.detail, refusals)?);
-        let section = Section { exchange, frontier: Frontier::END, count, records };
+        let section = Section { exchange, frontier: Frontier::END, count, records, is_behind: false };
         self.put_in_flight(TaskId { stage, index: 0 }, section).await
     }
 
@@ -300,6 +300,7 @@ impl<'a> Import<'a> {
                 frontier: Frontier::END,
                 count,
                 records: records.into(),
+                is_behind: false,
             }])?;
             let (store, id) = (self.lives.store, TaskId { stage, index: index as u32 });
             let task = self.task(id);

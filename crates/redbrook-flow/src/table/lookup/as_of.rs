@@ -33,8 +33,7 @@ impl<K: Key, T: Data, V: Data, O> AsOf<K, T, V, O> {
 
     /// Drops the versions before this one and, if it is a delete, this one too.
     fn take_over(&mut self, key: &K, stamp: Stamp) {
-        while let Some((&first, version)) =
-            self.versions.of(key).and_then(|versions| versions.first_key_value())
+        while let Some((&first, version)) = self.versions.of(key).and_then(|versions| versions.first())
             && (first < stamp || (first == stamp && version.get().is_none()))
         {
             self.versions.remove(key, &first);

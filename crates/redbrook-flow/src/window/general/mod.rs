@@ -186,10 +186,10 @@ impl<K: Key, T: 'static, A: Aggregate<T>, G: Trigger<T>> Operator for General<K,
     fn run(&mut self, turn: &mut Turn<'_>) -> Result<()> {
         self.now = self.now.max(turn.task.now);
         let (events, watermark) = (turn.take(0), turn.watermark);
-        let mut firing = Firing { turn, rows: Rows::new() };
+        let (budget, mut firing) = (RESULTS_PER_TURN + events.len(), Firing { turn, rows: Rows::new() });
         events.into_iter().try_for_each(|event| self.receive(&mut firing, event))?;
         let mut is_done = false;
-        for _ in 0..RESULTS_PER_TURN {
+        for _ in 0..budget {
             let Some((time, key, due)) = self.pop_due(watermark) else {
                 is_done = true;
                 break;

@@ -34,12 +34,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
     strict("list_reverse", &[List], SAME, |a| Ok(Value::list(a.list(0)?.iter().rev().cloned()))),
     strict("list_sort", &[List], SAME, |a| {
         let mut items = a.list(0)?.to_vec();
-        items.sort_by_cached_key(|item| Key::from_iter([item]));
+        items.sort_by_cached_key(Key::of);
         Ok(Value::list(items))
     }),
     strict("list_distinct", &[List], SAME, |a| {
         let mut seen = foldhash::HashSet::default();
-        let is_new = |item: &&Value| !item.is_null() && seen.insert(Key::from_iter([*item]));
+        let is_new = |item: &&Value| !item.is_null() && seen.insert(Key::of(item));
         Ok(Value::list(a.list(0)?.iter().filter(is_new).cloned()))
     }),
     strict("list_min", &[List], Type::item, |a| logic::extreme_of(a.list(0)?, Ordering::Less)),

@@ -62,7 +62,7 @@ impl Keys {
 
     /// A record's key, or `None` if any part of it is null.
     pub(in crate::step) fn key(&self, record: &Record) -> Result<Option<Key>, Fault> {
-        let mut key = Key::default();
+        let mut parts = smallvec::SmallVec::<[_; 2]>::new();
         for Part { field, partner } in &*self.0 {
             let value = field.eval(record)?;
             if value.is_null() {
@@ -77,9 +77,9 @@ impl Keys {
                     ty.describe()
                 )));
             }
-            key.push(&value);
+            parts.push(value);
         }
-        Ok(Some(key))
+        Ok(Some(Key::from_iter(parts)))
     }
 
     /// Rejects the records whose keys cannot be read, and gives the way to the keys of the others.

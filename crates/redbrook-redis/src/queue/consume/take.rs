@@ -18,6 +18,9 @@ use crate::queue::scripts::{LOOK, SKIPPED, on_partition};
 use crate::queue::ticket::{Ticket, read_tally};
 use crate::script::millis;
 
+/// A larger read is made in two halves, so that the server makes the second while the first is unpacked.
+const LARGEST_WHOLE_READ: usize = 500;
+
 #[derive(Clone, Copy)]
 pub(super) enum Way {
     /// Through `look.lua`.
@@ -64,34 +67,42 @@ impl Member {
     }
 
     async fn read(&self, partition: &Partition, most: usize) -> Result<Haul> {
+        let (first, mut haul) = (if most > LARGEST_WHOLE_READ { most / 2 } else { most }, Haul::default());
+        let Some(reply) = self.ask(partition, first).await? else { return Ok(haul) };
+        let is_full = partition.state().pager.open(&reply)?.0 == first;
+        if first == most || !is_full || reply.len() >= Pager::REPLY_BYTES / 2 {
+            return unpack(partition, &reply, first, &mut haul).map(|()| haul);
+        }
+        let (second, unpacked) = tokio::join!(biased; self.ask(partition, most - first), async {
+            // The connection's task needs this thread to send the call.
+            tokio::task::yield_now().await;
+            unpack(partition, &reply, first, &mut haul)
+        });
+        unpacked?;
+        let rest = |reply: Bytes| unpack(partition, &reply, most - first, &mut haul);
+        if second.and_then(|reply| reply.map_or(Ok(()), rest)).is_err() {
+            // The first half is held, so it must be handed on. The look that follows meets the error, if it lasts.
+            partition.state().doubt();
+        }
+        Ok(haul)
+    }
+
+    /// Gives no reply if the group is gone.
+    async fn ask(&self, partition: &Partition, count: usize) -> Result<Option<Bytes>> {
         let command = Command::new("XREADGROUP")
-            .arg(("GROUP", &partition.place.group, &self.membership.consumer, "COUNT", most, "STREAMS"))
+            .arg(("GROUP", &partition.place.group, &self.membership.consumer, "COUNT", count, "STREAMS"))
             .key(partition.place.stream())
             .arg(">");
         // A bell that rings from here on is news.
         partition.state().is_unread = false;
-        let reply = match self.call_counting_skipped(partition, command).await? {
+        match self.call_counting_skipped(partition, command).await? {
             // The look that follows makes the group again.
             Err(error) if error.code() == Some("NOGROUP") => {
                 partition.state().doubt();
-                return Ok(Haul::default());
+                Ok(None)
             }
-            reply => reply?,
-        };
-        let (count, mut cursor) = partition.state().pager.open(&reply)?;
-        let mut taken = Vec::with_capacity(count);
-        for _ in 0..count {
-            taken.push(Taken::of(&Entry::read(&mut cursor)?, false, None)?);
+            reply => Ok(Some(reply?)),
         }
-
-        let mut state = partition.state();
-        state.is_unread |= count == most;
-        match taken.last() {
-            Some(last) => state.delivered = last.ticket.id,
-            // Another consumer was first, and the bell would ring again until this one knows how far that one got.
-            None => state.look_at = None,
-        }
-        Ok(Haul { fetched: hold(partition, &mut state, taken), bytes: reply.len() })
     }
 
     async fn look(&self, partition: &Partition, most: usize) -> Result<Haul> {
@@ -129,7 +140,9 @@ impl Member {
         state.look_at = state.look_at.and(look_at);
         state.pager.adapt(taken.len(), &reply);
         state.report_lost(partition.place.stream(), &lost);
-        Ok(Haul { fetched: hold(partition, &mut state, taken), bytes: reply.len() })
+        let mut haul = Haul { bytes: reply.len(), ..Haul::default() };
+        hold(partition, &mut state, taken, &mut haul.fetched);
+        Ok(haul)
     }
 }
 
@@ -159,6 +172,26 @@ impl Taken {
     }
 }
 
+/// Takes hold of the entries in the reply to a read of `asked` entries.
+fn unpack(partition: &Partition, reply: &[u8], asked: usize, haul: &mut Haul) -> Result<()> {
+    let (count, mut cursor) = partition.state().pager.open(reply)?;
+    let mut taken = Vec::with_capacity(count);
+    for _ in 0..count {
+        taken.push(Taken::of(&Entry::read(&mut cursor)?, false, None)?);
+    }
+
+    let mut state = partition.state();
+    state.is_unread |= count == asked;
+    match taken.last() {
+        Some(last) => state.delivered = last.ticket.id,
+        // Another consumer was first, and the bell would ring again until this one knows how far that one got.
+        None => state.look_at = None,
+    }
+    hold(partition, &mut state, taken, &mut haul.fetched);
+    haul.bytes += reply.len();
+    Ok(())
+}
+
 fn replayed(entry: &Entry<'_>, ticket: Ticket) -> Result<Delivery> {
     let letter = read_letter(entry)?;
     let mut delivery = Delivery::new(ticket.after(&letter.message_id), letter.message);
@@ -168,12 +201,13 @@ fn replayed(entry: &Entry<'_>, ticket: Ticket) -> Result<Delivery> {
     Ok(delivery)
 }
 
-fn hold(partition: &Partition, state: &mut State, taken: Vec<Taken>) -> Fetched {
+fn hold(partition: &Partition, state: &mut State, taken: Vec<Taken>, fetched: &mut Fetched) {
     let now = Instant::now();
     let deliveries = taken.into_iter().map(|Taken { ticket, has_tally, mut delivery }| {
         (delivery.partition, delivery.epoch) = (partition.index, state.epoch);
         delivery.receipt = state.holds.begin(ticket, has_tally, now);
         delivery
     });
-    Fetched { deliveries: deliveries.collect(), notices: std::mem::take(&mut state.notices) }
+    fetched.deliveries.extend(deliveries);
+    fetched.notices.append(&mut state.notices);
 }

@@ -1,0 +1,14 @@
+name: session
+source:
+  file: {path: "${DATA}/orders.jsonl"}
+  time: {field: ts, unit: ms, max_delay: 5s}
+steps:
+  - filter: amount > 0
+  - window:
+      session: 3s
+      by: [shop]
+      aggregate:
+        orders: count(*)
+        total: sum(amount)
+sinks:
+  - file: {path: "${OUT}/rows.jsonl"}
