@@ -109,9 +109,19 @@ provide_connector_servers() {
     [[ ! -d $cache/servers/opensearch ]] || mkdir -p "$cache/servers/opensearch/libexec/opensearch/plugins"
 }
 
+# debian_promtool: older releases have it only in Prometheus's package, which would start a service.
+debian_promtool() {
+    local folder="$cache/servers/promtool"
+    apt_as_root update && mkdir -p "$folder" || return 1
+    (cd "$folder" && { apt-get download -qq promtool 2>/dev/null || apt-get download -qq prometheus; } &&
+        dpkg-deb --extract ./*.deb .) >&2
+}
+
 provide_console_tools() {
     [[ -n ${REDBROOK_CHROMIUM:-} ]] || has chromium || has chromium-browser || has google-chrome ||
         debian_install chromium ||
         say "The test of the console's pages will fail. Install Chromium, or set REDBROOK_CHROMIUM to its path."
-    provide_program REDBROOK_PROMTOOL prometheus/bin/promtool prometheus
+    [[ -n ${REDBROOK_PROMTOOL:-} ]] || has /usr/bin/promtool || has /usr/local/bin/promtool ||
+        has "$cache/servers/promtool/usr/bin/promtool" || debian_promtool ||
+        say "The test of the metrics will fail. Install Prometheus's promtool, or set REDBROOK_PROMTOOL to its path."
 }

@@ -18,17 +18,17 @@ conda_install() {
     micromamba create --quiet --yes --prefix "$cache/$1" --override-channels --channel conda-forge "$2" >&2
 }
 
+apt_as_root() {
+    local as_root=(env DEBIAN_FRONTEND=noninteractive)
+    [[ $EUID -eq 0 ]] || as_root=(sudo "${as_root[@]}")
+    has apt-get && has "${as_root[0]}" && "${as_root[@]}" apt-get -qq "$@" >&2
+}
+
 # debian_install PACKAGE
 debian_install() {
-    has apt-get || return 1
-    local as_root=(env DEBIAN_FRONTEND=noninteractive)
-    if [[ $EUID -ne 0 ]]; then
-        has sudo || return 1
-        as_root=(sudo "${as_root[@]}")
-    fi
+    apt_as_root update || return 1
     say "Installing Debian's $1"
-    "${as_root[@]}" apt-get update -qq >&2 &&
-        "${as_root[@]}" apt-get install -qq --no-install-recommends "$1" >&2
+    apt_as_root install --no-install-recommends "$1"
 }
 
 # What librdkafka needs in order to build with all features. The last resort is exported, so call this before cargo.

@@ -1,7 +1,7 @@
 """The job of window.yaml, for Bytewax."""
 import json
 import os
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import bytewax.operators.windowing as windowing
 from bytewax.connectors.files import FileSink, FileSource
 from bytewax.dataflow import Dataflow
 
-EPOCH = datetime.fromtimestamp(0, timezone.utc)
+EPOCH = datetime.fromtimestamp(0, UTC)
 MINUTE = timedelta(minutes=1)
 
 
@@ -28,7 +28,7 @@ totals = windowing.fold_window(
     "sum",
     op.key_on("key", paid, lambda order: order["shop"]),
     windowing.EventClock(
-        lambda order: datetime.fromtimestamp(order["ts"] / 1000, timezone.utc),
+        lambda order: datetime.fromtimestamp(order["ts"] / 1000, UTC),
         timedelta(seconds=5),
         now_getter=lambda: EPOCH,
         to_system_utc=lambda _: None,

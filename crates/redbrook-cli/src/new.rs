@@ -28,6 +28,9 @@ pub(crate) struct Arguments {
 pub(crate) async fn execute(Arguments { job, from, store }: Arguments) -> Result<Status, Failure> {
     let text = match (&from, &store) {
         (Some(key), Some(url)) => scaffold::from_stream(key, &last_entries(url, key).await?)?,
+        (Some(file), None) if Path::new(file).extension().is_none() && !Path::new(file).exists() => {
+            return Err(Failure::usage(format!("there is no file {file}; for a stream, give --store too")));
+        }
         (Some(file), None) => {
             scaffold::from_file(Path::new(file), &as_seen_from(job.as_deref(), file)?).await?
         }
@@ -45,6 +48,11 @@ pub(crate) async fn execute(Arguments { job, from, store }: Arguments) -> Result
 
 async fn last_entries(url: &str, key: &str) -> redbrook::Result<Vec<Vec<Vec<u8>>>> {
     let redis = Redis::connect(url).await.map_err(|error| error.at("--store"))?;
+    if redis.client().await?.call::<String>(Command::new("TYPE").key(key)).await? != "stream" {
+        return Err(redbrook::Error::failed(format!(
+            "there is no stream {key}; with partitions, name one, as {key}:0"
+        )));
+    }
     let read = Command::new("XREVRANGE").key(key).arg(("+", "-", "COUNT", SAMPLE_SIZE));
     let entries: Vec<(String, Vec<Vec<u8>>)> = redis.client().await?.call(read).await?;
     Ok(entries.into_iter().map(|(_, fields)| fields).collect())

@@ -52,7 +52,7 @@ pub(crate) struct Job {
     /// The job's name
     job: String,
     /// The job's store: a folder, or a redis://, rediss:// or valkey:// URL
-    #[arg(long, value_name = "X")]
+    #[arg(long, value_name = "X", env = "REDBROOK_STORE", hide_env_values = true)]
     store: String,
     #[command(flatten)]
     redis: RedisFlags,

@@ -31,7 +31,9 @@ impl Folders {
             );
         }
         let file = identity(&base.join(written));
-        if self.0.iter().any(|folder| file.starts_with(identity(folder))) {
+        // Only a link into a folder that is yet to be made leaves a `..` unresolved.
+        let is_plain = file.components().all(|part| part != Component::ParentDir);
+        if is_plain && self.0.iter().any(|folder| file.starts_with(identity(folder))) {
             return Ok(());
         }
         let problem = Problem::new(format!("`{written}` is outside the folders that this worker allows"));

@@ -3,6 +3,8 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 #[cfg(any(feature = "mysql", feature = "postgres"))]
@@ -20,6 +22,7 @@ use crate::shape::Needs;
 use crate::sink::{self, Output, Sink};
 use crate::testing::{self, Stage, TestResult};
 use crate::value::Record;
+use crate::yaml::LARGEST_FILE;
 use crate::yaml::{self, Node, OneOrMany, SECRET, Spanned, Variables, variable_of_secret};
 use crate::{Context, JobFileError, source, step};
 
@@ -108,7 +111,9 @@ impl JobFile {
     /// or server is opened. `${secret.NAME}` is the variable `REDBROOK_SECRET_NAME`.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, JobFileError> {
         let path = path.as_ref();
-        let text = std::fs::read_to_string(path).map_err(|error| {
+        // One byte more than is allowed is enough to refuse it.
+        let text = File::open(path).and_then(|file| io::read_to_string(file.take(LARGEST_FILE as u64 + 1)));
+        let text = text.map_err(|error| {
             JobFileError::new(format!("cannot read the job file: {error}").into(), path, "")
         })?;
         Self::parse(&text, path, |name| {
@@ -159,8 +164,13 @@ impl JobFile {
             return Err(error);
         }
         let name = tree.text_under("name").unwrap_or_default();
-        check_job_name(name)
-            .map_err(|error| placed(Problem::from(error).help("a submitted job's name holds no variable")))?;
+        check_job_name(name).map_err(Problem::from).map_err(|problem| {
+            placed(if name.contains('?') {
+                problem.help("a submitted job's name holds no variable")
+            } else {
+                problem
+            })
+        })?;
         Ok(Survey {
             name: name.into(),
             variables: names.take(),

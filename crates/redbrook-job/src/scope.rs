@@ -88,11 +88,20 @@ pub(crate) fn check_name(what: &str, name: &Spanned<String>) -> Result<(), Probl
 
 /// One spelling for all paths to a file, which need not exist yet.
 pub(crate) fn identity(path: &Path) -> PathBuf {
+    const MOST_LINKS: usize = 40;
     let mut resolved = PathBuf::from(".").canonicalize().unwrap_or_default();
     for part in path.components() {
         match part {
             Component::ParentDir => drop(resolved.pop()),
             part => resolved.push(part),
+        }
+        // A link may lead to a file that is yet to be made.
+        for _ in 0..MOST_LINKS {
+            let Ok(target) = resolved.read_link() else { break };
+            resolved = resolved.parent().unwrap_or(&resolved).join(target);
+            let folder = resolved.parent().and_then(|folder| folder.canonicalize().ok());
+            resolved =
+                folder.zip(resolved.file_name()).map(|(folder, name)| folder.join(name)).unwrap_or(resolved);
         }
         resolved = resolved.canonicalize().unwrap_or(resolved);
     }

@@ -107,6 +107,7 @@ impl Console {
             guarded.route_layer(middleware::from_fn_with_state(console.clone(), access::check_token));
         let probes = Router::new().route("/health", get(async || "ok\n")).route("/ready", get(ready));
         (FILES.into_iter().fold(guarded, file).merge(probes))
+            .layer(middleware::map_response(reply::as_json))
             .layer(middleware::from_fn_with_state(console.clone(), access::check_origin))
             .layer(DefaultBodyLimit::max(LARGEST_BODY))
             .with_state(console)

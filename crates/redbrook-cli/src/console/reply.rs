@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use redbrook::ErrorKind;
 use serde::Deserialize;
@@ -40,6 +41,19 @@ impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         (self.0, Json(json!({ "error": self.1 }))).into_response()
     }
+}
+
+/// Gives the refusals that axum makes by itself, as of a wrong query or an unknown route, the form of ours.
+pub(super) async fn as_json(response: Response) -> Response {
+    let status = response.status();
+    if !status.is_client_error()
+        || response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == "application/json")
+    {
+        return response;
+    }
+    let body = axum::body::to_bytes(response.into_body(), LONGEST_TEXT).await.unwrap_or_default();
+    Refusal(status, if body.is_empty() { status.to_string() } else { String::from_utf8_lossy(&body).into() })
+        .into_response()
 }
 
 /// The query of a long list.

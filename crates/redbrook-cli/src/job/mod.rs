@@ -238,7 +238,7 @@ async fn history(job: &Named, show: Option<u64>) -> Result<(), Failure> {
     let versions: Vec<_> =
         job.open().await?.history(&job.name).await?.into_iter().map(without_passwords).collect();
     let Some(number) = show else {
-        return job.place.format.list(&versions, ["VERSION", "WHEN", "WHO", "WHAT", "PARTITIONS"], |it| {
+        return job.place.format.list(&versions, ["VERSION", "WHEN", "WHO", "WHAT", "RESCALED TO"], |it| {
             [
                 it.number.to_string(),
                 status::time(it.at),

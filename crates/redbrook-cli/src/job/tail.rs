@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use clap::Args;
+use redbrook::job::control::JobState;
 
 use super::Named;
 use crate::exit::Failure;
@@ -22,7 +23,11 @@ pub(crate) struct Arguments {
 }
 
 pub(super) async fn execute(Arguments { limit, job }: Arguments) -> Result<(), Failure> {
-    let stored = job.open().await?.stored(&job.name).await?;
+    let plane = job.open().await?;
+    let (stored, report) = (plane.stored(&job.name).await?, plane.status(&job.name).await?);
+    if report.state != JobState::Running {
+        terminal::say(format_args!("rows may be long in coming. {}", report.summary));
+    }
     let follow = async {
         let (mut left, mut seen) = (limit.unwrap_or(usize::MAX), BTreeSet::new());
         while left > 0 {

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use clap::Args;
+use redbrook::job::control::ControlPlane;
 use redbrook::job::{Context, JobFile, parse_duration};
 use redbrook::source::Extent;
 use redbrook::{DeadLetter, Job, JobHandle, StoreLocation, Summary};
@@ -29,7 +30,7 @@ pub(crate) struct Arguments {
     #[arg(value_name = "JOB.yaml")]
     job: PathBuf,
     /// Where the job keeps its state: memory, a folder, or a redis://, rediss:// or valkey:// URL
-    #[arg(long, value_name = "X", default_value = "memory")]
+    #[arg(long, value_name = "X", default_value = "memory", env = "REDBROOK_STORE", hide_env_values = true)]
     store: String,
     /// Treat the sources as ending where they end now, close every window, and exit. The job is then complete
     #[arg(long, conflicts_with = "catch_up")]
@@ -92,7 +93,13 @@ pub(crate) async fn execute(arguments: Arguments) -> Result<Status, Failure> {
             if matches!(location, StoreLocation::Memory) && !arguments.reset {
                 crate::cdc::refuse_to_share_a_slot(&file).await?;
             }
-            Ok::<_, Failure>(job.start(location.open().await?).await?)
+            let store = location.open().await?;
+            if ControlPlane::new(store.clone()).is_with_workers(file.name()).await? {
+                let name = file.name();
+                let fix = format!("change it with `redbrook job upgrade`, or first `redbrook job stop {name}`");
+                return Err(Failure::failed(format!("job {name} is submitted, so workers run it; {fix}")));
+            }
+            Ok(job.start(store).await?)
         } => handle?,
         () = signals.next() => return Err(Failure::failed("stopped before the job had started")),
     };

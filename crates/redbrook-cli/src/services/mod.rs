@@ -24,7 +24,7 @@ use crate::run::signals::Signals;
 #[command(next_help_heading = "Redis")]
 pub(crate) struct Connection {
     /// A redis://, rediss:// or valkey:// URL
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", env = "REDBROOK_STORE", hide_env_values = true)]
     store: String,
     /// The prefix of Redbrook's own keys
     #[arg(long, value_name = "P", default_value = "rb")]

@@ -27,13 +27,14 @@ pub struct FileSource<T> {
     settings: Settings<T>,
     follows: bool,
     allows_gaps: bool,
+    allowed_folders: Option<Arc<[PathBuf]>>,
 }
 
 impl<T> FileSource<T> {
     /// Reads the file at `path`. The path names the source in the job's plan and in dead letters.
     pub fn new(path: impl Into<PathBuf>, format: impl Into<Format<T>>) -> Self {
         let (location, settings) = (Location::new(path), Settings::new(format.into()));
-        Self { location, settings, follows: false, allows_gaps: false }
+        Self { location, settings, follows: false, allows_gaps: false, allowed_folders: None }
     }
 
     /// Waits for more lines at the end of a file, through rotations, and for more files that match a pattern.
@@ -53,6 +54,12 @@ impl<T> FileSource<T> {
     pub fn relative_to(mut self, folder: impl Into<PathBuf>) -> Self {
         self.location.folder = folder.into();
         self
+    }
+
+    /// Fails at a file that lies outside these folders, as a link among the matches of a pattern may.
+    #[must_use]
+    pub fn within(self, folders: impl IntoIterator<Item = PathBuf>) -> Self {
+        Self { allowed_folders: Some(folders.into_iter().collect()), ..self }
     }
 
     /// The encoding of a file that has no byte-order mark. The default is UTF-8.
@@ -114,8 +121,9 @@ impl<T: Send + 'static> Source for FileSource<T> {
         self.settings.check()?;
         let (location, settings) = (self.location_of(&split.name), self.settings.clone());
         let is_matched = location.written != self.location.written;
-        let (follows, allows_gaps) = (self.follows, self.allows_gaps);
+        let (follows, allows_gaps, allowed) = (self.follows, self.allows_gaps, self.allowed_folders.clone());
         unblock(move || {
+            allowed.iter().try_for_each(|folders| check_within(&location, folders))?;
             // The files of a pattern come and go.
             if is_matched && !location.path().exists() && !follows {
                 tracing::warn!(
@@ -148,7 +156,17 @@ impl<T: Send + 'static> Source for FileSource<T> {
     }
 
     async fn check(&self, split: Split<Position>) -> Result<()> {
-        self.open(split).await.map(drop)
+        let (location, settings) = (self.location_of(&split.name), self.settings.clone());
+        self.open(split).await?;
+        // A file that is still to be written has no header to be wrong.
+        unblock(move || {
+            let Ok(text) = open_text(&location, settings.encoding, true) else { return Ok(()) };
+            let head = text.head().map_err(|error| location.read_error(error))?;
+            let mut scanner =
+                Scanner::new(&location.name(), Settings { encoding: text.encoding, ..settings }, Tail::Whole);
+            if head.contains(&b'\n') { scanner.resume(&head, Position::default()) } else { Ok(()) }
+        })
+        .await
     }
 
     async fn lag(&self, split: Split<Position>) -> Result<Lag> {
@@ -171,6 +189,18 @@ impl<T: Send + 'static> Source for FileSource<T> {
 
     fn is_local(&self) -> bool {
         true
+    }
+}
+
+fn check_within(location: &Location, folders: &[PathBuf]) -> Result<()> {
+    let holds = |file: &PathBuf| {
+        folders.iter().flat_map(|it| it.canonicalize()).any(|folder| file.starts_with(folder))
+    };
+    match location.path().canonicalize() {
+        Ok(file) if !holds(&file) => {
+            Err(location.read_error("it leads outside the allowed folders; remove that link"))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -66,7 +66,11 @@ impl Holdup {
         let causes: [fn(&JobStatus) -> Found; 7] =
             [ended, unowned, blocked, waiting, limited, behind, watermark];
         let found = causes.iter().find_map(|cause| cause(status));
-        let (kind, sentence) = found.unwrap_or((HoldupKind::Nothing, "It is up to date.".into()));
+        let (kind, mut sentence) = found.unwrap_or((HoldupKind::Nothing, "It is up to date.".into()));
+        if let (HoldupKind::Nothing, rejected @ 1..) = (kind, status.total.rejected) {
+            sentence +=
+                &format!(" It has rejected {rejected} of its records, and their dead letters say why.");
+        }
         Self { kind, sentence }
     }
 }

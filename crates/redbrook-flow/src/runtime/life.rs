@@ -53,10 +53,11 @@ impl Lives<'_> {
     }
 
     async fn reach(&self, wanted: &Manifest, mut leave: Leave<'_>) -> Result<Manifest> {
-        let mut has_warned = false;
+        // Each further try would stop the old version again, which a deployment must leave running.
+        let (may_wait, mut has_warned) = (!leave.upgrade || wanted.revision.is_none(), false);
         loop {
             match self.settle(wanted, &mut leave).await {
-                Err(error) if error.kind() == ErrorKind::Unavailable => {
+                Err(error) if error.kind() == ErrorKind::Unavailable && may_wait => {
                     if !std::mem::replace(&mut has_warned, true) {
                         tracing::warn!(
                             "job {} cannot start yet, and will by itself: {}",
@@ -232,11 +233,7 @@ impl Lives<'_> {
                 savepoint::copy(self.store, &job, old, &mut import).await?;
             }
         }
-        // Each further try would stop the old version again, which a deployment must leave running.
-        import.check_ends(is_restore).await.map_err(|error| match error.kind() {
-            ErrorKind::Unavailable if new.revision > old.revision => Error::failed(error),
-            _ => error,
-        })?;
+        import.check_ends(is_restore).await?;
         import.keep_dead_letters(&job, old).await?;
         import.finish().await
     }

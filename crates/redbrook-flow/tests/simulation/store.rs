@@ -18,6 +18,9 @@ use crate::task::Task;
 
 const SHARDS: usize = 3;
 
+/// By board and name, each with its end.
+type Notices = BTreeMap<(String, String), (Bytes, Instant)>;
+
 /// Tasks are shared between its copies until they change.
 #[derive(Clone, Default)]
 struct Keys {
@@ -26,6 +29,7 @@ struct Keys {
     /// When the time that each step has booked ends.
     bookings: BTreeMap<(JobId, String), Instant>,
     tasks: BTreeMap<(TaskId, JobId), Arc<Task>>,
+    notices: Arc<Notices>,
 }
 
 #[derive(Clone)]
@@ -48,7 +52,7 @@ impl ShardedStore {
     /// Of every task of every life, at one instant.
     pub(crate) fn all_dead_letters(&self) -> Vec<DeadLetter> {
         let tasks = self.shards.iter().flat_map(|shard| shard.read(|keys| Ok(keys.tasks.clone())).unwrap());
-        let letters = tasks.flat_map(|(_, task)| task.dead_letters.clone());
+        let letters = tasks.flat_map(|(_, task)| task.dead_letters.clone().into_values());
         letters.map(|letter| serde_json::from_slice(&letter).unwrap()).collect()
     }
 
@@ -237,27 +241,34 @@ impl Store for ShardedStore {
         task: TaskId,
         from: LetterId,
     ) -> Result<Vec<(LetterId, Bytes)>> {
-        let ids = (1..).map(|number| LetterId(number, 0));
         self.read(job, task, |task| {
-            ids.zip(task.dead_letters.clone()).filter(|(id, _)| *id >= from).collect()
+            task.dead_letters.range(from..).map(|(id, letter)| (*id, letter.clone())).collect()
         })
     }
 
-    async fn remove_dead_letters(&self, _: &JobId, _: TaskId, _: &[LetterId]) -> Result<u64> {
-        Err(Error::failed("no simulated job removes dead letters"))
+    async fn remove_dead_letters(&self, job: &JobId, task: TaskId, ids: &[LetterId]) -> Result<u64> {
+        self.write(job, task, None, |task| Ok(task.remove_letters(ids))).await
     }
 
     async fn names(&self) -> Result<Vec<String>> {
         self.home().read(|keys| Ok(keys.manifests.keys().cloned().collect()))
     }
 
-    // The protocol must not depend on notices, so this store loses them all.
-    async fn pin(&self, _: &str, _: &str, _: Bytes, _: Duration) -> Result<()> {
-        Ok(())
+    async fn pin(&self, board: &str, name: &str, notice: Bytes, ttl: Duration) -> Result<()> {
+        let pin = |keys: &mut Keys| {
+            let (notices, now) = (Arc::make_mut(&mut keys.notices), Instant::now());
+            notices.insert((board.into(), name.into()), (notice, now + ttl));
+            notices.retain(|_, (_, end)| *end > now);
+            Ok(())
+        };
+        self.home().write(false, pin).await
     }
 
-    async fn notices(&self, _: &str) -> Result<Vec<(String, Bytes)>> {
-        Ok(Vec::new())
+    async fn notices(&self, board: &str) -> Result<Vec<(String, Bytes)>> {
+        self.home().read(|keys| {
+            let live = keys.notices.iter().filter(|((on, _), (_, end))| on == board && *end > Instant::now());
+            Ok(live.map(|((_, name), (notice, _))| (name.clone(), notice.clone())).collect())
+        })
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use bytes::Bytes;
-use redbrook_core::store::{Commit, Field, Head, Page, Parcel, ParcelId, Posted, Token};
+use redbrook_core::store::{Commit, Field, Head, LetterId, Page, Parcel, ParcelId, Posted, Token};
 use redbrook_core::{Error, Marker, Result, TaskId};
 use tokio::time::Instant;
 
@@ -20,7 +20,8 @@ pub(crate) struct Task {
     pub outbox: BTreeMap<u64, Bytes>,
     pub inbox: BTreeMap<ParcelId, Parcel>,
     pub state: BTreeMap<String, BTreeMap<Bytes, Bytes>>,
-    pub dead_letters: Vec<Bytes>,
+    pub dead_letters: BTreeMap<LetterId, Bytes>,
+    letters_made: u64,
     epoch: u64,
     progress: Bytes,
     posted: u64,
@@ -55,6 +56,10 @@ impl Task {
         Page { cursor: items.get(STATE_PAGE - 1).map(|(name, _)| name.clone()), items }
     }
 
+    pub(crate) fn remove_letters(&mut self, ids: &[LetterId]) -> u64 {
+        ids.iter().filter_map(|id| self.dead_letters.remove(id)).count() as u64
+    }
+
     pub(crate) fn commit(&mut self, commit: &Commit) -> Result<()> {
         if commit.epoch == self.epoch {
             return Ok(());
@@ -63,7 +68,11 @@ impl Task {
         }
         (self.epoch, self.progress) = (commit.epoch, commit.progress.clone());
         self.outbox.extend(commit.output.clone().map(|output| (commit.epoch, output)));
-        self.dead_letters.extend_from_slice(&commit.dead_letters);
+        self.remove_letters(&commit.replayed);
+        for letter in &commit.dead_letters {
+            self.letters_made += 1;
+            self.dead_letters.insert(LetterId(self.letters_made, 0), letter.clone());
+        }
         for consumed in &commit.consumed {
             self.inbox.remove(&consumed.id);
         }

@@ -67,7 +67,10 @@ impl ControlPlane {
     /// goes on from where the job is now: to go back in the input, restore a savepoint.
     pub async fn rollback(&self, job: &str, to: Option<u64>, change: Change) -> Result<Changed> {
         let next = |deployment: &Deployment| {
-            let wanted = to.unwrap_or(deployment.require_current(job)?.number - 1);
+            let wanted = match (to, deployment.require_current(job)?.number) {
+                (None, 1) => return Err(Error::failed(format!("job {job} has only its first version"))),
+                (to, current) => to.unwrap_or(current - 1),
+            };
             let found = deployment.versions.iter().find(|version| version.number == wanted);
             let missing =
                 || Error::failed(format!("job {job} has no version {wanted}; see `redbrook job history`"));
@@ -78,6 +81,9 @@ impl ControlPlane {
 
     /// Moves a job's keyed state to another number of partitions, from 1 to 256.
     pub async fn rescale(&self, job: &str, partitions: usize, change: Change) -> Result<Changed> {
+        if !(1..=256).contains(&partitions) {
+            return Err(Error::invalid(format!("there can be from 1 to 256 partitions, not {partitions}")));
+        }
         let next = |deployment: &Deployment| {
             Ok((deployment.require_current(job)?.definition.clone(), Some(partitions)))
         };
@@ -102,9 +108,7 @@ impl ControlPlane {
         if let Some(order) = self.guarded(job, Action::Delete, order).await? {
             return self.answer_to(job, order, Action::Delete).await.map(drop);
         }
-        if let Some(stored) = StoredJob::find(Arc::clone(&self.store), job).await? {
-            stored.delete().await?;
-        }
+        StoredJob::delete(Arc::clone(&self.store), job).await?;
         let forget = |deployment: &mut Deployment| {
             deployment.clear();
             deployment.order = None;
@@ -192,7 +196,7 @@ impl ControlPlane {
     async fn withdraw(&self, job: &str, id: u64, action: Action) -> Result<()> {
         let withdraw = |deployment: &mut Deployment| {
             if deployment.order.take_if(|order| order.id == id && order.claimed_by.is_none()).is_some() {
-                let cause = "no worker took the change up; see that one has this job's program";
+                let cause = "no worker took the change up; see that one is running and, for a job in Rust, has its program";
                 deployment.answers.push((id, Err(cause.into())));
                 deployment.audit.push(AuditEntry::new(&self.actor, action, AuditOutcome::Failed, cause));
             }

@@ -164,7 +164,7 @@ impl Deployment {
 
     pub(super) fn require_current(&self, job: &str) -> Result<&Version> {
         self.current()
-            .ok_or_else(|| Error::failed(format!("no job {job} is submitted; see `redbrook job list`")))
+            .ok_or_else(|| Error::failed(format!("no job {job} is submitted; check the name. One that `redbrook run` started is controlled by its own process")))
     }
 
     /// Forgets all but the audit log.

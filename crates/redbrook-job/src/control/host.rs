@@ -96,9 +96,11 @@ impl Host {
 
     /// Redbrook's own variables hold its keys and secrets, so no pattern allows them.
     fn variable(&self, name: &str) -> Result<Option<String>> {
-        let is_allowed =
-            !name.starts_with("REDBROOK_") && self.allowed_variables.iter().any(|it| it.matches(name));
+        let is_allowed = self.allowed_variables.iter().any(|it| it.matches(name));
         match std::env::var(name).ok() {
+            Some(_) if name.starts_with("REDBROOK_") => Err(Error::invalid(format!(
+                "a worker does not let jobs read its own variable {name}; write a secret as ${{secret.NAME}}"
+            ))),
             Some(_) if !is_allowed => Err(Error::invalid(format!(
                 "this worker does not let jobs read the variable {name}; start it with --allow-env {name}, or use a secret"
             ))),

@@ -80,7 +80,12 @@ impl ControlPlane {
 
     /// Has every worker run a new job, and gives its version. Submitting the same again changes nothing.
     pub async fn submit(&self, job: &str, definition: Definition) -> Result<u64> {
+        let stored = StoredJob::find(Arc::clone(&self.store), job).await?;
+        let is_running = if let Some(stored) = stored { stored.status().await?.workers > 0 } else { false };
         let submit = |deployment: &mut Deployment| match deployment.current() {
+            None if is_running => {
+                Err(Error::failed(format!("job {job} is being run already; stop its processes first")))
+            }
             Some(current) if current.definition == definition => {
                 Ok((current.number, "it was there already".into()))
             }
@@ -110,6 +115,14 @@ impl ControlPlane {
     /// Has its workers deliver what they have read and let go of it. Its state stays in the store.
     pub async fn stop(&self, job: &str) -> Result<()> {
         self.want(job, Action::Stop, Wanted::Stopped).await
+    }
+
+    /// Whether the job is submitted and not stopped, so that nobody else should run it.
+    pub async fn is_with_workers(&self, job: &str) -> Result<bool> {
+        Ok(matches!(
+            Deployment::read(&*self.store, job).await?.wanted,
+            Some(Wanted::Running | Wanted::Paused)
+        ))
     }
 
     /// Its last 20 versions, oldest first.

@@ -129,7 +129,9 @@ impl ControlPlane {
 
     /// How a job stands, whether it was submitted or is simply run.
     pub async fn status(&self, job: &str) -> Result<JobReport> {
-        let missing = || Error::failed(format!("there is no job {job} in {}", self.store.name()));
+        let missing = || {
+            Error::failed(format!("there is no job {job} in {}; see `redbrook job list`", self.store.name()))
+        };
         self.report(job, &self.workers().await?).await?.ok_or_else(missing)
     }
 
@@ -211,7 +213,7 @@ impl ControlPlane {
                 (JobState::Failing, format!("It fails on {worker}, which will try again: {cause}."))
             }
             (None, _) if on_workers().next().is_some() => (JobState::Stalled, "It is starting.".into()),
-            (None, _) => (JobState::Stalled, "No worker runs it.".into()),
+            (None, _) => (JobState::Stalled, "No worker runs it; start `redbrook worker`.".into()),
             (Some(status), _) => (state_of(status, deployment.wanted), status.holdup.to_string()),
         };
         let (version, restarts) =

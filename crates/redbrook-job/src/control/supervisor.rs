@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use redbrook_core::{Backoff, Error, ErrorKind, Result};
+use redbrook_core::{Backoff, Error, Result};
 use redbrook_flow::{Fate, Outcome, StateFate, StoredJob};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
@@ -216,15 +216,17 @@ impl Supervisor {
 
     async fn delete(&self, version: &Version) -> Result<()> {
         let Crew { store, host, .. } = &*self.crew;
-        match host.build(&self.job, version).await {
-            Ok(job) => job.delete(Arc::clone(store)).await,
-            Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
-            // A job that cannot be built must still be possible to remove.
-            Err(_) => match StoredJob::find(Arc::clone(store), &self.job).await? {
-                Some(stored) => stored.delete().await,
-                None => Ok(()),
-            },
+        let whole = async { host.build(&self.job, version).await?.delete(Arc::clone(store)).await };
+        // A job that cannot be built, or whose sink is gone, must still be possible to remove.
+        if let Err(error) = whole.await {
+            StoredJob::delete(Arc::clone(store), &self.job).await?;
+            tracing::warn!(
+                "job {} is deleted, but any markers in its sinks stay: {}",
+                self.job,
+                host.mask.hide(error)
+            );
         }
+        Ok(())
     }
 }
 

@@ -78,7 +78,7 @@ fn read(text: &str, mark: char, other_mark: char) -> Option<String> {
         && !whole.starts_with('0')
         && groups[1..].iter().all(|group| group.len() == 3);
     let digits = groups.concat();
-    let valid = (separator.is_none() || grouped_by_three)
+    let valid = (separator.is_none() || (grouped_by_three && exponent.is_empty()))
         && is_digits(&digits)
         && is_digits(fraction)
         && digits.len() + fraction.len() > 0;
@@ -101,6 +101,8 @@ mod tests {
             (Unstated, "10,5", "10.5"),
             (Unstated, "0,125", "0.125"),
             (Unstated, "+1.5e-3", "+1.5e-3"),
+            (Unstated, "1.250E+01", "1.250E+01"),
+            (Unstated, "1,250E+01", "1.250E+01"),
             (Semicolons, "1,234", "1.234"),
             (Semicolons, "1.234,5", "1234.5"),
             (Semicolons, "10.5", "10.5"),

@@ -25,6 +25,7 @@ struct File {
     text: Text,
     follows: bool,
     allows_gaps: bool,
+    allowed: Option<crate::folders::Folders>,
 }
 
 struct Stdin(Text);
@@ -42,7 +43,14 @@ pub(super) fn compile_file(
         return Err(flag.problem("`allow_gaps` is for a file with `follow`"));
     }
     let (path, folder) = (path.into_inner(), scope.folder.clone());
-    Ok(Box::new(File { path, folder, text: model.compile(schema)?, follows, allows_gaps }))
+    Ok(Box::new(File {
+        path,
+        folder,
+        text: model.compile(schema)?,
+        follows,
+        allows_gaps,
+        allowed: scope.allowed.clone(),
+    }))
 }
 
 /// The first records of a file, with every field and no declared types.
@@ -87,6 +95,9 @@ impl Input for File {
         let mut file = FileSource::new(&self.path, self.text.format(reader)).relative_to(&self.folder);
         if let Some(bytes) = self.text.max_record_size {
             file = file.max_record_size(bytes.get());
+        }
+        if let Some(folders) = &self.allowed {
+            file = file.within(folders.0.clone());
         }
         if self.follows {
             file = file.follow();

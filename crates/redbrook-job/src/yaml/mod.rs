@@ -10,6 +10,6 @@ mod schema;
 mod variables;
 
 pub(crate) use self::model::{Entries, JsonText, OneOf, OneOrMany, Spanned};
-pub(crate) use self::node::{Node, quote};
+pub(crate) use self::node::{LARGEST_FILE, Node, quote};
 pub(crate) use self::schema::{described_as, schema_of};
 pub(crate) use self::variables::{SECRET, Variables, variable_of_secret};

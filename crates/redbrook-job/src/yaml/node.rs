@@ -10,7 +10,7 @@ use super::variables::{self, Variables};
 use crate::problem::Problem;
 use crate::value::json;
 
-const LARGEST_FILE: usize = 1 << 20;
+pub(crate) const LARGEST_FILE: usize = 1 << 20;
 
 /// A YAML value, and the bytes of the file that it came from.
 #[derive(Debug)]
@@ -62,8 +62,7 @@ pub(crate) fn quote(text: &str) -> String {
 impl Node {
     pub(crate) fn parse(text: &str, variables: Variables) -> Result<Self, Problem> {
         if text.len() > LARGEST_FILE {
-            let problem =
-                Problem::new(format!("the job file has {} bytes, and may have {LARGEST_FILE}", text.len()));
+            let problem = Problem::new(format!("the job file is longer than {LARGEST_FILE} bytes"));
             return Err(problem.help("put long lists of records in a file of their own, and read that"));
         }
         let options = serde_saphyr::options! {

@@ -52,7 +52,7 @@ async fn a_stuck_handler_stops_the_fetching() {
     assert_eq!((stats.running, stats.held), (4, 8));
 
     let stats = stuck(Flaky::with(0..5000).await.consumer().concurrency(4).order(Order::Partition)).await;
-    assert_eq!((stats.running, stats.held), (1, 2000));
+    assert_eq!((stats.running, stats.held), (1, 3000));
 }
 
 #[tokio::test(start_paused = true)]

@@ -54,9 +54,17 @@ impl Finding {
     }
 }
 
+const MEND_SLOTS: &str =
+    "start the nodes that are down, and assign the free slots: redis-cli --cluster fix HOST:PORT";
+
 pub(crate) async fn examine(server: &Server) -> Result<Vec<Finding>> {
     server.keys().check()?;
-    let client = server.link.client().await?;
+    let client = match server.link.connect().await {
+        Err(error) if error.kind() == redbrook_client::ErrorKind::NotReady => {
+            return Ok(vec![Finding::ok("slots", error).unless(true, Verdict::Problem, MEND_SLOTS)]);
+        }
+        client => client.map_err(explain)?,
+    };
     let mut findings = vec![slots(server).await?];
     match primaries(&server.link).await {
         Ok(primaries) => {
@@ -90,9 +98,5 @@ async fn slots(server: &Server) -> Result<Finding> {
         Health::Ok => format!("all {SLOTS} are served"),
         unwell => unwell.to_string(),
     };
-    Ok(Finding::ok("slots", found).unless(
-        health != Health::Ok,
-        Verdict::Problem,
-        "start the nodes that are down, and assign the free slots: redis-cli --cluster fix HOST:PORT",
-    ))
+    Ok(Finding::ok("slots", found).unless(health != Health::Ok, Verdict::Problem, MEND_SLOTS))
 }

@@ -22,7 +22,11 @@ impl Link {
     }
 
     pub(crate) async fn client(&self) -> Result<&Client> {
-        self.client.get_or_try_init(|| Client::connect_with(self.config.clone())).await.map_err(explain)
+        self.connect().await.map_err(explain)
+    }
+
+    pub(crate) async fn connect(&self) -> redbrook_client::Result<&Client> {
+        self.client.get_or_try_init(|| Client::connect_with(self.config.clone())).await
     }
 
     /// The deployment's URL, without credentials or options.

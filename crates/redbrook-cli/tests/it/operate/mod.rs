@@ -5,6 +5,7 @@ mod changes;
 mod console;
 mod dead_letters;
 mod doctor;
+mod mending;
 mod secrets;
 mod status;
 

@@ -68,11 +68,14 @@ fn a_submitted_job_reads_only_what_its_worker_allows() {
     let private = outside.path().join("private.jsonl").display().to_string();
     fs::write(&private, "{}\n").unwrap();
     std::os::unix::fs::symlink(outside.path(), site.desk.path("link")).unwrap();
+    std::os::unix::fs::symlink(outside.path().join("new.jsonl"), site.desk.path("dangling.jsonl")).unwrap();
     let variables = [("APP_KEY", "allowed"), ("OTHER", "private"), ("REDBROOK_SECRET_X", "private")];
     let _worker = site.worker_with("--allow-env APP_* --allow-env REDBROOK_*", &variables);
     let refused = [
         (format!("file: {{path: '{private}'}}"), "--allow-folder"),
         ("file: {path: link/private.jsonl}".into(), "--allow-folder"),
+        ("file: {path: 'l*/private.jsonl'}".into(), "outside the allowed folders"),
+        ("file: {path: dangling.jsonl}".into(), "--allow-folder"),
         ("file: {path: '**/../x.jsonl'}".into(), "upwards"),
         (
             format!("stream: {{key: in, url: 'rediss://127.0.0.1:1?tls%5Fca={private}&x=${{APP_KEY}}'}}"),

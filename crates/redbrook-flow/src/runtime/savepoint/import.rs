@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use redbrook_core::sink::{Opening, Receipt, Refusal};
 use redbrook_core::source::{Extent, Split};
 use redbrook_core::store::{Commit, Field, Lease, LetterId, Parcel, StateChanges, Token};
-use redbrook_core::{Error, JobId, Marker, Result, TaskId, Timestamp};
+use redbrook_core::{Error, Guarantee, JobId, Marker, Result, TaskId, Timestamp};
 
 use super::copy::outbox;
 use super::mapping::{Heir, Mapping};
@@ -73,7 +73,11 @@ impl<'a> Import<'a> {
                 for shipment in shipments {
                     let Destination::Sink { node, destination } = shipment.to else { continue };
                     let step = &self.mapping.old.steps[node];
-                    let role = self.mapping.sink(node).map(|sink| &self.lives.plan.nodes[sink].role);
+                    let role_of = |sink: NodeId| &self.lives.plan.nodes[sink].role;
+                    // With no markers to match, rows can follow a sink whose address was wrong.
+                    let keeps_no_markers = |role: &&Role| matches!(role, Role::Sink(sink) if sink.guarantee() != Guarantee::ExactlyOnce);
+                    let moved = || self.mapping.moved_sink(node).map(role_of).filter(keeps_no_markers);
+                    let role = self.mapping.sink(node).map(role_of).or_else(moved);
                     let Some(Role::Sink(sink)) = role else { return Err(owed_to(&step.detail)) };
                     // How much more is committed does not matter to a sink that is about to be opened again.
                     sink.open(&Opening::new(old.clone(), task, shipment.offset, u64::MAX)).await?;

@@ -65,6 +65,16 @@ impl Mapping<'_> {
         self.best(old, (0..self.new.steps.len()).map(|node| (node, node)), |step| step.detail == old.detail)
     }
 
+    /// The sink of the same id and connector, if that now writes to a place where the old plan did not.
+    pub(super) fn moved_sink(&self, old: NodeId) -> Option<NodeId> {
+        let old = self.old.steps.get(old)?;
+        let is_new = |place: &str| self.old.steps.iter().all(|step| step.detail != place);
+        let connector = |step: &StepManifest| step.detail.split(' ').next().map(str::to_owned);
+        let is_same =
+            |new: &StepManifest| (&new.id, &new.kind, connector(new)) == (&old.id, &old.kind, connector(old));
+        self.new.steps.iter().position(is_same).filter(|&node| is_new(&self.new.steps[node].detail))
+    }
+
     /// Ids that the job's author did not choose shift when a source or a sink is added, so those two go by what
     /// they read or write, and the id only settles a tie.
     fn best<T>(

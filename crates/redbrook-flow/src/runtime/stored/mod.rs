@@ -97,15 +97,16 @@ impl StoredJob {
     }
 
     /// Like [`Job::delete`](crate::Job::delete), but it cannot reach the sinks, so their few markers stay.
-    pub async fn delete(self) -> Result<()> {
-        super::delete(&*self.store, &self.job.name, &[]).await
+    pub async fn delete(store: impl IntoStore, name: &str) -> Result<()> {
+        check_job_name(name)?;
+        super::delete(&*store.into_store(), name, &[]).await
     }
 }
 
 pub(super) async fn ready_manifest(store: &dyn Store, name: &str) -> Result<Manifest> {
-    find_manifest(store, name)
-        .await?
-        .ok_or_else(|| Error::failed(format!("there is no job {name} in {}", store.name())))
+    find_manifest(store, name).await?.ok_or_else(|| {
+        Error::failed(format!("there is no job {name} in {}; see `redbrook job list`", store.name()))
+    })
 }
 
 async fn find_manifest(store: &dyn Store, name: &str) -> Result<Option<Manifest>> {

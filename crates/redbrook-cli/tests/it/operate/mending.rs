@@ -1,0 +1,83 @@
+//! Ways out of an operator's mistakes.
+
+use redbrook_testkit::{Server, eventually_blocking};
+
+use super::{COPY, Site};
+use crate::web::Web;
+
+#[test]
+fn rows_that_a_wrong_address_never_took_go_to_the_right_one() {
+    let site = Site::new();
+    let answering = |status: &'static str| Web::start(move |_| status.into());
+    let (wrong, right) = (answering("503"), answering("200"));
+    let job = |web: &Web| {
+        COPY.replace("stream: {key: out, format: json}", &format!("http: {{url: '{}'}}", web.url))
+    };
+    let _worker = site.worker();
+    site.submit(&job(&wrong));
+    site.add("in", &["n", "1"]);
+    eventually_blocking("the first attempt", || !wrong.requests().is_empty());
+
+    site.desk.write("job.yaml", &job(&right));
+    site.ok("job upgrade job.yaml");
+    site.add("in", &["n", "2"]);
+    let has = |row| right.requests().iter().any(|request| request.body.contains(row));
+    eventually_blocking("both rows", || has(r#"{"n":1}"#) && has(r#"{"n":2}"#));
+}
+
+#[test]
+fn a_job_whose_sink_is_gone_can_be_deleted() {
+    let (site, mut sink) = (Site::new(), Server::start());
+    let _worker = site.worker();
+    site.submit(&COPY.replace("key: out", &format!("key: out, url: '{}'", sink.url())));
+    site.add("in", &["n", "1"]);
+    eventually_blocking("the row", || sink.query::<usize>(&["XLEN", "out"]) == 1);
+    site.ok("job stop copy");
+    site.await_status("copy", |status| status["workers"] == 0);
+    sink.kill();
+    site.ok("job delete copy");
+    assert_eq!(site.server.query::<Vec<String>>(&["KEYS", "rb:{copy[:}]*:head"]), [""; 0]);
+}
+
+#[test]
+fn an_upgrade_that_reads_a_missing_column_leaves_the_old_version_running() {
+    let site = Site::new();
+    let job = "name: rows\nsource: {file: {path: in.csv, follow: true}}\nsinks: [{stream: {key: out, format: json}}]\n";
+    site.desk.write("in.csv", "a,b\n1,2\n");
+    let _worker = site.worker();
+    site.submit(job);
+    site.await_rows("out", 1);
+    site.desk.write("job.yaml", &format!("{job}steps: [{{filter: c = 'x'}}]"));
+    site.run("job upgrade job.yaml").exited(1).said(&["unchanged", "missing: \"c\""]);
+    site.desk.append("in.csv", "3,4\n");
+    site.await_rows("out", 2);
+}
+
+#[test]
+fn a_job_is_run_or_submitted_but_not_both() {
+    let site = Site::new();
+    site.desk.write("job.yaml", COPY);
+    let running = site.start_with("run job.yaml", &[]);
+    site.add("in", &["n", "1"]);
+    site.await_rows("out", 1);
+    site.run("job submit job.yaml").exited(1).said(&["being run already"]);
+    running.signal("TERM");
+    running.wait().exited(0);
+
+    site.ok("savepoint take copy start");
+    let _worker = site.worker();
+    site.submit(COPY);
+    site.run("run job.yaml --reset").exited(1).said(&["job stop copy"]);
+    site.add("in", &["n", "2"]);
+    site.await_rows("out", 2);
+
+    // Going back in the input, as the manual says.
+    site.ok("job stop copy");
+    site.await_status("copy", |status| status["workers"] == 0);
+    for line in ["run job.yaml --restore start --catch-up", "job upgrade job.yaml", "job resume copy"] {
+        site.ok(line);
+    }
+    site.add("in", &["n", "3"]);
+    let numbers = Vec::from_iter(site.await_rows("out", 4).iter().map(|row| row["n"].clone()));
+    assert_eq!(numbers, [1, 2, 2, 3]);
+}
