@@ -62,7 +62,9 @@ fn every_piece_of_a_job_file_passes_the_check() {
                 &(String::from_iter(["name: piece\n", SOURCE, SINKS].into_iter().filter(lacks)) + &piece),
             );
             let mut command = desk.command("check job.yaml");
-            command.envs([("DATABASE_URL", "postgres://localhost/shop"), ("TOKEN", "t")]);
+            command.envs(["DATABASE_URL", "REPORTS_URL"].map(|name| (name, "postgres://app@localhost/shop")));
+            command.envs([("SEARCH_URL", "http://localhost"), ("AMQP_URL", "amqp://localhost")]);
+            command.envs([("TOKEN", "token"), ("PASSWORD", "password")]);
             let ended = Running::start(&mut command, None).finish();
             faults.extend((!ended.status.success()).then(|| format!("{}: {}", path.display(), ended.stderr)));
             checked += 1;

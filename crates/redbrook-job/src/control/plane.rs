@@ -81,7 +81,8 @@ impl ControlPlane {
     /// Has every worker run a new job, and gives its version. Submitting the same again changes nothing.
     pub async fn submit(&self, job: &str, definition: Definition) -> Result<u64> {
         let stored = StoredJob::find(Arc::clone(&self.store), job).await?;
-        let is_running = if let Some(stored) = stored { stored.status().await?.workers > 0 } else { false };
+        let tasks = if let Some(stored) = stored { stored.status().await?.tasks } else { Vec::new() };
+        let is_running = tasks.iter().any(|task| task.leased);
         let submit = |deployment: &mut Deployment| match deployment.current() {
             None if is_running => {
                 Err(Error::failed(format!("job {job} is being run already; stop its processes first")))

@@ -93,16 +93,17 @@ fn promtool_accepts_the_metrics_the_rules_and_the_dashboards_queries() {
 
     let [rules, dashboard] = ["alerts.yaml", "dashboard.json"]
         .map(|name| std::fs::read_to_string(repository().join("deploy").join(name)).unwrap());
-    assert_promtool_accepts(&["check", "rules"], &rules);
+    let assert_rules_pass = |text: &str| {
+        site.desk.write("rules.yaml", text);
+        assert_promtool_accepts(&["check", "rules", site.desk.path("rules.yaml").to_str().unwrap()], "");
+    };
+    assert_rules_pass(&rules);
     let panels =
         serde_json::from_str::<Value>(&dashboard.replace("$__rate_interval", "5m")).unwrap()["panels"].take();
     let queries = panels.as_array().unwrap().iter().map(
         |panel| json!({"record": format!("panel:{}", panel["id"]), "expr": panel["targets"][0]["expr"]}),
     );
-    assert_promtool_accepts(
-        &["check", "rules"],
-        &json!({"groups": [{"name": "panels", "rules": Vec::from_iter(queries)}]}).to_string(),
-    );
+    assert_rules_pass(&json!({"groups": [{"name": "panels", "rules": Vec::from_iter(queries)}]}).to_string());
 
     let (used, served) = (rules + &dashboard, console.get("/metrics"));
     let names =
