@@ -109,7 +109,12 @@ impl Engine {
             if working {
                 feed.backlog.wake(now);
                 feed.fetch(&self.settings, &mut self.tasks, now);
-            } else if self.stop.has_begun() || feed.requeues {
+            } else if self.stop.has_begun() {
+                // The interrupted fetch could still take back what is released.
+                if !feed.fetching || self.stop.cut_off().is_some_and(|cut_off| now >= cut_off) {
+                    feed.release(|_| true);
+                }
+            } else if feed.requeues {
                 feed.release(|_| true);
             }
         }
