@@ -53,7 +53,12 @@ pub(crate) fn append_versioned<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u
 }
 
 pub(crate) fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Bytes> {
-    let mut out = Vec::new();
+    encode_within(0, value)
+}
+
+/// For a large value, which is likely to fit in `size` bytes.
+pub(crate) fn encode_within<T: Serialize + ?Sized>(size: usize, value: &T) -> Result<Bytes> {
+    let mut out = Vec::with_capacity(size);
     append_versioned(value, &mut out)?;
     Ok(out.into())
 }

@@ -38,7 +38,7 @@ impl<T: Send + 'static> Stream<T> {
         let write = Node::stateless("sink", move |turn| {
             for Event { value: (destination, records), .. } in turn.take::<Encoded>(0) {
                 turn.task.counts.written += if are_results { records.len() as u64 } else { 0 };
-                turn.task.outgoing.sink(turn.node, destination).extend(&records);
+                turn.task.outgoing.sink(turn.node, destination).add(records);
                 if hears_refusals {
                     turn.task.outgoing.channel(refusals::exchange_of(turn.node)).is_due = true;
                 }
@@ -60,7 +60,9 @@ fn encode<S: Sink>(sink: &S, turn: &mut Turn<'_>) -> Result<()> {
     }
     let events = turn.take::<S::Item>(0);
     let Some(first) = events.first() else { return Ok(()) };
-    let mut buffers: Vec<_> = (0..sink.destinations()).map(|_| Buffer::default()).collect();
+    let destinations = sink.destinations();
+    let mut buffers: Vec<_> =
+        (0..destinations).map(|_| Buffer::expecting(events.len() / destinations)).collect();
     for event in &events {
         let destination = sink.route(&event.value) % buffers.len();
         if let Err(cause) = buffers[destination].push(|out| sink.encode(&event.value, out)) {

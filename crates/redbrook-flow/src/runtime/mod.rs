@@ -4,6 +4,7 @@
 //! commits to its [`publisher`], which stores and then delivers them. docs/architecture.md has the protocol.
 
 mod board;
+mod buffer;
 mod clock;
 mod context;
 mod dataflow;
@@ -29,6 +30,7 @@ mod tail;
 mod task;
 mod worker;
 
+pub(crate) use buffer::Buffer;
 pub(crate) use clock::Clock;
 pub use clock::ManualClock;
 pub(crate) use context::Context;
@@ -36,7 +38,6 @@ pub use handle::JobHandle;
 pub(crate) use handle::start;
 pub use holdup::{Holdup, HoldupKind};
 pub(crate) use life::{Lives, delete};
-pub(crate) use outgoing::Buffer;
 pub(crate) use savepoint::Origin;
 pub use savepoint::{Fate, Savepoint, Savepoints, StateFate};
 pub(crate) use settings::Settings;

@@ -9,6 +9,7 @@ use redbrook_core::{JobId, Marker, Result, TaskId};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
+use super::buffer::{Buffer, Pile};
 use super::progress::{Destination, Sent};
 use crate::data;
 use crate::frontier::Frontier;
@@ -17,11 +18,21 @@ use crate::graph::NodeId;
 /// The shortest time between two rounds of parcels that carry nothing but a watermark.
 const ANNOUNCE_EVERY: Duration = Duration::from_millis(100);
 
+/// Room for what surrounds the records of a section or a shipment.
+const FRAMING: usize = 256;
+
 /// An outbox entry.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Output {
     pub marker: Marker,
     pub shipments: Vec<Shipment>,
+}
+
+impl Output {
+    pub(super) fn encode(&self) -> Result<Bytes> {
+        let size = |Shipment { records, .. }: &Shipment| records.bytes().len() + 3 * records.len() + FRAMING;
+        data::encode_within(self.shipments.iter().map(size).sum(), self)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,38 +74,6 @@ pub(super) struct Section {
     pub is_behind: bool,
 }
 
-/// Records being encoded end to end.
-#[derive(Default)]
-pub(crate) struct Buffer {
-    bytes: Vec<u8>,
-    lengths: Vec<usize>,
-}
-
-impl Buffer {
-    /// Adds what `encode` appends, or nothing if it fails.
-    #[inline]
-    pub(crate) fn push<E>(&mut self, encode: impl FnOnce(&mut Vec<u8>) -> Result<(), E>) -> Result<(), E> {
-        let start = self.bytes.len();
-        encode(&mut self.bytes).inspect_err(|_| self.bytes.truncate(start))?;
-        self.lengths.push(self.bytes.len() - start);
-        Ok(())
-    }
-
-    pub(crate) fn extend(&mut self, records: &Records) {
-        self.bytes.extend_from_slice(records.bytes());
-        self.lengths.extend(records.iter().map(<[u8]>::len));
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.lengths.is_empty()
-    }
-
-    pub(crate) fn take(&mut self) -> Records {
-        let Self { bytes, lengths } = std::mem::take(self);
-        Records::new(bytes.into(), lengths)
-    }
-}
-
 /// One exchange's way to every task of the next stage.
 pub(crate) struct Channel {
     stage: u32,
@@ -120,7 +99,7 @@ impl Channel {
 #[derive(Default)]
 pub(crate) struct Outgoing {
     channels: BTreeMap<NodeId, Channel>,
-    sinks: BTreeMap<(NodeId, usize), Buffer>,
+    sinks: BTreeMap<(NodeId, usize), Pile>,
     last_announcement: Option<Instant>,
 }
 
@@ -138,17 +117,16 @@ impl Outgoing {
         self.channels.get_mut(&exchange).expect("a task has a channel for each exchange of its stage")
     }
 
-    pub(crate) fn sink(&mut self, node: NodeId, destination: usize) -> &mut Buffer {
+    pub(crate) fn sink(&mut self, node: NodeId, destination: usize) -> &mut Pile {
         self.sinks.entry((node, destination)).or_default()
     }
 
     /// The number of bytes in all, and the most records for any one destination.
     pub(super) fn size(&self) -> (usize, usize) {
-        let lanes = self.channels.values().flat_map(|channel| channel.lanes.iter().map(|(buffer, _)| buffer));
-        let buffers = lanes.chain(self.sinks.values());
-        buffers.fold((0, 0), |(bytes, most), buffer| {
-            (bytes + buffer.bytes.len(), most.max(buffer.lengths.len()))
-        })
+        let lanes =
+            self.channels.values().flat_map(|channel| channel.lanes.iter().map(|(buffer, _)| buffer.size()));
+        let sizes = lanes.chain(self.sinks.values().map(Pile::size));
+        sizes.fold((0, 0), |(all, most), (bytes, records)| (all + bytes, most.max(records)))
     }
 
     /// When to tell every receiver of a new frontier, if there is one.
@@ -195,12 +173,13 @@ impl Outgoing {
             shipments.push(Shipment { to, previous, offset, records });
         };
         for (task, sections) in parcels {
-            let payload = data::encode(&sections)?;
+            let size = sections.iter().map(|section| section.records.len() + FRAMING).sum();
+            let payload = data::encode_within(size, &sections)?;
             let lengths = vec![payload.len()];
             ship(Destination::Inbox(task), Records::new(payload, lengths));
         }
-        for ((node, destination), mut buffer) in std::mem::take(&mut self.sinks) {
-            ship(Destination::Sink { node, destination }, buffer.take());
+        for ((node, destination), pile) in std::mem::take(&mut self.sinks) {
+            ship(Destination::Sink { node, destination }, pile.join());
         }
         Ok((!shipments.is_empty()).then_some(Output { marker, shipments }))
     }

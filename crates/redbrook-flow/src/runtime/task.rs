@@ -20,9 +20,10 @@ use super::publisher::{Publisher, Sealed, Slot};
 use super::shared::Shared;
 use crate::data;
 
-/// A commit blocks the server, so it is made as soon as it reaches either of these.
+/// A commit blocks the server, so it is made as soon as it has this many fields.
 const COMMIT_FIELDS: usize = 10_000;
-const COMMIT_BYTES: usize = 1 << 20;
+/// Or before another round would take it past this. It is under a power of two, to which the folder store rounds up.
+const COMMIT_BYTES: usize = 1_000_000;
 /// The longest that a task whose input has run dry waits for a better moment to commit.
 const PATIENCE: Duration = Duration::from_millis(100);
 
@@ -69,6 +70,8 @@ struct Task {
     epoch: u64,
     /// Since when there has been something to commit.
     uncommitted_since: Option<Instant>,
+    /// The bytes that the last round added to the next commit.
+    growth: usize,
 }
 
 impl Task {
@@ -101,6 +104,7 @@ impl Task {
             progress,
             epoch: head.epoch,
             uncommitted_since: None,
+            growth: 0,
         })
     }
 
@@ -168,11 +172,12 @@ impl Task {
 
     /// Gives the input that is ready, if any, to the operators.
     async fn round(&mut self) -> Result<()> {
-        let began = Instant::now();
+        let (began, (bytes_before, _)) = (Instant::now(), self.context.outgoing.size());
         self.context.now = self.shared.settings.clock.now();
         let moved = self.feed.fill(self.dataflow.inputs(), &mut self.context)?;
         self.dataflow.run(&mut self.context)?;
         (self.context.batch, self.context.is_dry) = (None, false);
+        self.growth = self.context.outgoing.size().0 - bytes_before;
         if !self.dataflow.is_unfinished() {
             self.context.since = self.epoch + 1;
         }
@@ -209,7 +214,7 @@ impl Task {
             [self.uncommitted_since.map(|since| since + interval), self.context.outgoing.announcement_due()];
         let deadline = deadlines.into_iter().flatten().min()?;
         let (bytes, fields) = self.size();
-        let is_full = bytes >= COMMIT_BYTES || fields >= COMMIT_FIELDS;
+        let is_full = bytes + self.growth.min(bytes) >= COMMIT_BYTES || fields >= COMMIT_FIELDS;
         Some(if at_once || is_full || self.dataflow.has_ended() { Instant::now() } else { deadline })
     }
 
@@ -240,7 +245,7 @@ impl Task {
         // Others take an empty outbox after the last commit as proof that it is durable, so it needs an entry.
         let output =
             output.or_else(|| dataflow.has_ended().then(|| Output { marker, shipments: Vec::new() }));
-        commit.output = output.as_ref().map(data::encode).transpose()?;
+        commit.output = output.as_ref().map(Output::encode).transpose()?;
 
         let dead_letters = std::mem::take(&mut context.dead_letters);
         for letter in &dead_letters[std::mem::take(&mut context.dead_letters_sunk)..] {

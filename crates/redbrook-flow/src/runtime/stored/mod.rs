@@ -45,6 +45,7 @@ impl StoredJob {
     }
 
     /// The [revision](crate::Job::revision) that its state belongs to.
+    #[doc(hidden)]
     pub fn revision(&self) -> Option<u64> {
         self.manifest.revision
     }

@@ -1,0 +1,83 @@
+//! Encoded records on their way into a commit. A buffer that grows by doubling copies as much as it ends up holding,
+//! into pages that the system must first clear, so both kinds allocate once where they can.
+
+use redbrook_core::sink::Records;
+
+/// The most that is set aside on a guess.
+const LARGEST_GUESS: usize = 1 << 20;
+
+/// Records being encoded end to end.
+#[derive(Default)]
+pub(crate) struct Buffer {
+    bytes: Vec<u8>,
+    lengths: Vec<usize>,
+    /// About how many there will be. Each is taken to be as long as the first.
+    expected: usize,
+}
+
+impl Buffer {
+    pub(crate) fn expecting(records: usize) -> Self {
+        Self { expected: records, ..Self::default() }
+    }
+
+    /// Adds what `encode` appends, or nothing if it fails.
+    #[inline]
+    pub(crate) fn push<E>(&mut self, encode: impl FnOnce(&mut Vec<u8>) -> Result<(), E>) -> Result<(), E> {
+        let start = self.bytes.len();
+        encode(&mut self.bytes).inspect_err(|_| self.bytes.truncate(start))?;
+        if self.lengths.is_empty() {
+            let records = self.expected + self.expected / 8;
+            self.bytes.reserve(self.bytes.len().saturating_mul(records).min(LARGEST_GUESS));
+            self.lengths.reserve(records);
+        }
+        self.lengths.push(self.bytes.len() - start);
+        Ok(())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.lengths.is_empty()
+    }
+
+    /// Its bytes and its records.
+    pub(super) fn size(&self) -> (usize, usize) {
+        (self.bytes.len(), self.lengths.len())
+    }
+
+    /// It then expects as many again.
+    pub(crate) fn take(&mut self) -> Records {
+        let Self { bytes, lengths, .. } = std::mem::replace(self, Self::expecting(self.lengths.len()));
+        Records::new(bytes.into(), lengths)
+    }
+}
+
+/// Runs of records that are joined at the end.
+#[derive(Default)]
+pub(crate) struct Pile {
+    runs: Vec<Records>,
+    size: (usize, usize),
+}
+
+impl Pile {
+    pub(crate) fn add(&mut self, run: Records) {
+        self.size = (self.size.0 + run.bytes().len(), self.size.1 + run.len());
+        self.runs.push(run);
+    }
+
+    /// Its bytes and its records.
+    pub(super) fn size(&self) -> (usize, usize) {
+        self.size
+    }
+
+    pub(super) fn join(self) -> Records {
+        let runs = match <[Records; 1]>::try_from(self.runs) {
+            Ok([only]) => return only,
+            Err(runs) => runs,
+        };
+        let (mut bytes, mut lengths) = (Vec::with_capacity(self.size.0), Vec::with_capacity(self.size.1));
+        for run in runs {
+            bytes.extend_from_slice(run.bytes());
+            lengths.extend(run.iter().map(<[u8]>::len));
+        }
+        Records::new(bytes.into(), lengths)
+    }
+}
