@@ -31,7 +31,7 @@ struct Plan<'a> {
 pub(crate) fn execute(arguments: &Arguments) -> Result<Status, Failure> {
     let file = JobFile::load(&arguments.job)?;
     // A stream with no `url` is on the store's server. This stands for it, and nothing connects to it.
-    let context = Context::new().with_redis(Redis::new("redis://localhost")?);
+    let context = Context::new().redis(Redis::new("redis://localhost")?);
     let plan = Plan { job: file.name(), outline: file.build(&context)?.check()? };
     output::print(&if arguments.json { output::json(&plan)? } else { plan.describe() })?;
     Ok(Status::Done)

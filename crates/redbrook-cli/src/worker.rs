@@ -47,14 +47,14 @@ pub(crate) async fn execute(arguments: Arguments) -> Result<Status, Failure> {
     let (mut signals, probes) = (signals()?, probes.bind().await?);
     let (store, redis) = flags.open(true).await?;
     let redis_flags = flags.redis_flags();
-    let mut context = Context::new().with_redis_settings(move |redis| redis_flags.apply(redis));
+    let mut context = Context::new().redis_settings(move |redis| redis_flags.apply(redis));
     let (mut secrets, mut client) = (secrets.into_iter().fold(Secrets::default(), Secrets::folder), None);
     if let Some(redis) = redis {
         redis.check().await?;
         let config = services_of(&redis).await?.config();
         secrets =
             secrets.config(keyring(key_file.as_deref())?.into_iter().fold(config, ConfigCentre::cipher));
-        (client, context) = (Some(redis.client().await?.clone()), context.with_redis(redis));
+        (client, context) = (Some(redis.client().await?.clone()), context.redis(redis));
     } else if key_file.is_some() {
         return Err(Failure::usage("--key-file is for the config centre, which needs a store on Redis"));
     }

@@ -40,6 +40,9 @@ mod dedicated;
 mod dispatch;
 mod error;
 mod feed;
+#[cfg(feature = "fuzz")]
+#[doc(hidden)]
+pub mod fuzz;
 mod handshake;
 mod node;
 mod plan;
@@ -67,3 +70,7 @@ pub use status::{Event, Health, NodeEvent, NodeInfo, NodeState, NodeStatus, Prob
 #[doc(hidden)]
 pub use tls::Encryptor;
 pub use topology::{Deployment, SlotMap, SlotRange};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/client.md")]
+mod client_page {}

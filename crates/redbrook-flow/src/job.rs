@@ -90,6 +90,7 @@ impl Job {
     }
 
     /// Whether dead letters go to a sink of their own.
+    #[doc(hidden)]
     pub fn has_rejects_sink(&self) -> bool {
         self.rejects.is_some()
     }
@@ -179,6 +180,7 @@ impl Job {
 
     /// Numbers this plan among the job's deployments. State that is stored under a lower number needs an
     /// [upgrade](Self::upgrade), and state under a higher one is refused, so a worker that is behind cannot undo one.
+    #[doc(hidden)]
     pub fn revision(mut self, revision: u64) -> Self {
         self.settings.revision = Some(revision);
         self

@@ -131,6 +131,7 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
 const RESERVED_ENDINGS: [&str; 3] = [".savepoints", ".replays", ".deployment"];
 
 /// Fails if no job can have this name.
+#[doc(hidden)]
 pub fn check_job_name(name: &str) -> Result<()> {
     check_name("a job's name", name)?;
     match RESERVED_ENDINGS.iter().find(|ending| name.ends_with(*ending)) {

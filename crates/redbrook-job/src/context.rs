@@ -20,14 +20,14 @@ impl Context {
 
     /// Gives the server of the job's store, where a `stream` with no `url` is found.
     #[must_use]
-    pub fn with_redis(mut self, redis: Redis) -> Self {
+    pub fn redis(mut self, redis: Redis) -> Self {
         self.redis = Some(redis);
         self
     }
 
     /// Applies settings, such as a [prefix](Redis::prefix), to each server that the file names by a `url`.
     #[must_use]
-    pub fn with_redis_settings(mut self, apply: impl Fn(Redis) -> Redis + Send + Sync + 'static) -> Self {
+    pub fn redis_settings(mut self, apply: impl Fn(Redis) -> Redis + Send + Sync + 'static) -> Self {
         self.redis_settings = Some(Arc::new(apply));
         self
     }

@@ -9,6 +9,9 @@ use redbrook_core::Mask;
 
 use crate::problem::Problem;
 
+/// A longer line, such as that of a file written as compact JSON, would bury the report.
+const LONGEST_SHOWN: usize = 500;
+
 /// A job file that cannot be read, or that holds a mistake.
 ///
 /// It displays as a report of several lines: the cause, the lines of the file around it, and the fix.
@@ -73,6 +76,11 @@ impl fmt::Display for JobFileError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Details { path, text, problem } = &*self.0;
         let Some(span) = problem.span.clone() else { return write!(f, "{}: {problem}", path.display()) };
+        let line = self.line().unwrap_or(1);
+        if text.lines().take(line + 1).skip(line.saturating_sub(2)).any(|shown| shown.len() > LONGEST_SHOWN) {
+            let column = text[..span.start].chars().rev().take_while(|&c| c != '\n').count() + 1;
+            return write!(f, "{}:{line}:{column}: {problem}", path.display());
+        }
         let mut diagnostic =
             MietteDiagnostic::new(&problem.cause).with_label(LabeledSpan::new_primary_with_span(None, span));
         diagnostic.help.clone_from(&problem.help);
@@ -94,5 +102,18 @@ impl From<JobFileError> for redbrook_core::Error {
         let file = error.path().file_name().unwrap_or_default().display();
         let line = error.line().map_or_else(String::new, |line| format!(":{line}"));
         Self::invalid(format!("{file}{line}: {}", error.0.problem))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::JobFile;
+
+    #[test]
+    fn a_very_long_line_is_pointed_at_and_not_shown() {
+        let text = format!("{{name: j, source: {{values: [{}]}}, sinsk: []}}", "{a: 1}, ".repeat(100));
+        let report = JobFile::parse(&text, "job.yaml", |_| None).err().unwrap().to_string();
+        let place = format!("job.yaml:1:{}: ", text.find("sinsk").unwrap() + 1);
+        assert!(report.starts_with(&place) && report.contains("`sinks`") && report.len() < 200, "{report}");
     }
 }

@@ -204,11 +204,6 @@ impl JobFile {
         &self.checked.name
     }
 
-    /// Whether the file names a sink for its dead letters.
-    pub fn has_rejects(&self) -> bool {
-        self.checked.rejects.is_some()
-    }
-
     /// Its `postgres_cdc` and `mysql_cdc` sources. The job that is built of it shares their health.
     #[cfg(any(feature = "mysql", feature = "postgres"))]
     pub fn change_sources(&self) -> &[Changes] {

@@ -13,6 +13,9 @@ mod duration;
 mod error;
 mod expr;
 mod folders;
+#[cfg(feature = "fuzz")]
+#[doc(hidden)]
+pub mod fuzz;
 #[cfg(feature = "http")]
 mod http;
 mod job_file;
@@ -27,6 +30,7 @@ mod rabbitmq;
 mod redis_key;
 mod redis_list;
 mod redis_stream;
+#[doc(hidden)]
 pub mod scaffold;
 mod scope;
 mod shape;

@@ -24,6 +24,9 @@ mod delivery;
 pub mod doctor;
 mod entries;
 mod error;
+#[cfg(feature = "fuzz")]
+#[doc(hidden)]
+pub mod fuzz;
 mod hash;
 mod keys;
 pub mod list;

@@ -1,6 +1,7 @@
 //! Failpoints. Every step of the commit protocol is a call on a store, so a store that fails, stalls or hangs
 //! around its calls reaches every gap between two steps, with no hooks in the engine.
 
+use std::borrow::Cow;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,12 +26,15 @@ type Hook = Arc<dyn Fn(Failpoint) -> Pin<Box<dyn Future<Output = Result<()>> + S
 
 type Observer = Arc<dyn Fn(&Commit) + Send + Sync>;
 
+type Damage = Arc<dyn Fn(&mut Bytes) + Send + Sync>;
+
 /// A store that awaits a hook at every [`Failpoint`], and fails the call if the hook fails.
 #[derive(Clone)]
 pub struct FaultyStore {
     store: Arc<dyn Store>,
     hook: Hook,
     on_commit: Option<Observer>,
+    damage: Option<Damage>,
 }
 
 impl FaultyStore {
@@ -43,6 +47,7 @@ impl FaultyStore {
             store: store.into_store(),
             hook: Arc::new(move |point| Box::pin(hook(point))),
             on_commit: None,
+            damage: None,
         }
     }
 
@@ -50,6 +55,25 @@ impl FaultyStore {
     pub fn observing(store: impl IntoStore, observer: impl Fn(&Commit) + Send + Sync + 'static) -> Self {
         Self { on_commit: Some(Arc::new(observer)), ..Self::new(store, |_| async { Ok(()) }) }
     }
+
+    /// Lets `damage` change each piece of a commit, and each parcel's payload, on its way into the store.
+    pub fn damaging(self, damage: impl Fn(&mut Bytes) + Send + Sync + 'static) -> Self {
+        Self { damage: Some(Arc::new(damage)), ..self }
+    }
+
+    fn damaged<'a, T: Clone>(&self, whole: &'a T, pieces: fn(&mut T) -> Vec<&mut Bytes>) -> Cow<'a, T> {
+        let mut whole = Cow::Borrowed(whole);
+        if let Some(damage) = &self.damage {
+            pieces(whole.to_mut()).into_iter().for_each(&**damage);
+        }
+        whole
+    }
+}
+
+fn pieces_of(commit: &mut Commit) -> Vec<&mut Bytes> {
+    let fields =
+        commit.state.iter_mut().flat_map(|step| &mut step.set).flat_map(|(name, value)| [name, value]);
+    fields.chain([&mut commit.progress]).chain(&mut commit.output).collect()
 }
 
 async fn around<T>(hook: &Hook, call: &'static str, effect: impl Future<Output = Result<T>>) -> Result<T> {
@@ -91,7 +115,12 @@ macro_rules! forward {
 
             async fn commit(&self, lease: &Lease, commit: &Commit) -> Result<()> {
                 self.on_commit.iter().for_each(|observer| observer(commit));
-                around(&self.hook, "commit", self.store.commit(lease, commit)).await
+                around(&self.hook, "commit", self.store.commit(lease, &self.damaged(commit, pieces_of))).await
+            }
+
+            async fn post(&self, job: &JobId, task: TaskId, parcel: &Parcel, room: usize) -> Result<Posted> {
+                let parcel = self.damaged(parcel, |parcel| vec![&mut parcel.payload]);
+                around(&self.hook, "post", self.store.post(job, task, &parcel, room)).await
             }
 
             $(async fn $call(&self, $($argument: $type),*) -> Result<$answer> {
@@ -116,7 +145,6 @@ forward! {
     state(job: &JobId, task: TaskId, step: &str, cursor: Option<Bytes>) -> Page<Field>;
     field(job: &JobId, task: TaskId, step: &str, name: Bytes) -> Option<Bytes>;
     forget(lease: &Lease, epoch: u64) -> ();
-    post(job: &JobId, task: TaskId, parcel: &Parcel, room: usize) -> Posted;
     dead_letters(job: &JobId, task: TaskId, from: LetterId) -> Vec<(LetterId, Bytes)>;
     remove_dead_letters(job: &JobId, task: TaskId, ids: &[LetterId]) -> u64;
 }

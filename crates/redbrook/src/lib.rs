@@ -104,3 +104,19 @@ pub mod prelude {
         Windows, aggregate,
     };
 }
+
+#[cfg(all(doctest, feature = "queue", feature = "redis"))]
+#[doc = include_str!("../../../README.md")]
+mod readme {}
+
+#[cfg(all(doctest, feature = "file"))]
+#[doc = include_str!("../../../docs/files.md")]
+mod files_page {}
+
+#[cfg(all(doctest, feature = "redis"))]
+#[doc = include_str!("../../../docs/redis.md")]
+mod redis_page {}
+
+#[cfg(all(doctest, feature = "queue", feature = "redis"))]
+#[doc = include_str!("../../../docs/queues.md")]
+mod queues_page {}

@@ -121,7 +121,7 @@ pub(crate) async fn execute(arguments: Arguments) -> Result<Status, Failure> {
 
 fn build(file: &JobFile, location: &StoreLocation, flags: &RedisFlags) -> Result<Job, Failure> {
     let names_a_server = Arc::new(AtomicBool::new(false));
-    let context = Context::new().with_redis_settings({
+    let context = Context::new().redis_settings({
         let (flags, names_a_server) = (flags.clone(), Arc::clone(&names_a_server));
         move |redis| {
             names_a_server.store(true, Ordering::Relaxed);
@@ -129,7 +129,7 @@ fn build(file: &JobFile, location: &StoreLocation, flags: &RedisFlags) -> Result
         }
     });
     if let StoreLocation::Redis(redis) = location {
-        return Ok(file.build(&context.with_redis(redis.clone()))?);
+        return Ok(file.build(&context.redis(redis.clone()))?);
     }
     let job = file.build(&context)?;
     if !names_a_server.load(Ordering::Relaxed) {

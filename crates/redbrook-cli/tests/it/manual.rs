@@ -74,6 +74,17 @@ fn every_piece_of_a_job_file_passes_the_check() {
 }
 
 #[test]
+fn every_page_with_rust_is_a_documentation_test() {
+    let mut search = Command::new("grep");
+    search.args(["-rh", "doc = include_str!", "crates"]).current_dir(repository());
+    let included = Running::start(&mut search, None).finish().exited(0).stdout;
+    for (path, _) in pages().iter().filter(|(_, page)| page.contains("```rust")) {
+        let name = path.strip_prefix(repository()).unwrap().display();
+        assert!(included.contains(&format!("/{name}\"")), "no crate includes {name}");
+    }
+}
+
+#[test]
 fn every_link_leads_somewhere() {
     let anchor = |line: &str| {
         let title = line.strip_prefix('#')?.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");

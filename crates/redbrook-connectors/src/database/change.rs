@@ -25,6 +25,7 @@ pub struct Change<R = Row> {
 
 /// The kind of a [`Change`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Op {
     /// A snapshot has read the row.
     #[serde(rename = "r")]
@@ -41,6 +42,19 @@ pub enum Op {
     /// Every row of the table that has come so far is gone.
     #[serde(rename = "t")]
     Truncate,
+}
+
+impl Op {
+    /// Its letter in an event's `op`.
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::Read => "r",
+            Self::Create => "c",
+            Self::Update => "u",
+            Self::Delete => "d",
+            Self::Truncate => "t",
+        }
+    }
 }
 
 /// Where and when a [`Change`] happened.

@@ -36,6 +36,7 @@ pub enum Cell {
 
 impl Cell {
     /// `bytes` as a [`Cell::Bytes`] serialises.
+    #[doc(hidden)]
     pub fn base64(bytes: &[u8]) -> String {
         data_encoding::BASE64.encode(bytes)
     }

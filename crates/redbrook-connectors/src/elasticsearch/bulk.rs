@@ -205,7 +205,7 @@ impl<'a> Bulk<'a> {
     }
 
     fn trouble(&self, answer: Answer) -> Error {
-        match answer.is_passing() {
+        match answer.is_transient() {
             true => Error::unavailable(answer).at(self.endpoint),
             false => {
                 Error::failed(format!("{}: {answer}; check the URL and the user's rights", self.endpoint))

@@ -15,6 +15,7 @@ const RULES: MatchOptions =
     MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
 
 /// Whether a [`FileSource`](super::FileSource) with the path `pattern` would read the file at `path`.
+#[doc(hidden)]
 pub fn matches(pattern: &Path, path: &Path) -> bool {
     let compiled = pattern.to_str().and_then(|pattern| Pattern::new(pattern).ok());
     pattern == path || compiled.is_some_and(|pattern| pattern.matches_path_with(path, RULES))

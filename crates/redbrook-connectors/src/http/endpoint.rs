@@ -162,7 +162,7 @@ impl Answer {
     }
 
     /// Whether the same request may fare better later: 408, 429 or 5xx.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(self.status, 408 | 429 | 500..)
     }
 }

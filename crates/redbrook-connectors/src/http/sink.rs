@@ -94,7 +94,8 @@ impl<T: 'static> HttpSink<T> {
                     }
                     Ok(answer) => {
                         failures = failures.saturating_add(1);
-                        let Some(wait) = self.backoff.after(failures).filter(|_| answer.is_passing()) else {
+                        let Some(wait) = self.backoff.after(failures).filter(|_| answer.is_transient())
+                        else {
                             progress.refusals.push(Refusal::new(&records[index], answer));
                             continue;
                         };

@@ -26,6 +26,9 @@ use std::sync::Arc;
 use redbrook_core::Result;
 
 use self::changes::Origin;
+#[cfg(feature = "fuzz")]
+#[doc(hidden)]
+pub use self::changes::fuzz;
 use self::server::Server;
 pub use self::sink::PostgresSink;
 use crate::database::{Changes, Poll, Selection};

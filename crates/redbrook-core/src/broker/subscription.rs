@@ -95,6 +95,7 @@ impl Membership {
 
 /// Where a new group starts. A group that exists goes on from where it is.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Start {
     /// At the oldest message. Needs [`Ability::History`](super::Ability::History).
     Beginning,

@@ -1,6 +1,6 @@
 //! Partial matches as a forest: each is one record, linked to the shorter match that it extends.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use redbrook_core::{Result, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -112,6 +112,21 @@ impl<K: Key> Links<K> {
                 })
             });
         }
+    }
+
+    /// Whether each link has its record, comes after its parent, and counts its children right. Walking and pruning
+    /// the forest end only if so.
+    pub(super) fn are_whole(&self, has_record: impl Fn(&K, RecordId) -> bool) -> bool {
+        self.links.iter().all(|(key, links)| {
+            let mut children = BTreeMap::<LinkId, u32>::new();
+            let is_sound = |(id, link): (&LinkId, &Link)| {
+                link.parent.into_iter().for_each(|parent| *children.entry(parent).or_default() += 1);
+                has_record(key, id.0)
+                    && link.parent.is_none_or(|parent| parent.0 < id.0)
+                    && link.children == children.remove(id).unwrap_or(0)
+            };
+            links.range(..).rev().all(is_sound) && children.is_empty()
+        })
     }
 
     fn index(&mut self, key: &K, id: LinkId, link: &Link) {

@@ -47,6 +47,10 @@ impl<K: Key, T: Data + Clone> Partials<K, T> {
         [&mut self.links, &mut self.records]
     }
 
+    pub(super) fn are_whole(&self) -> bool {
+        self.links.are_whole(|key, id| self.records.of(key).is_some_and(|records| records.get(&id).is_some()))
+    }
+
     pub(super) fn next_deadline(&self) -> Option<Timestamp> {
         self.links.earliest_start().map(|start| self.pattern.deadline(start))
     }

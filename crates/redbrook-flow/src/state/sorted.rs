@@ -2,7 +2,7 @@ use redbrook_core::Result;
 
 use super::journal::Journal;
 use super::{Changes, Field, SmallMap, Table};
-use crate::data::{Data, Key};
+use crate::data::{self, Data, Key};
 use crate::operator::RESULTS_PER_TURN;
 
 /// A sorted map for each key. Each of its entries is a field of its own, so a commit writes only those that changed.
@@ -19,6 +19,10 @@ impl<K: Key, S: Key, V> Sorted<K, S, V> {
     /// A key's entries, unless it has none.
     pub(crate) fn of(&self, key: &K) -> Option<&SmallMap<S, V>> {
         self.maps.get(key)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&K, &SmallMap<S, V>)> {
+        self.maps.iter()
     }
 
     pub(crate) fn get_mut(&mut self, key: &K, entry: &S) -> Option<&mut V> {
@@ -84,7 +88,9 @@ impl<K: Key, S: Key, V: Data> Table for Sorted<K, S, V> {
 
     fn restore(&mut self, field: &Field<'_>) -> Result<()> {
         let (key, entry) = field.name()?;
-        self.maps.entry(key).or_default().insert(entry, field.value()?);
+        if self.maps.entry(key).or_default().insert(entry, field.value()?).is_some() {
+            return Err(data::unreadable("two fields name one entry"));
+        }
         self.len += 1;
         Ok(())
     }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::wall_clock::WallClock;
 use super::{Hopping, MOST_PANES, Span};
+use crate::data;
 
 const LONGEST: Duration = Duration::from_secs(365_000 * 86_400);
 /// Earlier times count as this one, about 146,000 years ago, which leaves room to subtract any length.
@@ -27,6 +28,16 @@ pub(super) struct Grid {
 /// The numbers of the first and the last window that some records count in.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) struct Slice(pub i64, pub i64);
+
+impl Slice {
+    /// A damaged one could give rows without end.
+    pub(super) fn checked(self) -> redbrook_core::Result<Self> {
+        match self.1.checked_sub(self.0) {
+            Some(more) if (0..MOST_PANES as i64).contains(&more) => Ok(self),
+            _ => Err(data::unreadable(format!("no record is in the windows {} to {}", self.0, self.1))),
+        }
+    }
+}
 
 /// What it takes to turn a window's number back into its times, for someone who has only the store.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -96,7 +96,7 @@ impl<K: Key, T: 'static, A: Aggregate<T>> Operator for Slide<K, T, A> {
             turn.take::<(K, Partial<A::Accumulator>)>(0)
         {
             if first_open <= last {
-                self.add(key, Slice(first.max(first_open), last), &partial);
+                self.add(key, Slice(first.max(first_open), last).checked()?, &partial);
             } else {
                 missed(turn, stamp, count, &Windowed::on_time(key, self.grid.span_of(last), partial))?;
             }
@@ -118,7 +118,7 @@ impl<K: Key, T: 'static, A: Aggregate<T>> Operator for Slide<K, T, A> {
 
     fn restored(&mut self) -> Result<()> {
         for (slice, key) in self.slices.ids() {
-            self.lanes.entry(key.clone()).or_default().insert(*slice);
+            self.lanes.entry(key.clone()).or_default().insert(slice.checked()?);
         }
         self.agenda = self.lanes.keys().filter_map(|key| Some((*self.next.get(key)?, key.clone()))).collect();
         Ok(())

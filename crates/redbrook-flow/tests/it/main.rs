@@ -2,6 +2,7 @@
 
 mod aggregates;
 mod api;
+mod damage;
 mod exactness;
 mod failpoints;
 mod growth;

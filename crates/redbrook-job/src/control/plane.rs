@@ -32,8 +32,7 @@ impl Definition {
         let survey = JobFile::survey(text, path.as_ref())?;
         if survey.variables.is_empty() {
             // This stands for the store's server, and nothing connects to it.
-            let context =
-                Redis::new("redis://localhost").into_iter().fold(Context::new(), Context::with_redis);
+            let context = Redis::new("redis://localhost").into_iter().fold(Context::new(), Context::redis);
             drop(JobFile::parse(text, path, |_| None)?.build(&context)?);
         }
         Ok((survey.name, Self::File(text.into())))
@@ -119,6 +118,7 @@ impl ControlPlane {
     }
 
     /// Whether the job is submitted and not stopped, so that nobody else should run it.
+    #[doc(hidden)]
     pub async fn is_with_workers(&self, job: &str) -> Result<bool> {
         Ok(matches!(
             Deployment::read(&*self.store, job).await?.wanted,

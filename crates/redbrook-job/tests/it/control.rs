@@ -85,8 +85,7 @@ async fn a_named_rate_limit_is_shared_through_redis() {
     let redis = Redis::connect(&server.url()).await.unwrap();
     let text = "name: paced\nsource: {values: [{k: a}]}\nsinks: [{stream: {key: out}}]
 steps: [rate_limit: {per_second: 0.001, by: [k], name: api}]";
-    let job =
-        JobFile::parse(text, "job.yaml", |_| None).unwrap().build(&Context::new().with_redis(redis.clone()));
+    let job = JobFile::parse(text, "job.yaml", |_| None).unwrap().build(&Context::new().redis(redis.clone()));
     job.unwrap().run(redis.store()).await.unwrap();
     let limit = Limit::token_bucket(1, Duration::from_secs(1_000), 1);
     let limiter = Services::connect(&server.url()).await.unwrap().limiter("api", limit).unwrap();

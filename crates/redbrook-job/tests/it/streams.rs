@@ -39,7 +39,7 @@ sinks: [stream: {key: totals}]
 rejects: {stream: {key: rejects, format: json}}
 ";
     let redis = Redis::new(&server.url()).unwrap();
-    build(text, Path::new(""), &Context::new().with_redis(redis.clone())).run(redis.store()).await.unwrap();
+    build(text, Path::new(""), &Context::new().redis(redis.clone())).run(redis.store()).await.unwrap();
     assert_eq!(
         entries(&server, "totals"),
         ["window_end 1970-01-01T00:01:00Z total 3.50", "window_end 1970-01-01T00:02:00Z"]
@@ -67,7 +67,7 @@ sinks:
   - stream: {{key: newest, url: '{url}', max_len: 1}}
 "
     );
-    let context = Context::new().with_redis_settings(|redis| redis.prefix("own"));
+    let context = Context::new().redis_settings(|redis| redis.prefix("own"));
     build(&text, Path::new(""), &context).run(MemoryStore::new()).await.unwrap();
     // The CRC-32 of "a" is odd, and that of "d" is even.
     assert_eq!(entries(&server, "by-shop:0"), [r#"data {"shop":"d","id":"3-0"}"#]);
@@ -91,7 +91,7 @@ source:
 steps: [window: {tumble: 1s, aggregate: {clicks: count(*)}}, select: clicks]
 sinks: [stream: {key: counts}]
 ";
-    let context = Context::new().with_redis(Redis::new(&server.url()).unwrap());
+    let context = Context::new().redis(Redis::new(&server.url()).unwrap());
     let running =
         build(text, Path::new(""), &context).extent(Extent::All).start(MemoryStore::new()).await.unwrap();
     eventually("the window closes", async || entries(&server, "counts") == ["clicks 1"]).await;

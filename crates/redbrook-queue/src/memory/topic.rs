@@ -121,6 +121,9 @@ impl Topic {
             None | Some(Start::Beginning) => Some(0),
             Some(Start::End) => None,
             Some(Start::After(id)) => Some(parse_id(id)?.saturating_add(1)),
+            Some(other) => {
+                return Err(Error::invalid(format!("a group in memory cannot start at {other:?}")));
+            }
         };
         let offset = |log: &Log| start.map_or(log.end(), |start| start.max(log.first));
         let new = || Group::new(self.logs.iter().map(offset));

@@ -27,7 +27,7 @@ const MOST_PARTITIONS: usize = 16_384;
 /// # #[derive(serde::Serialize, serde::Deserialize)]
 /// # struct Order { shop: String }
 /// let redis = Redis::new("redis://localhost")?;
-/// let source = redis.stream("orders").json::<Order>().start(Start::Latest);
+/// let source = redis.stream("orders").json::<Order>().start(Start::End);
 /// let sink = redis.stream("checked").json().partitions(4).by(|order: &Order| order.shop.clone());
 /// # Ok::<(), redbrook_core::Error>(())
 /// ```

@@ -125,7 +125,7 @@ async fn a_finite_run_ends_where_the_stream_ended_when_it_was_opened() {
 async fn latest_is_where_the_first_run_found_it() {
     let (_server, redis) = started();
     add(&redis, "in", 1..=3).await;
-    let source = redis.stream("in").json::<u64>().start(Start::Latest);
+    let source = redis.stream("in").json::<u64>().start(Start::End);
     let mut first = Reading::from(&source, None).await;
     add(&redis, "in", [4]).await;
     let batch = first.batch(10).await.unwrap();

@@ -27,7 +27,7 @@ pub(super) async fn post(endpoint: &Endpoint, message: &Received) -> Outcome {
     headers.extend(metadata.iter().map(|(name, value)| (name.as_str(), value.as_bytes())));
     match endpoint.post(&headers, message.payload().clone()).await {
         Ok(answer) if answer.is_success() => Outcome::ack(),
-        Ok(answer) if answer.status >= 400 && !answer.is_passing() => Outcome::reject().because(answer),
+        Ok(answer) if answer.status >= 400 && !answer.is_transient() => Outcome::reject().because(answer),
         Ok(answer) => answer.retry_after.map_or_else(Outcome::retry, Outcome::retry_after).because(answer),
         Err(error) => Outcome::retry().because(error),
     }

@@ -46,6 +46,8 @@ fn a_job_is_written_for_a_stream_of_fields_or_of_json() {
             [json!({"n": 1, "ts": "2023-11-14T22:13:20Z"})]
         );
     }
+    site.run("new --from empty").exited(1).said(&["there is no stream empty"]);
+    site.server.query::<()>(&["XGROUP", "CREATE", "empty", "group", "$", "MKSTREAM"]);
     site.run("new --from empty").exited(1).said(&["no record"]);
 }
 

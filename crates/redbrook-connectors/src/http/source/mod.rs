@@ -220,7 +220,7 @@ impl<T: Send + 'static> HttpSource<T> {
                 _ => {
                     let answer = Answer::of(response).await;
                     // Some APIs say that a quota is spent with 403.
-                    if !answer.is_passing() && answer.retry_after.is_none() {
+                    if !answer.is_transient() && answer.retry_after.is_none() {
                         return Err(Error::failed(format!(
                             "{}: {answer}; check the URL and the headers",
                             self.endpoint

@@ -1,5 +1,7 @@
 //! Change data capture by logical replication.
 
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod link;
 mod log;
 mod pgoutput;

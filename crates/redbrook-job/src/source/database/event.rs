@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use redbrook_connectors::database::{Cell, Change, Op, Provenance, Row};
+use redbrook_connectors::database::{Cell, Change, Provenance, Row};
 use redbrook_core::edit::UNCHANGED;
 
 use crate::decode::{RecordReader, Schema};
@@ -39,13 +39,7 @@ impl Events {
     }
 
     pub(super) fn record(&self, change: &Change) -> Result<Record, Fault> {
-        let op = match change.op {
-            Op::Read => "r",
-            Op::Create => "c",
-            Op::Update => "u",
-            Op::Delete => "d",
-            Op::Truncate => "t",
-        };
+        let op = change.op.code();
         let last = &mut *self.last.lock().unwrap_or_else(PoisonError::into_inner);
         if !Arc::ptr_eq(&last.source.0, &change.source) {
             let text = serde_json::to_string(&change.source).map_err(|error| error.to_string())?;

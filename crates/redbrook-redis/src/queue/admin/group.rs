@@ -180,5 +180,6 @@ fn position(start: &Start) -> Result<String> {
         Start::Beginning => "0".into(),
         Start::End => "$".into(),
         Start::After(id) => id.parse::<EntryId>()?.to_string(),
+        other => return Err(Error::invalid(format!("a group on Redis cannot start at {other:?}"))),
     })
 }

@@ -47,7 +47,7 @@ pub(super) struct Fetcher {
     is_finite: bool,
     allow_gaps: bool,
     /// The job has to store this position before it can wait for input.
-    starts_at_latest: bool,
+    starts_at_end: bool,
     /// When the last request was sent.
     asked_at: Instant,
 }
@@ -58,14 +58,14 @@ impl Fetcher {
         let mut connection = options.server.for_reading().await?.dedicated();
         let seen = Summary::read(&key, connection.call_raw(Summary::command(&key)).await)?;
         let start = options.start.clone().unwrap_or_default();
-        let starts_at_latest = split.position.is_none() && start == Start::Latest;
+        let starts_at_end = split.position.is_none() && start == Start::End;
         let position = match split.position {
             Some(position) => position,
             None => start.find(&key, &seen, &mut connection).await?,
         };
         let (pager, is_finite) = (Pager::new(MOST_ENTRIES), split.extent != Extent::All);
         let allow_gaps = options.allow_gaps;
-        Ok(Self { key, connection, pager, position, seen, is_finite, allow_gaps, starts_at_latest, asked_at })
+        Ok(Self { key, connection, pager, position, seen, is_finite, allow_gaps, starts_at_end, asked_at })
     }
 
     /// Fails on a gap at the position.
@@ -88,7 +88,7 @@ impl Fetcher {
     async fn run(&mut self, pages: &mpsc::Sender<Result<Page>>) {
         let mut flow = Flow::Behind;
         while flow != Flow::Ended {
-            let page = if std::mem::take(&mut self.starts_at_latest) {
+            let page = if std::mem::take(&mut self.starts_at_end) {
                 Ok(self.advance(Bytes::new(), Vec::new(), self.position.clone(), true))
             } else {
                 self.fetch(flow == Flow::CaughtUp).await

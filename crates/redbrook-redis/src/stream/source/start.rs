@@ -20,7 +20,7 @@ pub enum Start {
     #[default]
     Beginning,
     /// After the newest entry.
-    Latest,
+    End,
     /// After this id, which need not be in the stream.
     After(EntryId),
     /// With what this consumer group has left: its pending entries, and those that it has not been given. Stop its
@@ -34,7 +34,7 @@ impl FromStr for Start {
     fn from_str(text: &str) -> Result<Self, Infallible> {
         Ok(match text {
             "beginning" => Self::Beginning,
-            "latest" => Self::Latest,
+            "latest" => Self::End,
             _ => text.parse().map_or_else(|_| Self::Group(text.into()), Self::After),
         })
     }
@@ -49,7 +49,7 @@ impl Start {
     ) -> Result<StreamPosition> {
         let (until, oldest_pending, group) = match self {
             Self::Beginning => (EntryId::default(), None, None),
-            Self::Latest => (now.last, None, None),
+            Self::End => (now.last, None, None),
             Self::After(id) => (*id, None, None),
             Self::Group(group) => {
                 let delivered = last_delivered(key, group, now, connection).await?;
