@@ -62,6 +62,8 @@ def main() -> None:
     if "commit_interval" in sizes and names == ["queue"]:
         parser.error("queue runs no job, so it has no commit interval")
 
+    # The page names one machine, so another may replace only all of it.
+    is_kept = not sizes and (set(names) == set(NAMES) or hardware() in PAGE.read_text())
     programs = build([name for name in names if name != "peers"])
     variables = {**os.environ, **{f"REDBROOK_BENCH_{size.upper()}": str(value) for size, value in sizes.items()}}
     for name in names:
@@ -69,11 +71,11 @@ def main() -> None:
         if name == "peers":
             chosen = {"records": 10_000_000, "keys": 10_000, "payload": 104, "commit_interval": "100ms", **sizes}
             setup = Setup(Path(programs["redbrook"]), Path(sys.prefix) / "data", **chosen)
-            text = peers.report(setup, None if sizes else PAGE.with_name("peers.svg"))
+            text = peers.report(setup, PAGE.with_name("peers.svg") if is_kept else None)
         else:
             text = subprocess.run(programs[name], env=variables, check=True, stdout=subprocess.PIPE, text=True).stdout
         print(text.strip(), flush=True)
-        if not sizes:
+        if is_kept:
             write("hardware", hardware())
             write(name, text)
 

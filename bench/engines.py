@@ -7,6 +7,7 @@ import sys
 import sysconfig
 import tempfile
 import time
+import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -79,7 +80,8 @@ def command(engine: str, job: str, setup: Setup, scratch: Path) -> list[str]:
 
 
 def check(job: str, setup: Setup, out: Path) -> None:
-    query, expected = filled(f"{job}.duckdb.sql", DATA=setup.data()), setup.data() / f"{job}.expected.json"
+    query = filled(f"{job}.duckdb.sql", DATA=setup.data())
+    expected = setup.data() / f"{job}-{zlib.crc32(query.encode()):08x}.expected.json"
     if not expected.exists():
         subprocess.run([*DUCK, "run", f"copy ({query}) to '{expected}' (use_tmp_file true)"], check=True)
     subprocess.run([*DUCK, "compare", query, expected, out], check=True)
