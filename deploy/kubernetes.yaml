@@ -12,7 +12,7 @@ spec:
     spec:
       containers:
         - name: worker
-          image: redbrook
+          image: registry.example.com/redbrook:0.1.0 # where you pushed it
           args: [worker, --listen, "0.0.0.0:9400", --log-format, json]
           env:
             - name: REDBROOK_STORE
@@ -36,7 +36,7 @@ spec:
     spec:
       containers:
         - name: console
-          image: redbrook
+          image: registry.example.com/redbrook:0.1.0 # where you pushed it
           args: [console, --listen, "0.0.0.0:8080", --log-format, json]
           env:
             - name: REDBROOK_STORE

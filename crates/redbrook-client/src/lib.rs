@@ -70,7 +70,3 @@ pub use status::{Event, Health, NodeEvent, NodeInfo, NodeState, NodeStatus, Prob
 #[doc(hidden)]
 pub use tls::Encryptor;
 pub use topology::{Deployment, SlotMap, SlotRange};
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/client.md")]
-mod client_page {}

@@ -73,39 +73,3 @@ pub use stream::{KeyedStream, Stream};
 pub use table::{Change, GroupedTable, Lookup, Table};
 pub use ttl::{TimeDomain, Ttl};
 pub use window::{Assigner, Hopping, TimeZone, Timing, Tumbling, Windowed, WindowedStream, Windows, trigger};
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/aggregates.md")]
-mod aggregates_page {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/patterns.md")]
-mod patterns_page {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/joins.md")]
-mod joins_page {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/tables.md")]
-mod tables_page {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/state.md")]
-mod state_page {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/async.md")]
-mod async_page {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/windows.md")]
-mod windows_page {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/time.md")]
-mod time_page {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/rust.md")]
-mod rust_page {}

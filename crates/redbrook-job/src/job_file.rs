@@ -8,6 +8,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 #[cfg(any(feature = "mysql", feature = "postgres"))]
+use encoding_rs_io::DecodeReaderBytes;
 use redbrook_connectors::database::Changes;
 use redbrook_core::Mask;
 use redbrook_flow::{Job, Stream, check_job_name};
@@ -112,7 +113,8 @@ impl JobFile {
     pub fn load(path: impl AsRef<Path>) -> Result<Self, JobFileError> {
         let path = path.as_ref();
         // One byte more than is allowed is enough to refuse it.
-        let text = File::open(path).and_then(|file| io::read_to_string(file.take(LARGEST_FILE as u64 + 1)));
+        let text = File::open(path)
+            .and_then(|file| io::read_to_string(DecodeReaderBytes::new(file).take(LARGEST_FILE as u64 + 1)));
         let text = text.map_err(|error| {
             JobFileError::new(format!("cannot read the job file: {error}").into(), path, "")
         })?;
@@ -144,6 +146,7 @@ impl JobFile {
             variables(name).inspect(|value| mask.add(if name.starts_with(SECRET) { value } else { "" }))
         };
         let checked = Checked::new(text, path, &noted, allowed);
+        let checked = checked.map_err(|problem| false_indent(text).unwrap_or(problem));
         let checked = checked.map_err(|problem| JobFileError::new(problem, path, text).masked(&mask))?;
         Ok(Self { path: path.into(), text: text.into(), checked, mask })
     }
@@ -217,6 +220,15 @@ impl JobFile {
         let placed = |problem| JobFileError::new(problem, &self.path, &self.text).masked(&self.mask);
         Ok(self.checked.build(context).map_err(placed)?.mask(self.mask.clone()))
     }
+}
+
+/// Text that is pasted from a web page may be indented with no-break spaces, which to YAML are letters.
+fn false_indent(text: &str) -> Option<Problem> {
+    let is_indent = |at: usize| text[..at].trim_end_matches(' ').ends_with('\n');
+    let (at, space) = text.match_indices('\u{a0}').find(|&(at, _)| is_indent(at))?;
+    let problem =
+        Problem::new("this line is indented with no-break spaces").help("replace them with plain spaces");
+    Some(problem.at(&(at..at + space.len())))
 }
 
 impl Checked {

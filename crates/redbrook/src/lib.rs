@@ -44,6 +44,15 @@
 
 #[cfg(all(feature = "queue", feature = "services"))]
 pub mod layers;
+#[cfg(all(
+    doctest,
+    feature = "job",
+    feature = "kafka",
+    feature = "probe",
+    feature = "rabbitmq",
+    feature = "starter"
+))]
+mod manual;
 #[cfg(feature = "metrics")]
 pub mod metrics;
 #[cfg(feature = "queue")]
@@ -104,19 +113,3 @@ pub mod prelude {
         Windows, aggregate,
     };
 }
-
-#[cfg(all(doctest, feature = "queue", feature = "redis"))]
-#[doc = include_str!("../../../README.md")]
-mod readme {}
-
-#[cfg(all(doctest, feature = "file"))]
-#[doc = include_str!("../../../docs/files.md")]
-mod files_page {}
-
-#[cfg(all(doctest, feature = "redis"))]
-#[doc = include_str!("../../../docs/redis.md")]
-mod redis_page {}
-
-#[cfg(all(doctest, feature = "queue", feature = "redis"))]
-#[doc = include_str!("../../../docs/queues.md")]
-mod queues_page {}

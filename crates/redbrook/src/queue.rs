@@ -136,18 +136,6 @@ impl broker::Broker for Broker {
     }
 }
 
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/consumers.md")]
-mod consumers_page {}
-
-#[cfg(all(doctest, feature = "kafka"))]
-#[doc = include_str!("../../../docs/kafka.md")]
-mod kafka_page {}
-
-#[cfg(all(doctest, feature = "rabbitmq"))]
-#[doc = include_str!("../../../docs/rabbitmq.md")]
-mod rabbitmq_page {}
-
 #[cfg(test)]
 mod tests {
     use super::*;

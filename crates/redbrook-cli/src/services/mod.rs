@@ -52,7 +52,12 @@ fn duration(text: &str) -> redbrook::Result<Duration> {
 
 /// The text of a file, or of standard input for `-`.
 pub(crate) fn read_input(file: &Path) -> Result<String, Failure> {
-    let text = if file == "-" { io::read_to_string(io::stdin()) } else { fs::read_to_string(file) };
+    let read = |input: &mut dyn io::Read| io::read_to_string(encoding_rs_io::DecodeReaderBytes::new(input));
+    let text = if file == "-" {
+        read(&mut io::stdin())
+    } else {
+        fs::File::open(file).and_then(|mut file| read(&mut file))
+    };
     text.map_err(|cause| Failure::usage(format!("cannot read {}: {cause}", file.display())))
 }
 

@@ -4,6 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use redbrook_testkit::Server;
+
 use crate::support::{Desk, Running, repository};
 
 fn pages() -> Vec<(PathBuf, String)> {
@@ -38,6 +40,36 @@ fn the_tutorial_gives_what_it_shows() {
         [&mut printed, &mut shown].into_iter().for_each(|lines| lines.sort_unstable());
         assert_eq!(printed, shown);
     }
+}
+
+/// The words before `--help` are checked, and nothing is run.
+#[test]
+fn every_command_has_only_words_that_the_program_knows() {
+    let (pages, mut checked) = (pages(), 0);
+    for line in pages.iter().flat_map(|(_, page)| blocks(page, "sh")).flat_map(str::lines) {
+        let Some((_, rest)) = line.split_once("redbrook ") else { continue };
+        let words =
+            [" -- ", " &", " #", " > "].iter().fold(rest, |rest, end| rest.split(end).next().unwrap());
+        let mut shell = Command::new("sh");
+        shell
+            .args(["-c", &format!("\"$0\" {words} --help"), env!("CARGO_BIN_EXE_redbrook")])
+            .env("B", "memory");
+        let help = Running::start(&mut shell, None).finish().exited(0).stdout;
+        assert!(help.contains("Usage: redbrook "), "{line}");
+        checked += 1;
+    }
+    assert!(checked > 30, "{checked}");
+}
+
+#[test]
+fn the_readme_loads_the_flights_and_consumes_an_order() {
+    let (server, page) = (Server::start(), fs::read_to_string(repository().join("README.md")).unwrap());
+    let script = String::from_iter(blocks(&page, "sh").filter(|block| block.contains("redis://localhost")))
+        .replace("target/release/redbrook", env!("CARGO_BIN_EXE_redbrook"))
+        .replace("redis://localhost", &server.url());
+    let ended = Running::start(Command::new("sh").args(["-ec", &script]).current_dir(repository()), None);
+    assert_eq!(ended.finish().exited(0).stdout.trim(), r#"{"id": 7}"#);
+    assert!(server.query::<u64>(&["XLEN", "departures"]) > 0);
 }
 
 #[test]

@@ -119,6 +119,28 @@ async fn with_no_column_named_the_header_is_the_first_row_that_is_no_title() {
 }
 
 #[tokio::test]
+async fn a_narrow_row_above_a_wider_one_is_a_title_only_if_an_empty_line_follows() {
+    for text in
+        ["Sales\n\nShop;Amount\na;2\n", "Report:,May,\n,,\nShop,,Amount\na,,2\n", "Shop,Amount,\na,2,\n"]
+    {
+        let records = read(Input::new(text).source(pairs(&[]))).await.records;
+        assert!(
+            matches!(&records[..], [row] if row.contains("Shop=a") && row.contains("Amount=2")),
+            "{records:?}"
+        );
+    }
+    for text in ["Sales\nShop;Amount\na;2\n", "Report:,May,\nShop,Day,Amount\na,1,2\n", "amount\n2,5\n"] {
+        let error = try_read(Input::new(text).source(pairs(&[]))).await.unwrap_err();
+        assert_says(error, &["line 1", "title", "`fields`", "`separator`"]);
+    }
+}
+
+#[tokio::test]
+async fn a_workbook_is_named_as_one() {
+    assert_says(failure("PK\x03\x04\x14\0\n").await, &[".xlsx", "save it as CSV"]);
+}
+
+#[tokio::test]
 async fn a_given_separator_is_the_only_one() {
     let input = Input::new("shop:amount\na,b:1\n");
     assert_eq!(read(input.source(pairs(COLUMNS).separator(b':'))).await.records, ["shop=a,b amount=1"]);

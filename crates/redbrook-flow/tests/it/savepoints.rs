@@ -234,9 +234,12 @@ async fn a_file_moves_a_job_to_another_store_unless_it_is_damaged() {
     let bytes = std::fs::read(&whole).unwrap();
     let mut flipped = bytes.clone();
     flipped[bytes.len() - 100] ^= 1;
-    for (content, cause) in
-        [(&flipped[..], "damaged"), (&bytes[..bytes.len() - 3], "cut short"), (b"text", "no savepoint")]
-    {
+    for (content, cause) in [
+        (&flipped[..], "damaged"),
+        (&bytes[..bytes.len() - 3], "cut short"),
+        (b"text", "no savepoint"),
+        (b"redbrook savepoint 2\n", "format 2"),
+    ] {
         std::fs::write(&damaged, content).unwrap();
         let error = test.drain(test.job().restore_file(&damaged)).await.unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");

@@ -20,7 +20,3 @@ pub use self::plane::ControlPlane;
 pub use self::report::{JobReport, JobState, KeyState, WorkerJob, WorkerReport};
 pub use self::secrets::Secrets;
 pub use self::worker::{Worker, WorkerMonitor};
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../../docs/operations.md")]
-mod operations_page {}

@@ -20,7 +20,7 @@ pub(crate) use self::number::DecimalMark;
 use self::number::Notation;
 pub(crate) use self::time::{TimeReader, Unit, check_format, time_zone};
 use crate::shape::Needs;
-use crate::value::json::{Scanner, Token};
+use crate::value::json::{self, Scanner, Token};
 use crate::value::{Fault, Names, Record, Value, excerpt};
 
 /// How a source's values are to be read.
@@ -95,8 +95,26 @@ impl RecordReader {
             return Ok(());
         }
         self.any_json(text, record)?;
-        self.habit.get_or_init(|| Habit::of(text, self));
+        self.habit.get_or_init(|| {
+            self.warn_of_letter_case(text);
+            Habit::of(text, self)
+        });
         Ok(())
+    }
+
+    /// JSON's names are exact, so a field in another case is missing, and would be null without a word.
+    fn warn_of_letter_case(&self, text: &str) {
+        let Ok(Value::Object(record)) = json::parse(text) else { return };
+        for wanted in self.names().filter(|wanted| record.iter().all(|(name, _)| name != wanted)) {
+            if let Some((name, _)) =
+                record.iter().find(|(name, _)| name.to_lowercase() == wanted.to_lowercase())
+            {
+                tracing::warn!(
+                    "the job reads {wanted:?}, and the first record has {name:?}; in JSON these differ, so \
+                     {wanted:?} is null: spell it as the records do"
+                );
+            }
+        }
     }
 
     /// The outer fault is one of syntax, and the inner one is the value's own.
@@ -128,6 +146,13 @@ impl RecordReader {
         if text.trim_ascii_start().starts_with('[') {
             return Err(
                 "a record is a JSON object, not an array; if the whole text is one array, set `format: json`"
+                    .into(),
+            );
+        }
+        if text.trim_ascii() == "{" {
+            return Err(
+                "a record must be on one line; rewrite the text with `jq -c`, or put the records in an \
+                        array and set `format: json`"
                     .into(),
             );
         }

@@ -147,14 +147,9 @@ impl TimeReader {
     /// ISO 8601, and its near relations that can be read in only one way.
     fn year_first(&self, text: &str) -> Option<jiff::Timestamp> {
         if let Some(utc) = text.strip_suffix(" UTC") {
-            return Self::default().iso(utc);
+            return Self::default().iso(&as_iso(utc)?);
         }
-        self.iso(text).or_else(|| match text.as_bytes() {
-            [_, _, _, _, b'/', _, _, b'/', ..] => self.iso(&text.replacen('/', "-", 2)),
-            _ => text.rsplit_once(' ').and_then(|(time, offset)| {
-                offset.starts_with(['+', '-']).then(|| self.iso(&format!("{time}{offset}")))?
-            }),
-        })
+        self.iso(text).or_else(|| self.iso(&as_iso(text)?))
     }
 
     fn iso(&self, text: &str) -> Option<jiff::Timestamp> {
@@ -165,6 +160,17 @@ impl TimeReader {
             None => in_zone(pieces.to_time_zone().ok()?.as_ref().unwrap_or(&self.zone), civil).ok(),
         }
     }
+}
+
+/// Gives the date dashes, fills the month, day and hour to two digits, and closes the gap before an offset.
+fn as_iso(text: &str) -> Option<String> {
+    let (date, time) = text.split_once([' ', 'T']).unwrap_or((text, "00:00"));
+    let mut parts = date.splitn(3, ['-', '/']);
+    let (year, month, day) = (parts.next()?, parts.next()?, parts.next()?);
+    let (hour, rest) = time.split_once(':')?;
+    let rest = rest.replacen(" +", "+", 1).replacen(" -", "-", 1);
+    let is_whole = [month, day, hour].iter().all(|part| !part.is_empty());
+    is_whole.then(|| format!("{year}-{month:0>2}-{day:0>2}T{hour:0>2}:{rest}"))
 }
 
 /// Where the clocks repeat or skip an hour, the later reading is taken, as PostgreSQL does.
@@ -210,6 +216,8 @@ mod tests {
             "2024-05-01 12:00:00 +0200",
             "2024-05-01 10:00:00 UTC",
             "2024/05/01 10:00:00",
+            "2024/5/1 10:00 UTC",
+            "2024-5-1 5:00:00 -05:00",
             "2024-05-01T12:00[Europe/Paris]",
         ] {
             assert_eq!(read(&TimeReader::default(), text), "2024-05-01T10:00:00Z", "{text}");
@@ -221,6 +229,7 @@ mod tests {
         let reader = TimeReader::default();
         assert!(read(&reader, "01/05/2024 10:00").contains("set `format`, starting `%d/%m/%Y`"));
         assert!(read(&reader, "9999-12-31").contains("`nulls`"));
+        assert!(read(&reader, "1/5/24 9:00").contains("set `format`, starting `%d/%m/%Y`"));
         assert!(read(&reader, "soon").contains("`format`"));
         assert!(read(&reader, "2024-02-30").contains("not a time"));
         assert!(read(&reader, "1714557605").contains("`unit`"));

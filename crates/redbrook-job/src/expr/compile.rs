@@ -41,6 +41,9 @@ impl<'a> Compiler<'a> {
         self.depth += 1;
         // A chain of operators goes deeper than brackets may, so it avoids the large frames below.
         let typed = match tree {
+            Expr::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => {
+                self.chain(tree, op)
+            }
             Expr::BinaryOp { left, op, right } => {
                 self.all([&**left, right]).and_then(|operands| binary(op, operands))
             }
@@ -48,6 +51,27 @@ impl<'a> Compiler<'a> {
         };
         self.depth -= 1;
         typed
+    }
+
+    /// `a or b or c …` is parsed as a tree as deep as it is long. It is compiled as a balanced one, in the same order.
+    fn chain(&mut self, mut tree: &Expr, operator: &BinaryOperator) -> Result<Typed, Problem> {
+        fn balanced(operator: &BinaryOperator, mut terms: Vec<Typed>) -> Result<Typed, Problem> {
+            if terms.len() == 1 {
+                return Ok(terms.remove(0));
+            }
+            let later = terms.split_off(terms.len() / 2);
+            binary(operator, vec![balanced(operator, terms)?, balanced(operator, later)?])
+        }
+
+        let mut terms = Vec::new();
+        while let Expr::BinaryOp { left, op, right } = tree
+            && op == operator
+        {
+            terms.push(&**right);
+            tree = left;
+        }
+        terms.push(tree);
+        balanced(operator, self.all(terms.into_iter().rev())?)
     }
 
     pub(super) fn all<'t>(

@@ -59,17 +59,23 @@ pub(crate) async fn sample(path: &Path, count: usize) -> redbrook_core::Result<V
         (Schema::default(), format!("path: {}", crate::yaml::quote(&path.to_string_lossy())));
     let text =
         Node::parse(&settings, &|_| None).and_then(|tree| Model::deserialize(&tree)?.compile(&mut schema));
+    let text = text.map_err(|problem| problem.help("end the file's name in .csv, .tsv, .jsonl or .json"));
     let format = text.map_err(Error::invalid)?.format(RecordReader::new(&schema, &Needs::whole()));
     let (file, job) = (FileSource::new(path, format), JobId { name: "sample".into(), life: 0 });
     let first = file.splits().await?.into_iter().next().unwrap_or_default();
     let (mut reader, mut records, mut seen) =
         (file.open(Split::new(job, first, None, Extent::All)).await?, Vec::new(), 0);
+    let mut rejection = None;
     loop {
         let batch = reader.read(count - seen).await?;
         seen += batch.records.len() + batch.unreadable.len();
         records.extend(batch.records);
+        rejection = rejection.or(batch.unreadable.into_iter().next());
         if batch.flow == Flow::Ended || seen >= count {
-            return Ok(records);
+            return match rejection.filter(|_| records.is_empty()) {
+                Some((origin, cause)) => Err(Error::failed(cause).at(origin.place)),
+                None => Ok(records),
+            };
         }
     }
 }

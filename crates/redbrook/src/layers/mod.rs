@@ -31,7 +31,3 @@ async fn patiently<T, Call: Future<Output = Result<T>>>(call: impl Fn() -> Call)
         }
     }
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../../docs/layers.md")]
-mod layers_page {}

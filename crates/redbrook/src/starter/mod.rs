@@ -132,7 +132,3 @@ impl fmt::Debug for App {
         f.debug_struct("App").field("name", &self.settings.name()).finish_non_exhaustive()
     }
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../../docs/starter.md")]
-mod starter_page {}

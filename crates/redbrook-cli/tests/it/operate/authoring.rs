@@ -35,6 +35,24 @@ fn a_job_is_written_for_a_file_as_a_spreadsheet_saves_it() {
 }
 
 #[test]
+fn files_as_they_are_saved_and_pasted_work_or_name_the_cause() {
+    let desk = Desk::new();
+    let job = "name: copy\nsource:\n  file: {path: in.jsonl}\n  fields: {amount: int}\nsinks: [stdout: {}]\n";
+    let utf16 = format!("\u{feff}{job}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    std::fs::write(desk.path("job.yaml"), utf16).unwrap();
+    desk.write("in.jsonl", "{\"Amount\": 1}\n");
+    desk.run("run job.yaml").exited(0).said(&[r#"reads "amount", and the first record has "Amount""#]);
+    desk.write("in.jsonl", "{\n  \"amount\": 1\n}\n");
+    desk.run("run job.yaml").exited(3).said(&["in.jsonl:1", "on one line"]);
+
+    desk.write("job.yaml", &job.replace("  ", "\u{a0}\u{a0}"));
+    desk.run("check job.yaml").exited(2).said(&["job.yaml:3", "no-break spaces"]);
+
+    std::fs::write(desk.path("towns.csv"), b"shop,town\nn,M\xfcnchen\n").unwrap();
+    desk.run("new --from towns.csv").exited(1).said(&["towns.csv:2", "`encoding`"]);
+}
+
+#[test]
 fn a_job_is_written_for_a_stream_of_fields_or_of_json() {
     let site = Site::new();
     site.add("fields", &["n", "1", "ts", "1700000000000"]);

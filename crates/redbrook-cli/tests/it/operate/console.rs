@@ -138,6 +138,7 @@ fn writing_and_other_addresses_take_the_token_and_other_sites_are_refused() {
         ("GET /api/jobs", &["host: elsewhere.example"], "", 403),
         ("GET /api/jobs/copy/pause", &[&bearer], "", 405),
         ("POST /api/jobs/copy/dead-letters/delete", &[&bearer], "{}", 400),
+        ("POST /api/jobs/copy/dead-letters/delete", &[&bearer], &" ".repeat((64 << 10) + 1), 413),
         ("GET /api/topics?limit=0", &[], "", 400),
         (pause, &[&bearer, &own], "", 200),
     ] {

@@ -9,6 +9,10 @@ use crate::format::syntax::{Edge, NUL_HINT, Span, Window};
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// Without a bound, a misspelt column would be reported only after the whole input had been read.
 const SEARCHED_LINES: u64 = 1000;
+const NOT_TEXT: [(&[u8], &str); 2] = [
+    (b"PK\x03\x04", "a ZIP archive, such as an .xlsx workbook; unpack it, or save it as CSV"),
+    (b"\x1f\x8b", "gzip; unpack it, or end its name in .gz"),
+];
 const LISTED_NAMES: usize = 40;
 const LISTED_NAME_CHARS: usize = 60;
 
@@ -44,7 +48,17 @@ pub(super) fn find(
         return Err(format!("{:?} cannot be the `separator`; use one such as ',' or ';'", char::from(byte)));
     }
     let separators = if separator.is_some() { separator.as_slice() } else { &SEPARATORS };
+    if let Some((_, kind)) = NOT_TEXT.iter().find(|(magic, _)| head.bytes.starts_with(magic)) {
+        return Err(format!("it is not text, but {kind}"));
+    }
     let (mut above, mut nearest) = (Span::default(), None::<Candidate>);
+    // With no column to look for, only the row below tells a narrow header from a title.
+    let mut doubtful = None::<Candidate>;
+    let accept = |row: Candidate| {
+        let text = head.encoding.text(&head.bytes[row.start..row.span.content]);
+        text.map_err(|cause| format!("the header is on line {}, but {cause}", row.line))?;
+        row.accept(columns).map(Some)
+    };
     while above.lines < SEARCHED_LINES && above.size < head.bytes.len() {
         let window = head.after(above.size);
         let mut readings = Vec::new();
@@ -61,21 +75,32 @@ pub(super) fn find(
         let best =
             readings.into_iter().min_by_key(|row| (row.missing.len(), Reverse(row.header.names.len())));
         if let Some(row) = best.filter(|row| row.named() > 0) {
-            if row.missing.is_empty() && !(columns.is_empty() && row.is_title()) {
-                let bytes = &window.bytes[..row.span.content - above.size];
-                head.encoding
-                    .text(bytes)
-                    .map_err(|cause| format!("the header is on line {}, but {cause}", row.line))?;
-                return row.accept(columns).map(Some);
+            match doubtful.take() {
+                Some(header) if row.width() <= header.width() => return accept(header),
+                Some(title) if row.line == title.line + 1 => return Err(title.doubt(&row)),
+                _ => {}
             }
-            nearest =
-                nearest.into_iter().chain([row]).min_by_key(|row| (row.missing.len(), Reverse(row.named())));
+            if columns.is_empty() && !row.is_title() && row.may_be_a_title() {
+                doubtful = Some(row);
+            } else if row.missing.is_empty() && !(columns.is_empty() && row.is_title()) {
+                return accept(row);
+            } else {
+                nearest = nearest
+                    .into_iter()
+                    .chain([row])
+                    .min_by_key(|row| (row.missing.len(), Reverse(row.named())));
+            }
         }
         let Some(line) = window.line() else { break };
         above = Span { size: above.size + line.size, lines: above.lines + 1, ..above };
     }
+    if head.edge == Edge::More && above.lines < SEARCHED_LINES {
+        return Ok(None);
+    }
+    if let Some(header) = doubtful {
+        return accept(header);
+    }
     match nearest {
-        _ if head.edge == Edge::More && above.lines < SEARCHED_LINES => Ok(None),
         Some(row) => Err(row.complaint()),
         None if columns.is_empty() && head.edge == Edge::End && head.bytes.trim_ascii().is_empty() => {
             let dialect = Dialect { separator: separators[0], padded: false };
@@ -91,6 +116,7 @@ struct Candidate {
     header: Header,
     missing: Vec<String>,
     line: u64,
+    start: usize,
     /// From the start of the text.
     span: Span,
 }
@@ -112,6 +138,7 @@ impl Candidate {
             header: Header { names, dialect },
             missing: columns.iter().filter(|column| !folded.contains(&fold(column))).cloned().collect(),
             line: above.lines + 1,
+            start: above.size,
             span: Span {
                 content: above.size + span.content,
                 size: above.size + span.size,
@@ -127,6 +154,26 @@ impl Candidate {
     /// A spreadsheet saves a title as one cell and then a separator for each further column.
     fn is_title(&self) -> bool {
         matches!(&self.header.names[..], [title, _, ..] if !title.is_empty() && self.named() == 1)
+    }
+
+    /// Its cells, up to the last that is filled.
+    fn width(&self) -> usize {
+        self.header.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1)
+    }
+
+    fn may_be_a_title(&self) -> bool {
+        let cells = self.header.names.len();
+        self.span.lines == self.line && (cells == 1 || self.width() < cells)
+    }
+
+    fn doubt(&self, below: &Self) -> String {
+        format!(
+            "line {} could be the header or a title, since line {} has more cells under {:?}; name one of the \
+             columns in `fields`, put an empty line under a title, or set another `separator`",
+            self.line,
+            below.line,
+            char::from(below.header.separator())
+        )
     }
 
     /// Gives the columns that are read their spelling, and the others names of their own.

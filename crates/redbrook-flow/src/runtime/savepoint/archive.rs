@@ -122,9 +122,14 @@ impl<'a> Pieces<'a> {
             Origin::File(path) => {
                 let open = |path: &Path| {
                     let mut file = File::open(path)?;
-                    match read_up_to(&mut file, FIRST_LINE.len() as u64)? == FIRST_LINE {
-                        true => Ok(file),
-                        false => Err(io::Error::other("it is no savepoint, or one of a newer Redbrook")),
+                    let line = read_up_to(&mut file, FIRST_LINE.len() as u64)?;
+                    match line.strip_prefix(b"redbrook savepoint ") {
+                        _ if line == FIRST_LINE => Ok(file),
+                        Some(format) => Err(io::Error::other(format!(
+                            "it has format {}, and this build reads format 1; use a newer Redbrook",
+                            format.trim_ascii().escape_ascii()
+                        ))),
+                        None => Err(io::Error::other("it is no savepoint")),
                     }
                 };
                 (Medium::File(Arc::new(on_disk(path, open).await?), path.clone()), path.display().to_string())

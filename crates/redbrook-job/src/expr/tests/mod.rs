@@ -142,6 +142,10 @@ fn depth_is_bounded_and_length_alone_is_not_a_limit() {
         }
     }
     assert_eq!(result(&nested("", " + 1", 90), &shape), Ok(Value::Int(97)));
+    assert_eq!(
+        result(&format!("{}n = 7 or 1 / zero = 1", "n = 1 or ".repeat(600)), &shape),
+        Ok(Value::Bool(true))
+    );
     let codes: Vec<_> = (0..5000).map(|code| code.to_string()).collect();
     assert_eq!(result(&format!("n in ({})", codes.join(", ")), &shape), Ok(Value::Bool(true)));
 }
