@@ -7,8 +7,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-#[cfg(any(feature = "mysql", feature = "postgres"))]
 use encoding_rs_io::DecodeReaderBytes;
+#[cfg(any(feature = "mysql", feature = "postgres"))]
 use redbrook_connectors::database::Changes;
 use redbrook_core::Mask;
 use redbrook_flow::{Job, Stream, check_job_name};
