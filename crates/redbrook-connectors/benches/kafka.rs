@@ -33,6 +33,9 @@ const PROPERTIES: [(&str, &str); 3] = [
     ("fetch.queue.backoff.ms", "10"),
 ];
 
+/// The mock walks a partition's batches at each fetch. With many small ones it is the limit, and any consumer keeps up.
+const FULL_BATCHES: [(&str, &str); 2] = [("batch.num.messages", "1000"), ("linger.ms", "1000")];
+
 struct Bench {
     cluster: KafkaCluster,
     kafka: Kafka,
@@ -69,7 +72,8 @@ impl Meter {
 impl Bench {
     /// Each payload has 100 bytes, and starts with the message's number.
     async fn topic(&self, partitions: u32, count: u64) -> String {
-        let (topic, producer) = (self.cluster.topic(partitions), self.kafka.producer().unwrap());
+        let producer = connect(&self.cluster, &FULL_BATCHES).producer().unwrap();
+        let topic = self.cluster.topic(partitions);
         for number in 0..count {
             let placement = Placement::default().partition(number as u32 % partitions);
             let message = Message::new(format!("{number:<100}")).with_key((number % KEYS).to_string());
@@ -192,6 +196,11 @@ impl Bench {
     }
 }
 
+fn connect(cluster: &KafkaCluster, properties: &[(&str, &str)]) -> Kafka {
+    let set = |config: KafkaConfig, &(name, value): &(&str, &str)| config.set(name, value);
+    Kafka::new(properties.iter().fold(KafkaConfig::new(cluster.servers()), set)).unwrap()
+}
+
 fn number_of(message: &Received) -> u64 {
     serde_json::from_slice(message.payload()).unwrap()
 }
@@ -203,8 +212,7 @@ fn resident_megabytes() -> f64 {
 #[tokio::main]
 async fn main() {
     let cluster = KafkaCluster::start();
-    let set = |config: KafkaConfig, (name, value)| config.set(name, value);
-    let kafka = Kafka::new(PROPERTIES.into_iter().fold(KafkaConfig::new(cluster.servers()), set)).unwrap();
+    let kafka = connect(&cluster, &PROPERTIES);
     let bench = Bench { cluster, kafka, groups: Cell::new(fastrand::u32(..1 << 30)) };
     let topic = bench.topic(PARTITIONS, MESSAGES).await;
     bench.memory(&topic).await;

@@ -48,9 +48,3 @@ fn later(start: Instant, wait: Duration) -> Instant {
     const THIRTY_YEARS: Duration = Duration::from_secs(30 * 365 * 24 * 3600);
     start + wait.min(THIRTY_YEARS)
 }
-
-/// About how many bytes `message` holds.
-fn size_of_message(message: &redbrook_core::Message) -> usize {
-    let headers: usize = message.headers.iter().map(|(name, value)| name.len() + value.len()).sum();
-    headers + message.payload.iter().chain(&message.key).map(|bytes| bytes.len()).sum::<usize>()
-}

@@ -9,7 +9,7 @@ use redbrook_core::{Backoff, Error, ErrorKind, Outgoing, Published, Result};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::{RECONNECT, later, size_of_message};
+use crate::{RECONNECT, later};
 
 const BATCH_MESSAGES: usize = 1000;
 const BATCH_BYTES: usize = 4 << 20;
@@ -108,7 +108,7 @@ impl Producer {
 
     async fn submit(&self, message: Outgoing, enqueued: bool) -> Result<Confirmation> {
         self.target.check(&message).map_err(|error| self.target.place(error))?;
-        let size = size_of_message(&message.message).min(QUEUE_BYTES) as u32;
+        let size = message.message.size().min(QUEUE_BYTES) as u32;
         let room = Arc::clone(&self.room).acquire_many_owned(size).await.map_err(|_| ended())?;
         let (reply, confirmation) = oneshot::channel();
         let waiter = Waiter { reply, enqueued, _room: room };
@@ -220,7 +220,7 @@ impl Target {
                 Request::Publish(message, waiter) => (message, waiter),
                 Request::Flush(flush) => return (messages, waiters, Some(flush)),
             };
-            bytes += size_of_message(&message.message);
+            bytes += message.message.size();
             messages.push(message);
             waiters.push(waiter);
             if messages.len() >= BATCH_MESSAGES || bytes >= BATCH_BYTES {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use redbrook_client::resp::{Cursor, Token};
 use redbrook_client::{Command, Result as ClientResult};
+use redbrook_core::broker::MessageId;
 use redbrook_core::{Error, Result, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -47,10 +48,14 @@ impl EntryId {
         Timestamp::from_millis(self.millis.try_into().unwrap_or(i64::MAX))
     }
 
-    /// As `to_string`, with one allocation and no formatter.
+    /// As `to_string`, with no allocation and no formatter.
     #[inline]
-    pub(crate) fn to_text(self) -> String {
-        [itoa::Buffer::new().format(self.millis), "-", itoa::Buffer::new().format(self.sequence)].concat()
+    pub(crate) fn to_text(self) -> MessageId {
+        MessageId::from_iter([
+            itoa::Buffer::new().format(self.millis),
+            "-",
+            itoa::Buffer::new().format(self.sequence),
+        ])
     }
 
     #[inline]

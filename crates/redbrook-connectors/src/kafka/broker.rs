@@ -28,7 +28,7 @@ impl Broker for Kafka {
         let mut sent = producer.send_all(topic, &fit).await.into_iter();
         let result = |outgoing| match lacking(outgoing) {
             Some(ability) => Some(Err(ability.missing_from(&self.name()))),
-            None => Some(sent.next()?.map(|position| Published::new(position.id(), position.partition))),
+            None => Some(sent.next()?.map(|position| Published::new(&*position.id(), position.partition))),
         };
         messages.iter().filter_map(result).collect()
     }

@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use bytes::{Bytes, BytesMut};
 use rdkafka::message::{BorrowedMessage, Headers, Message as _};
+use redbrook_core::broker::MessageId;
 use redbrook_core::{Cause, Error, Message, Result, Timestamp};
 
 /// Small messages share allocations of this size. A message that is kept keeps no more than this alive.
@@ -29,8 +30,12 @@ impl Position {
     }
 
     /// The same text as `to_string` gives, in a fraction of the time.
-    pub(super) fn id(self) -> String {
-        [itoa::Buffer::new().format(self.partition), ":", itoa::Buffer::new().format(self.offset)].concat()
+    pub(super) fn id(self) -> MessageId {
+        MessageId::from_iter([
+            itoa::Buffer::new().format(self.partition),
+            ":",
+            itoa::Buffer::new().format(self.offset),
+        ])
     }
 }
 

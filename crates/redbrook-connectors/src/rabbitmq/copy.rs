@@ -36,7 +36,7 @@ pub(super) fn make(
 
     let fields = [
         ("version", Some(VERSION.to_owned())),
-        ("id", Some(delivery.id.clone())),
+        ("id", Some(delivery.id.to_string())),
         ("attempt", Some(tally.attempt.to_string())),
         ("suspicion", Some(tally.suspicion.code().to_string())),
         ("exchange", Some(exchange.to_string())),

@@ -283,7 +283,7 @@ impl Scan<'_> {
 
         let delivery = wire::unpack(raw, Weak::new());
         (story.topic, story.group) = (self.morgue.owner.topic.clone(), self.morgue.owner.group.clone());
-        (story.message_id, story.attempts) = (delivery.id.clone(), delivery.tally.attempt);
+        (story.message_id, story.attempts) = (delivery.id.to_string(), delivery.tally.attempt);
         story.cause =
             format!("RabbitMQ gave it up: {}", death("reason").as_deref().unwrap_or("it does not say why"));
         story.message = delivery.message.clone();

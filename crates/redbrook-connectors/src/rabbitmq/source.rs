@@ -229,7 +229,7 @@ impl<T: Send + 'static> Reader<T, RabbitMqPosition> for RabbitMqReader<T> {
             Places { queue: self.line.queue.clone(), messages: Vec::with_capacity(deliveries.len()) };
         for delivery in deliveries {
             let decoded = (self.decode)(&delivery.message);
-            let raw = (delivery.id, delivery.message.payload.unwrap_or_default());
+            let raw = (delivery.id.to_string(), delivery.message.payload.unwrap_or_default());
             match decoded {
                 Ok(record) => {
                     batch.records.push(record);

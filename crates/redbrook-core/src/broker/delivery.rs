@@ -1,6 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::MessageId;
 use crate::{Message, Timestamp};
 
 /// A message in the hands of a consumer.
@@ -10,7 +11,7 @@ pub struct Delivery {
     /// The message. What is particular to the broker is in its [extension](Message::extension).
     pub message: Message,
     /// The broker's name for it, unique in its partition.
-    pub id: String,
+    pub id: MessageId,
     /// Its partition, or 0 where there are none.
     pub partition: u32,
     /// Rises each time that this subscription gains the partition anew: a new lease, assignment or channel. It tells
@@ -28,7 +29,7 @@ pub struct Delivery {
 
 impl Delivery {
     /// The first delivery of `message`, in partition 0 and epoch 0.
-    pub fn new(id: impl Into<String>, message: Message) -> Self {
+    pub fn new(id: impl Into<MessageId>, message: Message) -> Self {
         Self {
             message,
             id: id.into(),

@@ -9,6 +9,7 @@
 mod ability;
 mod dead;
 mod delivery;
+mod id;
 mod subscription;
 
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use async_trait::async_trait;
 pub use self::ability::Ability;
 pub use self::dead::{DeadLetterPolicy, DeadLetterQueue, DeadMessage};
 pub use self::delivery::{Delivery, Settlement, Suspicion, Tally, Verdict};
+pub use self::id::MessageId;
 pub use self::subscription::{Fetched, Membership, Notice, Start, Subscription};
 use crate::{Outgoing, Published, Result};
 

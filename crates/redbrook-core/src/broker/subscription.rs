@@ -111,7 +111,7 @@ pub struct Fetched {
     /// These take effect before the deliveries.
     pub notices: Vec<Notice>,
     /// The consumer now holds these.
-    pub deliveries: Vec<Delivery>,
+    pub deliveries: Vec<Arc<Delivery>>,
 }
 
 /// Something that a consumer must know. Each is given once, by a fetch or by an extension.

@@ -12,7 +12,7 @@ use super::feed::Feed;
 use super::link::{Event, Tasks};
 use super::priority::Turns;
 use super::stop::Stop;
-use super::{ConsumerHandle, Control, Hook, Settings, Stats};
+use super::{ConsumerHandle, Control, Hook, PerCall, Settings, Stats};
 use crate::outcome::{Kind, Promise};
 use crate::{Outcome, Received};
 
@@ -22,7 +22,7 @@ const TICK: Duration = Duration::from_millis(100);
 /// The messages of one call of the handler, or one message that is to be settled by hand.
 struct Call {
     topic: usize,
-    entries: Vec<Entry>,
+    entries: PerCall<Entry>,
     started: Instant,
     /// Whether it counts towards the concurrency.
     in_handler: bool,
@@ -90,7 +90,7 @@ impl Engine {
     }
 
     /// Does all that can be done now. `start` gets each new call's number and messages.
-    pub(super) fn turn(&mut self, now: Instant, mut start: impl FnMut(usize, Vec<Received>)) {
+    pub(super) fn turn(&mut self, now: Instant, mut start: impl FnMut(usize, PerCall<Received>)) {
         if now >= self.next_tick {
             self.next_tick = now + TICK;
             self.consult_hook();
@@ -128,6 +128,16 @@ impl Engine {
         self.publish_stats();
     }
 
+    /// The least of a turn: it starts one call, if one may start.
+    pub(super) fn start_one(&mut self, now: Instant, mut start: impl FnMut(usize, PerCall<Received>)) {
+        if !self.handle.is_paused()
+            && !self.handle.is_stopping()
+            && let Some(call) = self.next_call(now)
+        {
+            self.launch(call, now, &mut start);
+        }
+    }
+
     fn next_call(&mut self, now: Instant) -> Option<usize> {
         if let Isolation::Settling { topic, batch } = self.isolation
             && self.feeds[topic].outbox.has_confirmed(batch)
@@ -150,20 +160,20 @@ impl Engine {
         Some(self.calls.insert(Call { topic, entries, started: now, in_handler: true }))
     }
 
-    fn launch(&mut self, number: usize, now: Instant, start: &mut impl FnMut(usize, Vec<Received>)) {
+    fn launch(&mut self, number: usize, now: Instant, start: &mut impl FnMut(usize, PerCall<Received>)) {
         let call = &mut self.calls[number];
         let feed = &mut self.feeds[call.topic];
         if !feed.has_counted(&call.entries) {
             return self.uncounted.push(number);
         }
-        let gone: Vec<_> = call.entries.extract_if(.., |entry| feed.is_gone(&entry.delivery)).collect();
-        for entry in gone {
+        while let Some(gone) = call.entries.iter().position(|entry| feed.is_gone(&entry.delivery)) {
+            let entry = call.entries.remove(gone);
             feed.running -= 1;
             feed.backlog.advance(&entry);
             feed.forget(entry);
         }
         if call.entries.is_empty() {
-            self.finish(number, Vec::new(), now, |_| {});
+            self.finish(number, PerCall::new(), now, |_| {});
             return self.handle.hint(Event::Wake);
         }
         call.started = now;
@@ -175,20 +185,20 @@ impl Engine {
         start(number, call.entries.iter().map(received).collect());
     }
 
-    /// Takes the outcomes of a call. `defer` gets each message that is to be settled by hand.
+    /// Takes an outcome for each message of a call. `defer` gets each message that is to be settled by hand.
     pub(super) fn finish(
         &mut self,
         number: usize,
-        outcomes: Vec<Outcome>,
+        outcomes: PerCall<Outcome>,
         now: Instant,
         mut defer: impl FnMut(Deferred),
     ) {
         let Call { topic, entries, started, in_handler } = self.calls.remove(number);
         let (feed, count) = (&mut self.feeds[topic], entries.len());
-        for (mut entry, outcome) in entries.into_iter().zip(Outcome::fit(outcomes, count)) {
+        for (mut entry, outcome) in entries.into_iter().zip(outcomes) {
             if let Kind::Later(promise) = outcome.kind {
                 if let Some(reason) = outcome.reason {
-                    tracing::info!(id = entry.delivery.id, "to be settled later: {reason}");
+                    tracing::info!(id = &*entry.delivery.id, "to be settled later: {reason}");
                 }
                 if in_company(entry.tally) != entry.tally {
                     entry.tally = in_company(entry.tally);
@@ -196,7 +206,7 @@ impl Engine {
                     feed.outbox.push(&mut entry, verdict);
                 }
                 let call =
-                    self.calls.insert(Call { topic, entries: vec![entry], started, in_handler: false });
+                    self.calls.insert(Call { topic, entries: [entry].into(), started, in_handler: false });
                 defer(Deferred { call, promise, started });
             } else if let Err(error) = feed.conclude(entry, outcome, &self.settings, &mut self.stats, now) {
                 self.stop.note(error);

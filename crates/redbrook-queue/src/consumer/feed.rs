@@ -12,8 +12,8 @@ use super::link::{Event, Haul, Link, Outage, Tasks};
 use super::outbox::Outbox;
 use super::priority::Supply;
 use super::window::Window;
-use super::{Order, Settings, Stats};
-use crate::{later, size_of_message};
+use super::{Order, PerCall, Settings, Stats};
+use crate::later;
 
 /// How long a fetch waits for a message.
 const WAIT: Duration = Duration::from_secs(1);
@@ -83,7 +83,7 @@ impl Feed {
         // Other topics may be waiting to hear that this one has nothing.
         let wait = if self.dry || settings.topics.len() == 1 { WAIT } else { Duration::ZERO };
         let (link, topic) = (Arc::clone(&self.link), self.place);
-        tasks.spawn(async move { Event::Fetched { topic, result: link.fetch(limit, wait).await } });
+        tasks.call(async move { Event::Fetched { topic, result: link.fetch(limit, wait).await } });
         (self.fetching, self.active_at) = (true, now);
     }
 
@@ -101,7 +101,7 @@ impl Feed {
         settings: &Settings,
         now: Instant,
     ) {
-        let bytes = deliveries.iter().map(|(_, delivery)| size_of_message(&delivery.message)).sum();
+        let bytes = deliveries.iter().map(|(_, delivery)| delivery.message.size()).sum();
         self.window.add(deliveries.len(), bytes);
         for (ticket, delivery) in deliveries {
             let tally = delivery.tally;
@@ -151,7 +151,7 @@ impl Feed {
             Notice::Taken { partition, ids } => {
                 let ids: HashSet<_> = ids.into_iter().collect();
                 self.backlog
-                    .withdraw(|delivery| delivery.partition == partition && ids.contains(&delivery.id))
+                    .withdraw(|delivery| delivery.partition == partition && ids.contains(&*delivery.id))
             }
             other => return tracing::warn!(topic, group, "the broker gave an unknown notice: {other:?}"),
         };
@@ -182,11 +182,11 @@ impl Feed {
     }
 
     /// The messages for the next call. Attempts that the broker has not counted go into the outbox.
-    pub(super) fn take(&mut self, settings: &Settings) -> Vec<Entry> {
+    pub(super) fn take(&mut self, settings: &Settings) -> PerCall<Entry> {
         let attempt = |entry: &Entry| Attempt::after(entry.tally, &settings.backoff);
         let alone = self.next_is_alone(settings);
         let size = if alone { 1 } else { settings.batch_size.min(self.backlog.ready().len()) };
-        let mut entries = Vec::with_capacity(size);
+        let mut entries = PerCall::with_capacity(size);
         while let Some(mut entry) =
             self.backlog.pop_if(|entry| entries.len() < size && attempt(entry).is_alone() == alone)
         {
@@ -226,7 +226,7 @@ impl Feed {
         tracing::error!(
             topic,
             group,
-            id = entry.delivery.id,
+            id = &*entry.delivery.id,
             attempts,
             "a message goes to the dead letters: {cause}"
         );
@@ -235,7 +235,7 @@ impl Feed {
 
     /// Drops a message that is no longer this consumer's.
     pub(super) fn forget(&mut self, entry: Entry) {
-        self.window.remove(1, size_of_message(&entry.delivery.message));
+        self.window.remove(1, entry.delivery.message.size());
         self.link.forget([entry.ticket]);
     }
 
@@ -257,7 +257,7 @@ impl Feed {
             return self.window.remove(summary.count, summary.bytes);
         }
         let (link, topic) = (Arc::clone(&self.link), self.place);
-        tasks.spawn(async move { Event::Settled { topic, result: link.settle(batch, ended).await } });
+        tasks.call(async move { Event::Settled { topic, result: link.settle(batch, ended).await } });
     }
 
     pub(super) fn settled(&mut self, result: Result<()>, stats: &mut Stats) -> Result<()> {

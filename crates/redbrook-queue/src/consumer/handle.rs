@@ -52,6 +52,8 @@ pub struct ConsumerHandle(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     paused: AtomicBool,
+    /// Read for every message, and the token takes a lock to answer.
+    stopping: AtomicBool,
     stop: CancellationToken,
     stats: Mutex<Stats>,
     events: mpsc::Sender<Event>,
@@ -60,8 +62,13 @@ struct Shared {
 impl ConsumerHandle {
     pub(super) fn new() -> (Self, mpsc::Receiver<Event>) {
         let (events, receiver) = mpsc::channel(64);
-        let shared =
-            Shared { paused: false.into(), stop: CancellationToken::new(), stats: Mutex::default(), events };
+        let shared = Shared {
+            paused: false.into(),
+            stopping: false.into(),
+            stop: CancellationToken::new(),
+            stats: Mutex::default(),
+            events,
+        };
         (Self(Arc::new(shared)), receiver)
     }
 
@@ -86,6 +93,7 @@ impl ConsumerHandle {
     /// Begins a graceful stop: prefetched messages are given back with no attempt spent, and running ones have until the
     /// [deadline](crate::Consumer::stop_deadline). Then `run` returns.
     pub fn stop(&self) {
+        self.0.stopping.store(true, Ordering::SeqCst);
         self.0.stop.cancel();
         self.hint(Event::Wake);
     }
@@ -95,13 +103,13 @@ impl ConsumerHandle {
         self.0.stop.cancelled().await;
     }
 
-    /// What it has done so far.
+    /// What it had done when it last sent verdicts or waited. A [control hook](crate::Consumer::control) sees each step.
     pub fn stats(&self) -> Stats {
         *self.0.stats.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn is_stopping(&self) -> bool {
-        self.0.stop.is_cancelled()
+        self.0.stopping.load(Ordering::SeqCst)
     }
 
     pub(super) fn stop_on_drop(&self) -> DropGuard {

@@ -54,25 +54,47 @@ pub(super) struct Haul {
 pub(super) struct Tasks {
     set: JoinSet<()>,
     handle: ConsumerHandle,
+    has_new: bool,
 }
 
 impl Tasks {
     pub(super) fn new(handle: ConsumerHandle) -> Self {
-        Self { set: JoinSet::new(), handle }
+        Self { set: JoinSet::new(), handle, has_new: false }
     }
 
-    pub(super) fn spawn(&mut self, call: impl Future<Output = Event> + Send + 'static) {
+    pub(super) fn spawn(&mut self, work: impl Future<Output = Event> + Send + 'static) {
+        self.add(reported(work, self.handle.clone()));
+    }
+
+    /// A call becomes a task only if it has to wait. One that finds its answer at hand is spared two changes of thread.
+    pub(super) fn call(&mut self, call: impl Future<Output = Event> + Send + 'static) {
+        let mut task = Box::pin(reported(call, self.handle.clone()));
+        if task.as_mut().now_or_never().is_none() {
+            self.add(task);
+        }
+    }
+
+    fn add(&mut self, task: impl Future<Output = ()> + Send + 'static) {
         while self.set.try_join_next().is_some() {}
-        let handle = self.handle.clone();
-        self.set.spawn(async move {
-            let panicked = |_| Event::Failed(Error::failed("a call to the broker panicked"));
-            handle.report(AssertUnwindSafe(call).catch_unwind().await.unwrap_or_else(panicked)).await;
-        });
+        self.set.spawn(task);
+        self.has_new = true;
+    }
+
+    /// Tokio keeps a new task for this thread. Behind a handler that blocks, it would stand halfway, holding its locks.
+    pub(super) async fn let_new_ones_run(&mut self) {
+        if std::mem::take(&mut self.has_new) {
+            tokio::task::yield_now().await;
+        }
     }
 
     pub(super) async fn end(&mut self) {
         self.set.shutdown().await;
     }
+}
+
+async fn reported(work: impl Future<Output = Event>, handle: ConsumerHandle) {
+    let panicked = |_| Event::Failed(Error::failed("a call to the broker panicked"));
+    handle.report(AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(panicked)).await;
 }
 
 /// One subscription, and what it holds. Holds are extended from here, so that they outlast a handler that blocks the
@@ -102,7 +124,7 @@ impl Link {
         let hold = |delivery: Arc<Delivery>| {
             (held.insert(Held { delivery: Arc::clone(&delivery), settling: false }), delivery)
         };
-        let deliveries = fetched.deliveries.into_iter().map(Arc::new).map(hold).collect();
+        let deliveries = fetched.deliveries.into_iter().map(hold).collect();
         Ok(Haul { notices: fetched.notices, deliveries })
     }
 
@@ -157,7 +179,7 @@ fn drop_echoes(fetched: &mut Fetched, held: &Slab<Held>) {
         (delivery.partition, delivery.epoch, delivery.receipt, &delivery.id)
     }
     let claimed = |delivery: &Delivery| delivery.tally.suspicion != Suspicion::None;
-    if !fetched.deliveries.iter().any(claimed) {
+    if !fetched.deliveries.iter().any(|delivery| claimed(delivery)) {
         return;
     }
     let unsettled = held.iter().filter(|(_, held)| !held.settling);
@@ -165,7 +187,7 @@ fn drop_echoes(fetched: &mut Fetched, held: &Slab<Held>) {
     let echoes = fetched
         .deliveries
         .extract_if(.., |delivery| claimed(delivery) && known.contains(&identity(delivery)));
-    let kept: HashSet<_> = echoes.map(|echo| (echo.partition, echo.id)).collect();
+    let kept: HashSet<_> = echoes.map(|echo| (echo.partition, echo.id.to_string())).collect();
     for notice in &mut fetched.notices {
         if let Notice::Taken { partition, ids } = notice {
             ids.retain(|id| !kept.contains(&(*partition, id.clone())));

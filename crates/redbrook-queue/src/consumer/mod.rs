@@ -6,6 +6,7 @@
 
 mod attempt;
 mod backlog;
+mod calls;
 mod engine;
 mod feed;
 mod handle;
@@ -25,6 +26,7 @@ use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 use redbrook_core::broker::{Broker, DeadLetterPolicy, Start};
 use redbrook_core::{Backoff, Error, Result};
+use smallvec::SmallVec;
 use tokio::sync::mpsc;
 use tracing::Instrument;
 
@@ -33,9 +35,11 @@ use self::link::Event;
 pub use self::priority::Topic;
 use self::settings::Settings;
 pub use self::settings::{OnFailure, Order};
-use crate::{Handler, Received};
+use crate::{Handler, Outcome, Received};
 
 type Hook = Box<dyn FnMut(&Stats) -> Control + Send>;
+/// One for each message of a call. Most calls have a single message, which needs no allocation.
+type PerCall<T> = SmallVec<[T; 1]>;
 
 /// Runs a handler for each message of a topic, at least once, sharing the work with the others of its group.
 ///
@@ -191,7 +195,7 @@ impl Consumer {
     ///
     /// To drop this future is to crash. Nothing is lost, but what was held comes again only once the broker notices.
     pub async fn run<Shape, H: Handler<Received, Shape>>(self, handler: H) -> Result<Stats> {
-        let call = |mut batch: Vec<Received>| {
+        let call = |mut batch: PerCall<Received>| {
             let message = batch.swap_remove(0);
             let span = tracing::debug_span!(
                 "message",
@@ -199,7 +203,7 @@ impl Consumer {
                 id = message.id(),
                 attempt = message.attempt()
             );
-            handler.call(message).instrument(span).map_ok(|outcome| vec![outcome])
+            handler.call(message).instrument(span).map_ok(|outcome| PerCall::from([outcome]))
         };
         let span = self.span();
         run::run(self, H::INTERRUPTIBLE, call).instrument(span).await
@@ -219,9 +223,11 @@ impl Consumer {
             return Err(Error::invalid("the batch size is 0; use at least 1").at(self.settings.place()));
         }
         (self.settings.batch_size, self.settings.batch_wait) = (size, wait);
-        let call = |batch: Vec<Received>| {
-            let span = tracing::debug_span!("batch", messages = batch.len());
-            handler.call(batch).instrument(span)
+        let call = |batch: PerCall<Received>| {
+            let count = batch.len();
+            let span = tracing::debug_span!("batch", messages = count);
+            let fit = move |outcomes| Outcome::fit(outcomes, count).into();
+            handler.call(batch.into_vec()).instrument(span).map_ok(fit)
         };
         let span = self.span();
         run::run(self, H::INTERRUPTIBLE, call).instrument(span).await

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use redbrook_core::broker::{Settlement, Verdict};
 
 use super::backlog::Entry;
-use crate::size_of_message;
 
 /// One topic's verdicts, on their way to the broker. One batch is sent at a time, and the next gathers meanwhile: a
 /// quiet consumer settles at once, and a busy one in bulk. Batches are numbered from 1.
@@ -54,7 +53,7 @@ impl Outbox {
                 Verdict::Retry { .. } => {}
             }
             summary.count += 1;
-            summary.bytes += size_of_message(&delivery.message);
+            summary.bytes += delivery.message.size();
             ended.push(ticket);
         }
         self.sent += 1;

@@ -13,10 +13,11 @@ use redbrook_core::{Cause, Error, ErrorKind, Result};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
+use super::calls::Calls;
 use super::engine::{Deferred, Engine};
 use super::feed::Feed;
 use super::link::{Event, Link, Tasks};
-use super::{Consumer, Stats};
+use super::{Consumer, PerCall, Stats};
 use crate::outcome::Kind;
 use crate::{Outcome, Received, later};
 
@@ -24,14 +25,17 @@ use crate::{Outcome, Received, later};
 /// yields after this long, or after this many turns where the clock is paused.
 const TIME_SLICE: Duration = Duration::from_micros(500);
 const TURNS_IN_A_SLICE: u32 = 1024;
+/// While calls end without waiting, so many follow one another before the loop looks to the broker again. None
+/// overtakes a call that has begun, whose timeout is running.
+const CALLS_IN_A_ROW: u32 = 128;
 
 pub(super) async fn run<Call>(
     consumer: Consumer,
     interruptible: bool,
-    handler: impl Fn(Vec<Received>) -> Call,
+    handler: impl Fn(PerCall<Received>) -> Call,
 ) -> Result<Stats>
 where
-    Call: Future<Output = Result<Vec<Outcome>, Cause>>,
+    Call: Future<Output = Result<PerCall<Outcome>, Cause>>,
 {
     let place = consumer.settings.place();
     // Whatever ends this, a handler's task that waits for the stop must hear of it.
@@ -82,34 +86,33 @@ async fn open(consumer: Consumer, interruptible: bool) -> Result<(Engine, mpsc::
 async fn work<Call>(
     engine: &mut Engine,
     mut events: mpsc::Receiver<Event>,
-    handler: impl Fn(Vec<Received>) -> Call,
+    handler: impl Fn(PerCall<Received>) -> Call,
 ) where
-    Call: Future<Output = Result<Vec<Outcome>, Cause>>,
+    Call: Future<Output = Result<PerCall<Outcome>, Cause>>,
 {
     let timeout = engine.settings.timeout;
-    let (mut calls, mut deferred) = (FuturesUnordered::new(), FuturesUnordered::new());
+    let (mut calls, mut deferred) = (Calls::new(), FuturesUnordered::new());
+    let call = |number, batch: PerCall<_>, now| attempt(number, batch.len(), handler(batch), timeout, now);
     let mut now = Instant::now();
     let mut alarm = pin!(sleep_until(now));
-    let (mut slice_start, mut turns) = (now, 0);
+    let (mut slice_end, mut turns) = (now + TIME_SLICE, 0_u32);
     loop {
         if engine.stop.cut_off().is_some_and(|cut_off| now >= cut_off) {
             calls.clear();
             deferred.clear();
             engine.interrupt_calls();
         }
-        engine.turn(now, |number, batch| {
-            let count = batch.len();
-            calls.push(attempt(number, count, handler(batch), timeout, now));
-        });
+        engine.turn(now, |number, batch| calls.push(call(number, batch, now)));
         if engine.is_done() || engine.stop.deadline().is_some_and(|deadline| now >= deadline) {
             return;
         }
+        engine.tasks.let_new_ones_run().await;
         let next_alarm = engine.next_alarm(now);
         if next_alarm < alarm.deadline() || alarm.deadline() <= now {
             alarm.as_mut().reset(next_alarm);
         }
 
-        let finished = tokio::select! {
+        let mut finished = tokio::select! {
             biased;
             Some(event) = events.recv() => {
                 engine.react(event, Instant::now());
@@ -120,14 +123,18 @@ async fn work<Call>(
             () = &mut alarm => None,
         };
         now = Instant::now();
-        if let Some((number, outcomes)) = finished {
-            engine.finish(number, outcomes, now, |message| deferred.push(settled_by_hand(message, timeout)));
-        }
         turns += 1;
-        if turns >= TURNS_IN_A_SLICE || now - slice_start >= TIME_SLICE {
+        while let Some((number, outcomes)) = finished.take() {
+            engine.finish(number, outcomes, now, |message| deferred.push(settled_by_hand(message, timeout)));
+            if calls.is_empty() && !turns.is_multiple_of(CALLS_IN_A_ROW) && now < slice_end {
+                engine.start_one(now, |number, batch| finished = calls.try_at_once(call(number, batch, now)));
+                (now, turns) = (Instant::now(), turns + 1);
+            }
+        }
+        if turns >= TURNS_IN_A_SLICE || now >= slice_end {
             tokio::task::yield_now().await;
             now = Instant::now();
-            (slice_start, turns) = (now, 0);
+            (slice_end, turns) = (now + TIME_SLICE, 0);
         }
     }
 }
@@ -136,25 +143,25 @@ async fn work<Call>(
 async fn attempt(
     number: usize,
     count: usize,
-    call: impl Future<Output = Result<Vec<Outcome>, Cause>>,
+    call: impl Future<Output = Result<PerCall<Outcome>, Cause>>,
     timeout: Option<Duration>,
     started: Instant,
-) -> (usize, Vec<Outcome>) {
+) -> (usize, PerCall<Outcome>) {
     let failure = match within(timeout, started, AssertUnwindSafe(call).catch_unwind()).await {
         Ok(Ok(Ok(outcomes))) => return (number, outcomes),
         Ok(Ok(Err(cause))) => Outcome::error(&*cause),
         Ok(Err(panic)) => Outcome::of(Kind::Panic).because(describe(&*panic)),
         Err(timed_out) => timed_out,
     };
-    (number, vec![failure; count])
+    (number, PerCall::from_elem(failure, count))
 }
 
-async fn settled_by_hand(message: Deferred, timeout: Option<Duration>) -> (usize, Vec<Outcome>) {
+async fn settled_by_hand(message: Deferred, timeout: Option<Duration>) -> (usize, PerCall<Outcome>) {
     let outcome = match within(timeout, message.started, message.promise).await {
         Ok(Ok(outcome)) | Err(outcome) => outcome,
         Ok(Err(_)) => Outcome::unsettled(),
     };
-    (message.call, vec![outcome])
+    (message.call, [outcome].into())
 }
 
 async fn within<T>(

@@ -27,7 +27,7 @@ impl Feed {
             return Ok(());
         }
         let Membership { topic, group, .. } = &*self.link.membership;
-        let id = &entry.delivery.id;
+        let id = &*entry.delivery.id;
         let attempts = entry.tally.attempt.saturating_sub(entry.excused).max(1);
         let next = Tally::at(attempts.saturating_add(1));
         let (action, asked_delay) = match kind {

@@ -26,7 +26,7 @@ impl DeadLetters {
         let mut dead = DeadMessage::default();
         (dead.id, dead.at) = (self.added.to_string(), Timestamp::now());
         (dead.topic, dead.group) = (membership.topic.clone(), membership.group.clone());
-        (dead.partition, dead.message_id) = (delivery.partition, delivery.id.clone());
+        (dead.partition, dead.message_id) = (delivery.partition, delivery.id.to_string());
         (dead.attempts, dead.cause) = (attempts, cause.to_owned());
         dead.message = delivery.message.clone();
         if self.policy.omit_payload {

@@ -140,7 +140,7 @@ impl Group {
                     return false;
                 };
                 delivery.partition = partition as u32;
-                deliveries.push(delivery);
+                deliveries.push(delivery.into());
                 true
             });
         }
@@ -160,7 +160,7 @@ impl Group {
         let mut taken: BTreeMap<u32, Vec<String>> = BTreeMap::new();
         for delivery in held.filter(|_| lapsed && !ordered) {
             if self.partitions[delivery.partition as usize].held_by(member, delivery).is_none() {
-                taken.entry(delivery.partition).or_default().push(delivery.id.clone());
+                taken.entry(delivery.partition).or_default().push(delivery.id.to_string());
             }
         }
         notices.extend(taken.into_iter().map(|(partition, ids)| Notice::Taken { partition, ids }));

@@ -30,6 +30,33 @@ async fn a_pause_starts_nothing_and_leaves_the_prefetch_to_others() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn calls_that_end_at_once_and_calls_that_wait_may_be_mixed() {
+    for concurrency in [1, 4] {
+        let seen = Log::default();
+        let handler = async |Json(n): Json<u32>| {
+            if n % 150 == 7 {
+                sleep(secs(1)).await;
+            }
+            seen.push(n);
+        };
+        let consumer = Flaky::with(0..1000).await.consumer().concurrency(concurrency).until_empty();
+        assert_eq!(consumer.run(handler).await.unwrap().acked, 1000);
+        let mut seen = seen.all();
+        assert_eq!(seen.is_sorted(), concurrency == 1);
+        seen.sort();
+        assert!(seen.into_iter().eq(0..1000));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn calls_that_end_at_once_overtake_none_that_has_begun() {
+    let seen = Log::default();
+    let consumer = Flaky::with(0..1000).await.consumer().concurrency(16).until_empty();
+    consumer.run(async |Json(n): Json<u32>| seen.push(n)).await.unwrap();
+    assert!(seen.all().into_iter().eq(0..1000));
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_hook_stops_it_after_exactly_so_many() {
     for count in [0, 1, 7] {
         let consumer = Flaky::with(0..100).await.consumer();

@@ -76,6 +76,15 @@ async fn a_handler_waits_until_its_attempt_is_counted() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn no_call_to_the_broker_is_left_halfway_behind_a_handler() {
+    let (broker, halfway) = (Flaky::with(0..500).await, Log::default());
+    broker.faults().halfway = Some(0);
+    let handler = async |_: Received| halfway.push(broker.faults().halfway);
+    broker.consumer().until_empty().run(handler).await.unwrap();
+    assert_eq!(halfway.all(), [Some(0); 500]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn one_crash_does_not_make_recovery_serial() {
     let broker = Flaky::with(0..64).await;
     let consumer = || broker.consumer().concurrency(64).until_empty();
@@ -165,7 +174,7 @@ async fn a_message_claimed_back_by_its_own_holder_runs_once() {
             let mut echo = Delivery::new("1", Message::new("1"));
             (echo.receipt, echo.tally) = (1, Tally::FIRST.abandoned());
             let notices = vec![Notice::Taken { partition: 0, ids: vec!["1".into()] }];
-            broker.faults().fetched = Some(Fetched { notices, deliveries: vec![echo] });
+            broker.faults().fetched = Some(Fetched { notices, deliveries: vec![echo.into()] });
             sleep(secs(1)).await;
         }
     };

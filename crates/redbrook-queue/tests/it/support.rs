@@ -39,6 +39,8 @@ pub(crate) struct Faults {
     pub(crate) lost_replies: u32,
     /// How long each call takes to arrive.
     pub(crate) latency: Duration,
+    /// If set, each fetch and settlement yields once. It counts those that have yet to go on.
+    pub(crate) halfway: Option<u32>,
     /// For the next fetch, in place of what the memory broker has.
     pub(crate) fetched: Option<Fetched>,
     /// The size of each fetch that found something, each settlement and each publish.
@@ -90,6 +92,13 @@ impl Flaky {
             sleep(latency).await;
         }
         self.faults().outage.clone().map_or(Ok(()), Err)
+    }
+
+    async fn stop_halfway(&self) {
+        if self.faults().halfway.as_mut().map(|count| *count += 1).is_some() {
+            tokio::task::yield_now().await;
+            self.faults().halfway.iter_mut().for_each(|count| *count -= 1);
+        }
     }
 
     fn reply(&self) -> Result<()> {
@@ -148,6 +157,7 @@ struct FlakySubscription(Flaky, Box<dyn Subscription>);
 #[async_trait]
 impl Subscription for FlakySubscription {
     async fn fetch(&self, limit: usize, wait: Duration) -> Result<Fetched> {
+        self.0.stop_halfway().await;
         self.0.reach().await?;
         if let Some(fetched) = self.0.faults().fetched.take() {
             return Ok(fetched);
@@ -168,6 +178,7 @@ impl Subscription for FlakySubscription {
     }
 
     async fn settle(&self, settlements: &[Settlement]) -> Result<()> {
+        self.0.stop_halfway().await;
         self.0.reach().await?;
         self.0.faults().refusal.clone().map_or(Ok(()), Err)?;
         self.0.faults().settlements.push(settlements.len());

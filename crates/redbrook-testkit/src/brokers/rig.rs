@@ -136,7 +136,7 @@ pub(super) async fn fetch(subscription: &dyn Subscription, count: usize) -> Vec<
         let limit = count - deliveries.len();
         let fetched = subscription.fetch(limit, Duration::from_millis(200)).await.unwrap();
         assert!(fetched.deliveries.len() <= limit, "{} for a limit of {limit}", fetched.deliveries.len());
-        deliveries.extend(fetched.deliveries.into_iter().map(Arc::new));
+        deliveries.extend(fetched.deliveries);
     }
     deliveries
 }

@@ -4,6 +4,7 @@
 //! the [`steward`] commits the ledgers: ten times a second, before a partition moves, and at the close.
 
 mod ledger;
+mod polled;
 mod poller;
 mod state;
 mod steward;

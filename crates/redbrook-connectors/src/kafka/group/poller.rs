@@ -8,17 +8,14 @@ use rdkafka::TopicPartitionList;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::{BorrowedMessage, Message as _};
-use redbrook_core::broker::Delivery;
 use redbrook_core::{ErrorKind, Result};
 
+use super::polled::Polled;
 use super::state::{Phase, Shared};
 use super::steward::{Client, Steward};
-use super::terms::is_replay;
-use crate::kafka::Position;
-use crate::kafka::dead::REPLAY_HEADER;
 use crate::kafka::error::code_of;
 use crate::kafka::lookout::absolute;
-use crate::kafka::record::{Copier, time_of};
+use crate::kafka::record::Copier;
 use crate::kafka::threads::no_thread;
 
 const POLL_WAIT: Duration = Duration::from_millis(50);
@@ -99,7 +96,7 @@ impl Poller<'_> {
         }
     }
 
-    fn turn(&mut self, batch: &mut Vec<Delivery>) -> KafkaResult<()> {
+    fn turn(&mut self, batch: &mut Vec<Polled>) -> KafkaResult<()> {
         self.subscribe()?;
         self.keep_pace()?;
         let (mut bytes, mut result) = (0, Ok(()));
@@ -107,9 +104,9 @@ impl Poller<'_> {
         while batch.len() < BATCH && bytes < BATCH_BYTES && result.is_ok() {
             match self.client.poll(if batch.is_empty() { POLL_WAIT } else { Duration::ZERO }) {
                 Some(Ok(raw)) => {
-                    let delivery = self.delivery(&raw);
-                    bytes += delivery.message.size();
-                    batch.push(delivery);
+                    let polled = Polled::new(self.lane_of(&raw), &raw, &mut self.copier);
+                    bytes += polled.message.size();
+                    batch.push(polled);
                 }
                 Some(Err(error)) => result = Err(error),
                 None => break,
@@ -120,7 +117,7 @@ impl Poller<'_> {
         }
         let shared = &self.steward.shared;
         let mut state = shared.lock();
-        batch.drain(..).for_each(|delivery| state.admit(delivery));
+        batch.drain(..).for_each(|polled| state.admit(polled));
         drop(state);
         shared.for_fetch.notify_one();
         result
@@ -174,20 +171,11 @@ impl Poller<'_> {
         Ok(())
     }
 
-    fn delivery(&mut self, raw: &BorrowedMessage<'_>) -> Delivery {
-        let lane = match self.reads_replays {
+    fn lane_of(&self, raw: &BorrowedMessage<'_>) -> u32 {
+        match self.reads_replays {
             Some(false) => raw.partition().cast_unsigned(),
             _ => self.steward.terms.lane(raw.topic(), raw.partition()),
-        };
-        let (position, (mut message, defect)) = (Position::of(raw), self.copier.message(raw));
-        let id = match message.headers.pop_if(|(name, _)| is_replay(lane) && name == REPLAY_HEADER) {
-            Some((_, first)) => format!("{}+{}", String::from_utf8_lossy(&first), position.offset),
-            None => position.id(),
-        };
-        let mut delivery = Delivery::new(id, message);
-        (delivery.partition, delivery.receipt) = (lane, position.offset);
-        (delivery.published_at, delivery.defect) = (time_of(raw), defect.map(str::to_owned));
-        delivery
+        }
     }
 
     fn heed(&mut self, error: &KafkaError) {

@@ -1,7 +1,7 @@
 //! What a member's threads and its callers share.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use redbrook_core::broker::{Delivery, Notice};
@@ -9,6 +9,7 @@ use redbrook_core::{Error, ErrorKind};
 use tokio::sync::Notify;
 
 use super::ledger::Ledger;
+use super::polled::Polled;
 use crate::kafka::lookout::Mark;
 use crate::kafka::threads::lock;
 
@@ -50,7 +51,7 @@ pub(super) struct State {
     pub trouble: Option<Error>,
     /// Whether the group's topic of replays exists.
     pub has_replays: bool,
-    inbox: VecDeque<Delivery>,
+    inbox: VecDeque<Polled>,
     inbox_bytes: usize,
 }
 
@@ -103,29 +104,29 @@ impl State {
         self.inbox.len() < MOST_WAITING / parts && self.inbox_bytes < MOST_WAITING_BYTES / parts
     }
 
-    pub(super) fn admit(&mut self, mut delivery: Delivery) {
-        let Some(lane) = self.lanes.get_mut(&delivery.partition) else { return };
-        if lane.ledger.admit(delivery.receipt) {
-            delivery.epoch = lane.epoch;
-            self.inbox_bytes += delivery.message.size();
-            self.inbox.push_back(delivery);
+    pub(super) fn admit(&mut self, polled: Polled) {
+        if self.lanes.get_mut(&polled.lane).is_some_and(|lane| lane.ledger.admit(polled.offset)) {
+            self.inbox_bytes += polled.message.size();
+            self.inbox.push_back(polled);
         }
     }
 
-    pub(super) fn take(&mut self, limit: usize) -> Vec<Delivery> {
-        let taken: Vec<_> = self.inbox.drain(..limit.min(self.inbox.len())).collect();
-        for delivery in &taken {
-            self.inbox_bytes -= delivery.message.size();
-            self.lanes.entry(delivery.partition).and_modify(|lane| lane.held += 1);
+    pub(super) fn take(&mut self, limit: usize) -> Vec<Arc<Delivery>> {
+        let mut taken = Vec::with_capacity(limit.min(self.inbox.len()));
+        for polled in self.inbox.drain(..limit.min(self.inbox.len())) {
+            self.inbox_bytes -= polled.message.size();
+            if let Some(lane) = self.lanes.get_mut(&polled.lane) {
+                lane.held += 1;
+                taken.push(Arc::new(polled.into_delivery(lane.epoch)));
+            }
         }
         taken
     }
 
     /// Drops what waits in the inbox for partitions that are leaving. Their ledgers keep it open.
     pub(super) fn drop_leaving(&mut self) {
-        self.inbox
-            .retain(|delivery| self.lanes.get(&delivery.partition).is_some_and(|lane| !lane.is_leaving));
-        self.inbox_bytes = self.inbox.iter().map(|delivery| delivery.message.size()).sum();
+        self.inbox.retain(|polled| self.lanes.get(&polled.lane).is_some_and(|lane| !lane.is_leaving));
+        self.inbox_bytes = self.inbox.iter().map(|polled| polled.message.size()).sum();
     }
 
     /// Its partition, unless that has been lost since it was fetched.

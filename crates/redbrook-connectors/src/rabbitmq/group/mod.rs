@@ -194,6 +194,7 @@ impl Subscription for Member {
             if !deliveries.is_empty() {
                 session.show_holding().await?;
                 deliveries.iter_mut().for_each(|delivery| delivery.epoch = session.epoch);
+                let deliveries = deliveries.into_iter().map(Arc::new).collect();
                 return Ok(Fetched { notices: self.notices(), deliveries });
             }
             tokio::select! {

@@ -160,10 +160,8 @@ async fn retention_that_overtakes_a_running_consumer_is_counted_exactly() {
                 lost += count;
             }
         }
-        let acks = fetched
-            .deliveries
-            .into_iter()
-            .map(|it| Settlement { delivery: it.into(), verdict: Verdict::Ack });
+        let acks =
+            fetched.deliveries.into_iter().map(|it| Settlement { delivery: it, verdict: Verdict::Ack });
         member.settle(&Vec::from_iter(acks)).await.unwrap();
         member.is_empty().await.unwrap()
     })

@@ -1,4 +1,3 @@
-use std::sync::Arc;
 use std::time::Duration;
 
 use redbrook_connectors::rabbitmq::lapin::options::QueueDeleteOptions;
@@ -19,7 +18,7 @@ async fn next(subscription: &dyn Subscription, verdict: Verdict) -> ([Settlement
         let mut fetched = subscription.fetch(1, Duration::from_secs(1)).await.unwrap();
         notices.append(&mut fetched.notices);
         if let Some(delivery) = fetched.deliveries.pop() {
-            return ([Settlement { delivery: Arc::new(delivery), verdict }], notices);
+            return ([Settlement { delivery, verdict }], notices);
         }
     }
 }

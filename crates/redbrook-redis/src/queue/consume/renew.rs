@@ -79,7 +79,7 @@ impl Member {
             if let (Some(partition), Some(grip)) = (view.partitions.get(index), Grip::of(delivery))
                 && partition.state().holds.is_older_than(grip, self.claim_after / 10, now)
             {
-                aging[index].push((grip, delivery.id.as_str()));
+                aging[index].push((grip, &*delivery.id));
             }
         }
         let renewing =

@@ -146,7 +146,7 @@ impl Member {
     fn letter(&self, delivery: &Delivery, attempts: u32, cause: &str) -> DeadMessage {
         let mut letter = DeadMessage::default();
         (letter.topic, letter.group) = (self.membership.topic.clone(), self.membership.group.clone());
-        (letter.partition, letter.message_id) = (delivery.partition, delivery.id.clone());
+        (letter.partition, letter.message_id) = (delivery.partition, delivery.id.to_string());
         (letter.attempts, letter.cause, letter.message) =
             (attempts, cause.to_owned(), delivery.message.clone());
         letter.payload_omitted = self.membership.dead_letters.omit_payload;

@@ -1,5 +1,6 @@
 //! Takes hold of messages in one partition.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -18,8 +19,8 @@ use crate::queue::scripts::{LOOK, SKIPPED, on_partition};
 use crate::queue::ticket::{Ticket, read_tally};
 use crate::script::millis;
 
-/// A larger read is made in two halves, so that the server makes the second while the first is unpacked.
-const LARGEST_WHOLE_READ: usize = 500;
+/// A larger read is made in parts, so that the server makes each while the one before it is unpacked.
+const LARGEST_PART: usize = 334;
 
 #[derive(Clone, Copy)]
 pub(super) enum Way {
@@ -39,7 +40,7 @@ pub(super) struct Haul {
 struct Taken {
     ticket: Ticket,
     has_tally: bool,
-    delivery: Delivery,
+    delivery: Arc<Delivery>,
 }
 
 impl Member {
@@ -67,24 +68,34 @@ impl Member {
     }
 
     async fn read(&self, partition: &Partition, most: usize) -> Result<Haul> {
-        let (first, mut haul) = (if most > LARGEST_WHOLE_READ { most / 2 } else { most }, Haul::default());
-        let Some(reply) = self.ask(partition, first).await? else { return Ok(haul) };
-        let is_full = partition.state().pager.open(&reply)?.0 == first;
-        if first == most || !is_full || reply.len() >= Pager::REPLY_BYTES / 2 {
-            return unpack(partition, &reply, first, &mut haul).map(|()| haul);
-        }
-        let (second, unpacked) = tokio::join!(biased; self.ask(partition, most - first), async {
-            // The connection's task needs this thread to send the call.
-            tokio::task::yield_now().await;
-            unpack(partition, &reply, first, &mut haul)
-        });
-        unpacked?;
-        let rest = |reply: Bytes| unpack(partition, &reply, most - first, &mut haul);
-        if second.and_then(|reply| reply.map_or(Ok(()), rest)).is_err() {
-            // The first half is held, so it must be handed on. The look that follows meets the error, if it lasts.
-            partition.state().doubt();
+        let mut haul = Haul::default();
+        match self.read_in_parts(partition, most, &mut haul).await {
+            Err(error) if haul.fetched.deliveries.is_empty() => return Err(error),
+            // What is held must be handed on. The look that follows meets the error, if it lasts.
+            Err(_) => partition.state().doubt(),
+            Ok(()) => {}
         }
         Ok(haul)
+    }
+
+    async fn read_in_parts(&self, partition: &Partition, mut left: usize, haul: &mut Haul) -> Result<()> {
+        let mut asked = left.min(LARGEST_PART);
+        let Some(mut reply) = self.ask(partition, asked).await? else { return Ok(()) };
+        loop {
+            left -= asked;
+            let is_full = partition.state().pager.open(&reply)?.0 == asked;
+            if left == 0 || !is_full || haul.bytes + reply.len() >= Pager::REPLY_BYTES / 2 {
+                return unpack(partition, &reply, asked, haul);
+            }
+            let (next, unpacked) = tokio::join!(biased; self.ask(partition, left.min(LARGEST_PART)), async {
+                // The connection's task needs this thread to send the call.
+                tokio::task::yield_now().await;
+                unpack(partition, &reply, asked, haul)
+            });
+            unpacked?;
+            let Some(next) = next? else { return Ok(()) };
+            (reply, asked) = (next, left.min(LARGEST_PART));
+        }
     }
 
     /// Gives no reply if the group is gone.
@@ -168,7 +179,7 @@ impl Taken {
         let ticket = Ticket { is_replay, id: entry.id };
         let mut delivery = if is_replay { replayed(entry, ticket)? } else { read_delivery(entry) };
         delivery.tally = read_tally(tally)?.0;
-        Ok(Self { ticket, has_tally: tally.is_some(), delivery })
+        Ok(Self { ticket, has_tally: tally.is_some(), delivery: delivery.into() })
     }
 }
 
@@ -204,8 +215,9 @@ fn replayed(entry: &Entry<'_>, ticket: Ticket) -> Result<Delivery> {
 fn hold(partition: &Partition, state: &mut State, taken: Vec<Taken>, fetched: &mut Fetched) {
     let now = Instant::now();
     let deliveries = taken.into_iter().map(|Taken { ticket, has_tally, mut delivery }| {
-        (delivery.partition, delivery.epoch) = (partition.index, state.epoch);
-        delivery.receipt = state.holds.begin(ticket, has_tally, now);
+        let Delivery { partition: index, epoch, receipt, .. } = Arc::make_mut(&mut delivery);
+        (*index, *epoch) = (partition.index, state.epoch);
+        *receipt = state.holds.begin(ticket, has_tally, now);
         delivery
     });
     fetched.deliveries.extend(deliveries);

@@ -59,7 +59,7 @@ async fn the_pending_list_tells_each_story_and_can_be_cleared() {
         stories,
         [("rb:waiting", 2, true, Some("busy")), ("ann", 1, false, None), ("bob", 1, false, None)]
     );
-    assert_eq!(pending[0].id, held[0].id);
+    assert_eq!(pending[0].id, *held[0].id);
 
     assert_eq!(orders.group.clear_pending(Some("bob")).await.unwrap(), 2400);
     assert_eq!(orders.group.clear_pending(None).await.unwrap(), 2);
@@ -77,7 +77,7 @@ async fn a_group_is_reset_or_deleted_only_while_nobody_runs() {
     assert_error(orders.topic.delete().await, ErrorKind::Failed, &["running consumers"]);
     subscription.close().await.unwrap();
 
-    orders.group.reset(&Start::After(held[1].id.clone())).await.unwrap();
+    orders.group.reset(&Start::After(held[1].id.to_string())).await.unwrap();
     assert_eq!(orders.drain(GROUP).await, [2, 3]);
     orders.group.reset(&Start::Beginning).await.unwrap();
     assert_eq!(orders.drain(GROUP).await, [0, 1, 2, 3]);
@@ -105,7 +105,7 @@ async fn a_replay_is_counted_retried_and_keeps_its_original_id_in_front() {
         assert!(!subscription.is_empty().await.unwrap());
         subscription.settle(&all(&fetch(&*subscription, 1).await, &retry_in(SHORT))).await.unwrap();
         held = fetch(&*subscription, 1).await;
-        assert_eq!(held[0].id.split('+').collect::<Vec<_>>()[..1], [&original[0].id]);
+        assert_eq!(held[0].id.split('+').collect::<Vec<_>>()[..1], [&*original[0].id]);
         assert_eq!((held[0].id.matches('+').count(), held[0].tally.attempt), (1, 2));
     }
     subscription.settle(&all(&held, &Verdict::Ack)).await.unwrap();

@@ -20,7 +20,7 @@ async fn an_idle_consumer_is_removed_only_after_its_entries_have_moved() {
     let heir = orders.join(&mortal("heir")).await;
     let mut held = Vec::new();
     eventually("the idle consumers to go", async || {
-        held.extend(heir.fetch(1, SHORT).await.unwrap().deliveries.into_iter().map(Into::into));
+        held.extend(heir.fetch(1, SHORT).await.unwrap().deliveries);
         heir.extend(&held).await.unwrap();
         assert_eq!(orders.info::<u64>(&["GROUPS", TOPIC], "pending"), [6]);
         orders.info::<String>(&["CONSUMERS", TOPIC, GROUP], "name") == ["heir"]
@@ -64,7 +64,7 @@ async fn a_consumer_that_was_taken_for_dead_is_told_and_its_verdicts_are_passed_
         .settle(&[all(&stale[..1], &given_up()), all(&stale[1..2], &retry_in(LONG))].concat())
         .await
         .unwrap();
-    let taken = Notice::Taken { partition: 0, ids: vec![stale[2].id.clone()] };
+    let taken = Notice::Taken { partition: 0, ids: vec![stale[2].id.to_string()] };
     assert_eq!(sleeper.extend(&stale).await.unwrap(), [taken]);
     assert!(orders.dead().await.is_empty());
     assert_eq!(orders.group.pending(Some("heir"), 10).await.unwrap().len(), 3);

@@ -68,7 +68,7 @@ async fn take_all(subscription: &dyn Subscription) -> (Vec<u32>, u64) {
             let Notice::Lost { count, .. } = notice else { panic!("{notice:?}") };
             lost += count;
         }
-        let held: Held = fetched.deliveries.into_iter().map(Into::into).collect();
+        let held: Held = fetched.deliveries;
         subscription.settle(&all(&held, &Verdict::Ack)).await.unwrap();
         taken.extend(numbers(&held));
     }

@@ -126,7 +126,7 @@ pub(super) async fn fetch(subscription: &dyn Subscription, count: usize) -> Held
     patiently(async {
         while held.len() < count {
             let fetched = persist(async || subscription.fetch(count - held.len(), SHORT).await).await;
-            held.extend(fetched.deliveries.into_iter().map(Arc::new));
+            held.extend(fetched.deliveries);
         }
     })
     .await;
