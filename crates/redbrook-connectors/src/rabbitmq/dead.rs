@@ -159,7 +159,7 @@ impl<'a> Morgue<'a> {
         }
     }
 
-    /// Drops the oldest beyond `most`. Says whether that is done.
+    /// Drops the oldest beyond `most`. Says whether it found none to drop.
     pub(super) async fn trim(&self, most: u64) -> Result<bool> {
         let Some(mut scan) = self.scan(Duration::ZERO).await? else { return Ok(true) };
         let excess = u64::from(scan.count).saturating_sub(most);
@@ -177,7 +177,8 @@ impl<'a> Morgue<'a> {
         for (_, tag) in taken.into_iter().take(wanted) {
             scan.remove(tag).await?;
         }
-        scan.finish().await.map(|()| excess <= LARGEST_TRIM)
+        let found_none = scan.removed == 0;
+        scan.finish().await.map(|()| found_none)
     }
 
     /// `None` if there is no such queue.
@@ -297,6 +298,11 @@ impl Scan<'_> {
 
     /// Gives the rest back, and waits until the next reader would find them.
     async fn finish(self) -> Result<()> {
+        if self.removed > 0 {
+            // A close drops the acks that a quorum queue is not yet ready for. A get waits for the queue.
+            let getting = self.channel.basic_get(self.morgue.name.clone(), BasicGetOptions::default());
+            getting.await.doing("remove dead letters")?;
+        }
         // A close gives thousands back a hundred times as fast as a nack does.
         self.channel.close(REPLY_SUCCESS, "OK".into()).await.doing("put dead letters back")?;
         let mut declarer = Declarer::new(&self.connection);

@@ -177,6 +177,11 @@ impl Layout {
             && !matches!(self.queue.kind, QueueChoice::Existing | QueueChoice::ServerNamed)
     }
 
+    /// A virtual host can make that the type of a queue that is declared with none.
+    pub(super) fn may_declare_quorum(&self) -> bool {
+        matches!(self.queue.kind, QueueChoice::Quorum | QueueChoice::Any)
+    }
+
     fn helper(&self, queue: &ShortString, role: &str, millis: u64) -> Result<Blueprint> {
         let mut blueprint = self.replica(beside(queue, role)?);
         if self.queue.retry_place() == Retries::Transient {

@@ -33,6 +33,12 @@ pub(super) enum Answer {
     Reject { requeue: bool },
 }
 
+impl Answer {
+    fn is_final(self) -> bool {
+        !matches!(self, Self::Nack { requeue: true } | Self::Reject { requeue: true })
+    }
+}
+
 pub(super) struct Line {
     pub(super) channel: Channel,
     pub(super) queue: ShortString,
@@ -53,6 +59,8 @@ struct Inbox {
     last_tag: u64,
     /// Whether the channel has given a tag to anyone else, so that each ack must name its own.
     has_gaps: bool,
+    /// Whether a message was answered for good since the line last stopped consuming.
+    has_loose_acks: bool,
     /// `None` while the line does not consume.
     prefetch: Option<u16>,
     failure: Option<Error>,
@@ -130,6 +138,21 @@ impl Line {
         .await
     }
 
+    /// Returns when the queue has the acks so far, and leaves the line fit only for closing. While a quorum queue is
+    /// behind, the channel keeps acks back, and a close would drop them. A cancel waits for the queue.
+    pub(super) async fn land_acks(self: &Arc<Self>, keeps_order: bool) -> Result<()> {
+        if !lock(&self.inbox).has_loose_acks || self.failure().is_some() {
+            return Ok(());
+        }
+        match self.prefetch() {
+            // What is on its way at the cancel goes back ahead of what is held, so it must be taken again.
+            Some(prefetch) if keeps_order => return self.start(prefetch).await,
+            Some(_) => {}
+            None => self.start(1).await?,
+        }
+        self.cancel(&mut *self.pump.lock().await).await
+    }
+
     /// Gives back all that is unanswered. It is safe to repeat.
     pub(super) async fn close(&self) -> Result<()> {
         let mut pump = self.pump.lock().await;
@@ -151,7 +174,11 @@ impl Line {
 
     async fn cancel(&self, pump: &mut Option<JoinHandle<()>>) -> Result<()> {
         let Some(pump) = pump.take() else { return Ok(()) };
-        lock(&self.inbox).prefetch = None;
+        {
+            let _answered = self.answering.lock().await;
+            let mut inbox = lock(&self.inbox);
+            (inbox.prefetch, inbox.has_loose_acks) = (None, false);
+        }
         self.check(self.channel.basic_cancel(self.tag.clone(), BasicCancelOptions::default()).await)?;
         pump.await.map_err(Error::failed)
     }
@@ -204,6 +231,7 @@ impl Line {
         {
             let mut inbox = lock(&self.inbox);
             singles.retain(|(tag, _)| inbox.unanswered.remove(tag));
+            inbox.has_loose_acks |= singles.iter().any(|(_, answer)| answer.is_final());
             if !inbox.has_gaps {
                 let oldest = inbox.unanswered.first().copied().unwrap_or(u64::MAX);
                 let covered =

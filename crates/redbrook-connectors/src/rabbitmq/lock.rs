@@ -1,7 +1,9 @@
 use lapin::options::{BasicConsumeOptions, QueueDeclareOptions, QueueDeleteOptions};
+use lapin::protocol::constants::REPLY_SUCCESS;
 use lapin::types::{FieldTable, ShortString};
 use lapin::{Channel, Connection, Consumer};
 use redbrook_core::Result;
+use tokio::runtime::Handle;
 
 use super::error::{ACCESS_REFUSED, Explain, NOT_FOUND, RESOURCE_LOCKED, code};
 
@@ -10,6 +12,7 @@ use super::error::{ACCESS_REFUSED, Explain, NOT_FOUND, RESOURCE_LOCKED, code};
 pub(super) struct Lock {
     channel: Channel,
     consumer: Consumer,
+    runtime: Handle,
 }
 
 impl Lock {
@@ -36,7 +39,9 @@ impl Lock {
                 Ok(None)
             }
             Err(error) if matches!(code(&error), Some(RESOURCE_LOCKED | NOT_FOUND)) => Ok(None),
-            consumer => Ok(Some(Self { consumer: consumer.doing(action)?, channel })),
+            consumer => {
+                Ok(Some(Self { consumer: consumer.doing(action)?, channel, runtime: Handle::current() }))
+            }
         }
     }
 
@@ -44,5 +49,18 @@ impl Lock {
     pub(super) async fn release(self) -> Result<()> {
         let deleted = self.channel.queue_delete(self.consumer.queue(), QueueDeleteOptions::default()).await;
         deleted.map(drop).doing("release a lock")
+    }
+}
+
+/// Left to itself, lapin would cancel and close side by side, and a cancel that comes second ends the whole connection.
+impl Drop for Lock {
+    fn drop(&mut self) {
+        let (channel, consumer) = (self.channel.clone(), self.consumer.clone());
+        self.runtime.spawn(async move {
+            if let Err(error) = channel.close(REPLY_SUCCESS, "OK".into()).await {
+                tracing::debug!("a lock's channel was lost before it was closed: {error}");
+            }
+            drop(consumer);
+        });
     }
 }

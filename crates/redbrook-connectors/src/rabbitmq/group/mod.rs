@@ -242,6 +242,6 @@ impl Subscription for Member {
 
     async fn close(&self) -> Result<()> {
         let Some(session) = lock(&self.state).session.take() else { return Ok(()) };
-        unless_lost(self.trim().await.and(session.close().await))
+        unless_lost(self.trim().await.and(session.close(&self.layout).await))
     }
 }

@@ -162,7 +162,11 @@ impl Session {
         Ok(line.inspect(&line.queue).await?.message_count() == 0 && line.load() == (0, 0))
     }
 
-    pub(super) async fn close(&self) -> Result<()> {
+    pub(super) async fn close(&self, layout: &Layout) -> Result<()> {
+        if layout.may_declare_quorum() && layout.allows_cancelling() {
+            let is_ordered = lock(&self.turn).is_some();
+            self.line.land_acks(is_ordered).await?;
+        }
         self.line.close().await?;
         if self.is_server_named {
             let mut declarer = Declarer::new(&self.connection);

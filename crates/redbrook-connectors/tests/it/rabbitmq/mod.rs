@@ -1,5 +1,6 @@
 //! Against a real broker. Tests share one, apart from those that restart it.
 
+mod closing;
 mod connecting;
 mod faults;
 mod interop;
