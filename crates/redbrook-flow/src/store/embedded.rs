@@ -41,12 +41,11 @@ impl<S: Storage> Embedded<S> {
 
     pub(super) async fn names(&self) -> Result<Vec<String>> {
         let names = |maps: &mut dyn Maps| {
-            let mut names = Vec::new();
-            maps.scan(MANIFESTS, None, &mut |(name, _)| {
-                names.push(String::from_utf8_lossy(&name).into_owned());
-                true
-            })?;
-            Ok(names)
+            Ok(maps
+                .all(MANIFESTS)?
+                .iter()
+                .map(|(name, _)| String::from_utf8_lossy(name).into_owned())
+                .collect())
         };
         self.storage.transact(None, Durable::Later, names).await
     }
@@ -194,8 +193,8 @@ macro_rules! implement_store {
 
                 async fn commit(&self, lease: &Lease, commit: &Commit) -> Result<()> {
                     let &Lease { ref job, task, token } = lease;
-                    let (commit, limit) = (commit.clone(), <$storage>::DEAD_LETTER_LIMIT);
-                    self.0.task(job, task, Now, move |task| task.commit(token, &commit, limit)).await
+                    let (commit, limits) = (commit.clone(), <$storage>::LIMITS);
+                    self.0.task(job, task, Now, move |task| task.commit(token, &commit, limits)).await
                 }
 
                 async fn forget(&self, lease: &Lease, epoch: u64) -> Result<()> {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::embedded::Embedded;
-use super::storage::{Durable, Storage, number};
+use super::storage::{Durable, PAGE_ITEMS, Storage, number};
 use super::task::{Part, Task};
 
 /// A parcel without its payload.
@@ -75,7 +75,8 @@ impl Task<'_> {
 
     fn parcels_after(&self, last_read: u64) -> Result<Vec<(ParcelId, Parcel)>> {
         self.counts()?;
-        let payloads = self.maps.page(&self.map(Part::Payloads), Some(&last_read.to_be_bytes()))?;
+        let payloads =
+            self.maps.page(&self.map(Part::Payloads), Some(&last_read.to_be_bytes()), PAGE_ITEMS)?;
         let parcels = payloads.items.into_iter().map(|(key, payload)| {
             let Envelope { producer, previous, marker, .. } =
                 self.envelope(&key)?.ok_or_else(|| self.damaged("a parcel in its inbox has no sender"))?;

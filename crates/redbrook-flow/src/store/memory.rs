@@ -6,17 +6,13 @@ use std::fmt;
 use std::sync::Mutex;
 
 use bytes::Bytes;
-use indexmap::IndexMap;
 use redbrook_core::store::Field;
 use redbrook_core::{Result, TaskId};
 
 use super::embedded::{Embedded, implement_store};
 use super::live::lock;
-use super::storage::{Durable, Maps, Storage};
-
-/// Values from this size up are shared with the caller. Smaller ones are copied: each may be a slice of a whole
-/// commit's buffer, and would keep all of it alive.
-const SHARE_FROM_BYTES: usize = 64 << 10;
+use super::packed::PackedMap;
+use super::storage::{Durable, Limits, Maps, Storage};
 
 /// A store that keeps everything in this process, until it exits. Clones share their data.
 ///
@@ -40,14 +36,7 @@ implement_store!(MemoryStore, Memory, Reach::Process);
 struct Memory([Mutex<Shard>; 32]);
 
 #[derive(Default)]
-struct Shard(BTreeMap<Vec<u8>, RefCell<Map>>);
-
-/// State is written with every commit and seldom read, so it is put in order only for a scan.
-#[derive(Default)]
-struct Map {
-    entries: IndexMap<Box<[u8]>, Bytes, foldhash::fast::RandomState>,
-    is_sorted: bool,
-}
+struct Shard(BTreeMap<Vec<u8>, RefCell<PackedMap>>);
 
 impl fmt::Display for Memory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -56,7 +45,7 @@ impl fmt::Display for Memory {
 }
 
 impl Storage for Memory {
-    const DEAD_LETTER_LIMIT: u64 = 10_000;
+    const LIMITS: Limits = Limits { dead_letters: 10_000, log_bytes: 0 };
 
     async fn transact<R: Send + 'static>(
         &self,
@@ -73,39 +62,27 @@ impl Storage for Memory {
 
 impl Maps for Shard {
     fn get(&self, map: &[u8], key: &[u8]) -> Result<Option<Bytes>> {
-        Ok(self.0.get(map).and_then(|map| map.borrow().entries.get(key).cloned()))
+        Ok(self.0.get(map).and_then(|map| map.borrow().get(key)))
     }
 
     fn scan(&self, map: &[u8], after: Option<&[u8]>, visit: &mut dyn FnMut(Field) -> bool) -> Result<()> {
-        let Some(mut map) = self.0.get(map).map(RefCell::borrow_mut) else { return Ok(()) };
-        if !std::mem::replace(&mut map.is_sorted, true) {
-            map.entries.sort_unstable_keys();
-        }
-        let first = map.entries.partition_point(|key, _| Some(&key[..]) <= after);
-        for (key, value) in &map.entries[first..] {
-            if !visit((Bytes::copy_from_slice(key), value.clone())) {
-                break;
-            }
+        if let Some(map) = self.0.get(map) {
+            map.borrow_mut().scan(after, visit);
         }
         Ok(())
     }
 
     fn put(&mut self, map: &[u8], key: &[u8], value: &Bytes) -> Result<()> {
-        let value =
-            if value.len() < SHARE_FROM_BYTES { Bytes::copy_from_slice(value) } else { value.clone() };
-        let map = match self.0.get_mut(map) {
-            Some(map) => map.get_mut(),
-            None => self.0.entry(map.into()).or_default().get_mut(),
-        };
-        map.entries.insert(key.into(), value);
-        map.is_sorted = false;
+        match self.0.get_mut(map) {
+            Some(map) => map.get_mut().put(key, value),
+            None => self.0.entry(map.into()).or_default().get_mut().put(key, value),
+        }
         Ok(())
     }
 
     fn remove(&mut self, map: &[u8], key: &[u8]) -> Result<()> {
-        if let Some(map) = self.0.get_mut(map).map(RefCell::get_mut) {
-            map.entries.swap_remove(key);
-            map.is_sorted = false;
+        if let Some(map) = self.0.get_mut(map) {
+            map.get_mut().remove(key);
         }
         Ok(())
     }

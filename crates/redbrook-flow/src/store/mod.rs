@@ -1,6 +1,6 @@
 //! The stores that live inside the worker's process.
 //!
-//! The rules of a store are written once, in `task` and `embedded`, over the ordered maps of `storage`.
+//! The rules of a store are written once, in `task`, `state`, `inbox` and `embedded`, over the ordered maps of `storage`.
 //! `memory` and `folder` only keep those maps.
 
 mod embedded;
@@ -8,9 +8,13 @@ mod embedded;
 mod folder;
 #[cfg(feature = "folder")]
 mod folder_file;
+#[cfg(feature = "folder")]
+mod folder_transaction;
 mod inbox;
 mod live;
 mod memory;
+mod packed;
+mod state;
 mod storage;
 mod task;
 

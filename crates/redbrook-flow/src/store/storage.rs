@@ -6,7 +6,7 @@ use redbrook_core::{Error, Result, TaskId};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-const PAGE_ITEMS: usize = 1_000;
+pub(super) const PAGE_ITEMS: usize = 1_000;
 const PAGE_BYTES: usize = 4 << 20;
 
 /// Whether a transaction's writes must outlast a power cut by the time it returns.
@@ -16,9 +16,16 @@ pub(super) enum Durable {
     Later,
 }
 
+/// How much a store keeps for each task.
+#[derive(Clone, Copy)]
+pub(super) struct Limits {
+    pub dead_letters: u64,
+    /// Of changes to its state that are not merged yet.
+    pub log_bytes: usize,
+}
+
 pub(super) trait Storage: Send + Sync + 'static {
-    /// How many dead letters it keeps for a task.
-    const DEAD_LETTER_LIMIT: u64;
+    const LIMITS: Limits;
 
     /// Runs `work` on the maps of a task or, without one, on the manifests. No other work sees those maps
     /// until it has ended. It must make all of its checks before its first write.
@@ -46,19 +53,28 @@ pub(super) trait Maps {
 }
 
 impl dyn Maps + '_ {
-    /// A bounded number of entries, and at least one if there are any. The cursor is the last one's key.
-    pub(super) fn page(&self, map: &[u8], after: Option<&[u8]>) -> Result<Page<Field>> {
+    /// Up to `most` entries, and at least one if there are any. The cursor is the last one's key.
+    pub(super) fn page(&self, map: &[u8], after: Option<&[u8]>, most: usize) -> Result<Page<Field>> {
         let mut page = Page { items: Vec::new(), cursor: None };
         let mut size = 0;
         self.scan(map, after, &mut |(key, value)| {
             size += key.len() + value.len();
-            if page.items.len() + 1 == PAGE_ITEMS || size >= PAGE_BYTES {
+            if page.items.len() + 1 == most || size >= PAGE_BYTES {
                 page.cursor = Some(key.clone());
             }
             page.items.push((key, value));
             page.cursor.is_none()
         })?;
         Ok(page)
+    }
+
+    pub(super) fn all(&self, map: &[u8]) -> Result<Vec<Field>> {
+        let mut entries = Vec::new();
+        self.scan(map, None, &mut |entry| {
+            entries.push(entry);
+            true
+        })?;
+        Ok(entries)
     }
 
     pub(super) fn load<T: DeserializeOwned>(&self, map: &[u8], key: &[u8]) -> Result<Option<T>> {

@@ -1,12 +1,12 @@
 //! One task inside a transaction: how it is laid out in maps, and the rules for changing it.
 
 use bytes::Bytes;
-use redbrook_core::store::{Commit, Field, Head, LetterId, Page, Token};
+use redbrook_core::store::{Commit, Head, LetterId, Token};
 use redbrook_core::{Error, JobId, Result, TaskId};
 use serde::{Deserialize, Serialize};
 
 use super::live::{Live, LiveTask};
-use super::storage::{Maps, number};
+use super::storage::{Limits, Maps, PAGE_ITEMS, number};
 
 /// The map from a job's name to its manifest. The names of all other maps begin with `t`.
 pub(super) const MANIFESTS: &[u8] = b"m";
@@ -31,6 +31,8 @@ pub(super) enum Part {
     Payloads = 5,
     /// By the producer's id.
     Producers = 6,
+    /// By epoch.
+    Log = 7,
 }
 
 /// A task exists if it has these.
@@ -42,6 +44,9 @@ pub(super) struct Counts {
     last_letter: u64,
     pub inbox: u64,
     pub last_parcel: u64,
+    /// The size of the log.
+    #[serde(default)]
+    pub logged: usize,
 }
 
 pub(super) struct Task<'a> {
@@ -62,10 +67,6 @@ impl<'a> Task<'a> {
 
     pub(super) fn map(&self, part: Part) -> Vec<u8> {
         [&self.prefix[..], &[part as u8]].concat()
-    }
-
-    fn state_map(&self, step: &str) -> Vec<u8> {
-        [&self.map(Part::State), step.as_bytes(), b"\0"].concat()
     }
 
     fn place(&self) -> String {
@@ -120,28 +121,14 @@ impl<'a> Task<'a> {
 
     pub(super) fn outbox(&self) -> Result<Vec<(u64, Bytes)>> {
         self.counts()?;
-        let mut entries = Vec::new();
-        self.maps.scan(&self.map(Part::Outbox), None, &mut |entry| {
-            entries.push(entry);
-            true
-        })?;
+        let entries = self.maps.all(&self.map(Part::Outbox))?;
         entries.into_iter().map(|(epoch, output)| Ok((number(&epoch)?, output))).collect()
-    }
-
-    pub(super) fn state(&self, step: &str, cursor: Option<&[u8]>) -> Result<Page<Field>> {
-        self.counts()?;
-        self.maps.page(&self.state_map(step), cursor)
-    }
-
-    pub(super) fn field(&self, step: &str, name: &[u8]) -> Result<Option<Bytes>> {
-        self.counts()?;
-        self.maps.get(&self.state_map(step), name)
     }
 
     pub(super) fn dead_letters(&self, from: LetterId) -> Result<Vec<(LetterId, Bytes)>> {
         self.counts()?;
         let after = from.0.saturating_sub(u64::from(from.1 == 0)).to_be_bytes();
-        let letters = self.maps.page(&self.map(Part::DeadLetters), Some(&after))?.items;
+        let letters = self.maps.page(&self.map(Part::DeadLetters), Some(&after), PAGE_ITEMS)?.items;
         letters.into_iter().map(|(key, letter)| Ok((LetterId(number(&key)?, 0), letter))).collect()
     }
 
@@ -162,7 +149,7 @@ impl<'a> Task<'a> {
         Ok(before - counts.dead_letters)
     }
 
-    pub(super) fn commit(&mut self, token: Token, commit: &Commit, dead_letter_limit: u64) -> Result<()> {
+    pub(super) fn commit(&mut self, token: Token, commit: &Commit, limits: Limits) -> Result<()> {
         let mut counts = self.owned_counts(token)?;
         match commit.epoch.checked_sub(counts.epoch) {
             Some(0) => return Ok(()),
@@ -173,11 +160,7 @@ impl<'a> Task<'a> {
             }
         }
         self.maps.put(&self.map(Part::Head), PROGRESS, &commit.progress)?;
-        for changes in &commit.state {
-            let map = self.state_map(&changes.step);
-            changes.set.iter().try_for_each(|(name, value)| self.maps.put(&map, name, value))?;
-            changes.removed.iter().try_for_each(|name| self.maps.remove(&map, name))?;
-        }
+        self.change_state(commit, &mut counts, limits.log_bytes)?;
         if let Some(output) = &commit.output {
             self.maps.put(&self.map(Part::Outbox), &commit.epoch.to_be_bytes(), output)?;
             counts.outbox += 1;
@@ -187,7 +170,7 @@ impl<'a> Task<'a> {
         }
         self.take_letters(&commit.replayed, &mut counts)?;
         let map = self.map(Part::DeadLetters);
-        for (_, letter) in (counts.dead_letters..dead_letter_limit).zip(&commit.dead_letters) {
+        for (_, letter) in (counts.dead_letters..limits.dead_letters).zip(&commit.dead_letters) {
             counts.last_letter += 1;
             self.maps.put(&map, &counts.last_letter.to_be_bytes(), letter)?;
             counts.dead_letters += 1;

@@ -93,6 +93,7 @@ mod memory {
 
 #[cfg(feature = "folder")]
 mod folder {
+    use std::collections::BTreeMap;
     use std::fs;
     use std::path::Path;
 
@@ -154,6 +155,70 @@ mod folder {
         assert_eq!(store.inbox(&job(), TASK).await.unwrap().next().await.unwrap()[0].1, parcel);
         assert_eq!(store.heartbeat(&job(), "new", HOUR).await.unwrap(), ["new"]);
         assert_eq!(store.renew(&old, HOUR).await.unwrap_err().kind(), ErrorKind::Fenced);
+    }
+
+    /// The values are large enough to fill the log several times, and one is larger than all of it.
+    #[tokio::test]
+    async fn state_is_the_sum_of_its_commits_across_merges_and_reopenings() {
+        let (folder, mut dice) = (tempdir().unwrap(), fastrand::Rng::with_seed(1));
+        let mut model = BTreeMap::from(["a", "ab"].map(|step| (step, BTreeMap::<Bytes, Bytes>::new())));
+        for life in 0..4 {
+            let store = FolderStore::open(&folder).await.unwrap();
+            let lease = claim(&store, 1).await;
+            for (step, fields) in &model {
+                assert!(whole_state(&store, step).await == *fields, "step {step} in life {life}");
+            }
+            for epoch in life * 25 + 1..=life * 25 + 25 {
+                let mut commit = Commit { epoch, ..Commit::default() };
+                for (step, fields) in &mut model {
+                    let mut changes = StateChanges { step: (*step).into(), ..StateChanges::default() };
+                    for number in dice.choose_multiple(0..40_u8, 8) {
+                        let name = Bytes::from(vec![number]);
+                        if dice.u8(..3) == 0 {
+                            fields.remove(&name);
+                            changes.removed.push(name);
+                        } else {
+                            let size = if epoch == 40 { 1 << 20 } else { dice.usize(..2) * 200_000 };
+                            fields.insert(name.clone(), vec![dice.u8(..); size].into());
+                            changes.set.push((name.clone(), fields[&name].clone()));
+                        }
+                    }
+                    commit.state.push(changes);
+                }
+                store.commit(&lease, &commit).await.unwrap();
+                let name = Bytes::from(vec![dice.u8(..40)]);
+                let found = store.field(&job(), TASK, "a", name.clone()).await.unwrap();
+                assert!(found.as_ref() == model["a"].get(&name), "epoch {epoch}");
+            }
+        }
+    }
+
+    async fn whole_state(store: &FolderStore, step: &str) -> BTreeMap<Bytes, Bytes> {
+        let (mut fields, mut cursor) = (BTreeMap::new(), None);
+        loop {
+            let page = store.state(&job(), TASK, step, cursor).await.unwrap();
+            fields.extend(page.items);
+            cursor = page.cursor;
+            if cursor.is_none() {
+                return fields;
+            }
+        }
+    }
+
+    #[tokio::test]
+    async fn a_refused_call_spoils_none_that_share_its_transaction() {
+        let folder = tempdir().unwrap();
+        let store = FolderStore::open(&folder).await.unwrap();
+        let owner = claim(&store, 1).await;
+        let zombie = Lease { token: Token(2), ..owner.clone() };
+        let commits = Vec::from_iter((1..=20).map(|epoch| setting(epoch, epoch.to_string().into())));
+        let calls =
+            commits.iter().flat_map(|commit| [store.commit(&zombie, commit), store.commit(&owner, commit)]);
+        for pair in futures_util::future::join_all(calls).await.chunks(2) {
+            assert_eq!((pair[0].as_ref().unwrap_err().kind(), &pair[1]), (ErrorKind::Fenced, &Ok(())));
+        }
+        drop(store);
+        assert_eq!(stored_value(&FolderStore::open(&folder).await.unwrap()).await, "20");
     }
 
     #[tokio::test]
