@@ -27,7 +27,7 @@ use crate::ops::refusals;
 use crate::watched::Watched;
 
 /// How many bytes one task may have waiting in another's inbox.
-const INBOX_ROOM: usize = 2 << 20;
+pub(super) const INBOX_ROOM: usize = 2 << 20;
 const WAIT_FOR_ROOM: Backoff =
     Backoff::exponential().between(Duration::from_millis(1), Duration::from_millis(100)).forever();
 

@@ -215,7 +215,8 @@ impl Task {
         let deadline = deadlines.into_iter().flatten().min()?;
         let (bytes, fields) = self.size();
         let is_full = bytes + self.growth.min(bytes) >= COMMIT_BYTES || fields >= COMMIT_FIELDS;
-        Some(if at_once || is_full || self.dataflow.has_ended() { Instant::now() } else { deadline })
+        let is_due = at_once || is_full || self.feed.crowds_a_sender() || self.dataflow.has_ended();
+        Some(if is_due { Instant::now() } else { deadline })
     }
 
     fn wake_in(&self) -> Option<Duration> {

@@ -14,6 +14,7 @@ mod patterns;
 mod paused;
 mod process;
 mod rate_limit;
+mod room;
 mod savepoints;
 mod stores;
 mod tables;

@@ -16,6 +16,7 @@ use crate::operator::Input;
 use crate::runtime::Context;
 use crate::runtime::outgoing::Section;
 use crate::runtime::progress::{Producer, Progress};
+use crate::runtime::publisher::INBOX_ROOM;
 use crate::runtime::shared::Shared;
 use crate::runtime::task::went_back_in_time;
 
@@ -26,6 +27,8 @@ pub(super) struct InboxFeed {
     next: Option<(ParcelId, Parcel)>,
     producers: BTreeMap<TaskId, Producer>,
     consumed: Vec<Consumed>,
+    /// The bytes of `consumed`, for each producer.
+    taken: BTreeMap<TaskId, usize>,
     /// As the last parcel said.
     sender_is_behind: bool,
 }
@@ -49,6 +52,7 @@ impl InboxFeed {
             next: None,
             producers,
             consumed: Vec::new(),
+            taken: BTreeMap::new(),
             sender_is_behind: false,
         }
     }
@@ -58,6 +62,7 @@ impl InboxFeed {
         let stranger =
             || data::unreadable(format!("task {} does not expect this from task {from}", self.task));
         self.consumed.push(Consumed { id, producer: from, size: parcel.payload.len() });
+        *self.taken.entry(from).or_default() += parcel.payload.len();
         let producer = self.producers.get_mut(&from).ok_or_else(stranger)?;
         // A failover, or a reader that starts again, can bring a parcel twice.
         if parcel.marker.epoch <= producer.marker.epoch {
@@ -113,6 +118,10 @@ impl Feed for InboxFeed {
         self.sender_is_behind
     }
 
+    fn crowds_a_sender(&self) -> bool {
+        self.taken.values().any(|&bytes| bytes >= INBOX_ROOM / 2)
+    }
+
     fn is_dry(&self) -> bool {
         self.parcels.is_empty()
     }
@@ -124,6 +133,7 @@ impl Feed for InboxFeed {
     fn save(&mut self, progress: &mut Progress, commit: &mut Commit) {
         progress.producers.clone_from(&self.producers);
         commit.consumed = std::mem::take(&mut self.consumed);
+        self.taken.clear();
     }
 }
 

@@ -38,6 +38,11 @@ pub(super) trait Feed: Send {
         false
     }
 
+    /// Whether it has taken so much from one sender that the sender may soon wait for the room that a commit frees.
+    fn crowds_a_sender(&self) -> bool {
+        false
+    }
+
     /// Whether it is still reading, and has nothing.
     fn is_dry(&self) -> bool;
 
