@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use redbrook_core::Result;
 
+use super::allowance::Allowance;
 use super::grid::{Grid, Slice};
 use super::held::{Group, Held};
 use crate::aggregate::Aggregate;
@@ -13,8 +14,6 @@ use crate::operator::{Operator, Turn};
 
 /// Past this many accumulators, keys repeat too seldom for waiting to pay.
 const MOST_HELD: usize = 16_384;
-/// Bounds accumulators that grow with their records, however seldom the task commits.
-const MOST_RECORDS: usize = 1 << 18;
 
 /// Some windows, the number of records that one task saw of them in one commit, and their accumulator.
 pub(super) type Partial<A> = (Slice, u64, A);
@@ -27,6 +26,7 @@ pub(super) struct Combine<K, T, A: Aggregate<T>> {
     aggregate: Arc<A>,
     held: Held<K, A::Accumulator>,
     records: usize,
+    allowance: Allowance,
 }
 
 impl<K, T, A: Aggregate<T>> Combine<K, T, A> {
@@ -36,7 +36,8 @@ impl<K, T, A: Aggregate<T>> Combine<K, T, A> {
         key: Arc<dyn Fn(&T) -> K + Send + Sync>,
         aggregate: Arc<A>,
     ) -> Self {
-        Self { grid, allows_lateness, key, aggregate, held: Held::default(), records: 0 }
+        let allowance = Allowance::new(aggregate.parts(&mut aggregate.start()).is_some());
+        Self { grid, allows_lateness, key, aggregate, held: Held::default(), records: 0, allowance }
     }
 }
 
@@ -72,7 +73,8 @@ impl<K: Key, T: 'static, A: Aggregate<T>> Operator for Combine<K, T, A> {
             self.aggregate.add(&mut group.accumulator, value, *stamp);
         }
         self.records += events.len();
-        let is_full = self.held.len() >= MOST_HELD || self.records >= MOST_RECORDS;
+        let is_spent = self.allowance.is_spent(self.records, self.held.accumulators());
+        let is_full = is_spent || self.held.len() >= MOST_HELD;
         if is_full || turn.task.is_committing || turn.requests.frontier.has_ended() {
             self.records = 0;
             partials.extend(self.held.drain().map(|Group { slice, key, records, accumulator, first }| {

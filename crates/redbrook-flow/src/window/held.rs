@@ -80,6 +80,10 @@ impl<K: Hash + Eq, C> Held<K, C> {
         self.groups.len()
     }
 
+    pub(super) fn accumulators(&self) -> impl Iterator<Item = &C> {
+        self.groups.iter().map(|group| &group.accumulator)
+    }
+
     pub(super) fn drain(&mut self) -> impl Iterator<Item = Group<K, C>> {
         self.places.clear();
         self.groups.drain(..)

@@ -4,6 +4,7 @@
 //! can share accumulators: `combine` before the shuffle, and `merge` or `slide` after it. All others are `general`.
 
 mod aligned;
+mod allowance;
 mod combine;
 mod general;
 mod grid;

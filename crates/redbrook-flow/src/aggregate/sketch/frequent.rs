@@ -1,4 +1,5 @@
 use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -51,13 +52,14 @@ impl<V: Key> Frequent<V> {
 
     /// The `k` most frequent values, by falling count and then by value.
     pub fn top(&self, k: usize) -> Vec<Counted<V>> {
-        let mut ranked: Vec<_> =
-            self.tallies.iter().map(|(value, (count, _))| (Reverse(*count), value)).collect();
-        if k < ranked.len() {
-            ranked.select_nth_unstable(k);
-            ranked.truncate(k);
+        let mut all = self.tallies.iter().map(|(value, (count, _))| (Reverse(*count), value));
+        let mut best = BinaryHeap::from_iter(all.by_ref().take(k));
+        for rival in all {
+            if let Some(mut worst) = best.peek_mut().filter(|worst| rival < **worst) {
+                *worst = rival;
+            }
         }
-        ranked.sort_unstable();
+        let ranked = best.into_sorted_vec();
         ranked.into_iter().map(|(Reverse(count), value)| Counted { value: value.clone(), count }).collect()
     }
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use redbrook_flow::aggregate::{count, sum};
-use redbrook_flow::{Assigner, Hopping, MemoryStore, Tumbling, Windows};
+use redbrook_flow::{Assigner, Collect, Hopping, MemoryStore, Tumbling, Windows};
+use redbrook_testkit::FaultyStore;
 
 use super::*;
 
@@ -155,4 +156,29 @@ async fn the_merges_for_a_row_do_not_grow_with_the_panes() {
     job.run(MemoryStore::new()).await.unwrap();
     let merges = merges.load(Ordering::Relaxed);
     assert!((SLICES..=3 * SLICES).contains(&merges), "{merges}");
+}
+
+#[tokio::test]
+async fn a_whole_window_crosses_the_shuffle_in_commits_of_bounded_size() {
+    const RECORDS: usize = 60_000;
+    let (largest, rows) = (Arc::new(AtomicUsize::new(0)), Collect::new());
+    let job = Job::new("whole").commit_interval(seconds(3_600));
+    job.read(Items::new((0..RECORDS).map(|number| format!("{number:0100}"))))
+        .event_time(|_| Timestamp::from_secs(0), seconds(0))
+        .key_by(|_| ())
+        .window(Tumbling::days(1))
+        .apply(|all| (all.len(), all.is_sorted()))
+        .map(|window| window.value)
+        .write(rows.clone());
+    let store = FaultyStore::observing(MemoryStore::new(), {
+        let largest = largest.clone();
+        move |commit| {
+            let state = commit.state.iter().flat_map(|step| &step.set).map(|(_, value)| value);
+            largest.fetch_max(state.chain(&commit.output).map(|it| it.len()).sum(), Ordering::Relaxed);
+        }
+    });
+    job.run(store).await.unwrap();
+    assert_eq!(rows.wait_for(1).await, [(RECORDS, true)]);
+    let largest = largest.load(Ordering::Relaxed);
+    assert!(largest < 3_000_000, "a commit of {largest} bytes");
 }
