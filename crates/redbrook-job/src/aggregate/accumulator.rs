@@ -17,6 +17,9 @@ use crate::value::{Fault, Key, Record, Value};
 pub(super) const VALUE: SmolStr = SmolStr::new_inline("value");
 pub(super) const COUNT: SmolStr = SmolStr::new_inline("count");
 
+const DAMAGED: &str =
+    "its stored state is damaged, and belongs to another function; restore a savepoint or reset the job";
+
 /// Values are counted as keys, so that `1` and `1.0` are one value. The larger sketches are boxed, so that they
 /// cost nothing to a job that only sums.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -32,6 +35,8 @@ pub(super) enum Accumulator {
     HyperLogLog(Box<HyperLogLog>),
     Histogram(Box<Histogram>),
     Frequent(Box<Frequent<Key>>),
+    /// It has met stored state of another kind under its call's id, and can give no result.
+    Damaged,
 }
 
 impl Accumulator {
@@ -51,6 +56,7 @@ impl Accumulator {
             Self::HyperLogLog(sketch) => sketch.add(&key()),
             Self::Histogram(histogram) => value.to_f64().into_iter().for_each(|number| histogram.add(number)),
             Self::Frequent(frequent) => frequent.add(key()),
+            Self::Damaged => {}
         }
     }
 
@@ -68,7 +74,7 @@ impl Accumulator {
             (Self::HyperLogLog(sketch), Self::HyperLogLog(more)) => sketch.merge(more),
             (Self::Histogram(histogram), Self::Histogram(more)) => histogram.merge(more),
             (Self::Frequent(frequent), Self::Frequent(more)) => frequent.merge(more),
-            _ => unreachable!("a call's id fixes its function"),
+            (this, _) => *this = Self::Damaged,
         }
     }
 
@@ -77,7 +83,7 @@ impl Accumulator {
         match (self, other) {
             (Self::Count(count), Self::Count(gone)) => *count -= gone,
             (Self::Distinct(distinct), Self::Distinct(gone)) => distinct.unmerge(gone),
-            _ => unreachable!("only counts are unmerged"),
+            (this, _) => *this = Self::Damaged,
         }
     }
 
@@ -94,6 +100,7 @@ impl Accumulator {
             Self::HyperLogLog(_) => "approx_distinct",
             Self::Histogram(_) => "median",
             Self::Frequent(_) => "top",
+            Self::Damaged => "damaged",
         };
         let function = match self {
             Self::Frequent(_) => Function::TopK { k: 10, of: Type::Any },
@@ -118,7 +125,7 @@ impl Accumulator {
             (Self::Frequent(frequent), Function::TopK { k, of }) => {
                 Value::list(frequent.top(*k).iter().map(|counted| item(counted, of)))
             }
-            (Self::Histogram(_) | Self::Frequent(_), _) => unreachable!("a call's id fixes its function"),
+            (Self::Histogram(_) | Self::Frequent(_) | Self::Damaged, _) => return Err(DAMAGED.into()),
         })
     }
 
@@ -143,4 +150,15 @@ fn keep_if(best: &mut Value, value: &Value, wins: Ordering) {
     if best.is_null() || value.total_cmp(best) == wins {
         *best = value.clone();
     }
+}
+
+#[test]
+fn state_of_another_kind_gives_an_error_and_no_result() {
+    for meet in [Accumulator::merge, Accumulator::unmerge] {
+        let mut count = Accumulator::Count(1);
+        meet(&mut count, &Accumulator::Max(Value::Int(2)));
+        count.merge(&Accumulator::Count(1));
+        assert_eq!(count.finish(&Function::Count), Err(DAMAGED.into()));
+    }
+    assert_eq!(Accumulator::Histogram(Box::default()).finish(&Function::Count), Err(DAMAGED.into()));
 }
