@@ -49,6 +49,7 @@ impl Names {
         Self::Shared(layout)
     }
 
+    #[cfg(any(feature = "mysql", feature = "postgres"))]
     #[inline]
     pub(crate) fn as_slice(&self) -> &[SmolStr] {
         match self {
