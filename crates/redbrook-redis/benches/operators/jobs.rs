@@ -27,26 +27,44 @@ pub(crate) struct Event {
     millis: i64,
     /// One of 10.
     shop: u32,
-    /// Each has about four events within two seconds. So the work for an event stays the same as the input grows,
-    /// while a table of users grows with it.
+    /// Each has about four events within two seconds, and four more whenever all the others have had their turn. So the
+    /// work for an event stays the same as the input grows.
     user: u32,
     /// One of 1,000.
     cents: u64,
 }
 
-/// Makes a job's sources, each of so many events, one to the millisecond.
+/// Of each source of a job.
+#[derive(Clone, Copy)]
+pub(crate) struct Size {
+    events: u32,
+    users: u32,
+}
+
+impl Size {
+    /// Each user has one turn.
+    pub(crate) fn of(events: u32) -> Self {
+        Self::in_turns(events, 1)
+    }
+
+    pub(crate) fn in_turns(events: u32, turns: u32) -> Self {
+        Self { events, users: events / 4 / turns }
+    }
+}
+
+/// Makes a job's sources, with an event for each millisecond.
 pub(crate) struct Input<'a> {
     job: &'a Job,
-    events: u32,
+    size: Size,
 }
 
 impl Input<'_> {
     fn untimed(&self, seed: u64) -> Stream<Event> {
         let mut rng = Rng::with_seed(seed);
-        self.job.read(Items::new((0..self.events).map(|index| Event {
+        self.job.read(Items::new((0..self.size.events).map(|index| Event {
             millis: (index + rng.u32(..DISORDER_MILLIS)).into(),
             shop: rng.u32(..10),
-            user: index / 4 + rng.u32(..500),
+            user: index / 4 % self.size.users.max(1) + rng.u32(..500),
             cents: rng.u64(..1_000),
         })))
     }
@@ -74,9 +92,9 @@ impl Input<'_> {
 }
 
 /// The time of a job on the memory store, without the making of its input.
-pub(crate) async fn time(events: u32, build: impl Fn(&Input) -> Stream<()>) -> Outcome<Duration> {
+pub(crate) async fn time(size: Size, build: impl Fn(&Input) -> Stream<()>) -> Outcome<Duration> {
     let job = Job::new("bench");
-    build(&Input { job: &job, events }).write(Collect::new());
+    build(&Input { job: &job, size }).write(Collect::new());
     let start = Instant::now();
     let (counts, time) = (job.run(MemoryStore::new()).await?.run, start.elapsed());
     assert!(counts.written > 0, "the job gave no rows");
@@ -119,7 +137,9 @@ pub(crate) const OPERATORS: &[(&str, Operator)] = &[
     }),
     ("table join", |input| emptied(input.users(1).join(input.users(2)).into_stream())),
     ("table join, foreign key", |input| {
-        emptied(input.users(1).join_on(input.users(2), |user, _| Some(user / 2)).into_stream())
+        // Without times, how many rows it gives would depend on which source runs ahead.
+        let users = |seed| input.timed(seed).key_by(|event| event.user).into_table();
+        emptied(users(1).join_on(users(2), |user, _| Some(user / 2)).into_stream())
     }),
     ("regroup", |input| emptied(input.users(1).group_by(|_, event| event.cents).count().into_stream())),
     ("lookup, static", |input| {

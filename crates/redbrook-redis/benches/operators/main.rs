@@ -1,6 +1,6 @@
 //! What the operators cost as their input and their state grow.
 //!
-//! A number as its argument divides every size, for a quick look.
+//! For a quick look, a number as its argument divides every size, and a name picks the operators that start with it.
 
 mod commits;
 mod growth;
@@ -12,9 +12,12 @@ type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
 // On one thread, a job's time is its work, however well it would spread.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Outcome<()> {
-    let divisor = std::env::args().skip(1).find(|argument| !argument.starts_with("--"));
-    let divisor: std::num::NonZeroU32 = divisor.as_deref().unwrap_or("1").parse()?;
-    growth::report(100_000 / divisor).await?;
+    let argument = std::env::args().skip(1).find(|argument| !argument.starts_with("--"));
+    let argument = argument.as_deref().unwrap_or("1");
+    let Ok(divisor) = argument.parse::<std::num::NonZeroU32>() else {
+        return growth::report(100_000, argument).await;
+    };
+    growth::report(100_000 / divisor, "").await?;
     panes::report(120_000 / divisor).await?;
     commits::report_long_list(1_000_000 / divisor).await?;
     commits::report_closing_windows(1_000_000 / divisor).await

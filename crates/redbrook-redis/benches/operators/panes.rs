@@ -6,7 +6,7 @@ use redbrook_flow::{Hopping, Tumbling};
 use redbrook_testkit::figures::{heading, median};
 
 use crate::Outcome;
-use crate::jobs::{AGGREGATES, Input, time};
+use crate::jobs::{AGGREGATES, Input, Size, time};
 
 const ROUNDS: usize = 5;
 const PANE: Duration = Duration::from_secs(1);
@@ -19,10 +19,12 @@ pub(crate) async fn report(events: u32) -> Outcome<()> {
             let mut ratios = Vec::new();
             for _ in 0..ROUNDS {
                 let tumble =
-                    time(events, |input| aggregation(keyed(input).window(Tumbling::of(PANE)))).await?;
-                let hop =
-                    time(events, |input| aggregation(keyed(input).window(Hopping::of(60 * PANE, PANE))))
+                    time(Size::of(events), |input| aggregation(keyed(input).window(Tumbling::of(PANE))))
                         .await?;
+                let hop = time(Size::of(events), |input| {
+                    aggregation(keyed(input).window(Hopping::of(60 * PANE, PANE)))
+                })
+                .await?;
                 ratios.push(hop.div_duration_f64(tumble));
             }
             print!(" {:.1} |", median(ratios));
