@@ -173,12 +173,14 @@ impl Line {
     }
 
     async fn cancel(&self, pump: &mut Option<JoinHandle<()>>) -> Result<()> {
+        // The pump stays during this wait, so that a caller who is dropped here leaves the cancel to the next.
+        let answered = self.answering.lock().await;
         let Some(pump) = pump.take() else { return Ok(()) };
         {
-            let _answered = self.answering.lock().await;
             let mut inbox = lock(&self.inbox);
             (inbox.prefetch, inbox.has_loose_acks) = (None, false);
         }
+        drop(answered);
         self.check(self.channel.basic_cancel(self.tag.clone(), BasicCancelOptions::default()).await)?;
         pump.await.map_err(Error::failed)
     }
