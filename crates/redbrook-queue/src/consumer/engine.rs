@@ -128,9 +128,10 @@ impl Engine {
         self.publish_stats();
     }
 
-    /// The least of a turn: it starts one call, if one may start.
+    /// The least of a turn: it starts one call, if one may start. A choice between topics takes a whole turn, which fetches.
     pub(super) fn start_one(&mut self, now: Instant, mut start: impl FnMut(usize, PerCall<Received>)) {
-        if !self.handle.is_paused()
+        if self.feeds.len() == 1
+            && !self.handle.is_paused()
             && !self.handle.is_stopping()
             && let Some(call) = self.next_call(now)
         {

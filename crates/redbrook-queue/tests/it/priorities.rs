@@ -1,5 +1,6 @@
+use futures_util::FutureExt;
 use redbrook_core::Error;
-use redbrook_queue::{Consumer, Received, Topic};
+use redbrook_queue::{Consumer, Outcome, Received, Topic};
 use redbrook_testkit::brokers::Log;
 use tokio::time::{sleep, timeout};
 
@@ -25,6 +26,22 @@ async fn starts(topics: [Topic; 3], counts: [u32; 3]) -> String {
 async fn a_lower_topic_waits_even_while_a_higher_one_is_being_fetched() {
     let expected = ["a".repeat(300), "b".repeat(20), "c".repeat(5)].concat();
     assert_eq!(starts(["a", "b", "c"].map(Topic::from), [300, 20, 5]).await, expected);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lower_topic_waits_behind_messages_that_are_settled_by_hand() {
+    let (broker, seen) = (Flaky::default(), Log::default());
+    broker.faults().latency = ms(5);
+    broker.add("a", 0..30).await;
+    broker.add("b", 0..5).await;
+    let handler = async |message: Received| {
+        seen.push(message.topic().to_owned());
+        let (outcome, settler) = Outcome::later();
+        tokio::spawn(sleep(secs(1)).map(|()| settler.settle(Outcome::ack())));
+        outcome
+    };
+    Consumer::new(broker, "a", GROUP).then("b").until_empty().run(handler).await.unwrap();
+    assert_eq!(seen.all().concat(), "a".repeat(30) + "bbbbb");
 }
 
 #[tokio::test(start_paused = true)]
