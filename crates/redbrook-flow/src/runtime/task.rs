@@ -21,9 +21,9 @@ use super::shared::Shared;
 use crate::data;
 
 /// A commit blocks the server, so it is made as soon as it has this many fields.
-const COMMIT_FIELDS: usize = 10_000;
+pub(super) const COMMIT_FIELDS: usize = 10_000;
 /// Or before another round would take it past this. It is under a power of two, to which the folder store rounds up.
-const COMMIT_BYTES: usize = 1_000_000;
+pub(super) const COMMIT_BYTES: usize = 1_000_000;
 /// The longest that a task whose input has run dry waits for a better moment to commit.
 const PATIENCE: Duration = Duration::from_millis(100);
 

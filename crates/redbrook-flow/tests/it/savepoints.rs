@@ -1,5 +1,7 @@
 //! Savepoints, restores and upgrades.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use proptest::prelude::*;
@@ -252,4 +254,30 @@ async fn a_file_moves_a_job_to_another_store_unless_it_is_damaged() {
     let job = test.job().partitions(3).upgrade(true).restore_file(&whole).extent(Extent::Drain);
     assert_eq!(job.run(elsewhere).await.unwrap().run.read, 60);
     assert_eq!(test.rows.sorted(), orders::expected(&test.all).0);
+}
+
+#[tokio::test]
+async fn a_restore_commits_a_large_state_in_bounded_parts() {
+    let (folder, input, rows) = (tempfile::tempdir().unwrap(), Items::open(1), Collect::new());
+    let job = || {
+        let job = Job::new("test").partitions(1).extent(Extent::CatchUp);
+        let counts = job.read(input.clone()).key_by(|number: &u32| *number).running(count());
+        counts.filter(|(_, count)| *count == 2).write(rows.clone());
+        job
+    };
+    let (store, file) = (FolderStore::open(&folder).await.unwrap(), folder.path().join("savepoint"));
+    input.extend(0, 0..25_000);
+    job().run(store.clone()).await.unwrap();
+    Savepoints::of(store, "test").unwrap().export(&file).await.unwrap();
+
+    let most = Arc::new(AtomicUsize::new(0));
+    let elsewhere = FaultyStore::observing(MemoryStore::new(), {
+        let most = most.clone();
+        move |commit| _ = most.fetch_max(commit.state.iter().map(|it| it.set.len()).sum(), Ordering::Relaxed)
+    });
+    input.extend(0, (0..25_000).step_by(100));
+    job().restore_file(&file).run(elsewhere).await.unwrap();
+    assert_eq!(rows.records().len(), 250);
+    let most = most.load(Ordering::Relaxed);
+    assert!(most <= 10_000, "a commit of {most} fields");
 }

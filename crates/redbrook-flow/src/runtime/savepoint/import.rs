@@ -21,6 +21,7 @@ use crate::runtime::manifest::{Manifest, StageManifest};
 use crate::runtime::outgoing::{Output, Section};
 use crate::runtime::progress::{Destination, NodeProgress, Progress, Sent};
 use crate::runtime::replay;
+use crate::runtime::task::{COMMIT_BYTES, COMMIT_FIELDS};
 
 pub(in crate::runtime) struct Import<'a> {
     lives: &'a Lives<'a>,
@@ -262,8 +263,10 @@ impl<'a> Import<'a> {
             self.task(task).progress.nodes[place].fields += set.len();
             let step =
                 self.mapping.new.steps[self.mapping.new.stages[task.stage as usize].steps[place]].id.clone();
-            let state = vec![StateChanges { step, set, removed: Vec::new() }];
-            self.commit(task, Commit { state, ..Commit::default() }).await?;
+            for set in cut_for_commits(set) {
+                let state = vec![StateChanges { step: step.clone(), set, removed: Vec::new() }];
+                self.commit(task, Commit { state, ..Commit::default() }).await?;
+            }
         }
         Ok(())
     }
@@ -346,4 +349,20 @@ fn not_by_key(step: &str) -> Error {
         "step {step} holds records that it has not dealt with yet, which cannot move to another number of partitions; \
          run the old version with --catch-up first, or keep the number"
     ))
+}
+
+/// A page of one store's state may be many times what another takes in a commit.
+fn cut_for_commits(fields: Vec<Field>) -> impl Iterator<Item = Vec<Field>> {
+    let mut fields = fields.into_iter();
+    std::iter::from_fn(move || {
+        let (mut part, mut bytes) = (Vec::new(), 0);
+        while part.len() < COMMIT_FIELDS
+            && bytes < COMMIT_BYTES
+            && let Some((name, value)) = fields.next()
+        {
+            bytes += name.len() + value.len();
+            part.push((name, value));
+        }
+        (!part.is_empty()).then_some(part)
+    })
 }
