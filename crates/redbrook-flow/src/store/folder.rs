@@ -1,12 +1,13 @@
 //! The store in a folder.
 
-use std::convert::Infallible;
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use redbrook_core::{Error, Result, TaskId};
-use tokio::sync::{Mutex, oneshot};
+use tokio::sync::{OwnedMutexGuard, oneshot};
 use tokio::task::spawn_blocking;
 
 use super::embedded::{Embedded, implement_store};
@@ -33,7 +34,7 @@ impl FolderStore {
         let name = format!("folder {}", path.display());
         let file = spawn_blocking(move || FolderFile::open(path)).await.map_err(Error::failed).flatten();
         let file = Arc::new(Mutex::new(file.map_err(|error| error.at(&name))?));
-        let storage = Arc::new(Folder { name, file, waiting: Arc::default() });
+        let storage = Arc::new(Folder { name, file, waiting: Arc::default(), turn: Arc::default() });
         Ok(Self(Embedded { storage, live: Arc::default() }))
     }
 }
@@ -42,10 +43,11 @@ implement_store!(FolderStore, Folder, Reach::Disk);
 
 struct Folder {
     name: String,
-    /// Callers queue here, in order, rather than each on a thread of its own.
     file: Arc<Mutex<FolderFile>>,
-    /// One for each of those callers. Whoever gets the file serves the others too, with one sync.
-    waiting: Arc<parking_lot::Mutex<Vec<Request>>>,
+    /// One for each caller, in order. Those that wait together share a sync.
+    waiting: Arc<Mutex<Vec<Request>>>,
+    /// Held by the one thread that serves them. No caller waits for it, since one that is not polled would keep it.
+    turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl fmt::Display for Folder {
@@ -66,29 +68,30 @@ impl Storage for Folder {
         let ((give, value), (reply, outcome)) = (oneshot::channel(), oneshot::channel());
         let work = Box::new(|maps: &mut dyn Maps| work(maps).map(|value| drop(give.send(value))));
         self.waiting.lock().push(Request { durable, work, reply });
-        let outcome = tokio::select! {
-            biased;
-            outcome = outcome => outcome,
-            never = self.serve() => match never {},
-        };
+        if let Ok(turn) = self.turn.clone().try_lock_owned() {
+            let (waiting, file) = (self.waiting.clone(), Arc::downgrade(&self.file));
+            spawn_blocking(move || serve(turn, &waiting, &file));
+        }
         let panicked = |_| Error::failed("a transaction panicked");
-        outcome.map_err(panicked).flatten().map_err(|error| error.at(self))?;
+        outcome.await.map_err(panicked).flatten().map_err(|error| error.at(self))?;
         value.await.map_err(panicked)
     }
 }
 
-impl Folder {
-    /// Starts a transaction whenever the file is free, for as long as requests are waiting. Those that need no sync go
-    /// apart, so that reads still work when the disk is too full for a commit.
-    async fn serve(&self) -> Infallible {
-        loop {
-            let (file, waiting) = (self.file.clone().lock_owned().await, self.waiting.clone());
-            let Some(durable) = waiting.lock().first().map(|first| first.durable) else { break };
-            spawn_blocking(move || {
-                let requests = waiting.lock().extract_if(.., |request| request.durable == durable).collect();
-                folder_transaction::run(file, durable, requests);
-            });
-        }
-        std::future::pending().await
+/// Runs transactions for as long as requests are waiting. Those that need no sync go apart, so that reads still work when
+/// the disk is too full for a commit. It has the file only for a caller, so that a dropped store can be opened at once.
+fn serve(turn: OwnedMutexGuard<()>, waiting: &Mutex<Vec<Request>>, file: &Weak<Mutex<FolderFile>>) {
+    loop {
+        let mut waiting = waiting.lock();
+        waiting.retain(|request| !request.reply.is_closed());
+        let Some((durable, file)) = waiting.first().and_then(|first| Some((first.durable, file.upgrade()?)))
+        else {
+            // Before `waiting` is unlocked, or a request could come between the two and find nobody to serve it.
+            return drop(turn);
+        };
+        let requests = waiting.extract_if(.., |request| request.durable == durable).collect();
+        drop(waiting);
+        // Its callers learn of a panic from their dropped replies.
+        drop(catch_unwind(AssertUnwindSafe(|| folder_transaction::run(file, durable, requests))));
     }
 }

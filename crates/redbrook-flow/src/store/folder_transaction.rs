@@ -1,12 +1,14 @@
 //! One transaction on a folder's file, for any number of callers.
 
 use std::ops::Bound;
+use std::sync::Arc;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use redb::{Database, Durability, ReadableTable, Table, TableDefinition};
 use redbrook_core::store::Field;
 use redbrook_core::{Error, ErrorKind, Result};
-use tokio::sync::{OwnedMutexGuard, oneshot};
+use tokio::sync::oneshot;
 
 use super::folder_file::{FolderFile, explain};
 use super::storage::{Durable, Maps};
@@ -23,11 +25,11 @@ pub(super) struct Request {
 }
 
 /// Nobody hears back before the transaction has ended, so no caller acts on what another has yet to sync.
-pub(super) fn run(mut file: OwnedMutexGuard<FolderFile>, durable: Durable, requests: Vec<Request>) {
-    let wanted = requests.into_iter().filter(|request| !request.reply.is_closed());
-    let (works, replies): (Vec<_>, Vec<_>) = wanted.map(|request| (request.work, request.reply)).unzip();
+pub(super) fn run(file: Arc<Mutex<FolderFile>>, durable: Durable, requests: Vec<Request>) {
+    let (works, replies): (Vec<_>, Vec<_>) =
+        requests.into_iter().map(|request| (request.work, request.reply)).unzip();
     let mut outcomes = Vec::new();
-    let ended = file.with_database(|database| transact(database, durable, works, &mut outcomes));
+    let ended = file.lock().with_database(|database| transact(database, durable, works, &mut outcomes));
     // A caller may drop the store and open it again at once.
     drop(file);
     if let Err(error) = ended {
@@ -109,19 +111,15 @@ impl Maps for Transaction<'_> {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
-    use tokio::sync::Mutex;
-
     use super::*;
 
-    async fn together(file: &Arc<Mutex<FolderFile>>, works: Vec<Work>) -> Vec<Option<ErrorKind>> {
+    fn together(file: &Arc<Mutex<FolderFile>>, works: Vec<Work>) -> Vec<Option<ErrorKind>> {
         let request = |work| {
             let (reply, answer) = oneshot::channel();
             (Request { durable: Durable::Now, work, reply }, answer)
         };
         let (requests, answers): (_, Vec<_>) = works.into_iter().map(request).unzip();
-        run(Arc::clone(file).lock_owned().await, Durable::Now, requests);
+        run(Arc::clone(file), Durable::Now, requests);
         answers.into_iter().map(|mut answer| answer.try_recv().unwrap().err().map(|it| it.kind())).collect()
     }
 
@@ -133,21 +131,21 @@ mod tests {
         Box::new(move |maps| maps.get(b"map", key)?.map(drop).ok_or_else(|| Error::invalid("it is missing")))
     }
 
-    #[tokio::test]
-    async fn a_call_that_fails_after_a_write_undoes_the_others_and_they_may_try_again() {
+    #[test]
+    fn a_call_that_fails_after_a_write_undoes_the_others_and_they_may_try_again() {
         use ErrorKind::{Invalid, Unavailable};
 
         let folder = tempfile::tempdir().unwrap();
         let file = Arc::new(Mutex::new(FolderFile::open(folder.path().into()).unwrap()));
         let halfway: Work = Box::new(|maps| put(b"b")(maps).and_then(|()| need(b"z")(maps)));
         assert_eq!(
-            together(&file, vec![put(b"a"), halfway, put(b"c")]).await,
+            together(&file, vec![put(b"a"), halfway, put(b"c")]),
             [Some(Unavailable), Some(Invalid), Some(Unavailable)]
         );
         assert_eq!(
-            together(&file, vec![need(b"a"), put(b"c"), need(b"b")]).await,
+            together(&file, vec![need(b"a"), put(b"c"), need(b"b")]),
             [Some(Invalid), None, Some(Invalid)]
         );
-        assert_eq!(together(&file, vec![need(b"c")]).await, [None]);
+        assert_eq!(together(&file, vec![need(b"c")]), [None]);
     }
 }

@@ -186,9 +186,10 @@ mod folder {
                     commit.state.push(changes);
                 }
                 store.commit(&lease, &commit).await.unwrap();
-                let name = Bytes::from(vec![dice.u8(..40)]);
-                let found = store.field(&job(), TASK, "a", name.clone()).await.unwrap();
-                assert!(found.as_ref() == model["a"].get(&name), "epoch {epoch}");
+                for name in (0..40).map(|number| Bytes::from(vec![number])) {
+                    let found = store.field(&job(), TASK, "a", name.clone()).await.unwrap();
+                    assert!(found.as_ref() == model["a"].get(&name), "epoch {epoch}");
+                }
             }
         }
     }
@@ -219,6 +220,18 @@ mod folder {
         }
         drop(store);
         assert_eq!(stored_value(&FolderStore::open(&folder).await.unwrap()).await, "20");
+    }
+
+    #[tokio::test]
+    async fn a_call_that_is_not_polled_holds_up_no_other() {
+        let folder = tempdir().unwrap();
+        let store = FolderStore::open(&folder).await.unwrap();
+        let lease = claim(&store, 1).await;
+        let commit = setting(1, "5".into());
+        let mut parked = store.commit(&lease, &commit);
+        _ = futures_util::FutureExt::now_or_never(&mut parked);
+        let value = tokio::time::timeout(Duration::from_secs(60), stored_value(&store)).await;
+        assert_eq!(value.unwrap(), "5");
     }
 
     #[tokio::test]
