@@ -42,7 +42,7 @@ impl<S: Storage> Embedded<S> {
     pub(super) async fn names(&self) -> Result<Vec<String>> {
         let names = |maps: &mut dyn Maps| {
             Ok(maps
-                .all(MANIFESTS)?
+                .all(MANIFESTS, None)?
                 .iter()
                 .map(|(name, _)| String::from_utf8_lossy(name).into_owned())
                 .collect())

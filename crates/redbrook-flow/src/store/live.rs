@@ -12,6 +12,8 @@ use redbrook_core::{JobId, TaskId};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use super::state::LogIndex;
+
 /// Locks a mutex whose holders leave nothing half done when they panic.
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -39,6 +41,7 @@ pub(super) struct LiveTask {
     owner: Option<(Token, Term)>,
     /// Changes with each post, and closes when the task is deleted.
     pub posts: watch::Sender<()>,
+    pub log_index: LogIndex,
 }
 
 impl LiveTask {

@@ -16,6 +16,14 @@ type Logged<'a> = (&'a str, Vec<(&'a [u8], &'a [u8])>, Vec<&'a [u8]>);
 /// By step and name. A field without a value is removed.
 type Newest<'a> = foldhash::HashMap<(&'a str, &'a [u8]), Option<Bytes>>;
 
+/// What lookups have read of the log, so that each reads only the commits since the last. They share no transaction with a
+/// commit, so it holds nothing that could be undone.
+#[derive(Default)]
+pub(super) struct LogIndex {
+    last_epoch: Option<Bytes>,
+    fields: foldhash::HashMap<(Bytes, Bytes), Option<Bytes>>,
+}
+
 impl Task<'_> {
     fn state_map(&self, step: &str) -> Vec<u8> {
         [&self.map(Part::State), step.as_bytes(), b"\0"].concat()
@@ -24,7 +32,7 @@ impl Task<'_> {
     pub(super) fn state(&self, step: &str, after: Option<&[u8]>) -> Result<Page<Field>> {
         // Each page goes through the whole log, so a long one is worth longer pages.
         let most = PAGE_ITEMS + self.counts()?.logged / PAGE_ITEMS;
-        let (mut page, log) = (self.maps.page(&self.state_map(step), after, most)?, self.log()?);
+        let (mut page, log) = (self.maps.page(&self.state_map(step), after, most)?, self.log(None)?);
         let is_on_page =
             |name: &[u8]| Some(name) > after && page.cursor.as_ref().is_none_or(|last| name <= last);
         let newer = self.newest(&log, |id, name| id == step && is_on_page(name))?;
@@ -36,8 +44,16 @@ impl Task<'_> {
     }
 
     pub(super) fn field(&self, step: &str, name: &[u8]) -> Result<Option<Bytes>> {
-        self.counts()?;
-        let logged = self.newest(&self.log()?, |id, other| (id, other) == (step, name))?.into_values().next();
+        let mut index = self.live(|task| std::mem::take(&mut task.log_index))?;
+        let unread = self.log(index.last_epoch.as_deref())?;
+        let owned =
+            |step: &str, name| (Bytes::copy_from_slice(step.as_bytes()), Bytes::copy_from_slice(name));
+        for ((step, name), value) in self.newest(&unread, |_, _| true)? {
+            index.fields.insert(owned(step, name), value);
+        }
+        index.last_epoch = unread.last().map(|(epoch, _)| epoch.clone()).or(index.last_epoch);
+        let logged = index.fields.get(&owned(step, name)).cloned();
+        self.live(|task| task.log_index = index)?;
         logged.map_or_else(|| self.maps.get(&self.state_map(step), name), Ok)
     }
 
@@ -69,7 +85,8 @@ impl Task<'_> {
         if std::mem::take(&mut counts.logged) == 0 {
             return Ok(());
         }
-        let log = self.log()?;
+        drop(self.live(|task| std::mem::take(&mut task.log_index))?);
+        let log = self.log(None)?;
         let mut fields = Vec::from_iter(self.newest(&log, |_, _| true)?);
         fields.sort_unstable_by_key(|&(id, _)| id);
         for fields in fields.chunk_by(|((step, _), _), ((next, _), _)| step == next) {
@@ -84,8 +101,8 @@ impl Task<'_> {
         self.maps.clear(&self.map(Part::Log))
     }
 
-    fn log(&self) -> Result<Vec<Field>> {
-        self.maps.all(&self.map(Part::Log))
+    fn log(&self, after: Option<&[u8]>) -> Result<Vec<Field>> {
+        self.maps.all(&self.map(Part::Log), after)
     }
 
     /// The last that `log` says of each field that is `wanted`.

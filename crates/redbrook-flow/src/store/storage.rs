@@ -68,9 +68,9 @@ impl dyn Maps + '_ {
         Ok(page)
     }
 
-    pub(super) fn all(&self, map: &[u8]) -> Result<Vec<Field>> {
+    pub(super) fn all(&self, map: &[u8], after: Option<&[u8]>) -> Result<Vec<Field>> {
         let mut entries = Vec::new();
-        self.scan(map, None, &mut |entry| {
+        self.scan(map, after, &mut |entry| {
             entries.push(entry);
             true
         })?;

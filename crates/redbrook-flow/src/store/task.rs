@@ -121,7 +121,7 @@ impl<'a> Task<'a> {
 
     pub(super) fn outbox(&self) -> Result<Vec<(u64, Bytes)>> {
         self.counts()?;
-        let entries = self.maps.all(&self.map(Part::Outbox))?;
+        let entries = self.maps.all(&self.map(Part::Outbox), None)?;
         entries.into_iter().map(|(epoch, output)| Ok((number(&epoch)?, output))).collect()
     }
 
