@@ -40,8 +40,9 @@ impl Flags {
         ARE_JSON.store(self.log_format == Format::Json, Ordering::Relaxed);
         // In plain text, only the crates that speak to a person say more than warnings unasked.
         let (chosen, quiet) = (self.log_level, self.log_level.min(Level::WARN));
-        let own = ["redbrook_flow", "redbrook_job", "redbrook_services", "redbrook_queue"]
-            .map(|target| (target, chosen));
+        let own =
+            ["redbrook_control", "redbrook_flow", "redbrook_job", "redbrook_services", "redbrook_queue"]
+                .map(|target| (target, chosen));
         let shown = Targets::new().with_default(quiet).with_targets(own);
         let shown =
             shown.with_target("redbrook", if are_json() || chosen > Level::INFO { chosen } else { quiet });

@@ -1,11 +1,11 @@
 //! Durations, as job files and the command line write them.
 
 use redbrook_core::{Error, Result};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::value::Interval;
 use schemars::JsonSchema;
 use serde::de::{self, Deserialize, Deserializer};
 
-use crate::problem::Problem;
-use crate::value::Interval;
 use crate::yaml::{Spanned, described_as};
 
 /// Reads a duration such as `250ms`, `5s`, `10m`, `1h`, `2d` or `1h30m`.

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource};
 use redbrook_core::Mask;
+use redbrook_sql::problem::Problem;
 
-use crate::problem::Problem;
 use crate::yaml::Credentials;
 
 /// A longer line, such as that of a file written as compact JSON, would bury the report.

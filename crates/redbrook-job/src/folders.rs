@@ -3,8 +3,8 @@
 use std::path::{Component, Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
+use redbrook_sql::problem::Problem;
 
-use crate::problem::Problem;
 use crate::scope::identity;
 
 /// The options of URLs and connectors that name a file.
@@ -14,8 +14,9 @@ const FILE_OPTIONS: [&str; 9] =
 const FILE_ENDINGS: [&str; 3] = [".location", ".keytab", ".file"];
 const PROGRAM_ENDINGS: [&str; 4] = [".library.paths", ".engine.location", ".providers", ".cmd"];
 
+/// The folders in which a job's files must lie.
 #[derive(Clone)]
-pub(crate) struct Folders(pub(crate) Vec<PathBuf>);
+pub struct Folders(pub Vec<PathBuf>);
 
 impl Folders {
     /// `written` is a path or a pattern, which starts from `base`.

@@ -1,9 +1,9 @@
 //! What the `http` source and sink and the `elasticsearch` sink have in common.
 
 use redbrook_connectors::http::Endpoint;
+use redbrook_sql::problem::Problem;
 
 use crate::duration::Duration;
-use crate::problem::Problem;
 use crate::scope::Scope;
 use crate::yaml::{Entries, Spanned};
 

@@ -14,17 +14,17 @@ use redbrook_connectors::database::Changes;
 use redbrook_core::Mask;
 use redbrook_core::mask::HIDDEN;
 use redbrook_flow::{Job, Stream, check_job_name};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::FieldSet;
+use redbrook_sql::value::Record;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::folders::Folders;
 use crate::pipeline::{Build, Pipeline};
-use crate::problem::Problem;
 use crate::scope::{Scope, check_name};
-use crate::shape::Needs;
 use crate::sink::{self, Output, Sink};
 use crate::testing::{self, Stage, TestResult};
-use crate::value::Record;
 use crate::yaml::LARGEST_FILE;
 use crate::yaml::{self, Credentials, Node, OneOrMany, SECRET, Spanned, Variables, variable_of_secret};
 use crate::{Context, JobFileError, source, step};
@@ -88,10 +88,14 @@ pub struct JobFile {
     mask: Mask,
 }
 
-pub(crate) struct Survey {
-    pub(crate) name: String,
-    pub(crate) variables: BTreeSet<String>,
-    pub(crate) has_partitions: bool,
+/// What a job file says before its variables have values.
+pub struct Survey {
+    /// The job's name.
+    pub name: String,
+    /// The names of its variables and secrets.
+    pub variables: BTreeSet<String>,
+    /// Whether it sets `partitions`.
+    pub has_partitions: bool,
 }
 
 struct Checked {
@@ -136,7 +140,8 @@ impl JobFile {
     }
 
     /// Adds the file's secrets to `mask`.
-    pub(crate) fn parse_within(
+    #[doc(hidden)]
+    pub fn parse_within(
         text: &str,
         path: &Path,
         variables: Variables,
@@ -165,7 +170,8 @@ impl JobFile {
     }
 
     /// The job's name and the names of its variables. It checks all that can be checked without their values.
-    pub(crate) fn survey(text: &str, path: &Path) -> Result<Survey, JobFileError> {
+    #[doc(hidden)]
+    pub fn survey(text: &str, path: &Path) -> Result<Survey, JobFileError> {
         let (text, names) = (text.trim_start_matches('\u{feff}'), RefCell::new(BTreeSet::new()));
         let placed = |problem| JobFileError::new(problem, path, text);
         let unknown = |name: &str| {
@@ -323,8 +329,9 @@ impl Checked {
     fn build(&self, context: &Context) -> Result<Job, Problem> {
         let mut job = self.empty_job();
         let build = Build { job: &job, context, stage: None, side: None };
-        let needs = self.sinks.iter().fold(Needs::default(), |needs, sink| needs.union(&sink.needs()));
-        let copies = std::iter::repeat_n(self.pipeline.attach(needs, &build)?, self.sinks.len());
+        let required =
+            self.sinks.iter().fold(FieldSet::default(), |required, sink| required.union(&sink.required()));
+        let copies = std::iter::repeat_n(self.pipeline.attach(required, &build)?, self.sinks.len());
         self.sinks.iter().zip(copies).try_for_each(|(sink, records)| sink.attach(records, &build))?;
         if let Some(rejects) = &self.rejects {
             job = rejects.take_rejects(job, context)?;

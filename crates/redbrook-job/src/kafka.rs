@@ -1,8 +1,8 @@
 //! What the `kafka` source and the `kafka` sink have in common.
 
 use redbrook_connectors::kafka::{Kafka, KafkaConfig};
+use redbrook_sql::problem::Problem;
 
-use crate::problem::Problem;
 use crate::yaml::{Entries, Spanned};
 
 /// Checks the URL and the properties, and does no I/O.

@@ -5,17 +5,10 @@
 //! source parses no others. The third adds the operators to a [`Job`](redbrook_flow::Job), with a dynamic
 //! record as their element type.
 
-mod aggregate;
 mod context;
-pub mod control;
-mod decode;
 mod duration;
 mod error;
-mod expr;
 mod folders;
-#[cfg(feature = "fuzz")]
-#[doc(hidden)]
-pub mod fuzz;
 #[cfg(feature = "http")]
 mod http;
 mod job_file;
@@ -23,7 +16,6 @@ mod job_file;
 mod kafka;
 mod payload;
 mod pipeline;
-mod problem;
 mod projection;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;
@@ -33,12 +25,10 @@ mod redis_stream;
 #[doc(hidden)]
 pub mod scaffold;
 mod scope;
-mod shape;
 mod sink;
 mod source;
 mod step;
 mod testing;
-mod value;
 mod yaml;
 
 pub use context::Context;
@@ -46,3 +36,12 @@ pub use duration::parse_duration;
 pub use error::JobFileError;
 pub use job_file::JobFile;
 pub use testing::TestResult;
+
+/// What the control plane needs to read a job file on another's behalf. No part of the API.
+#[doc(hidden)]
+pub mod submitted {
+    pub use crate::folders::Folders;
+    pub use crate::job_file::Survey;
+    pub use crate::scope::identity;
+    pub use crate::yaml::variables::{SECRET, variable_of_secret};
+}

@@ -3,14 +3,14 @@
 use std::io::Write;
 
 use redbrook_core::{Cause, Decoder, Encoder};
+use redbrook_sql::decode::RecordReader;
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::{FieldSet, Rest, Schema, Type};
+use redbrook_sql::value::{JsonObject, Record, Value};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
-use crate::decode::RecordReader;
-use crate::problem::Problem;
-use crate::shape::{Needs, Rest, Shape, Type};
-use crate::value::{JsonObject, Record, Value};
 use crate::yaml::Spanned;
 
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
@@ -42,16 +42,16 @@ impl Payload {
         }
     }
 
-    /// `shape` is that of the records, or `None` for dead letters, which are always JSON.
+    /// `schema` is that of the records, or `None` for dead letters, which are always JSON.
     pub(crate) fn of_sink(
         format: Format,
         field: Option<Spanned<SmolStr>>,
-        shape: Option<&Shape>,
+        schema: Option<&Schema>,
     ) -> Result<Self, Problem> {
         let payload = Self::of_source(format, field)?;
-        match (&payload, shape) {
+        match (&payload, schema) {
             (Self::Json, _) => {}
-            (Self::Text(name), Some(shape)) => drop(shape.field(name)?),
+            (Self::Text(name), Some(schema)) => drop(schema.field(name)?),
             (Self::Text(_), None) => {
                 return Err(Problem::new("`rejects` are written as JSON; remove `format`"));
             }
@@ -60,18 +60,18 @@ impl Payload {
     }
 
     /// Of the records that a source makes.
-    pub(crate) fn shape(&self) -> Shape {
-        let Self::Text(name) = self else { return Shape::new(Rest::Json) };
-        let mut shape = Shape::new(Rest::Nothing);
-        shape.set(name, Type::Undeclared(name.clone()));
-        shape
+    pub(crate) fn schema(&self) -> Schema {
+        let Self::Text(name) = self else { return Schema::new(Rest::Json) };
+        let mut schema = Schema::new(Rest::Nothing);
+        schema.set(name, Type::Undeclared(name.clone()));
+        schema
     }
 
     /// What a sink reads of each record.
-    pub(crate) fn needs(&self) -> Needs {
+    pub(crate) fn required(&self) -> FieldSet {
         match self {
-            Self::Json => Needs::whole(),
-            Self::Text(name) => Needs::default().with([name]),
+            Self::Json => FieldSet::whole(),
+            Self::Text(name) => FieldSet::default().with([name]),
         }
     }
 

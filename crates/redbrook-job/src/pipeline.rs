@@ -1,20 +1,20 @@
 //! A source and the steps after it.
 
 use redbrook_flow::{Job, Stream};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::{FieldSet, Schema};
+use redbrook_sql::value::Record;
 
 use crate::Context;
-use crate::problem::Problem;
 use crate::scope::Scope;
-use crate::shape::{Needs, Shape};
 use crate::source::{self, Source};
 use crate::step::{self, Steps};
 use crate::testing::Stage;
-use crate::value::Record;
 
 /// What is known of the records that pass one point of a job.
 #[derive(Clone)]
 pub(crate) struct Upstream {
-    pub(crate) shape: Shape,
+    pub(crate) schema: Schema,
     /// Whether they have an event time.
     pub(crate) timed: bool,
 }
@@ -58,8 +58,8 @@ impl Pipeline {
         Ok((Self { source, steps }, upstream))
     }
 
-    /// Adds the pipeline to the job. `needs` is what will be read of its records.
-    pub(crate) fn attach(&self, needs: Needs, build: &Build) -> Result<Stream<Record>, Problem> {
-        self.steps.attach(self.source.attach(&self.steps.needs(needs), build)?, build)
+    /// Adds the pipeline to the job. `required` is what will be read of its records.
+    pub(crate) fn attach(&self, required: FieldSet, build: &Build) -> Result<Stream<Record>, Problem> {
+        self.steps.attach(self.source.attach(&self.steps.required(required), build)?, build)
     }
 }

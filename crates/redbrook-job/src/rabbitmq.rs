@@ -1,10 +1,10 @@
 //! What the `rabbitmq` source and the `rabbitmq` sink have in common.
 
 use redbrook_connectors::rabbitmq::{Exchange, RabbitMq};
+use redbrook_sql::problem::Problem;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::problem::Problem;
 use crate::yaml::Spanned;
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]

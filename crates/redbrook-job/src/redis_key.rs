@@ -1,9 +1,9 @@
 //! A key that a job reads or writes, and the server that has it.
 
 use redbrook_redis::Redis;
+use redbrook_sql::problem::Problem;
 
 use crate::Context;
-use crate::problem::Problem;
 use crate::yaml::Spanned;
 
 pub(crate) struct RedisKey {

@@ -1,11 +1,11 @@
 //! What the `list` source and the `list` sink have in common.
 
 use redbrook_redis::List;
+use redbrook_sql::problem::Problem;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::Context;
-use crate::problem::Problem;
 use crate::redis_key::RedisKey;
 
 /// The end of a list at which it grows.

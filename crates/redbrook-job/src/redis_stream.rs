@@ -1,10 +1,10 @@
 //! What the `stream` source and the `stream` sink have in common.
 
+use redbrook_sql::problem::Problem;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::Context;
-use crate::problem::Problem;
 use crate::redis_key::RedisKey;
 use crate::yaml::Spanned;
 

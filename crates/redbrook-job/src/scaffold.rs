@@ -4,10 +4,10 @@ use std::fmt::Write;
 use std::path::Path;
 
 use redbrook_core::{Error, Result};
+use redbrook_sql::decode::{Decoding, Inferred, RecordReader, infer};
+use redbrook_sql::schema::FieldSet;
+use redbrook_sql::value::Record;
 
-use crate::decode::{Inferred, RecordReader, Schema, infer};
-use crate::shape::Needs;
-use crate::value::Record;
 use crate::yaml::quote;
 
 /// How many records the types are worked out from.
@@ -33,7 +33,7 @@ pub async fn from_file(path: &Path, written: &str) -> Result<String> {
 
 /// A job that reads the stream at `key`, given the names and values, in turn, of some of its entries.
 pub fn from_stream(key: &str, entries: &[Vec<Vec<u8>>]) -> Result<String> {
-    let reader = RecordReader::new(&Schema::default(), &Needs::whole());
+    let reader = RecordReader::new(&Decoding::default(), &FieldSet::whole());
     let fields = |entry| {
         <[_]>::as_chunks::<2>(entry).0.iter().map(|[name, value]: &[Vec<u8>; 2]| (&name[..], &value[..]))
     };

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 
 use redbrook_connectors::file;
+use redbrook_sql::problem::Problem;
 
 use crate::folders::Folders;
-use crate::problem::Problem;
 use crate::yaml::Spanned;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -87,7 +87,7 @@ pub(crate) fn check_name(what: &str, name: &Spanned<String>) -> Result<(), Probl
 }
 
 /// One spelling for all paths to a file, which need not exist yet.
-pub(crate) fn identity(path: &Path) -> PathBuf {
+pub fn identity(path: &Path) -> PathBuf {
     const MOST_LINKS: usize = 40;
     let mut resolved = PathBuf::from(".").canonicalize().unwrap_or_default();
     for part in path.components() {

@@ -87,14 +87,19 @@ pub use redbrook_connectors::rabbitmq;
 pub use redbrook_connectors::stdio;
 pub use redbrook_core::*;
 pub use redbrook_flow::*;
-#[cfg(feature = "job")]
-pub use redbrook_job as job;
 #[cfg(feature = "redis")]
 pub use redbrook_redis as redis;
 #[cfg(feature = "services")]
 pub use redbrook_services as services;
 
 pub use self::store_location::StoreLocation;
+
+/// Job files, which start at [`JobFile`](job::JobFile), and the [control plane](job::control) that deploys them.
+#[cfg(feature = "job")]
+pub mod job {
+    pub use redbrook_control as control;
+    pub use redbrook_job::*;
+}
 
 /// What most jobs need: `use redbrook::prelude::*;`.
 pub mod prelude {

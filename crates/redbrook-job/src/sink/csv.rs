@@ -4,11 +4,11 @@ use redbrook_connectors::format::CsvWriter;
 use redbrook_core::Encoder;
 use redbrook_flow::Stream;
 use redbrook_flow::process::Declarations;
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::{FieldSet, Schema};
+use redbrook_sql::value::Record;
 use smol_str::SmolStr;
 
-use crate::problem::Problem;
-use crate::shape::{Needs, Shape};
-use crate::value::Record;
 use crate::yaml::Spanned;
 
 const DEAD_LETTER: [&str; 7] = ["reason", "cause", "place", "step", "record", "record_base64", "at"];
@@ -22,27 +22,27 @@ pub(super) struct Csv {
 }
 
 impl Csv {
-    /// `shape` is that of the records, or `None` for dead letters.
+    /// `schema` is that of the records, or `None` for dead letters.
     pub(super) fn compile(
         separator: u8,
         escapes_formulas: bool,
         listed: Vec<Spanned<SmolStr>>,
-        shape: Option<&Shape>,
+        schema: Option<&Schema>,
     ) -> Result<Self, Problem> {
-        let columns = match (&listed[..], shape) {
+        let columns = match (&listed[..], schema) {
             ([], None) => Some(DEAD_LETTER.map(SmolStr::new).into()),
             ([first, ..], None) => return Err(first.problem("`rejects` have columns of their own")),
-            ([], Some(shape)) => shape.all_names(),
-            (_, Some(shape)) => {
-                listed.iter().try_for_each(|name| name.check(|name| shape.field(name).map(drop)))?;
+            ([], Some(schema)) => schema.all_names(),
+            (_, Some(schema)) => {
+                listed.iter().try_for_each(|name| name.check(|name| schema.field(name).map(drop)))?;
                 Some(listed.into_iter().map(Spanned::into_inner).collect())
             }
         };
         Ok(Self { separator, escapes_formulas, columns })
     }
 
-    pub(super) fn needs(&self) -> Needs {
-        Needs::whole().with(self.columns.iter().flatten())
+    pub(super) fn required(&self) -> FieldSet {
+        FieldSet::whole().with(self.columns.iter().flatten())
     }
 
     /// The writer, if the columns are known.

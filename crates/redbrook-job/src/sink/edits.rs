@@ -5,15 +5,15 @@ use std::sync::Arc;
 use redbrook_core::Edit;
 use redbrook_core::edit::{self, Action, UNCHANGED};
 use redbrook_flow::Stream;
+use redbrook_sql::expr::{Expression, Want};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::{FieldSet, Schema};
+use redbrook_sql::value::{Fault, Record, Value};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
 use super::template::Template;
-use crate::expr::{Expression, Want};
-use crate::problem::Problem;
-use crate::shape::{Needs, Shape};
-use crate::value::{Fault, Record, Value};
 use crate::yaml::Spanned;
 
 /// The options that each of those sinks has.
@@ -46,7 +46,7 @@ pub(super) struct Edits {
     fields: Vec<SmolStr>,
     are_changes: bool,
     delete: Option<Expression>,
-    needs: Needs,
+    required: FieldSet,
     pub(super) on_truncate: edit::OnTruncate,
     picks_tables: bool,
     is_named_by_table: bool,
@@ -58,36 +58,36 @@ pub(super) struct Edits {
 pub(super) type Row = Arc<Record>;
 
 impl Edits {
-    /// `shape` is that of the records, or `None` for dead letters.
+    /// `schema` is that of the records, or `None` for dead letters.
     pub(super) fn compile(
         Model { target, key, fields, changes, delete, on_truncate, picks_tables }: Model<'_>,
-        shape: Option<&Shape>,
+        schema: Option<&Schema>,
     ) -> Result<Self, Problem> {
-        let shape = shape.ok_or_else(super::no_rejects)?;
+        let schema = schema.ok_or_else(super::no_rejects)?;
         if target.is_empty() {
             return Err(target.problem("the name is empty"));
         }
         let template = target.check(|text| Template::parse(text))?;
-        let are_changes = changes.unwrap_or(shape.is_of_changes());
+        let are_changes = changes.unwrap_or(schema.is_of_changes());
         let mut names: Vec<_> = key.iter().chain(fields).map(|name| (**name).clone()).collect();
         if are_changes {
             names = ["op", "before", "after"].map(SmolStr::new).into();
-            names.iter().try_for_each(|name| shape.field(name).map(drop))?;
+            names.iter().try_for_each(|name| schema.field(name).map(drop))?;
         } else {
-            key.iter().chain(fields).try_for_each(|name| name.check(|name| shape.field(name).map(drop)))?;
-            template.paths().try_for_each(|path| target.check(|_| shape.field(&path[0]).map(drop)))?;
+            key.iter().chain(fields).try_for_each(|name| name.check(|name| schema.field(name).map(drop)))?;
+            template.paths().try_for_each(|path| target.check(|_| schema.field(&path[0]).map(drop)))?;
             names.extend(template.paths().map(|path| path[0].clone()));
         }
         let delete = delete
-            .map(|text| text.check(|text| Expression::compile(text, shape)?.expect(Want::Bool)))
+            .map(|text| text.check(|text| Expression::compile(text, schema)?.expect(Want::Bool)))
             .transpose()?;
-        let needs = Needs::whole().with(&names).with(delete.iter().flat_map(Expression::reads));
+        let required = FieldSet::whole().with(&names).with(delete.iter().flat_map(Expression::reads));
         let kept = key.iter().filter(|_| !fields.is_empty()).chain(fields).map(|name| (**name).clone());
         let is_plain = template.paths().next().is_none() && !target.contains(['{', '}']);
         let routing = template.paths().filter(|path| !matches!(path, [first, _, ..] if first == "source"));
         let is_named_by_table = template.paths().any(|path| path == ["source", "table"]);
         #[cfg(any(feature = "elasticsearch", feature = "postgres"))]
-        let has_trusted_names = template.paths().all(|path| shape.is_of_changes() && path[0] == "source");
+        let has_trusted_names = template.paths().all(|path| schema.is_of_changes() && path[0] == "source");
         Ok(Self {
             #[cfg(any(feature = "elasticsearch", feature = "postgres"))]
             has_trusted_names,
@@ -96,7 +96,7 @@ impl Edits {
             fields: kept.collect(),
             are_changes,
             delete,
-            needs,
+            required,
             on_truncate: match on_truncate {
                 None => edit::OnTruncate::Check,
                 Some(OnTruncate::Clear) => edit::OnTruncate::Clear,
@@ -113,8 +113,8 @@ impl Edits {
         Self { target: self.target.map(|target| target.in_schema(default)), ..self }
     }
 
-    pub(super) fn needs(&self) -> Needs {
-        self.needs.clone()
+    pub(super) fn required(&self) -> FieldSet {
+        self.required.clone()
     }
 
     /// Whether records say where they go.

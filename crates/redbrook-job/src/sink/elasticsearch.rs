@@ -5,6 +5,9 @@ use std::sync::Arc;
 use redbrook_connectors::elasticsearch::ElasticsearchSink;
 use redbrook_connectors::http::Endpoint;
 use redbrook_flow::Stream;
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::{FieldSet, Schema};
+use redbrook_sql::value::Record;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
@@ -12,10 +15,7 @@ use smol_str::SmolStr;
 use super::edits::{self, Edits};
 use super::{Output, texts};
 use crate::duration::Duration;
-use crate::problem::Problem;
 use crate::scope::Scope;
-use crate::shape::{Needs, Shape};
-use crate::value::Record;
 use crate::yaml::{Entries, OneOrMany, Spanned};
 use crate::{Context, http};
 
@@ -47,7 +47,7 @@ struct ElasticsearchOutput {
 
 pub(super) fn compile(
     model: Model,
-    shape: Option<&Shape>,
+    schema: Option<&Schema>,
     picks_tables: bool,
     scope: &Scope,
 ) -> Result<Box<dyn Output>, Problem> {
@@ -65,7 +65,7 @@ pub(super) fn compile(
             on_truncate,
             picks_tables,
         },
-        shape,
+        schema,
     )?;
     if id.is_empty() && edits.need_a_key() {
         return Err(Problem::new("documents are changed or deleted, so they need an `id`")
@@ -80,8 +80,8 @@ pub(super) fn compile(
 }
 
 impl Output for ElasticsearchOutput {
-    fn needs(&self) -> Needs {
-        self.edits.needs()
+    fn required(&self) -> FieldSet {
+        self.edits.required()
     }
 
     fn write(&self, records: Stream<Record>, _: &Context) -> Result<(), Problem> {

@@ -3,6 +3,9 @@
 use std::sync::Arc;
 
 use redbrook_flow::Stream;
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::{FieldSet, Schema};
+use redbrook_sql::value::Record;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
@@ -11,10 +14,7 @@ use super::edits::{self, Edits};
 use super::{Output, texts};
 use crate::Context;
 use crate::duration::Duration;
-use crate::problem::Problem;
 use crate::redis_key::RedisKey;
-use crate::shape::{Needs, Shape};
-use crate::value::Record;
 use crate::yaml::{OneOrMany, Spanned};
 
 #[derive(Deserialize, JsonSchema)]
@@ -42,7 +42,7 @@ struct HashOutput {
 
 pub(super) fn compile(
     model: Model,
-    shape: Option<&Shape>,
+    schema: Option<&Schema>,
     picks_tables: bool,
 ) -> Result<Box<dyn Output>, Problem> {
     let Model { key, url, by: OneOrMany(by), ttl, fields: OneOrMany(fields), changes, delete, on_truncate } =
@@ -57,9 +57,9 @@ pub(super) fn compile(
             on_truncate,
             picks_tables,
         },
-        shape,
+        schema,
     )?;
-    if by.is_empty() && !edits.are_routed() && changes.unwrap_or(shape.is_some_and(Shape::is_of_changes)) {
+    if by.is_empty() && !edits.are_routed() && changes.unwrap_or(schema.is_some_and(Schema::is_of_changes)) {
         let fix =
             "give each row a hash, as with `key: \"order:{id}\"`, or a field of this one, as with `by: [id]`";
         return Err(key.problem("every row would take the place of the last").help(fix));
@@ -74,8 +74,8 @@ pub(super) fn compile(
 }
 
 impl Output for HashOutput {
-    fn needs(&self) -> Needs {
-        self.edits.needs()
+    fn required(&self) -> FieldSet {
+        self.edits.required()
     }
 
     fn write(&self, records: Stream<Record>, context: &Context) -> Result<(), Problem> {

@@ -5,6 +5,9 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use redbrook_connectors::http::{Endpoint, HttpSink};
 use redbrook_core::Backoff;
 use redbrook_flow::{Job, Stream};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::{FieldSet, Schema};
+use redbrook_sql::value::Record;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
@@ -12,10 +15,7 @@ use smol_str::SmolStr;
 use super::Output;
 use crate::duration::Duration;
 use crate::payload::{Format, Payload};
-use crate::problem::Problem;
 use crate::scope::Scope;
-use crate::shape::{Needs, Shape};
-use crate::value::Record;
 use crate::yaml::{Entries, Spanned};
 use crate::{Context, http};
 
@@ -44,7 +44,7 @@ struct HttpOutput {
 
 pub(super) fn compile(
     model: Model,
-    shape: Option<&Shape>,
+    schema: Option<&Schema>,
     scope: &Scope,
 ) -> Result<Box<dyn Output>, Problem> {
     let backoff = Backoff::exponential();
@@ -56,15 +56,15 @@ pub(super) fn compile(
             model.tls_ca.as_ref(),
             scope,
         )?,
-        payload: Payload::of_sink(model.format, model.field, shape)?,
+        payload: Payload::of_sink(model.format, model.field, schema)?,
         concurrency: model.concurrency.map_or(1, NonZeroUsize::get),
         backoff: model.max_attempts.map_or(backoff.forever(), |attempts| backoff.attempts(attempts.get())),
     }))
 }
 
 impl Output for HttpOutput {
-    fn needs(&self) -> Needs {
-        self.payload.needs()
+    fn required(&self) -> FieldSet {
+        self.payload.required()
     }
 
     fn write(&self, records: Stream<Record>, _: &Context) -> Result<(), Problem> {

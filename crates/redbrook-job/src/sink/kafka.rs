@@ -2,6 +2,9 @@
 
 use redbrook_connectors::kafka::{Kafka, KafkaSink};
 use redbrook_flow::{Job, Stream};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::{FieldSet, Schema};
+use redbrook_sql::value::Record;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
@@ -9,9 +12,6 @@ use smol_str::SmolStr;
 use super::Output;
 use super::stream::message_key;
 use crate::payload::{Format, Payload};
-use crate::problem::Problem;
-use crate::shape::{Needs, Shape};
-use crate::value::Record;
 use crate::yaml::{Entries, OneOrMany, Spanned};
 use crate::{Context, kafka};
 
@@ -37,22 +37,22 @@ struct KafkaOutput {
     by: Vec<SmolStr>,
 }
 
-pub(super) fn compile(model: Model, shape: Option<&Shape>) -> Result<Box<dyn Output>, Problem> {
+pub(super) fn compile(model: Model, schema: Option<&Schema>) -> Result<Box<dyn Output>, Problem> {
     for name in &model.by.0 {
-        let shape = shape.ok_or_else(|| name.problem("`rejects` have no key, so they take no `by`"))?;
-        name.check(|name| shape.field(name))?;
+        let schema = schema.ok_or_else(|| name.problem("`rejects` have no key, so they take no `by`"))?;
+        name.check(|name| schema.field(name))?;
     }
     Ok(Box::new(KafkaOutput {
         kafka: kafka::cluster(&model.url, model.properties)?,
         topic: kafka::topic(model.topic)?,
-        payload: Payload::of_sink(model.format, model.field, shape)?,
+        payload: Payload::of_sink(model.format, model.field, schema)?,
         by: model.by.0.into_iter().map(Spanned::into_inner).collect(),
     }))
 }
 
 impl Output for KafkaOutput {
-    fn needs(&self) -> Needs {
-        self.payload.needs().with(&self.by)
+    fn required(&self) -> FieldSet {
+        self.payload.required().with(&self.by)
     }
 
     fn write(&self, records: Stream<Record>, _: &Context) -> Result<(), Problem> {

@@ -4,6 +4,9 @@ use std::num::NonZeroU32;
 
 use redbrook_flow::{Job, Stream};
 use redbrook_redis::List;
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::{FieldSet, Schema};
+use redbrook_sql::value::Record;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
@@ -11,11 +14,8 @@ use smol_str::SmolStr;
 use super::Output;
 use crate::Context;
 use crate::payload::{Format, Payload};
-use crate::problem::Problem;
 use crate::redis_key::RedisKey;
 use crate::redis_list::Push;
-use crate::shape::{Needs, Shape};
-use crate::value::Record;
 use crate::yaml::Spanned;
 
 #[derive(Deserialize, JsonSchema)]
@@ -39,9 +39,9 @@ struct ListOutput {
     payload: Payload,
 }
 
-pub(super) fn compile(model: Model, shape: Option<&Shape>) -> Result<Box<dyn Output>, Problem> {
+pub(super) fn compile(model: Model, schema: Option<&Schema>) -> Result<Box<dyn Output>, Problem> {
     let (key, payload) =
-        (RedisKey::new("list", model.key, model.url)?, Payload::of_sink(model.format, model.field, shape)?);
+        (RedisKey::new("list", model.key, model.url)?, Payload::of_sink(model.format, model.field, schema)?);
     Ok(Box::new(ListOutput { key, push: model.push, max_len: model.max_len, payload }))
 }
 
@@ -56,8 +56,8 @@ impl ListOutput {
 }
 
 impl Output for ListOutput {
-    fn needs(&self) -> Needs {
-        self.payload.needs()
+    fn required(&self) -> FieldSet {
+        self.payload.required()
     }
 
     fn write(&self, records: Stream<Record>, context: &Context) -> Result<(), Problem> {

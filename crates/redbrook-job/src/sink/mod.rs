@@ -19,17 +19,17 @@ mod stream;
 mod template;
 
 use redbrook_flow::{Job, Stream};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::{FieldSet, Schema};
+use redbrook_sql::value::Record;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
 use crate::Context;
 use crate::pipeline::{Build, Upstream};
-use crate::problem::Problem;
 use crate::scope::Scope;
-use crate::shape::{Needs, Shape};
 use crate::step::{self, Steps};
-use crate::value::Record;
 use crate::yaml::{OneOf, Spanned};
 
 pub(crate) type Model = OneOf<Common, Kind>;
@@ -63,29 +63,29 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    /// `shape` is that of the records, or `None` for dead letters. `picks_tables` is whether the sink's steps read `source`.
+    /// `schema` is that of the records, or `None` for dead letters. `picks_tables` is whether the sink's steps read `source`.
     fn compile(
         self,
-        shape: Option<&Shape>,
+        schema: Option<&Schema>,
         picks_tables: bool,
         scope: &mut Scope,
     ) -> Result<Box<dyn Output>, Problem> {
         match self {
-            Self::Stdout(model) => file::compile_stdout(model, shape),
-            Self::File(model) => file::compile_file(model, shape, scope),
-            Self::Stream(model) => stream::compile(model, shape),
-            Self::List(model) => list::compile(model, shape),
-            Self::Hash(model) => hash::compile(model, shape, picks_tables),
+            Self::Stdout(model) => file::compile_stdout(model, schema),
+            Self::File(model) => file::compile_file(model, schema, scope),
+            Self::Stream(model) => stream::compile(model, schema),
+            Self::List(model) => list::compile(model, schema),
+            Self::Hash(model) => hash::compile(model, schema, picks_tables),
             #[cfg(feature = "postgres")]
-            Self::Postgres(model) => postgres::compile(model, shape, picks_tables),
+            Self::Postgres(model) => postgres::compile(model, schema, picks_tables),
             #[cfg(feature = "http")]
-            Self::Http(model) => http::compile(model, shape, scope),
+            Self::Http(model) => http::compile(model, schema, scope),
             #[cfg(feature = "elasticsearch")]
-            Self::Elasticsearch(model) => elasticsearch::compile(model, shape, picks_tables, scope),
+            Self::Elasticsearch(model) => elasticsearch::compile(model, schema, picks_tables, scope),
             #[cfg(feature = "kafka")]
-            Self::Kafka(model) => kafka::compile(model, shape),
+            Self::Kafka(model) => kafka::compile(model, schema),
             #[cfg(feature = "rabbitmq")]
-            Self::Rabbitmq(model) => rabbitmq::compile(model, shape),
+            Self::Rabbitmq(model) => rabbitmq::compile(model, schema),
         }
     }
 }
@@ -93,8 +93,8 @@ impl Kind {
 /// One kind of sink, checked.
 pub(crate) trait Output: Send + Sync {
     /// What it reads of each record.
-    fn needs(&self) -> Needs {
-        Needs::whole()
+    fn required(&self) -> FieldSet {
+        FieldSet::whole()
     }
 
     fn write(&self, records: Stream<Record>, context: &Context) -> Result<(), Problem>;
@@ -128,15 +128,15 @@ impl Sink {
     ) -> Result<Self, Problem> {
         let steps =
             Steps::compile(common.steps.map_or_else(Vec::new, Spanned::into_inner), &mut upstream, scope)?;
-        let picks_tables = steps.needs(Needs::default()).names.iter().any(|name| name == "source");
+        let picks_tables = steps.required(FieldSet::default()).names.iter().any(|name| name == "source");
         Ok(Self {
             steps,
-            output: kind.try_map(|kind| kind.compile(Some(&upstream.shape), picks_tables, scope))?,
+            output: kind.try_map(|kind| kind.compile(Some(&upstream.schema), picks_tables, scope))?,
         })
     }
 
-    pub(crate) fn needs(&self) -> Needs {
-        self.steps.needs(self.output.needs())
+    pub(crate) fn required(&self) -> FieldSet {
+        self.steps.required(self.output.required())
     }
 
     /// The records that it would be given.
@@ -145,8 +145,8 @@ impl Sink {
     }
 
     /// What is read for `input`, if all of its fields are kept.
-    pub(crate) fn needs_for_input(&self) -> Needs {
-        self.steps.needs(Needs::whole())
+    pub(crate) fn needs_for_input(&self) -> FieldSet {
+        self.steps.required(FieldSet::whole())
     }
 
     pub(crate) fn attach(&self, records: Stream<Record>, build: &Build) -> Result<(), Problem> {

@@ -4,6 +4,9 @@ use std::sync::Arc;
 
 use redbrook_connectors::postgres::Postgres;
 use redbrook_flow::Stream;
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::{FieldSet, Schema};
+use redbrook_sql::value::Record;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
@@ -11,9 +14,6 @@ use smol_str::SmolStr;
 use super::edits::{self, Edits};
 use super::{Output, texts};
 use crate::Context;
-use crate::problem::Problem;
-use crate::shape::{Needs, Shape};
-use crate::value::Record;
 use crate::yaml::{OneOrMany, Spanned};
 
 const DEFAULT_SCHEMA: &str = "public";
@@ -44,7 +44,7 @@ struct PostgresOutput {
 
 pub(super) fn compile(
     model: Model,
-    shape: Option<&Shape>,
+    schema: Option<&Schema>,
     picks_tables: bool,
 ) -> Result<Box<dyn Output>, Problem> {
     let Model {
@@ -67,7 +67,7 @@ pub(super) fn compile(
             on_truncate,
             picks_tables,
         },
-        shape,
+        schema,
     )?
     .in_schema(DEFAULT_SCHEMA);
     let (postgres, upserts) =
@@ -82,8 +82,8 @@ pub(super) fn compile(
 }
 
 impl Output for PostgresOutput {
-    fn needs(&self) -> Needs {
-        self.edits.needs()
+    fn required(&self) -> FieldSet {
+        self.edits.required()
     }
 
     fn write(&self, records: Stream<Record>, _: &Context) -> Result<(), Problem> {

@@ -4,6 +4,9 @@ use redbrook_connectors::rabbitmq::lapin::BasicProperties;
 use redbrook_connectors::rabbitmq::{RabbitMq, RabbitMqSink};
 use redbrook_core::Encoder;
 use redbrook_flow::{Job, Stream};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::{FieldSet, Schema};
+use redbrook_sql::value::{Record, Value};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
@@ -11,10 +14,7 @@ use smol_str::SmolStr;
 use super::Output;
 use crate::Context;
 use crate::payload::{Format, Payload};
-use crate::problem::Problem;
 use crate::rabbitmq::{self, ExchangeType};
-use crate::shape::{Needs, Shape};
-use crate::value::{Record, Value};
 use crate::yaml::{OneOrMany, Spanned};
 
 #[derive(Deserialize, JsonSchema)]
@@ -41,10 +41,11 @@ struct RabbitMqOutput {
     payload: Payload,
 }
 
-pub(super) fn compile(model: Model, shape: Option<&Shape>) -> Result<Box<dyn Output>, Problem> {
+pub(super) fn compile(model: Model, schema: Option<&Schema>) -> Result<Box<dyn Output>, Problem> {
     for name in &model.by.0 {
-        let shape = shape.ok_or_else(|| name.problem("`rejects` take no `by`; give them a `routing_key`"))?;
-        name.check(|name| shape.field(name))?;
+        let schema =
+            schema.ok_or_else(|| name.problem("`rejects` take no `by`; give them a `routing_key`"))?;
+        name.check(|name| schema.field(name))?;
     }
     let rabbit = rabbitmq::broker(&model.url, model.exchange.is_some(), model.exchange_type)?;
     let topic = match (model.exchange, model.queue) {
@@ -64,7 +65,7 @@ pub(super) fn compile(model: Model, shape: Option<&Shape>) -> Result<Box<dyn Out
         topic,
         routing_key: model.routing_key.map(rabbitmq::name).transpose()?,
         by: model.by.0.into_iter().map(Spanned::into_inner).collect(),
-        payload: Payload::of_sink(model.format, model.field, shape)?,
+        payload: Payload::of_sink(model.format, model.field, schema)?,
     }))
 }
 
@@ -86,8 +87,8 @@ fn word(value: &Value) -> String {
 }
 
 impl Output for RabbitMqOutput {
-    fn needs(&self) -> Needs {
-        self.payload.needs().with(&self.by)
+    fn required(&self) -> FieldSet {
+        self.payload.required().with(&self.by)
     }
 
     fn write(&self, records: Stream<Record>, _: &Context) -> Result<(), Problem> {

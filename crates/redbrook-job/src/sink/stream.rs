@@ -4,6 +4,9 @@ use std::num::NonZeroU64;
 
 use redbrook_flow::{Job, Stream};
 use redbrook_redis::stream::FieldsEncoder;
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::{FieldSet, Schema};
+use redbrook_sql::value::{Key, Record, Value};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
@@ -11,10 +14,7 @@ use smol_str::SmolStr;
 use super::Output;
 use crate::Context;
 use crate::duration::Duration;
-use crate::problem::Problem;
 use crate::redis_stream::{Format, Location};
-use crate::shape::{Needs, Shape};
-use crate::value::{Key, Record, Value};
 use crate::yaml::{OneOrMany, Spanned};
 
 #[derive(Deserialize, JsonSchema)]
@@ -41,8 +41,8 @@ struct StreamOutput {
     max_age: Option<Duration>,
 }
 
-pub(super) fn compile(model: Model, shape: Option<&Shape>) -> Result<Box<dyn Output>, Problem> {
-    match (&model.partitions, &model.by.0[..], shape) {
+pub(super) fn compile(model: Model, schema: Option<&Schema>) -> Result<Box<dyn Output>, Problem> {
+    match (&model.partitions, &model.by.0[..], schema) {
         (None, [], _) => {}
         (None, [by, ..], _) => return Err(by.problem("`by` chooses a partition, so it needs `partitions`")),
         (Some(count), _, None) => {
@@ -53,8 +53,8 @@ pub(super) fn compile(model: Model, shape: Option<&Shape>) -> Result<Box<dyn Out
                 .problem("`partitions` needs `by`")
                 .help("name the fields that choose a record's partition"));
         }
-        (Some(_), by, Some(shape)) => {
-            by.iter().try_for_each(|name| name.check(|name| shape.field(name).map(drop)))?
+        (Some(_), by, Some(schema)) => {
+            by.iter().try_for_each(|name| name.check(|name| schema.field(name).map(drop)))?
         }
     }
     if let Some(max_age) = model.max_age.as_ref().filter(|max_age| max_age.0.is_zero()) {
@@ -101,8 +101,8 @@ pub(super) fn message_key(by: &[SmolStr], record: &Record) -> SmolStr {
 }
 
 impl Output for StreamOutput {
-    fn needs(&self) -> Needs {
-        Needs::whole().with(&self.by)
+    fn required(&self) -> FieldSet {
+        FieldSet::whole().with(&self.by)
     }
 
     fn write(&self, records: Stream<Record>, context: &Context) -> Result<(), Problem> {

@@ -2,10 +2,9 @@
 
 use std::fmt::Write;
 
+use redbrook_sql::problem::Problem;
+use redbrook_sql::value::{Fault, Value};
 use smol_str::SmolStr;
-
-use crate::problem::Problem;
-use crate::value::{Fault, Value};
 
 #[derive(Clone)]
 pub(super) struct Template {

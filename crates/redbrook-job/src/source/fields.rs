@@ -2,13 +2,13 @@
 
 use std::fmt;
 
+use redbrook_sql::decode::{Conversion, TimeReader, Unit, check_format, time_zone};
+use redbrook_sql::problem::Problem;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, Deserializer, IntoDeserializer, MapAccess, Visitor};
 
-use crate::decode::{Conversion, TimeReader, Unit, check_format, time_zone};
-use crate::problem::Problem;
 use crate::yaml::{Spanned, described_as};
 
 /// A type's name, or a mapping for a timestamp with options.

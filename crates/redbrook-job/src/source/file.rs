@@ -7,16 +7,16 @@ use redbrook_connectors::stdio::StdinSource;
 use redbrook_core::source::{Extent, Flow, Reader, Source, Split};
 use redbrook_core::{Error, JobId};
 use redbrook_flow::Stream;
+use redbrook_sql::decode::{Decoding, RecordReader};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::{FieldSet, Schema};
+use redbrook_sql::value::Record;
 use serde::Deserialize;
 
 use super::Input;
 use super::text::{Model, Text};
-use crate::decode::{RecordReader, Schema};
 use crate::pipeline::Build;
-use crate::problem::Problem;
 use crate::scope::{Access, Scope};
-use crate::shape::{Needs, Shape};
-use crate::value::Record;
 use crate::yaml::Node;
 
 struct File {
@@ -32,7 +32,7 @@ struct Stdin(Text);
 
 pub(super) fn compile_file(
     model: Model,
-    schema: &mut Schema,
+    decoding: &mut Decoding,
     scope: &mut Scope,
 ) -> Result<Box<dyn Input>, Problem> {
     let path = model.path.clone().ok_or_else(|| Problem::new("the key `path` is missing"))?;
@@ -46,7 +46,7 @@ pub(super) fn compile_file(
     Ok(Box::new(File {
         path,
         folder,
-        text: model.compile(schema)?,
+        text: model.compile(decoding)?,
         follows,
         allows_gaps,
         allowed: scope.allowed.clone(),
@@ -55,12 +55,12 @@ pub(super) fn compile_file(
 
 /// The first records of a file, with every field and no declared types.
 pub(crate) async fn sample(path: &Path, count: usize) -> redbrook_core::Result<Vec<Record>> {
-    let (mut schema, settings) =
-        (Schema::default(), format!("path: {}", crate::yaml::quote(&path.to_string_lossy())));
+    let (mut decoding, settings) =
+        (Decoding::default(), format!("path: {}", crate::yaml::quote(&path.to_string_lossy())));
     let text =
-        Node::parse(&settings, &|_| None).and_then(|tree| Model::deserialize(&tree)?.compile(&mut schema));
+        Node::parse(&settings, &|_| None).and_then(|tree| Model::deserialize(&tree)?.compile(&mut decoding));
     let text = text.map_err(|problem| problem.help("end the file's name in .csv, .tsv, .jsonl or .json"));
-    let format = text.map_err(Error::invalid)?.format(RecordReader::new(&schema, &Needs::whole()));
+    let format = text.map_err(Error::invalid)?.format(RecordReader::new(&decoding, &FieldSet::whole()));
     let (file, job) = (FileSource::new(path, format), JobId { name: "sample".into(), life: 0 });
     let first = file.splits().await?.into_iter().next().unwrap_or_default();
     let (mut reader, mut records, mut seen) =
@@ -80,7 +80,7 @@ pub(crate) async fn sample(path: &Path, count: usize) -> redbrook_core::Result<V
     }
 }
 
-pub(super) fn compile_stdin(model: Model, schema: &mut Schema) -> Result<Box<dyn Input>, Problem> {
+pub(super) fn compile_stdin(model: Model, decoding: &mut Decoding) -> Result<Box<dyn Input>, Problem> {
     if let Some(flag) = model.follow.as_ref().or(model.allow_gaps.as_ref()) {
         return Err(
             flag.problem("`stdin` is read until it is closed, and takes neither `follow` nor `allow_gaps`")
@@ -88,13 +88,13 @@ pub(super) fn compile_stdin(model: Model, schema: &mut Schema) -> Result<Box<dyn
     }
     match &model.path {
         Some(path) => Err(path.problem("`stdin` has no `path`").help("to read a file, use `file`")),
-        None => Ok(Box::new(Stdin(model.compile(schema)?))),
+        None => Ok(Box::new(Stdin(model.compile(decoding)?))),
     }
 }
 
 impl Input for File {
-    fn shape(&self) -> Shape {
-        self.text.shape()
+    fn schema(&self) -> Schema {
+        self.text.schema()
     }
 
     fn attach(&self, reader: RecordReader, build: &Build) -> Result<Stream<Record>, Problem> {
@@ -116,8 +116,8 @@ impl Input for File {
 }
 
 impl Input for Stdin {
-    fn shape(&self) -> Shape {
-        self.0.shape()
+    fn schema(&self) -> Schema {
+        self.0.schema()
     }
 
     fn attach(&self, reader: RecordReader, build: &Build) -> Result<Stream<Record>, Problem> {

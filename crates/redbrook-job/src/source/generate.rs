@@ -4,18 +4,19 @@ use std::sync::Arc;
 
 use redbrook_core::Origin;
 use redbrook_flow::Stream;
+use redbrook_sql::decode::RecordReader;
+use redbrook_sql::problem::Problem;
+use redbrook_sql::projection::Projection;
+use redbrook_sql::schema::{Rest, Schema, Type};
+use redbrook_sql::value::{Fault, Record, Value};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
 use super::Input;
 use super::sequence::{Items, Sequence};
-use crate::decode::RecordReader;
 use crate::pipeline::Build;
-use crate::problem::Problem;
-use crate::projection::{self, Projection};
-use crate::shape::{Rest, Shape, Type};
-use crate::value::{Fault, Record, Value};
+use crate::projection;
 use crate::yaml::Spanned;
 
 const NUMBER: SmolStr = SmolStr::new_inline("n");
@@ -43,7 +44,7 @@ pub(super) fn compile(model: Model) -> Result<Box<dyn Input>, Problem> {
             .problem("the `rate`, in records a second, must be above 0")
             .help("leave it out for no limit"));
     }
-    let fields = model.fields.map(|fields| Projection::compile(&fields, &numbered())).transpose()?;
+    let fields = model.fields.map(|fields| projection::compile(&fields, &numbered())).transpose()?;
     Ok(Box::new(Generate {
         count: model.count,
         per_second: model.rate.map(|rate| *rate),
@@ -51,15 +52,15 @@ pub(super) fn compile(model: Model) -> Result<Box<dyn Input>, Problem> {
     }))
 }
 
-fn numbered() -> Shape {
-    let mut shape = Shape::new(Rest::Nothing);
-    shape.set(&NUMBER, Type::Int);
-    shape
+fn numbered() -> Schema {
+    let mut schema = Schema::new(Rest::Nothing);
+    schema.set(&NUMBER, Type::Int);
+    schema
 }
 
 impl Input for Generate {
-    fn shape(&self) -> Shape {
-        self.fields.as_ref().map_or_else(numbered, |fields| fields.shape())
+    fn schema(&self) -> Schema {
+        self.fields.as_ref().map_or_else(numbered, |fields| fields.schema())
     }
 
     fn attach(&self, reader: RecordReader, build: &Build) -> Result<Stream<Record>, Problem> {

@@ -2,18 +2,18 @@
 
 use redbrook_connectors::http::{Endpoint, HttpSource, Paging};
 use redbrook_flow::Stream;
+use redbrook_sql::decode::{DecimalMark, Decoding, RecordReader};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::{Rest, Schema};
+use redbrook_sql::value::Record;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Input;
-use crate::decode::{DecimalMark, RecordReader, Schema};
 use crate::duration::Duration;
 use crate::http;
 use crate::pipeline::Build;
-use crate::problem::Problem;
 use crate::scope::Scope;
-use crate::shape::{Rest, Shape};
-use crate::value::Record;
 use crate::yaml::{Entries, OneOrMany, Spanned};
 
 #[derive(Deserialize, JsonSchema)]
@@ -55,8 +55,12 @@ struct HttpInput {
     is_incremental: bool,
 }
 
-pub(super) fn compile(model: Model, schema: &mut Schema, scope: &Scope) -> Result<Box<dyn Input>, Problem> {
-    (schema.nulls, schema.decimal) = (model.nulls.0, model.decimal);
+pub(super) fn compile(
+    model: Model,
+    decoding: &mut Decoding,
+    scope: &Scope,
+) -> Result<Box<dyn Input>, Problem> {
+    (decoding.nulls, decoding.decimal) = (model.nulls.0, model.decimal);
     let paging = |PagingModel { link, url, cursor, parameter }| match (link, url, cursor, parameter) {
         (true, None, None, None) => Ok(Paging::Link),
         (false, Some(path), None, None) => Ok(Paging::Url(path)),
@@ -80,8 +84,8 @@ pub(super) fn compile(model: Model, schema: &mut Schema, scope: &Scope) -> Resul
 }
 
 impl Input for HttpInput {
-    fn shape(&self) -> Shape {
-        Shape::new(Rest::Json)
+    fn schema(&self) -> Schema {
+        Schema::new(Rest::Json)
     }
 
     fn attach(&self, reader: RecordReader, build: &Build) -> Result<Stream<Record>, Problem> {

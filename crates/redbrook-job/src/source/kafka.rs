@@ -3,19 +3,19 @@
 use redbrook_connectors::kafka::{Kafka, KafkaRecord, KafkaSource, KafkaStart};
 use redbrook_core::{Cause, Decoder};
 use redbrook_flow::Stream;
+use redbrook_sql::decode::{DecimalMark, Decoding, RecordReader};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::{Rest, Schema, Type};
+use redbrook_sql::value::{Record, Value};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
 use super::Input;
-use crate::decode::{DecimalMark, RecordReader, Schema};
 use crate::duration::Duration;
 use crate::kafka;
 use crate::payload::{Format, Payload};
 use crate::pipeline::Build;
-use crate::problem::Problem;
-use crate::shape::{Rest, Shape, Type};
-use crate::value::{Record, Value};
 use crate::yaml::{Entries, OneOrMany, Spanned};
 
 #[derive(Deserialize, JsonSchema)]
@@ -54,8 +54,8 @@ struct KafkaInput {
     discover_every: Option<Duration>,
 }
 
-pub(super) fn compile(model: Model, schema: &mut Schema) -> Result<Box<dyn Input>, Problem> {
-    (schema.nulls, schema.decimal) = (model.nulls.0, model.decimal);
+pub(super) fn compile(model: Model, decoding: &mut Decoding) -> Result<Box<dyn Input>, Problem> {
+    (decoding.nulls, decoding.decimal) = (model.nulls.0, model.decimal);
     if let Some(interval) = model.discover_every.as_ref().filter(|interval| interval.0.is_zero()) {
         return Err(interval.problem("`discover_every` must be above zero"));
     }
@@ -81,12 +81,12 @@ pub(super) fn compile(model: Model, schema: &mut Schema) -> Result<Box<dyn Input
 }
 
 impl Input for KafkaInput {
-    fn shape(&self) -> Shape {
-        let mut shape = self.payload.shape();
+    fn schema(&self) -> Schema {
+        let mut schema = self.payload.schema();
         if let Some(name) = &self.metadata {
-            shape.set(name, Type::Object(metadata_shape().into()));
+            schema.set(name, Type::Object(metadata_schema().into()));
         }
-        shape
+        schema
     }
 
     fn has_message_times(&self) -> bool {
@@ -119,9 +119,9 @@ impl Input for KafkaInput {
     }
 }
 
-fn metadata_shape() -> Shape {
-    let mut shape = Shape::new(Rest::Nothing);
-    let headers = Type::Object(Shape::new(Rest::Json).into());
+fn metadata_schema() -> Schema {
+    let mut schema = Schema::new(Rest::Nothing);
+    let headers = Type::Object(Schema::new(Rest::Json).into());
     for (name, ty) in [
         ("key", Type::String),
         ("partition", Type::Int),
@@ -129,9 +129,9 @@ fn metadata_shape() -> Shape {
         ("time", Type::Timestamp),
         ("headers", headers),
     ] {
-        shape.set(&name.into(), ty);
+        schema.set(&name.into(), ty);
     }
-    shape
+    schema
 }
 
 fn metadata(record: &KafkaRecord) -> Result<Value, Cause> {

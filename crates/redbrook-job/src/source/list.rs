@@ -1,19 +1,19 @@
 //! The `list` source.
 
 use redbrook_flow::Stream;
+use redbrook_sql::decode::{DecimalMark, Decoding, RecordReader};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::Schema;
+use redbrook_sql::value::Record;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
 use super::Input;
-use crate::decode::{DecimalMark, RecordReader, Schema};
 use crate::payload::{Format, Payload};
 use crate::pipeline::Build;
-use crate::problem::Problem;
 use crate::redis_key::RedisKey;
 use crate::redis_list::Push;
-use crate::shape::Shape;
-use crate::value::Record;
 use crate::yaml::{OneOrMany, Spanned};
 
 #[derive(Deserialize, JsonSchema)]
@@ -38,16 +38,16 @@ struct ListInput {
     payload: Payload,
 }
 
-pub(super) fn compile(model: Model, schema: &mut Schema) -> Result<Box<dyn Input>, Problem> {
-    (schema.nulls, schema.decimal) = (model.nulls.0, model.decimal);
+pub(super) fn compile(model: Model, decoding: &mut Decoding) -> Result<Box<dyn Input>, Problem> {
+    (decoding.nulls, decoding.decimal) = (model.nulls.0, model.decimal);
     let (key, payload) =
         (RedisKey::new("list", model.key, model.url)?, Payload::of_source(model.format, model.field)?);
     Ok(Box::new(ListInput { key, push: model.push, payload }))
 }
 
 impl Input for ListInput {
-    fn shape(&self) -> Shape {
-        self.payload.shape()
+    fn schema(&self) -> Schema {
+        self.payload.schema()
     }
 
     fn attach(&self, reader: RecordReader, build: &Build) -> Result<Stream<Record>, Problem> {

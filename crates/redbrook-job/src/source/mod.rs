@@ -21,6 +21,10 @@ mod time;
 mod values;
 
 use redbrook_flow::Stream;
+use redbrook_sql::decode::{Decoding, RecordReader};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::{FieldSet, Schema};
+use redbrook_sql::value::Record;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -28,12 +32,8 @@ use self::fields::Declaration;
 pub(crate) use self::file::sample;
 pub(crate) use self::text::separator;
 use self::time::Clock;
-use crate::decode::{RecordReader, Schema};
 use crate::pipeline::{Build, Upstream};
-use crate::problem::Problem;
 use crate::scope::Scope;
-use crate::shape::{Needs, Shape};
-use crate::value::Record;
 use crate::yaml::{Entries, OneOf, Spanned};
 
 pub(crate) type Model = OneOf<Common, Kind>;
@@ -76,7 +76,7 @@ pub(crate) enum Kind {
 /// One kind of source, checked.
 trait Input: Send + Sync {
     /// What it knows of its records, before `fields` has its say.
-    fn shape(&self) -> Shape;
+    fn schema(&self) -> Schema;
 
     /// Whether its records come with a time of their own.
     fn has_message_times(&self) -> bool {
@@ -88,7 +88,7 @@ trait Input: Send + Sync {
 
 pub(crate) struct Source {
     input: Box<dyn Input>,
-    schema: Schema,
+    decoding: Decoding,
     clock: Option<Clock>,
 }
 
@@ -97,21 +97,21 @@ impl Source {
         OneOf(common, kind): Model,
         scope: &mut Scope,
     ) -> Result<(Self, Upstream), Problem> {
-        let mut schema = Schema::default();
+        let mut decoding = Decoding::default();
         let input = kind.try_map(|kind| match kind {
-            Kind::File(model) => file::compile_file(model, &mut schema, scope),
+            Kind::File(model) => file::compile_file(model, &mut decoding, scope),
             Kind::Stdin(_) if scope.allowed.is_some() => {
                 Err(Problem::new("a submitted job has no standard input"))
             }
-            Kind::Stdin(model) => file::compile_stdin(model, &mut schema),
+            Kind::Stdin(model) => file::compile_stdin(model, &mut decoding),
             Kind::Values(model) => values::compile(model),
             Kind::Generate(model) => generate::compile(model),
-            Kind::Stream(model) => stream::compile(model, &mut schema),
-            Kind::List(model) => list::compile(model, &mut schema),
+            Kind::Stream(model) => stream::compile(model, &mut decoding),
+            Kind::List(model) => list::compile(model, &mut decoding),
             #[cfg(feature = "http")]
-            Kind::Http(model) => http::compile(model, &mut schema, scope),
+            Kind::Http(model) => http::compile(model, &mut decoding, scope),
             #[cfg(feature = "mqtt")]
-            Kind::Mqtt(model) => mqtt::compile(model, &mut schema),
+            Kind::Mqtt(model) => mqtt::compile(model, &mut decoding),
             #[cfg(feature = "postgres")]
             Kind::PostgresCdc(model) => database::compile_postgres(model, scope),
             #[cfg(feature = "mysql")]
@@ -119,25 +119,25 @@ impl Source {
             #[cfg(any(feature = "mysql", feature = "postgres"))]
             Kind::SqlPoll(model) => database::compile_poll(model),
             #[cfg(feature = "kafka")]
-            Kind::Kafka(model) => kafka::compile(model, &mut schema),
+            Kind::Kafka(model) => kafka::compile(model, &mut decoding),
             #[cfg(feature = "rabbitmq")]
-            Kind::Rabbitmq(model) => rabbitmq::compile(model, &mut schema),
+            Kind::Rabbitmq(model) => rabbitmq::compile(model, &mut decoding),
         })?;
-        let mut shape = input.shape();
+        let mut schema = input.schema();
         let zone = common.time.as_ref().and_then(|time| time.zone.as_ref());
         for (name, declaration) in &common.fields.0 {
-            name.check(|name| shape.field(name))?;
-            schema.declared.push(((**name).clone(), declaration.conversion(zone)?));
+            name.check(|name| schema.field(name))?;
+            decoding.declared.push(((**name).clone(), declaration.conversion(zone)?));
         }
         let clock =
-            common.time.map(|time| time.try_map(|time| time.compile(&*input, &mut schema))).transpose()?;
-        schema.declared.iter().for_each(|(name, conversion)| shape.set(name, conversion.ty()));
-        let upstream = Upstream { shape, timed: clock.is_some() };
-        Ok((Self { input, schema, clock }, upstream))
+            common.time.map(|time| time.try_map(|time| time.compile(&*input, &mut decoding))).transpose()?;
+        decoding.declared.iter().for_each(|(name, conversion)| schema.set(name, conversion.ty()));
+        let upstream = Upstream { schema, timed: clock.is_some() };
+        Ok((Self { input, decoding, clock }, upstream))
     }
 
-    pub(crate) fn attach(&self, needs: &Needs, build: &Build) -> Result<Stream<Record>, Problem> {
-        let reader = RecordReader::new(&self.schema, needs);
+    pub(crate) fn attach(&self, required: &FieldSet, build: &Build) -> Result<Stream<Record>, Problem> {
+        let reader = RecordReader::new(&self.decoding, required);
         let records = match build.stage {
             Some(stage) => stage.read(build.job, build.side, reader),
             None => self.input.attach(reader, build)?,

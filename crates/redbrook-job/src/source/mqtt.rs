@@ -3,17 +3,17 @@
 use redbrook_connectors::mqtt::MqttSource;
 use redbrook_core::Decoder;
 use redbrook_flow::Stream;
+use redbrook_sql::decode::{DecimalMark, Decoding, RecordReader};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::{Rest, Schema, Type};
+use redbrook_sql::value::{Record, Value};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
 use super::Input;
-use crate::decode::{DecimalMark, RecordReader, Schema};
 use crate::payload::{Format, Payload};
 use crate::pipeline::Build;
-use crate::problem::Problem;
-use crate::shape::{Rest, Shape, Type};
-use crate::value::{Record, Value};
 use crate::yaml::{OneOrMany, Spanned};
 
 #[derive(Deserialize, JsonSchema)]
@@ -41,8 +41,8 @@ struct MqttInput {
     metadata: Option<SmolStr>,
 }
 
-pub(super) fn compile(model: Model, schema: &mut Schema) -> Result<Box<dyn Input>, Problem> {
-    (schema.nulls, schema.decimal) = (model.nulls.0, model.decimal);
+pub(super) fn compile(model: Model, decoding: &mut Decoding) -> Result<Box<dyn Input>, Problem> {
+    (decoding.nulls, decoding.decimal) = (model.nulls.0, model.decimal);
     let Model { url, topics: OneOrMany(topics), client_id, metadata, .. } = model;
     drop(MqttSource::<()>::json(&url, &topics)?);
     let payload = Payload::of_source(model.format, model.field)?;
@@ -50,14 +50,14 @@ pub(super) fn compile(model: Model, schema: &mut Schema) -> Result<Box<dyn Input
 }
 
 impl Input for MqttInput {
-    fn shape(&self) -> Shape {
-        let mut shape = self.payload.shape();
+    fn schema(&self) -> Schema {
+        let mut schema = self.payload.schema();
         if let Some(name) = &self.metadata {
-            let mut fields = Shape::new(Rest::Nothing);
+            let mut fields = Schema::new(Rest::Nothing);
             fields.set(&"topic".into(), Type::String);
-            shape.set(name, Type::Object(fields.into()));
+            schema.set(name, Type::Object(fields.into()));
         }
-        shape
+        schema
     }
 
     fn has_message_times(&self) -> bool {

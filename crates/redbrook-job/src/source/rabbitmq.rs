@@ -5,18 +5,18 @@ use std::num::NonZeroU16;
 use redbrook_connectors::rabbitmq::{Envelope, Queue, RabbitMq, RabbitMqSource};
 use redbrook_core::{Cause, Decoder, Message, Timestamp};
 use redbrook_flow::Stream;
+use redbrook_sql::decode::{DecimalMark, Decoding, RecordReader};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::{Rest, Schema, Type};
+use redbrook_sql::value::{Record, Value};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
 use super::Input;
-use crate::decode::{DecimalMark, RecordReader, Schema};
 use crate::payload::{Format, Payload};
 use crate::pipeline::Build;
-use crate::problem::Problem;
 use crate::rabbitmq::{self, ExchangeType};
-use crate::shape::{Rest, Shape, Type};
-use crate::value::{Record, Value};
 use crate::yaml::{OneOrMany, Spanned};
 
 #[derive(Deserialize, JsonSchema)]
@@ -57,8 +57,8 @@ struct RabbitMqInput {
     metadata: Option<SmolStr>,
 }
 
-pub(super) fn compile(model: Model, schema: &mut Schema) -> Result<Box<dyn Input>, Problem> {
-    (schema.nulls, schema.decimal) = (model.nulls.0, model.decimal);
+pub(super) fn compile(model: Model, decoding: &mut Decoding) -> Result<Box<dyn Input>, Problem> {
+    (decoding.nulls, decoding.decimal) = (model.nulls.0, model.decimal);
     let rabbit = rabbitmq::broker(&model.url, model.exchange.is_some(), model.exchange_type)?;
     let name = rabbitmq::name(model.queue)?;
     let queue = match (&model.exchange, model.queue_type.as_deref(), &model.bindings.0[..]) {
@@ -81,16 +81,16 @@ pub(super) fn compile(model: Model, schema: &mut Schema) -> Result<Box<dyn Input
 }
 
 impl Input for RabbitMqInput {
-    fn shape(&self) -> Shape {
-        let mut shape = self.payload.shape();
+    fn schema(&self) -> Schema {
+        let mut schema = self.payload.schema();
         if let Some(name) = &self.metadata {
-            let mut fields = Shape::new(Rest::Nothing);
+            let mut fields = Schema::new(Rest::Nothing);
             ["id", "exchange", "routing_key"].iter().for_each(|&name| fields.set(&name.into(), Type::String));
             fields.set(&"time".into(), Type::Timestamp);
-            fields.set(&"headers".into(), Type::Object(Shape::new(Rest::Json).into()));
-            shape.set(name, Type::Object(fields.into()));
+            fields.set(&"headers".into(), Type::Object(Schema::new(Rest::Json).into()));
+            schema.set(name, Type::Object(fields.into()));
         }
-        shape
+        schema
     }
 
     fn attach(&self, reader: RecordReader, build: &Build) -> Result<Stream<Record>, Problem> {

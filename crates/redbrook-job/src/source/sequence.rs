@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use redbrook_core::source::{Batch, Extent, Flow, Lag, Origins, Reader, Source, Split};
 use redbrook_core::{Cause, DeadLetter, Origin, Result};
+use redbrook_sql::value::{Fault, Record};
 use tokio::time::Instant;
-
-use crate::value::{Fault, Record};
 
 /// Makes the records of a [`Sequence`], which are numbered from 0.
 pub(super) trait Items: Send + Sync + 'static {
@@ -123,9 +122,9 @@ impl Origins for Numbered {
 #[cfg(test)]
 mod tests {
     use redbrook_core::JobId;
+    use redbrook_sql::value::Value;
 
     use super::*;
-    use crate::value::Value;
 
     /// Every record but number 3.
     struct Numbers;

@@ -3,16 +3,16 @@
 use redbrook_core::Cause;
 use redbrook_flow::Stream;
 use redbrook_redis::stream::{Fields, FieldsDecoder};
+use redbrook_sql::decode::{DecimalMark, Decoding, RecordReader};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::{Rest, Schema};
+use redbrook_sql::value::Record;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Input;
-use crate::decode::{DecimalMark, RecordReader, Schema};
 use crate::pipeline::Build;
-use crate::problem::Problem;
 use crate::redis_stream::{Format, Location};
-use crate::shape::{Rest, Shape};
-use crate::value::Record;
 use crate::yaml::{OneOrMany, Spanned};
 
 #[derive(Deserialize, JsonSchema)]
@@ -40,8 +40,8 @@ struct StreamInput {
     allow_gaps: bool,
 }
 
-pub(super) fn compile(model: Model, schema: &mut Schema) -> Result<Box<dyn Input>, Problem> {
-    (schema.nulls, schema.decimal) = (model.nulls.0, model.decimal);
+pub(super) fn compile(model: Model, decoding: &mut Decoding) -> Result<Box<dyn Input>, Problem> {
+    (decoding.nulls, decoding.decimal) = (model.nulls.0, model.decimal);
     Ok(Box::new(StreamInput {
         location: Location::new(model.key, model.partitions, model.url)?,
         payload_field: model.format.payload_field(model.field)?,
@@ -51,8 +51,8 @@ pub(super) fn compile(model: Model, schema: &mut Schema) -> Result<Box<dyn Input
 }
 
 impl Input for StreamInput {
-    fn shape(&self) -> Shape {
-        Shape::new(if self.payload_field.is_some() { Rest::Json } else { Rest::Text })
+    fn schema(&self) -> Schema {
+        Schema::new(if self.payload_field.is_some() { Rest::Json } else { Rest::Text })
     }
 
     fn has_message_times(&self) -> bool {
@@ -69,13 +69,17 @@ impl Input for StreamInput {
         }
         Ok(match &self.payload_field {
             Some(field) => build.job.read(stream.payload(reader).field(field)),
-            None => build.job.read(stream.fields_with(reader)),
+            None => build.job.read(stream.fields_with(Entries(reader))),
         })
     }
 }
 
-impl FieldsDecoder<Record> for RecordReader {
+/// Reads an entry's fields as a record's.
+struct Entries(RecordReader);
+
+impl FieldsDecoder<Record> for Entries {
+    #[inline]
     fn decode(&self, fields: Fields<'_>) -> Result<Record, Cause> {
-        Ok(self.texts(fields)?)
+        Ok(self.0.texts(fields)?)
     }
 }

@@ -5,15 +5,15 @@ use std::path::Path;
 
 use redbrook_connectors::format::{self, CsvDecoder, Encoding, Header, Row};
 use redbrook_core::Cause;
+use redbrook_sql::decode::{Columns, DecimalMark, Decoding, RecordReader};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::{Rest, Schema};
+use redbrook_sql::value::Record;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
-use crate::decode::{Columns, DecimalMark, RecordReader, Schema};
 use crate::payload::Payload;
-use crate::problem::Problem;
-use crate::shape::{Rest, Shape};
-use crate::value::Record;
 use crate::yaml::{OneOrMany, Spanned};
 
 #[derive(Deserialize, JsonSchema)]
@@ -57,7 +57,7 @@ pub(super) struct Text {
 }
 
 impl Model {
-    pub(super) fn compile(self, schema: &mut Schema) -> Result<Text, Problem> {
+    pub(super) fn compile(self, decoding: &mut Decoding) -> Result<Text, Problem> {
         let format = match (self.format, &self.path) {
             (Some(format), _) => format,
             (None, Some(path)) => path.check(|path| Format::of_path(path))?,
@@ -76,8 +76,8 @@ impl Model {
                 .problem("`field` names the field that holds a line")
                 .help("add `format: lines`, or remove `field`"));
         }
-        schema.nulls = self.nulls.0;
-        schema.decimal = self.decimal;
+        decoding.nulls = self.nulls.0;
+        decoding.decimal = self.decimal;
         Ok(Text {
             format,
             separator,
@@ -113,11 +113,11 @@ pub(crate) fn separator(text: &str) -> Result<u8, Problem> {
 }
 
 impl Text {
-    pub(super) fn shape(&self) -> Shape {
+    pub(super) fn schema(&self) -> Schema {
         match self.format {
-            Format::Csv | Format::Tsv => Shape::new(Rest::Text),
-            Format::Jsonl | Format::Json => Shape::new(Rest::Json),
-            Format::Lines => self.line.shape(),
+            Format::Csv | Format::Tsv => Schema::new(Rest::Text),
+            Format::Jsonl | Format::Json => Schema::new(Rest::Json),
+            Format::Lines => self.line.schema(),
         }
     }
 
@@ -126,25 +126,28 @@ impl Text {
             (Format::Jsonl, _) => format::lines(reader),
             (Format::Json, _) => format::json_with(reader),
             (Format::Lines, _) => format::lines(self.line.decoder(reader)),
-            (_, Some(separator)) => format::csv_with(reader).separator(separator).into(),
-            (_, None) => format::csv_with(reader).into(),
+            (_, Some(separator)) => format::csv_with(Rows(reader)).separator(separator).into(),
+            (_, None) => format::csv_with(Rows(reader)).into(),
         }
     }
 }
 
-impl CsvDecoder<Record> for RecordReader {
+/// Reads the rows of a CSV file as records.
+struct Rows(RecordReader);
+
+impl CsvDecoder<Record> for Rows {
     type Layout = Columns;
 
     fn columns(&self) -> Vec<String> {
-        self.names().map(Into::into).collect()
+        self.0.names().map(Into::into).collect()
     }
 
     fn layout(&self, header: &Header) -> Result<Columns, Cause> {
-        Ok(self.under_header(header.names().iter().map(String::as_str), header.separator()))
+        Ok(self.0.under_header(header.names().iter().map(String::as_str), header.separator()))
     }
 
     #[inline]
     fn decode(&self, columns: &Columns, row: &Row<'_>) -> Result<Record, Cause> {
-        Ok(self.row(columns, |index| row.get(index).unwrap_or(""))?)
+        Ok(self.0.row(columns, |index| row.get(index).unwrap_or(""))?)
     }
 }

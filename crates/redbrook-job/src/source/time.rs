@@ -2,16 +2,16 @@
 
 use redbrook_core::Timestamp;
 use redbrook_flow::{EventTime, Stream};
+use redbrook_sql::decode::{Conversion, Decoding, Readings, TimeReader, Unit};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::value::{Fault, Field, Record, Value};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
 use super::Input;
 use super::fields::time_reader;
-use crate::decode::{Conversion, Readings, Schema, TimeReader, Unit};
 use crate::duration::Duration;
-use crate::problem::Problem;
-use crate::value::{Fault, Field, Record, Value};
 use crate::yaml::Spanned;
 
 #[derive(Deserialize, JsonSchema)]
@@ -40,8 +40,8 @@ pub(super) struct Clock {
 }
 
 impl Model {
-    /// Adds the time field to `schema`, in place of any other declaration of it.
-    pub(super) fn compile(self, input: &dyn Input, schema: &mut Schema) -> Result<Clock, Problem> {
+    /// Adds the time field to `decoding`, in place of any other declaration of it.
+    pub(super) fn compile(self, input: &dyn Input, decoding: &mut Decoding) -> Result<Clock, Problem> {
         if let Some(idle_after) = self.idle_after.as_ref().filter(|idle_after| idle_after.0.is_zero()) {
             return Err(idle_after.problem("`idle_after` must be above zero"));
         }
@@ -60,15 +60,15 @@ impl Model {
                 }
             };
         };
-        if let Some((outer, inner)) = field.split_once('.').filter(|_| input.shape().is_of_changes()) {
-            field.check(|_| input.shape().field(outer))?;
+        if let Some((outer, inner)) = field.split_once('.').filter(|_| input.schema().is_of_changes()) {
+            field.check(|_| input.schema().field(outer))?;
             let conversion = Conversion::Timestamp(TimeReader { keeps_both: true, ..reader });
             let nested = Some((outer.into(), inner.into(), conversion));
             return Ok(Clock { model: self, nested, local: Vec::new() });
         }
-        field.check(|name| input.shape().field(name))?;
-        let declared = schema.declared.iter().position(|(name, _)| *name == **field);
-        match declared.map(|index| schema.declared.remove(index).1) {
+        field.check(|name| input.schema().field(name))?;
+        let declared = decoding.declared.iter().position(|(name, _)| *name == **field);
+        match declared.map(|index| decoding.declared.remove(index).1) {
             Some(Conversion::Timestamp(own)) if reader.unit.is_none() && reader.format.is_none() => {
                 reader = own
             }
@@ -83,9 +83,9 @@ impl Model {
             // A number or text says how the time is written, and `time` says that more exactly.
             _ => {}
         }
-        schema.declared.insert(0, ((**field).clone(), Conversion::Timestamp(reader)));
+        decoding.declared.insert(0, ((**field).clone(), Conversion::Timestamp(reader)));
         let mut local = Vec::new();
-        for (name, conversion) in &mut schema.declared {
+        for (name, conversion) in &mut decoding.declared {
             if let Conversion::Timestamp(reader) = conversion
                 && reader.zone.to_fixed_offset().is_err()
             {

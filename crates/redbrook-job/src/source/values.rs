@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use redbrook_core::Origin;
 use redbrook_flow::Stream;
+use redbrook_sql::decode::RecordReader;
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::{Rest, Schema};
+use redbrook_sql::value::{Fault, Record};
 
 use super::Input;
 use super::sequence::{Items, Sequence};
-use crate::decode::RecordReader;
 use crate::pipeline::Build;
-use crate::problem::Problem;
-use crate::shape::{Rest, Shape};
-use crate::value::{Fault, Record};
 use crate::yaml::{JsonText, Spanned};
 
 pub(super) type Model = Vec<Spanned<JsonText>>;
@@ -26,8 +26,8 @@ pub(super) fn compile(model: Model) -> Result<Box<dyn Input>, Problem> {
 }
 
 impl Input for Values {
-    fn shape(&self) -> Shape {
-        Shape::new(Rest::Json)
+    fn schema(&self) -> Schema {
+        Schema::new(Rest::Json)
     }
 
     fn attach(&self, reader: RecordReader, build: &Build) -> Result<Stream<Record>, Problem> {

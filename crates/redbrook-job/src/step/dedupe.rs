@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use redbrook_flow::{Bloom, Stream};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::projection::Projection;
+use redbrook_sql::schema::FieldSet;
+use redbrook_sql::value::{Fault, Key, Record, Value};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Step, named};
 use crate::duration::Duration;
 use crate::pipeline::{Build, Upstream};
-use crate::problem::Problem;
-use crate::projection::{self, Projection};
-use crate::shape::Needs;
-use crate::value::{Fault, Key, Record, Value};
+use crate::projection;
 use crate::yaml::Spanned;
 
 #[derive(Deserialize, JsonSchema)]
@@ -40,7 +41,7 @@ struct Dedupe {
 
 pub(super) fn compile(model: &Model, upstream: &Upstream) -> Result<Arc<dyn Step>, Problem> {
     upstream.require_time("a dedupe")?;
-    let (by, within) = (Projection::compile(&model.by, &upstream.shape)?, model.within.0);
+    let (by, within) = (projection::compile(&model.by, &upstream.schema)?, model.within.0);
     if by.is_empty() {
         return Err(Problem::new("a dedupe needs at least one field in `by`")
             .help("name the fields that a repeat has in common, such as `by: [order_id]`"));
@@ -78,7 +79,7 @@ impl Dedupe {
 }
 
 impl Step for Dedupe {
-    fn needs(&self, after: Needs) -> Needs {
+    fn required(&self, after: FieldSet) -> FieldSet {
         after.with(self.by.reads())
     }
 

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use redbrook_flow::Stream;
+use redbrook_sql::expr::{Expression, Want};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::FieldSet;
+use redbrook_sql::value::{Fault, Field, Record, Value};
 
 use super::{Step, named};
-use crate::expr::{Expression, Want};
 use crate::pipeline::{Build, Upstream};
-use crate::problem::Problem;
-use crate::shape::Needs;
-use crate::value::{Fault, Field, Record, Value};
 use crate::yaml::Spanned;
 
 pub(super) type Model = Spanned<String>;
@@ -17,13 +17,13 @@ pub(super) type Model = Spanned<String>;
 struct Explode(Field);
 
 pub(super) fn compile(model: &Model, upstream: &mut Upstream) -> Result<Arc<dyn Step>, Problem> {
-    if model.contains(['.', '(', '[']) && !upstream.shape.lists(model) {
+    if model.contains(['.', '(', '[']) && !upstream.schema.lists(model) {
         let problem = model.problem("`explode` takes the name of a field");
         return Err(problem.help(format!("first `set` a field to `{}`, and explode that", **model)));
     }
-    let list = model.check(|name| Expression::path(&[name], &upstream.shape)?.expect(Want::List))?;
+    let list = model.check(|name| Expression::path(&[name], &upstream.schema)?.expect(Want::List))?;
     let field = Field::new(model.as_str());
-    upstream.shape.set(field.name(), list.ty().item());
+    upstream.schema.set(field.name(), list.ty().item());
     Ok(Arc::new(Explode(field)))
 }
 
@@ -45,7 +45,7 @@ impl Explode {
 }
 
 impl Step for Explode {
-    fn needs(&self, after: Needs) -> Needs {
+    fn required(&self, after: FieldSet) -> FieldSet {
         after.with([self.0.name()])
     }
 

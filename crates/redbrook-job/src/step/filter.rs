@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use redbrook_flow::Stream;
+use redbrook_sql::expr::{Expression, Want};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::FieldSet;
+use redbrook_sql::value::Record;
 
 use super::{Step, named};
-use crate::expr::{Expression, Want};
 use crate::pipeline::{Build, Upstream};
-use crate::problem::Problem;
-use crate::shape::Needs;
-use crate::value::Record;
 use crate::yaml::Spanned;
 
 pub(super) type Model = Spanned<String>;
@@ -17,12 +17,12 @@ pub(super) type Model = Spanned<String>;
 struct Filter(Expression);
 
 pub(super) fn compile(model: &Model, upstream: &mut Upstream) -> Result<Arc<dyn Step>, Problem> {
-    let condition = model.check(|text| Expression::compile(text, &upstream.shape)?.expect(Want::Bool))?;
+    let condition = model.check(|text| Expression::compile(text, &upstream.schema)?.expect(Want::Bool))?;
     Ok(Arc::new(Filter(condition)))
 }
 
 impl Step for Filter {
-    fn needs(&self, after: Needs) -> Needs {
+    fn required(&self, after: FieldSet) -> FieldSet {
         after.with(self.0.reads())
     }
 

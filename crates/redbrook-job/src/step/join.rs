@@ -3,6 +3,9 @@
 use std::sync::Arc;
 
 use redbrook_flow::Stream;
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::FieldSet;
+use redbrook_sql::value::{Fault, Record, Value};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
@@ -11,10 +14,7 @@ use super::pairing::{Alias, Keys, Match};
 use super::{Step, named};
 use crate::duration::Duration;
 use crate::pipeline::{Build, Pipeline, Upstream};
-use crate::problem::Problem;
 use crate::scope::Scope;
-use crate::shape::Needs;
-use crate::value::{Fault, Record, Value};
 use crate::yaml::Spanned;
 use crate::{source, step};
 
@@ -75,13 +75,13 @@ pub(super) fn compile(
         other.require_time("a join's `with`")?;
         Ok((right, other))
     })?;
-    let (left_keys, right_keys) = Keys::compile(&r#match, &upstream.shape, &other.shape)?;
-    let alias = Alias::compile(&r#as, other.shape, &mut upstream.shape)?;
+    let (left_keys, right_keys) = Keys::compile(&r#match, &upstream.schema, &other.schema)?;
+    let alias = Alias::compile(&r#as, other.schema, &mut upstream.schema)?;
     Ok(Arc::new(Join { right, left_keys, right_keys, alias, before, after, kind }))
 }
 
 impl Step for Join {
-    fn needs(&self, after: Needs) -> Needs {
+    fn required(&self, after: FieldSet) -> FieldSet {
         self.alias.pass(after).with(self.left_keys.reads())
     }
 

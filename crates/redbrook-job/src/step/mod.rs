@@ -16,14 +16,14 @@ mod window;
 use std::sync::Arc;
 
 use redbrook_flow::Stream;
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::FieldSet;
+use redbrook_sql::value::Record;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::pipeline::{Build, Upstream};
-use crate::problem::Problem;
 use crate::scope::Scope;
-use crate::shape::Needs;
-use crate::value::Record;
 use crate::yaml::{OneOf, Spanned};
 
 pub(crate) type Model = OneOf<Common, Kind>;
@@ -74,7 +74,7 @@ impl Kind {
 /// A step that has been checked.
 trait Step: Send + Sync {
     /// What it reads of its input, given what is read of its output.
-    fn needs(&self, after: Needs) -> Needs;
+    fn required(&self, after: FieldSet) -> FieldSet;
 
     /// Adds it to the job. `id` is for the operator that holds its state.
     fn attach(
@@ -109,8 +109,8 @@ impl Steps {
         Ok(Self(steps))
     }
 
-    pub(crate) fn needs(&self, after: Needs) -> Needs {
-        self.0.iter().rfold(after, |needs, (_, step)| step.needs(needs))
+    pub(crate) fn required(&self, after: FieldSet) -> FieldSet {
+        self.0.iter().rfold(after, |required, (_, step)| step.required(required))
     }
 
     pub(crate) fn attach(&self, input: Stream<Record>, build: &Build) -> Result<Stream<Record>, Problem> {

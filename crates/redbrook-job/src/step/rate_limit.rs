@@ -8,16 +8,17 @@ use redbrook_flow::Stream;
 use redbrook_redis::Redis;
 use redbrook_services::Services;
 use redbrook_services::limit::{Limit, Limiter};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::projection::Projection;
+use redbrook_sql::schema::FieldSet;
+use redbrook_sql::value::{Fault, Record, Value};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::OnceCell;
 
 use super::{Step, named};
 use crate::pipeline::{Build, Upstream};
-use crate::problem::Problem;
-use crate::projection::{self, Projection};
-use crate::shape::Needs;
-use crate::value::{Fault, Record, Value};
+use crate::projection;
 use crate::yaml::Spanned;
 
 #[derive(Deserialize, JsonSchema)]
@@ -70,12 +71,12 @@ pub(super) fn compile(model: &Model, upstream: &Upstream) -> Result<Arc<dyn Step
         (Algorithm::LeakyBucket, None) => Limit::leaky_bucket(permits, period, permits),
     };
     Limiter::in_process(limit)?;
-    let by = Projection::compile(by.as_ref().unwrap_or(&Default::default()), &upstream.shape)?;
+    let by = projection::compile(by.as_ref().unwrap_or(&Default::default()), &upstream.schema)?;
     Ok(Arc::new(Limited { limit, by, name: name.clone() }))
 }
 
 impl Step for Paced {
-    fn needs(&self, after: Needs) -> Needs {
+    fn required(&self, after: FieldSet) -> FieldSet {
         after
     }
 
@@ -90,7 +91,7 @@ impl Step for Paced {
 }
 
 impl Step for Limited {
-    fn needs(&self, after: Needs) -> Needs {
+    fn required(&self, after: FieldSet) -> FieldSet {
         after.with(self.by.reads())
     }
 

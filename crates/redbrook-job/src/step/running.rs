@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use redbrook_flow::{Stream, Ttl};
+use redbrook_sql::aggregate::{Contribution, Grouping};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::FieldSet;
+use redbrook_sql::value::Record;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Step, named};
-use crate::aggregate::{Contribution, Grouping};
 use crate::duration::Duration;
 use crate::pipeline::{Build, Upstream};
-use crate::problem::Problem;
 use crate::projection;
-use crate::shape::Needs;
-use crate::value::Record;
 use crate::yaml::{Entries, Spanned};
 
 #[derive(Deserialize, JsonSchema)]
@@ -44,14 +44,14 @@ pub(super) fn compile(model: &Model, upstream: &mut Upstream) -> Result<Arc<dyn 
         Some(ttl) => Some(Ttl::processing_time(ttl.0)),
         None => None,
     };
-    let (grouping, output) = Grouping::compile(&model.by, &[], &model.aggregate, &upstream.shape)?;
-    upstream.shape = output;
+    let (grouping, output) = projection::grouping(&model.by, &[], &model.aggregate, &upstream.schema)?;
+    upstream.schema = output;
     Ok(Arc::new(Running { grouping, ttl }))
 }
 
 impl Step for Running {
-    fn needs(&self, _: Needs) -> Needs {
-        Needs::default().with(self.grouping.reads())
+    fn required(&self, _: FieldSet) -> FieldSet {
+        FieldSet::default().with(self.grouping.reads())
     }
 
     fn attach(

@@ -3,30 +3,31 @@
 use std::sync::Arc;
 
 use redbrook_flow::Stream;
+use redbrook_sql::problem::Problem;
+use redbrook_sql::projection::Projection;
+use redbrook_sql::schema::FieldSet;
+use redbrook_sql::value::Record;
 
 use super::{Step, named};
 use crate::pipeline::{Build, Upstream};
-use crate::problem::Problem;
-use crate::projection::{self, Projection};
-use crate::shape::Needs;
-use crate::value::Record;
+use crate::projection;
 
 pub(super) type Model = projection::Model;
 
 struct Select(Projection);
 
 pub(super) fn compile(model: &Model, upstream: &mut Upstream) -> Result<Arc<dyn Step>, Problem> {
-    let fields = Projection::compile(model, &upstream.shape)?;
+    let fields = projection::compile(model, &upstream.schema)?;
     if fields.is_empty() {
         return Err(Problem::new("`select` has no fields").help("list them, as in `select: [shop, amount]`"));
     }
-    upstream.shape = fields.shape();
+    upstream.schema = fields.schema();
     Ok(Arc::new(Select(fields)))
 }
 
 impl Step for Select {
-    fn needs(&self, _: Needs) -> Needs {
-        Needs::default().with(self.0.reads())
+    fn required(&self, _: FieldSet) -> FieldSet {
+        FieldSet::default().with(self.0.reads())
     }
 
     fn attach(

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use redbrook_flow::Stream;
+use redbrook_sql::expr::Expression;
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::FieldSet;
+use redbrook_sql::value::{Fault, Record};
 use smol_str::SmolStr;
 
 use super::{Step, named};
-use crate::expr::Expression;
 use crate::pipeline::{Build, Upstream};
-use crate::problem::Problem;
-use crate::shape::Needs;
-use crate::value::{Fault, Record};
 use crate::yaml::{Entries, Spanned};
 
 pub(super) type Model = Entries<Spanned<String>>;
@@ -23,8 +23,8 @@ pub(super) fn compile(model: &Model, upstream: &mut Upstream) -> Result<Arc<dyn 
     }
     let mut fields = Vec::new();
     for (name, text) in &model.0 {
-        let expression = text.check(|text| Expression::compile(text, &upstream.shape))?;
-        upstream.shape.set(name, expression.ty().clone());
+        let expression = text.check(|text| Expression::compile(text, &upstream.schema))?;
+        upstream.schema.set(name, expression.ty().clone());
         fields.push(((**name).clone(), expression));
     }
     Ok(Arc::new(Set(fields)))
@@ -41,10 +41,10 @@ impl Set {
 }
 
 impl Step for Set {
-    fn needs(&self, after: Needs) -> Needs {
-        self.0.iter().rfold(after, |mut needs, (name, expression)| {
-            needs.names.retain(|needed| needed != name);
-            needs.with(expression.reads())
+    fn required(&self, after: FieldSet) -> FieldSet {
+        self.0.iter().rfold(after, |mut required, (name, expression)| {
+            required.names.retain(|needed| needed != name);
+            required.with(expression.reads())
         })
     }
 

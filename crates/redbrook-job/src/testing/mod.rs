@@ -7,13 +7,13 @@ use std::time;
 
 use redbrook_core::{Error, Result, Timestamp};
 use redbrook_flow::{Collect, Items, Job, JobHandle, ManualClock, MemoryStore, Stream};
+use redbrook_sql::value::{Record, Value, json};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 
 pub(crate) use self::stage::Stage;
 use crate::duration::Duration;
-use crate::value::{Record, Value, json};
 use crate::yaml::{Entries, JsonText, OneOf};
 
 /// On Tokio's paused clock, which moves only when all that can be done is done.

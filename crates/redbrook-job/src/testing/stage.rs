@@ -6,9 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use redbrook_core::source::{Batch, KnownOrigins, Reader, Source, Split};
 use redbrook_core::{Origin, Result};
 use redbrook_flow::{Items, Job, ManualClock, Stream};
-
-use crate::decode::RecordReader;
-use crate::value::Record;
+use redbrook_sql::decode::RecordReader;
+use redbrook_sql::value::Record;
 
 pub(crate) struct Stage {
     pub(super) clock: ManualClock,

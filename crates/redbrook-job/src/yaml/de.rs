@@ -1,47 +1,13 @@
 //! Deserialising models from the tree.
 
-use std::fmt::Display;
-
-use redbrook_core::mask::hide_credentials;
+use redbrook_sql::problem::{Problem, one_of};
 use serde::de::value::{BorrowedStrDeserializer, MapAccessDeserializer, MapDeserializer, SeqDeserializer};
-use serde::de::{
-    self, DeserializeSeed, Deserializer, Expected, IntoDeserializer, SeqAccess, Unexpected, Visitor,
-};
+use serde::de::{self, DeserializeSeed, Deserializer, IntoDeserializer, SeqAccess, Unexpected, Visitor};
 
 use super::node::{Content, Node};
-use crate::problem::{Problem, one_of};
 
 type Names = &'static [&'static str];
 type Entry = (Node, Node);
-
-impl de::Error for Problem {
-    fn custom<T: Display>(cause: T) -> Self {
-        Self::new(cause.to_string())
-    }
-
-    fn invalid_type(found: Unexpected, expected: &dyn Expected) -> Self {
-        let found = match found {
-            Unexpected::Unit => "nothing".into(),
-            Unexpected::Seq => "a list".into(),
-            Unexpected::Map => "a mapping".into(),
-            Unexpected::Str(text) => format!("`{}`", hide_credentials(text)),
-            other => other.to_string(),
-        };
-        Self::new(format!("expected {expected}, found {found}"))
-    }
-
-    fn unknown_field(key: &str, valid: Names) -> Self {
-        Self::unknown("key", key, valid.iter().copied())
-    }
-
-    fn unknown_variant(value: &str, valid: Names) -> Self {
-        Self::unknown("value", value, valid.iter().copied())
-    }
-
-    fn missing_field(key: &'static str) -> Self {
-        Self::new(format!("the key `{key}` is missing"))
-    }
-}
 
 impl Node {
     fn is_not(&self, expected: &str) -> Problem {

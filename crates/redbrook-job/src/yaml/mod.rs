@@ -8,7 +8,7 @@ mod de;
 mod model;
 mod node;
 mod schema;
-mod variables;
+pub(crate) mod variables;
 
 pub(crate) use self::credentials::Credentials;
 pub(crate) use self::model::{Entries, JsonText, OneOf, OneOrMany, Spanned};

@@ -7,10 +7,9 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, Range};
 
+use redbrook_sql::problem::Problem;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use smol_str::SmolStr;
-
-use crate::problem::Problem;
 
 /// A value with its place in the file.
 #[derive(Clone, Debug, serde::Deserialize)]

@@ -3,12 +3,12 @@
 use std::fmt;
 use std::ops::Range;
 
+use redbrook_sql::problem::Problem;
+use redbrook_sql::value::json;
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::{Location, Spanned};
 
 use super::variables::{self, Variables};
-use crate::problem::Problem;
-use crate::value::json;
 
 pub(crate) const LARGEST_FILE: usize = 1 << 20;
 

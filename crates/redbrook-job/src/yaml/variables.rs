@@ -2,18 +2,18 @@
 
 use std::ops::Range;
 
-use crate::problem::Problem;
+use redbrook_sql::problem::Problem;
 
 /// Looks up a variable.
 pub(crate) type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// What the name of a secret starts with.
-pub(crate) const SECRET: &str = "secret.";
+pub const SECRET: &str = "secret.";
 /// The keys under which a secret may stand. Their values are kept out of everything that a job stores or shows.
 pub(super) const KEYS_FOR_SECRETS: [&str; 3] = ["url", "headers", "properties"];
 
 /// The environment variable that can hold the secret of this name.
-pub(crate) fn variable_of_secret(name: &str) -> String {
+pub fn variable_of_secret(name: &str) -> String {
     format!("REDBROOK_SECRET_{}", name.to_ascii_uppercase().replace(['.', '-'], "_"))
 }
 

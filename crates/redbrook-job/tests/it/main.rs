@@ -1,6 +1,5 @@
 //! Job files, from their text to their rows.
 
-mod control;
 mod mistakes;
 mod pairing;
 mod patterns;

@@ -4,17 +4,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use redbrook_connectors::database::{Cell, Change, Provenance, Row};
 use redbrook_core::edit::UNCHANGED;
+use redbrook_sql::decode::{Decoding, RecordReader};
+use redbrook_sql::schema::{FieldSet, Rest, Schema, Type};
+use redbrook_sql::value::{Decimal, Fault, Names, Record, Value, json};
 
-use crate::decode::{RecordReader, Schema};
-use crate::shape::{Needs, Rest, Shape, Type};
-use crate::value::{Decimal, Fault, Names, Record, Value, json};
-
-pub(super) fn shape() -> Shape {
-    let (mut shape, object) = (Shape::of_changes(), Type::Object(Shape::new(Rest::Json).into()));
-    shape.set(&"op".into(), Type::String);
-    ["before", "after", "source"].iter().for_each(|&name| shape.set(&name.into(), object.clone()));
-    shape.set(&"ts_ms".into(), Type::Int);
-    shape
+pub(super) fn schema() -> Schema {
+    let (mut schema, object) = (Schema::of_changes(), Type::Object(Schema::new(Rest::Json).into()));
+    schema.set(&"op".into(), Type::String);
+    ["before", "after", "source"].iter().for_each(|&name| schema.set(&name.into(), object.clone()));
+    schema.set(&"ts_ms".into(), Type::Int);
+    schema
 }
 
 pub(super) struct Events {
@@ -34,7 +33,7 @@ struct Last {
 impl Events {
     pub(super) fn new(parses_json: bool) -> Self {
         let names = Names::new(["op", "before", "after", "source", "ts_ms"]);
-        let sources = RecordReader::new(&Schema::default(), &Needs::whole());
+        let sources = RecordReader::new(&Decoding::default(), &FieldSet::whole());
         Self { parses_json, names, sources, last: Mutex::default() }
     }
 

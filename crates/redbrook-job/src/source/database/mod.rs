@@ -11,18 +11,18 @@ use redbrook_connectors::mysql::MySql;
 use redbrook_connectors::postgres::{Postgres, default_slot};
 use redbrook_core::Source;
 use redbrook_flow::Stream;
+use redbrook_sql::decode::RecordReader;
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::Schema;
+use redbrook_sql::value::Record;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::event::Events;
 use super::Input;
-use crate::decode::RecordReader;
 use crate::duration::Duration;
 use crate::pipeline::Build;
-use crate::problem::Problem;
 use crate::scope::Scope;
-use crate::shape::Shape;
-use crate::value::Record;
 use crate::yaml::{OneOrMany, Spanned};
 
 #[derive(Deserialize, JsonSchema)]
@@ -145,8 +145,8 @@ fn patterns(tables: &Spanned<OneOrMany<String>>) -> Result<&[String], Problem> {
 }
 
 impl<S: Source<Item = Change> + Clone> Input for DatabaseInput<S> {
-    fn shape(&self) -> Shape {
-        event::shape()
+    fn schema(&self) -> Schema {
+        event::schema()
     }
 
     fn has_message_times(&self) -> bool {

@@ -1,18 +1,18 @@
-//! A table that is given as change events, in Debezium's shape.
+//! A table that is given as change events, in Debezium's schema.
 
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::{Rest, Schema, Type};
+use redbrook_sql::value::{Fault, Record, Value};
 use smol_str::SmolStr;
 
 use super::Update;
-use crate::problem::Problem;
-use crate::shape::{Rest, Shape, Type};
 use crate::step::pairing::Keys;
-use crate::value::{Fault, Record, Value};
 
 pub(super) static FIELDS: [SmolStr; 3] =
     [SmolStr::new_inline("op"), SmolStr::new_inline("before"), SmolStr::new_inline("after")];
 
 /// What is known of the rows, given what is known of the events.
-pub(super) fn row_shape(events: &Shape) -> Result<Shape, Problem> {
+pub(super) fn row_schema(events: &Schema) -> Result<Schema, Problem> {
     let field = |name| {
         events.field(name).map_err(|_| {
             Problem::new(format!("the table has `changes: true`, and its records have no `{name}`"))
@@ -20,8 +20,8 @@ pub(super) fn row_shape(events: &Shape) -> Result<Shape, Problem> {
         })
     };
     let row = |name| match field(name)? {
-        Type::Object(shape) => Ok((*shape).clone()),
-        open if open.is_open() => Ok(Shape::new(Rest::Json)),
+        Type::Object(schema) => Ok((*schema).clone()),
+        open if open.is_open() => Ok(Schema::new(Rest::Json)),
         other => Err(other.is_not("a row", "object")),
     };
     field("op")?;

@@ -5,6 +5,9 @@ mod changes;
 use std::sync::Arc;
 
 use redbrook_flow::{Stream, Table};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::FieldSet;
+use redbrook_sql::value::{Fault, Record, Value};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
@@ -12,10 +15,7 @@ use smol_str::SmolStr;
 use super::pairing::{Alias, Keys, Match, MatchKey};
 use super::{Step, named};
 use crate::pipeline::{Build, Pipeline, Upstream};
-use crate::problem::Problem;
 use crate::scope::Scope;
-use crate::shape::Needs;
-use crate::value::{Fault, Record, Value};
 use crate::yaml::Spanned;
 use crate::{source, step};
 
@@ -69,15 +69,15 @@ pub(super) fn compile(
 ) -> Result<Arc<dyn Step>, Problem> {
     let Model { table, r#as, r#match, kind } = model;
     let (table, rows, changes) = table.try_map(|model| {
-        let (table, Upstream { shape, timed, .. }) = Pipeline::compile(model.source, model.steps, scope)?;
+        let (table, Upstream { schema, timed, .. }) = Pipeline::compile(model.source, model.steps, scope)?;
         if timed {
             upstream.require_time("a lookup in a table with `time`")?;
         }
-        let changes = model.changes.unwrap_or(shape.is_of_changes());
-        Ok((table, if changes { changes::row_shape(&shape)? } else { shape }, changes))
+        let changes = model.changes.unwrap_or(schema.is_of_changes());
+        Ok((table, if changes { changes::row_schema(&schema)? } else { schema }, changes))
     })?;
-    let (record_keys, row_keys) = Keys::compile(&r#match, &upstream.shape, &rows)?;
-    let alias = Alias::compile(&r#as, rows, &mut upstream.shape)?;
+    let (record_keys, row_keys) = Keys::compile(&r#match, &upstream.schema, &rows)?;
+    let alias = Alias::compile(&r#as, rows, &mut upstream.schema)?;
     Ok(Arc::new(Lookup { table, changes, record_keys, row_keys, alias, kind }))
 }
 
@@ -96,7 +96,7 @@ impl Lookup {
         let keys = self.row_keys.clone();
         let updates: Stream<Update> = if self.changes {
             let events =
-                self.table.attach(Needs::default().with(&changes::FIELDS), &self.alias.side(build))?;
+                self.table.attach(FieldSet::default().with(&changes::FIELDS), &self.alias.side(build))?;
             events.try_flat_map(move |event| changes::updates(event, &keys))
         } else {
             let rows =
@@ -110,7 +110,7 @@ impl Lookup {
 }
 
 impl Step for Lookup {
-    fn needs(&self, after: Needs) -> Needs {
+    fn required(&self, after: FieldSet) -> FieldSet {
         self.alias.pass(after).with(self.record_keys.reads())
     }
 

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use redbrook_flow::Stream;
+use redbrook_sql::expr::Expression;
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::{Schema, Type};
+use redbrook_sql::value::{Fault, Record, Value};
 use smol_str::SmolStr;
 
 use super::MatchKey;
-use crate::expr::Expression;
-use crate::problem::Problem;
 use crate::projection;
-use crate::shape::{Shape, Type};
-use crate::value::{Fault, Record, Value};
 use crate::yaml::{Entries, Spanned};
 
 /// Fields of the step's input, each with the other side's field that it must equal.
@@ -29,8 +29,8 @@ struct Part {
 impl Keys {
     pub(in crate::step) fn compile(
         model: &Match,
-        left: &Shape,
-        right: &Shape,
+        left: &Schema,
+        right: &Schema,
     ) -> Result<(Self, Self), Problem> {
         if model.0.is_empty() {
             return Err(model

@@ -3,14 +3,14 @@
 mod keys;
 mod match_key;
 
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::{Demand, FieldSet, Schema, Type};
+use redbrook_sql::value::{Record, Value};
 use smol_str::SmolStr;
 
 pub(super) use self::keys::{Keys, Match};
 pub(super) use self::match_key::MatchKey;
 use crate::pipeline::Build;
-use crate::problem::Problem;
-use crate::shape::{Demand, Needs, Shape, Type};
-use crate::value::{Record, Value};
 use crate::yaml::Spanned;
 
 /// A step's `as`: the field that holds the other side's record.
@@ -20,13 +20,17 @@ pub(super) struct Alias {
 }
 
 impl Alias {
-    /// Adds the field to `shape`.
-    pub(super) fn compile(name: &Spanned<SmolStr>, other: Shape, shape: &mut Shape) -> Result<Self, Problem> {
+    /// Adds the field to `schema`.
+    pub(super) fn compile(
+        name: &Spanned<SmolStr>,
+        other: Schema,
+        schema: &mut Schema,
+    ) -> Result<Self, Problem> {
         if name.is_empty() {
             return Err(name.problem("`as` is empty").help("name the field that gets the other record"));
         }
         let (other, demand) = other.watched();
-        shape.set(name, Type::Object(other.into()));
+        schema.set(name, Type::Object(other.into()));
         Ok(Self { name: (**name).clone(), demand })
     }
 
@@ -36,17 +40,17 @@ impl Alias {
     }
 
     /// Takes this field's share out of what is read of the step's output, and gives the rest.
-    pub(super) fn pass(&self, mut after: Needs) -> Needs {
+    pub(super) fn pass(&self, mut after: FieldSet) -> FieldSet {
         if after.whole {
-            self.demand.add(&Needs::whole());
+            self.demand.add(&FieldSet::whole());
         }
         after.names.retain(|name| *name != self.name);
         after
     }
 
     /// What is read of the other side's records. It is known once the step has been asked for its needs.
-    pub(super) fn other_needs(&self) -> Needs {
-        self.demand.needs()
+    pub(super) fn other_needs(&self) -> FieldSet {
+        self.demand.required()
     }
 
     pub(super) fn row(&self, record: Option<Record>, other: Option<Value>) -> Record {

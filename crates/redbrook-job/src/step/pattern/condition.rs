@@ -1,38 +1,38 @@
 //! A stage's `where`, which reads the record's fields and the stages before it.
 
 use redbrook_flow::pattern::{SoFar, Stage};
+use redbrook_sql::expr::{Expression, Want};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::{Demand, FieldSet, Schema, Type};
+use redbrook_sql::value::{Fault, Field, Record};
 use smol_str::SmolStr;
 
 use super::Keyed;
 use super::stage::StageField;
-use crate::expr::{Expression, Want};
-use crate::problem::Problem;
-use crate::shape::{Demand, Needs, Shape, Type};
-use crate::value::{Fault, Field, Record};
 
 /// The record just before in the match, by which a stage that repeats can compare each of its records with the last.
 pub(super) const PREVIOUS: SmolStr = SmolStr::new_inline("match_previous");
 
 /// What the next stage's condition can name.
 pub(super) struct Visible {
-    shape: Shape,
+    schema: Schema,
     record: Type,
     pub(super) stages: Vec<StageField>,
     pub(super) demand: Demand,
 }
 
 impl Visible {
-    pub(super) fn new(input: &Shape) -> Self {
+    pub(super) fn new(input: &Schema) -> Self {
         let (watched, demand) = input.clone().watched();
-        let (mut shape, record) = (input.clone(), Type::Object(watched.into()));
-        shape.set(&PREVIOUS, record.clone());
-        Self { shape, record, stages: Vec::new(), demand }
+        let (mut schema, record) = (input.clone(), Type::Object(watched.into()));
+        schema.set(&PREVIOUS, record.clone());
+        Self { schema, record, stages: Vec::new(), demand }
     }
 
     /// Adds a stage, and gives the type of its field.
     pub(super) fn add(&mut self, stage: StageField) -> Type {
         let ty = if stage.is_list { Type::list(self.record.clone()) } else { self.record.clone() };
-        self.shape.set(&stage.name, ty.clone());
+        self.schema.set(&stage.name, ty.clone());
         self.stages.push(stage);
         ty
     }
@@ -61,14 +61,14 @@ impl Condition {
         visible: &Visible,
         unmatched: impl Iterator<Item = &'a SmolStr>,
     ) -> Result<Self, Problem> {
-        let test = Expression::compile(text, &visible.shape).and_then(|test| test.expect(Want::Bool));
+        let test = Expression::compile(text, &visible.schema).and_then(|test| test.expect(Want::Bool));
         // In JSON, `later.amount` would pass for a field that is always null.
         let names = |name: &SmolStr| match &test {
             Ok(test) => test.reads().contains(name),
             Err(problem) => problem.word.as_deref() == Some(name),
         };
         let mut reached_into = unmatched.filter(|name| text.contains(&format!("{name}.")));
-        if let Some(name) = reached_into.find(|name| names(name) && !visible.shape.lists(name)) {
+        if let Some(name) = reached_into.find(|name| names(name) && !visible.schema.lists(name)) {
             return Err(Problem::new(format!("`{name}` is not an earlier stage, so it has no record yet")).about(name).help(
                 "the record being tested goes by its fields alone, as in `amount > 5`; if this is a field, rename the stage",
             ));
@@ -83,11 +83,11 @@ impl Condition {
             Some(stage) => Input::Stage(stage.clone()),
             None if *name == PREVIOUS => Input::Previous,
             None => {
-                visible.demand.add(&Needs::default().with([name]));
+                visible.demand.add(&FieldSet::default().with([name]));
                 Input::Field(Field::new(name.clone()))
             }
         };
-        let inputs = Needs::default().with(test.reads()).names.iter().map(input).collect();
+        let inputs = FieldSet::default().with(test.reads()).names.iter().map(input).collect();
         Ok(Self { test, inputs })
     }
 

@@ -8,6 +8,10 @@ use std::sync::Arc;
 
 use redbrook_flow::Stream;
 use redbrook_flow::pattern::{self, Pattern};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::projection::{Projection, given_twice};
+use redbrook_sql::schema::{Demand, FieldSet, Schema, Type};
+use redbrook_sql::value::{Fault, Key, Record, Value};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
@@ -17,10 +21,7 @@ use self::stage::StageField;
 use super::{Step, named};
 use crate::duration::Duration;
 use crate::pipeline::{Build, Upstream};
-use crate::problem::Problem;
-use crate::projection::{self, Projection, given_twice};
-use crate::shape::{Demand, Needs, Shape, Type};
-use crate::value::{Fault, Key, Record, Value};
+use crate::projection;
 use crate::yaml::Spanned;
 
 const START: SmolStr = SmolStr::new_inline("match_start");
@@ -71,11 +72,11 @@ struct Match {
 
 pub(super) fn compile(model: &Model, upstream: &mut Upstream) -> Result<Arc<dyn Step>, Problem> {
     upstream.require_time("a `match`")?;
-    let by = Projection::compile(&model.by, &upstream.shape)?;
-    let mut row = by.shape();
+    let by = projection::compile(&model.by, &upstream.schema)?;
+    let mut row = by.schema();
     [START, END].iter().try_for_each(|name| add(&mut row, name, Type::Timestamp))?;
 
-    let mut visible = Visible::new(&upstream.shape);
+    let mut visible = Visible::new(&upstream.schema);
     let mut pattern: Option<Pattern<Keyed>> = None;
     for (index, written) in model.pattern.iter().enumerate() {
         let stage = written.compile(&visible, &model.pattern[index..])?;
@@ -96,11 +97,11 @@ pub(super) fn compile(model: &Model, upstream: &mut Upstream) -> Result<Arc<dyn 
             .problem("the pattern has no stages")
             .help("list them, as in `- {name: big, where: amount > 100}`")
     })?;
-    upstream.shape = row;
+    upstream.schema = row;
     Ok(Arc::new(Match { by, pattern, fields: visible.stages, demand: visible.demand }))
 }
 
-fn add(row: &mut Shape, name: &SmolStr, ty: Type) -> Result<(), Problem> {
+fn add(row: &mut Schema, name: &SmolStr, ty: Type) -> Result<(), Problem> {
     if row.lists(name) {
         return Err(given_twice(name));
     }
@@ -150,11 +151,11 @@ impl Match {
 }
 
 impl Step for Match {
-    fn needs(&self, after: Needs) -> Needs {
+    fn required(&self, after: FieldSet) -> FieldSet {
         if after.whole {
-            self.demand.add(&Needs::whole());
+            self.demand.add(&FieldSet::whole());
         }
-        self.demand.needs().with(self.by.reads())
+        self.demand.required().with(self.by.reads())
     }
 
     fn attach(

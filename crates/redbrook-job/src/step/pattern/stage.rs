@@ -1,6 +1,8 @@
 //! One item of a `pattern`.
 
 use redbrook_flow::pattern::{self, Stage};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::value::Value;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
@@ -8,8 +10,6 @@ use smol_str::SmolStr;
 use super::Keyed;
 use super::condition::{Condition, PREVIOUS, Visible};
 use super::times::Times;
-use crate::problem::Problem;
-use crate::value::Value;
 use crate::yaml::Spanned;
 
 #[derive(Deserialize, JsonSchema)]

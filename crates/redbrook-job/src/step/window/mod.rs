@@ -7,15 +7,16 @@ use std::time::Duration;
 
 use redbrook_flow::trigger::Every;
 use redbrook_flow::{Hopping, Stream, TimeZone, Timing, Windowed, Windows};
+use redbrook_sql::aggregate::{Contribution, Grouping, Totals};
+use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::{FieldSet, Type};
+use redbrook_sql::value::{Fault, Key, Record, Value};
 use smol_str::SmolStr;
 
 pub(crate) use self::model::Model;
 use super::{Step, named};
-use crate::aggregate::{Contribution, Grouping, Totals};
 use crate::pipeline::{Build, Upstream};
-use crate::problem::Problem;
-use crate::shape::{Needs, Type};
-use crate::value::{Fault, Key, Record, Value};
+use crate::projection;
 
 const START: SmolStr = SmolStr::new_inline("window_start");
 const END: SmolStr = SmolStr::new_inline("window_end");
@@ -50,8 +51,8 @@ pub(super) fn compile(model: &Model, upstream: &mut Upstream) -> Result<Arc<dyn 
         own.extend([(START, Type::Timestamp), (END, Type::Timestamp)]);
     }
     own.extend(timing.clone().map(|name| (name, Type::String)));
-    let (grouping, output) = Grouping::compile(&model.by, &own, &model.aggregate, &upstream.shape)?;
-    (upstream.shape, upstream.timed) = (output, by_event_time);
+    let (grouping, output) = projection::grouping(&model.by, &own, &model.aggregate, &upstream.schema)?;
+    (upstream.schema, upstream.timed) = (output, by_event_time);
     Ok(Arc::new(Window {
         cut,
         by_clock: model.by_clock(),
@@ -93,8 +94,8 @@ impl Window {
 }
 
 impl Step for Window {
-    fn needs(&self, _: Needs) -> Needs {
-        Needs::default().with(self.grouping.reads())
+    fn required(&self, _: FieldSet) -> FieldSet {
+        FieldSet::default().with(self.grouping.reads())
     }
 
     fn attach(

@@ -2,14 +2,14 @@
 
 use redbrook_flow::Hopping;
 use redbrook_flow::trigger::Every;
+use redbrook_sql::decode::time_zone;
+use redbrook_sql::problem::Problem;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
 use super::Cut;
-use crate::decode::time_zone;
 use crate::duration::Duration;
-use crate::problem::Problem;
 use crate::projection;
 use crate::yaml::{Entries, Spanned};
 

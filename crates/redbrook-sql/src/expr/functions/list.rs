@@ -1,0 +1,108 @@
+//! List functions. Positions count from 1.
+
+use std::cmp::Ordering;
+
+use super::{
+    ANY, Arguments, BOOL, FLOAT, Function, Gives, INT, SAME, TEXT, compiled, count, lenient, strict, text,
+};
+use crate::aggregate::Sum;
+use crate::expr::Want::{Any, List, Number, Text, TextOrList};
+use crate::expr::{literal, logic};
+use crate::schema::Type;
+use crate::value::{Fault, Key, Value};
+
+const LIST: Gives = |_| Type::list(Type::Any);
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    compiled("list_value json_array", &[Any], literal::list).optional(1).variadic(),
+    strict("array_length cardinality", &[List], INT, |a| Ok(count(a.list(0)?.len()))),
+    lenient("list_contains array_contains", &[List, Any], BOOL, contains),
+    lenient("list_position array_position", &[List, Any], INT, |a| {
+        if a.value(0).is_null() {
+            return Ok(Value::Null);
+        }
+        Ok(a.list(0)?
+            .iter()
+            .position(|item| item.is_same(a.value(1)))
+            .map_or(Value::Null, |index| count(index + 1)))
+    }),
+    strict("list_has_any", &[List, List], BOOL, |a| Ok(Value::Bool(found(a)?.any(|found| found)))),
+    strict("list_has_all", &[List, List], BOOL, |a| Ok(Value::Bool(found(a)?.all(|found| found)))),
+    strict("list_slice array_slice", &[TextOrList, Number, Number], SAME, slice),
+    lenient("list_append array_append", &[List, Any], LIST, |a| {
+        concat(&[a.value(0).clone(), Value::list([a.value(1).clone()])])
+    }),
+    lenient("list_concat array_cat", &[List], LIST, |a| concat(a.0)).variadic(),
+    strict("flatten", &[List], LIST, |a| concat(a.list(0)?)),
+    strict("list_reverse", &[List], SAME, |a| Ok(Value::list(a.list(0)?.iter().rev().cloned()))),
+    strict("list_sort", &[List], SAME, |a| {
+        let mut items = a.list(0)?.to_vec();
+        items.sort_by_cached_key(Key::of);
+        Ok(Value::list(items))
+    }),
+    strict("list_distinct", &[List], SAME, |a| {
+        let mut seen = foldhash::HashSet::default();
+        let is_new = |item: &&Value| !item.is_null() && seen.insert(Key::of(item));
+        Ok(Value::list(a.list(0)?.iter().filter(is_new).cloned()))
+    }),
+    strict("list_min", &[List], Type::item, |a| logic::extreme_of(a.list(0)?, Ordering::Less)),
+    strict("list_max", &[List], Type::item, |a| logic::extreme_of(a.list(0)?, Ordering::Greater)),
+    strict("list_sum", &[List], ANY, |a| sum(a)?.total()),
+    strict("list_avg", &[List], FLOAT, |a| sum(a)?.mean()),
+    strict("array_to_string", &[List, Text], TEXT, |a| text::concat(a.list(0)?, a.text(1)?)),
+];
+
+/// The item at `index`, counted from 0, or from the end when negative.
+pub(in crate::expr) fn item_at(items: &[Value], index: i64) -> Value {
+    let index = if index < 0 { items.len() as i64 + index } else { index };
+    usize::try_from(index).ok().and_then(|index| items.get(index)).cloned().unwrap_or_default()
+}
+
+pub(super) fn contains(a: Arguments) -> Result<Value, Fault> {
+    if a.value(0).is_null() || (a.value(1).is_null() && !a.list(0)?.is_empty()) {
+        return Ok(Value::Null);
+    }
+    Ok(Value::Bool(a.list(0)?.iter().any(|item| item.is_same(a.value(1)))))
+}
+
+/// Joins the lists that are not null.
+pub(super) fn concat(lists: &[Value]) -> Result<Value, Fault> {
+    let mut items = Vec::new();
+    for index in (0..lists.len()).filter(|index| !lists[*index].is_null()) {
+        items.extend_from_slice(Arguments(lists).list(index)?);
+    }
+    Ok(Value::List(items.into()))
+}
+
+/// For each item of the second list that is not null, whether the first holds it.
+fn found(a: Arguments) -> Result<impl Iterator<Item = bool>, Fault> {
+    let items = a.list(0)?;
+    let wanted = a.list(1)?.iter().filter(|wanted| !wanted.is_null());
+    Ok(wanted.map(|wanted| items.iter().any(|item| item.is_same(wanted))))
+}
+
+/// Both ends are included, and count from the end when negative.
+fn slice(a: Arguments) -> Result<Value, Fault> {
+    let (first, last) = (a.int(1)?, a.int(2)?);
+    let bounds = |length: i64| {
+        let position = |index: i64| if index < 0 { length + index + 1 } else { index };
+        let start = position(first).clamp(1, length + 1) - 1;
+        (start, position(last).clamp(start, length))
+    };
+    if let Value::String(whole) = a.value(0) {
+        let (start, end) = bounds(text::length(whole));
+        return Ok(text::slice(whole, start, end));
+    }
+    let items = a.list(0)?;
+    let (start, end) = bounds(items.len() as i64);
+    Ok(Value::list(items[start as usize..end as usize].iter().cloned()))
+}
+
+fn sum(a: Arguments) -> Result<Sum, Fault> {
+    let mut sum = Sum::default();
+    for item in a.list(0)? {
+        Sum::check(item)?;
+        sum.add(item);
+    }
+    Ok(sum)
+}

@@ -1,0 +1,169 @@
+//! `like` and regular expressions. Matching takes time linear in the text, whatever the pattern.
+
+use regex::{Regex, RegexBuilder};
+
+use super::{Arguments, Function, apply_strictly, check_size, compiled};
+use crate::expr::Want::{Number, Text};
+use crate::expr::typed::Typed;
+use crate::problem::Problem;
+use crate::schema::Type;
+use crate::value::{Fault, Value, excerpt};
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    compiled("like_escape", &[Text, Text, Text], |a| {
+        matcher(a, 2, |p, e| like(p, e, "s"), Type::Bool, is_match)
+    })
+    .optional(1),
+    compiled("ilike_escape", &[Text, Text, Text], |a| {
+        matcher(a, 2, |p, e| like(p, e, "si"), Type::Bool, is_match)
+    })
+    .optional(1),
+    compiled("regexp_matches regexp_like", &[Text, Text, Text], |a| {
+        matcher(a, 2, regex, Type::Bool, is_match)
+    })
+    .optional(1),
+    compiled("regexp_full_match", &[Text, Text, Text], |a| matcher(a, 2, anchored, Type::Bool, is_match))
+        .optional(1),
+    compiled("regexp_extract", &[Text, Text, Number, Text], |a| matcher(a, 3, regex, Type::String, extract))
+        .optional(2),
+    compiled("regexp_extract_all", &[Text, Text, Number, Text], |a| {
+        matcher(a, 3, regex, texts(), extract_all)
+    })
+    .optional(2),
+    compiled("regexp_replace", &[Text, Text, Text, Text], |a| matcher(a, 3, regex, Type::String, replace))
+        .optional(1),
+    compiled("regexp_split_to_array", &[Text, Text, Text], |a| matcher(a, 2, regex, texts(), split))
+        .optional(1),
+];
+
+fn texts() -> Type {
+    Type::list(Type::String)
+}
+
+/// Compiles a call whose second argument is a pattern, with options at `options_at`. A constant
+/// pattern is built once.
+fn matcher(
+    arguments: Vec<Typed>,
+    options_at: usize,
+    build: fn(&str, Option<&str>) -> Result<Regex, Fault>,
+    ty: Type,
+    call: fn(&Regex, Arguments) -> Result<Value, Fault>,
+) -> Result<Typed, Problem> {
+    let options = arguments.get(options_at).map(Typed::text_constant);
+    if let (Some(pattern), None | Some(Some(_))) = (arguments[1].text_constant(), options) {
+        let regex = build(pattern, options.flatten()).map_err(|fault| Problem::new(fault).about(pattern))?;
+        return apply_strictly(arguments, ty, move |a| call(&regex, a));
+    }
+    apply_strictly(arguments, ty, move |a| {
+        call(&build(a.text(1)?, a.or(options_at, |a, index| a.text(index).map(Some), None)?)?, a)
+    })
+}
+
+fn regex(pattern: &str, flags: Option<&str>) -> Result<Regex, Fault> {
+    let mut builder = RegexBuilder::new(pattern);
+    for flag in flags.unwrap_or("").chars() {
+        match flag {
+            'i' | 'c' => builder.case_insensitive(flag == 'i'),
+            's' => builder.dot_matches_new_line(true),
+            'm' => builder.multi_line(true),
+            'g' => &mut builder,
+            _ => return Err(format!("unknown flag {flag:?}; the flags are `i`, `c`, `s`, `m` and `g`")),
+        };
+    }
+    builder.build().map_err(|error| {
+        let report = error.to_string();
+        let cause = report.rsplit("error: ").next().unwrap_or(&report);
+        format!("{} is not a valid regular expression: {cause}", excerpt(pattern))
+    })
+}
+
+fn anchored(pattern: &str, flags: Option<&str>) -> Result<Regex, Fault> {
+    // Alone first, since the added brackets could balance a pattern such as `a)(b`.
+    regex(pattern, flags).and_then(|_| regex(&format!(r"\A(?:{pattern})\z"), flags))
+}
+
+fn like(pattern: &str, escape: Option<&str>, flags: &str) -> Result<Regex, Fault> {
+    let mut escapes = escape.unwrap_or("\\").chars();
+    let (escape, None) = (escapes.next(), escapes.next()) else {
+        return Err("the escape of `like` must be one character".into());
+    };
+    let literal = |c: char| regex::escape(c.encode_utf8(&mut [0; 4]));
+    let (mut translated, mut chars) = (String::from(r"\A"), pattern.chars());
+    while let Some(c) = chars.next() {
+        translated += &match c {
+            _ if Some(c) == escape => {
+                literal(chars.next().ok_or("a `like` pattern cannot end with its escape")?)
+            }
+            '%' => ".*".into(),
+            '_' => ".".into(),
+            // SQL compares in lower case, where `İ` is `i`. Unicode's case folding keeps them apart.
+            'i' | 'I' | 'İ' if flags.contains('i') => "[iİ]".into(),
+            _ => literal(c),
+        };
+    }
+    regex(&(translated + r"\z"), Some(flags))
+}
+
+fn is_match(regex: &Regex, a: Arguments) -> Result<Value, Fault> {
+    Ok(Value::Bool(regex.is_match(a.text(0)?)))
+}
+
+fn group(regex: &Regex, number: i64) -> Result<usize, Fault> {
+    let group = usize::try_from(number).ok().filter(|group| *group < regex.captures_len());
+    group.ok_or_else(|| format!("the pattern has no group {number}"))
+}
+
+fn extract(regex: &Regex, a: Arguments) -> Result<Value, Fault> {
+    let group = group(regex, a.or(2, Arguments::int, 0)?)?;
+    let found = regex.captures(a.text(0)?).and_then(|captures| captures.get(group));
+    Ok(Value::string(found.map_or("", |found| found.as_str())))
+}
+
+fn extract_all(regex: &Regex, a: Arguments) -> Result<Value, Fault> {
+    let group = group(regex, a.or(2, Arguments::int, 0)?)?;
+    let (text, mut found, mut from) = (a.text(0)?, Vec::new(), Some(0));
+    // `captures_iter` would pass over an empty match that follows another match.
+    while let Some(captures) = from.and_then(|from| regex.captures_at(text, from)) {
+        found.push(captures.get(group).map_or(Value::Null, |group| Value::string(group.as_str())));
+        let (end, is_empty) = (captures.get_match().end(), captures.get_match().is_empty());
+        from = if is_empty { text[end..].chars().next().map(|c| end + c.len_utf8()) } else { Some(end) };
+    }
+    Ok(Value::list(found))
+}
+
+/// An empty match at either end of the text splits nothing off.
+fn split(regex: &Regex, a: Arguments) -> Result<Value, Fault> {
+    let (text, mut parts, mut from) = (a.text(0)?, Vec::new(), 0);
+    for found in regex.find_iter(text).filter(|found| found.end() > 0 && found.start() < text.len()) {
+        parts.push(Value::string(&text[from..found.start()]));
+        from = found.end();
+    }
+    parts.push(Value::string(&text[from..]));
+    Ok(Value::list(parts))
+}
+
+/// Replaces the first match, or with the flag `g` all of them. `\1` stands for the first group.
+fn replace(regex: &Regex, a: Arguments) -> Result<Value, Fault> {
+    let (text, replacement) = (a.text(0)?, a.text(2)?);
+    let limit = if a.or(3, Arguments::text, "")?.contains('g') { usize::MAX } else { 1 };
+    let (mut result, mut copied) = (String::new(), 0);
+    for captures in regex.captures_iter(text).take(limit) {
+        let found = captures.get_match();
+        result += &text[copied..found.start()];
+        copied = found.end();
+        let mut chars = replacement.chars().peekable();
+        while let Some(c) = chars.next() {
+            match chars
+                .next_if(|next| c == '\\' && (next.is_ascii_digit() || *next == '\\'))
+                .and_then(|c| c.to_digit(10))
+            {
+                Some(number) => {
+                    result += captures.get(group(regex, number.into())?).map_or("", |group| group.as_str())
+                }
+                None => result.push(c),
+            }
+            check_size(result.len())?;
+        }
+    }
+    Ok(Value::string(result + &text[copied..]))
+}

@@ -1,0 +1,102 @@
+//! SQL expressions, checked against a [`Schema`] and compiled to closures.
+
+mod access;
+mod arithmetic;
+mod call;
+mod cast;
+mod code;
+mod compile;
+mod functions;
+mod literal;
+mod logic;
+mod parse;
+#[cfg(test)]
+mod tests;
+mod typed;
+
+use std::borrow::Cow;
+
+use smol_str::SmolStr;
+use sqlparser::ast::{Expr, Ident};
+
+pub use self::call::{AggregateCall, Aggregation};
+use self::compile::Compiler;
+use self::typed::Typed;
+pub use self::typed::Want;
+use crate::problem::Problem;
+use crate::schema::{Schema, Type};
+use crate::value::{Fault, Record, Value};
+
+/// A compiled expression.
+pub struct Expression {
+    text: String,
+    typed: Typed,
+    reads: Vec<SmolStr>,
+}
+
+impl Expression {
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn compile(text: &str, schema: &Schema) -> Result<Self, Problem> {
+        Compiler::new(schema, None).finish(text, &parse::parse(text)?)
+    }
+
+    /// Compiles an expression over aggregates, such as `sum(a) / count(*)`, and adds them to
+    /// `aggregation`. It reads their results, and the fields of `group`, from the record it is given.
+    pub fn compile_aggregated<'a>(
+        text: &str,
+        group: &'a Schema,
+        aggregation: &'a mut dyn Aggregation,
+    ) -> Result<Self, Problem> {
+        Compiler::new(group, Some(aggregation)).finish(text, &parse::parse(text)?)
+    }
+
+    /// The expression that is just a field, or a field within one, whatever characters the names hold.
+    pub fn path(names: &[&str], schema: &Schema) -> Result<Self, Problem> {
+        let path = names.iter().map(|name| Ident::new(*name)).collect();
+        Compiler::new(schema, None).finish(&names.join("."), &Expr::CompoundIdentifier(path))
+    }
+
+    /// Checks that the result can be what is `wanted`.
+    pub fn expect(self, wanted: Want) -> Result<Self, Problem> {
+        Ok(Self { typed: self.typed.expect(wanted)?, ..self })
+    }
+
+    pub fn ty(&self) -> &Type {
+        &self.typed.ty
+    }
+
+    /// Its value, if that is the same for every record.
+    pub fn constant(&self) -> Option<&Value> {
+        self.typed.code.constant()
+    }
+
+    /// Whether it only reads a field, or one aggregate's result, and so cannot fail.
+    pub fn is_field(&self) -> bool {
+        matches!(self.typed.code, code::Code::Field(_))
+    }
+
+    /// The fields of the record that it reads.
+    pub fn reads(&self) -> &[SmolStr] {
+        &self.reads
+    }
+
+    #[inline]
+    pub fn eval<'a>(&'a self, record: &'a Record) -> Result<Cow<'a, Value>, Fault> {
+        self.typed.code.eval(record).map_err(|fault| self.blame(&fault))
+    }
+
+    /// Whether the result is true, and neither false nor null.
+    #[inline]
+    pub fn holds(&self, record: &Record) -> Result<bool, Fault> {
+        self.typed.code.test(record).map(|truth| truth == Some(true)).map_err(|fault| self.blame(&fault))
+    }
+
+    /// Adds the expression's text to a fault, which shows the user the field at fault.
+    #[cold]
+    pub fn blame(&self, fault: &str) -> Fault {
+        format!("in `{}`: {fault}", self.text)
+    }
+}

@@ -1,0 +1,265 @@
+//! What is known of records before any has been read.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use smol_str::SmolStr;
+
+use crate::problem::Problem;
+use crate::value::Value;
+
+/// What is known of a value. Any value may also be null.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Type {
+    /// Known only once the record is there, as with JSON.
+    Any,
+    /// Like `Any`, but taken out of JSON by a function. Text is then a JSON string, and is not parsed again.
+    Json,
+    Null,
+    Bool,
+    Int,
+    Float,
+    Decimal,
+    /// An int, a float or a decimal.
+    Number,
+    String,
+    /// Text from the named column of a text format, which `fields` does not list.
+    Undeclared(SmolStr),
+    Timestamp,
+    Interval,
+    List(Arc<Type>),
+    Object(Arc<Schema>),
+}
+
+impl Type {
+    pub fn of(value: &Value) -> Self {
+        match value {
+            Value::Null => Self::Null,
+            Value::Bool(_) => Self::Bool,
+            Value::Int(_) => Self::Int,
+            Value::Float(_) => Self::Float,
+            Value::Decimal(_) => Self::Decimal,
+            Value::String(_) => Self::String,
+            Value::Timestamp(_) => Self::Timestamp,
+            Value::Interval(_) => Self::Interval,
+            Value::List(_) => Self::list(Self::Any),
+            Value::Object(_) => Self::Object(Schema::new(Rest::Json).into()),
+        }
+    }
+
+    pub fn list(item: Self) -> Self {
+        Self::List(item.into())
+    }
+
+    /// The type of a list's items.
+    pub fn item(&self) -> Self {
+        match self {
+            Self::List(item) => (**item).clone(),
+            _ => Self::Any,
+        }
+    }
+
+    /// A part of a key, as a value of this type. A key forgets whether a number was `1` or `1.0`.
+    pub fn of_key_part(&self, part: &Value) -> Value {
+        let typed = match self {
+            Self::Float => part.to_f64().map(Value::Float),
+            Self::Decimal => part.to_decimal().map(Value::Decimal),
+            _ => None,
+        };
+        typed.unwrap_or_else(|| part.clone())
+    }
+
+    /// Whether only the record can tell if this fits where it is used.
+    pub fn is_open(&self) -> bool {
+        matches!(self, Self::Any | Self::Json | Self::Null)
+    }
+
+    pub fn is_number(&self) -> bool {
+        matches!(self, Self::Int | Self::Float | Self::Decimal | Self::Number)
+    }
+
+    pub fn is_text(&self) -> bool {
+        matches!(self, Self::String | Self::Undeclared(_))
+    }
+
+    /// The type of a value that has one of the two types, if SQL lets them meet.
+    pub fn either(&self, other: &Self) -> Option<Self> {
+        Some(match (self, other) {
+            _ if self == other => self.clone(),
+            (Self::Null, known) | (known, Self::Null) => known.clone(),
+            (Self::Any | Self::Json, _) | (_, Self::Any | Self::Json) => Self::Any,
+            _ if self.is_number() && other.is_number() => Self::Number,
+            (Self::Undeclared(_), text) if text.is_text() => self.clone(),
+            (Self::String, Self::Undeclared(_)) => other.clone(),
+            (Self::List(left), Self::List(right)) => Self::list(left.either(right)?),
+            (Self::Object(_), Self::Object(_)) => Self::Object(Schema::new(Rest::Json).into()),
+            _ => return None,
+        })
+    }
+
+    /// Notes that a value of this type is read as a whole, and so is every record in it.
+    pub fn note_read_whole(&self) {
+        match self {
+            Self::List(item) => item.note_read_whole(),
+            Self::Object(schema) => {
+                schema.demand.iter().for_each(|demand| demand.add(&FieldSet::whole()));
+                schema.fields.iter().for_each(|(_, ty)| ty.note_read_whole());
+            }
+            _ => {}
+        }
+    }
+
+    pub fn describe(&self) -> &'static str {
+        match self {
+            Self::Any | Self::Json => "a value",
+            Self::Null => "null",
+            Self::Bool => "a bool",
+            Self::Int | Self::Float | Self::Decimal | Self::Number => "a number",
+            Self::String | Self::Undeclared(_) => "text",
+            Self::Timestamp => "a timestamp",
+            Self::Interval => "an interval",
+            Self::List(_) => "a list",
+            Self::Object(_) => "an object",
+        }
+    }
+
+    /// The problem with using this type as `wanted`, which `fields` would call `declared`.
+    pub fn is_not(&self, wanted: &str, declared: &str) -> Problem {
+        match self {
+            Self::Undeclared(name) => Problem::new(format!("`{name}` is text, but it is used as {wanted}"))
+                .help(format!("declare its type in the source, as in `fields: {{{name}: {declared}}}`"))
+                .about(name),
+            _ => Problem::new(format!("expected {wanted}, found {}", self.describe())),
+        }
+    }
+
+    /// Undeclared text may hold numbers, which sort wrongly as text: `10` comes before `9`.
+    pub fn check_orderable(&self) -> Result<(), Problem> {
+        let Self::Undeclared(name) = self else { return Ok(()) };
+        Err(Problem::new(format!("`{name}` is undeclared text, so its order is not known"))
+            .help(format!(
+                "declare its type in the source, as in `fields: {{{name}: float}}`, or as `string` to order it as text"
+            ))
+            .about(name))
+    }
+}
+
+/// What is known of the fields that a [`Schema`] does not list.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rest {
+    /// There are none.
+    Nothing,
+    /// They come from JSON, with any type.
+    Json,
+    /// They come from a text format.
+    Text,
+}
+
+/// What is known of the records at one point in a job.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Schema {
+    fields: Vec<(SmolStr, Type)>,
+    rest: Rest,
+    /// For an object that is the record of another source: what the job reads of it.
+    demand: Option<Demand>,
+    /// Whether the records are a database's changes, and still have their form.
+    is_of_changes: bool,
+}
+
+impl Schema {
+    pub fn new(rest: Rest) -> Self {
+        Self { fields: Vec::new(), rest, demand: None, is_of_changes: false }
+    }
+
+    pub fn of_changes() -> Self {
+        Self { is_of_changes: true, ..Self::new(Rest::Nothing) }
+    }
+
+    pub fn is_of_changes(&self) -> bool {
+        self.is_of_changes
+    }
+
+    /// The names of its fields, if it can have no others.
+    pub fn all_names(&self) -> Option<Vec<SmolStr>> {
+        (self.rest == Rest::Nothing).then(|| self.fields.iter().map(|(name, _)| name.clone()).collect())
+    }
+
+    /// The same schema, which from now on notes the fields that expressions read of it.
+    pub fn watched(self) -> (Self, Demand) {
+        let demand = Demand::default();
+        (Self { demand: Some(demand.clone()), ..self }, demand)
+    }
+
+    pub fn set(&mut self, name: &SmolStr, ty: Type) {
+        match self.fields.iter_mut().find(|(own, _)| own == name) {
+            Some(field) => field.1 = ty,
+            None => self.fields.push((name.clone(), ty)),
+        }
+    }
+
+    pub fn lists(&self, name: &str) -> bool {
+        self.fields.iter().any(|(own, _)| own == name)
+    }
+
+    /// The type of a field, or a problem if there can be no such field.
+    pub fn field(&self, name: &str) -> Result<Type, Problem> {
+        self.demand.iter().for_each(|demand| demand.add(&FieldSet::default().with([&name.into()])));
+        match (self.fields.iter().find(|(own, _)| own == name), self.rest) {
+            (Some((_, ty)), _) => Ok(ty.clone()),
+            (None, Rest::Json) => Ok(Type::Any),
+            (None, Rest::Text) => Ok(Type::Undeclared(name.into())),
+            (None, Rest::Nothing) => {
+                Err(Problem::unknown("field", name, self.fields.iter().map(|(name, _)| name.as_str())))
+            }
+        }
+    }
+}
+
+/// The fields that the rest of a job reads, so that a source can pass over the others.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct FieldSet {
+    /// The fields that are read by name.
+    pub names: Vec<SmolStr>,
+    /// Whether the record also reaches a sink whole.
+    pub whole: bool,
+}
+
+impl FieldSet {
+    pub fn whole() -> Self {
+        Self { names: Vec::new(), whole: true }
+    }
+
+    pub fn with<'a>(mut self, names: impl IntoIterator<Item = &'a SmolStr>) -> Self {
+        for name in names {
+            if !self.names.contains(name) {
+                self.names.push(name.clone());
+            }
+        }
+        self
+    }
+
+    pub fn union(self, other: &Self) -> Self {
+        Self { whole: self.whole || other.whole, ..self.with(&other.names) }
+    }
+}
+
+/// The [`FieldSet`] of a nested record. Steps report only top-level fields, so these are gathered as expressions are
+/// compiled.
+#[derive(Clone, Debug, Default)]
+pub struct Demand(Arc<Mutex<FieldSet>>);
+
+impl Demand {
+    pub fn add(&self, more: &FieldSet) {
+        let mut required = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        *required = std::mem::take(&mut *required).union(more);
+    }
+
+    pub fn required(&self) -> FieldSet {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+impl PartialEq for Demand {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
