@@ -26,50 +26,48 @@
 //! # Ok(()) }
 //! ```
 
+// Modules use only those after them: api, worker, task, shared, graph, operators, state, and then the rest.
 pub mod aggregate;
+mod api;
 mod data;
 mod event;
 mod frontier;
 mod graph;
-mod job;
-mod join;
 mod memory;
-mod operator;
-mod ops;
-mod outline;
-pub mod pattern;
-mod plan;
-pub mod process;
-mod runtime;
+mod operators;
+mod shared;
 mod state;
 mod store;
-mod stream;
-mod table;
+mod task;
 mod ttl;
 mod watched;
-mod window;
+mod worker;
 
 pub use aggregate::Aggregate;
+pub use api::{
+    Dedupe, GroupedTable, IntervalJoin, Job, KeyedStream, Lookup, Stream, Table, WindowedStream, pattern,
+    process,
+};
 pub use data::{Data, Key};
 pub use event::Stamp;
-pub use job::{Job, OnError};
-pub use join::IntervalJoin;
+pub use graph::plan::check_job_name;
+pub use graph::{Outline, PathOutline, StageOutline};
 pub use memory::{Collect, Items};
-pub use ops::bloom::Bloom;
-pub use ops::calls::{Calls, OnFailure};
-pub use ops::dedupe::Dedupe;
-pub use ops::event_time::{EventTime, MaxDelay, Watermarks};
-pub use outline::{Outline, PathOutline, StageOutline};
-pub use plan::check_job_name;
-pub use runtime::{
-    Activity, Blockage, Counts, DeadLetterId, Fate, Holdup, HoldupKind, JobHandle, JobStatus, KeptLetter,
-    ManualClock, Outcome, OutputRow, OutputSample, Replayed, Savepoint, Savepoints, StageStatus, StateEntry,
-    StateFate, StoredJob, Summary, TaskStatus,
-};
+pub use operators::contract::{Counts, OnError};
+pub use operators::dedupe::bloom::Bloom;
+pub use operators::event_time::{EventTime, MaxDelay, Watermarks};
+pub use operators::map_async::calls::{Calls, OnFailure};
+pub use operators::table::rows::Change;
+pub use operators::window::{Assigner, Hopping, TimeZone, Timing, Tumbling, Windowed, Windows, trigger};
+pub use shared::ManualClock;
+pub use shared::meters::{Activity, Blockage};
+pub use shared::replay::Replayed;
+pub use shared::tail::{OutputRow, OutputSample};
 #[cfg(feature = "folder")]
 pub use store::FolderStore;
 pub use store::MemoryStore;
-pub use stream::{KeyedStream, Stream};
-pub use table::{Change, GroupedTable, Lookup, Table};
 pub use ttl::{TimeDomain, Ttl};
-pub use window::{Assigner, Hopping, TimeZone, Timing, Tumbling, Windowed, WindowedStream, Windows, trigger};
+pub use worker::{
+    DeadLetterId, Fate, Holdup, HoldupKind, JobHandle, JobStatus, KeptLetter, Outcome, Savepoint, Savepoints,
+    StageStatus, StateEntry, StateFate, StoredJob, Summary, TaskStatus,
+};

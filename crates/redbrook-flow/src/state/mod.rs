@@ -4,7 +4,6 @@
 //! tells its entries apart, in MessagePack.
 
 mod accumulators;
-mod backlog;
 mod cell;
 mod collections;
 mod deadlines;
@@ -13,23 +12,28 @@ mod small_map;
 mod sorted;
 mod timers;
 mod values;
+mod waiting;
 
-pub(crate) use accumulators::Accumulators;
-pub(crate) use backlog::Backlog;
 use bytes::Bytes;
-pub(crate) use cell::Cell;
-pub(crate) use collections::{Check, Collection, Collections, Due, Edit, Entry, Kind, KindId};
-pub(crate) use deadlines::Deadlines;
 use redbrook_core::Result;
 use redbrook_core::store::StateChanges;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-pub(crate) use small_map::SmallMap;
-pub(crate) use sorted::Sorted;
-pub(crate) use timers::Timers;
-pub(crate) use values::Values;
 
+pub(crate) use self::accumulators::Accumulators;
+pub(crate) use self::cell::Cell;
+pub(crate) use self::collections::{Check, Collection, Collections, Due, Edit, Entry, Kind, KindId};
+pub(crate) use self::deadlines::Deadlines;
+pub(crate) use self::small_map::SmallMap;
+pub(crate) use self::sorted::Sorted;
+pub(crate) use self::timers::Timers;
+pub(crate) use self::values::Values;
+pub(crate) use self::waiting::Waiting;
 use crate::data;
+
+/// The most results that an operator should make out of its state in one turn. With more due, it calls
+/// `Turn::unfinished`, which lets the task commit in between, so no commit grows with the state.
+pub(crate) const RESULTS_PER_TURN: usize = 1024;
 
 /// One collection in an operator's state.
 pub(crate) trait Table: Send {

@@ -1,9 +1,8 @@
 use redbrook_core::Result;
 
 use super::journal::Journal;
-use super::{Changes, Field, SmallMap, Table};
+use super::{Changes, Field, RESULTS_PER_TURN, SmallMap, Table};
 use crate::data::{self, Data, Key};
-use crate::operator::RESULTS_PER_TURN;
 
 /// A sorted map for each key. Each of its entries is a field of its own, so a commit writes only those that changed.
 pub(crate) struct Sorted<K, S, V> {

@@ -1,9 +1,8 @@
 use redbrook_core::Result;
 
 use super::journal::Journal;
-use super::{Changes, Field, Table};
+use super::{Changes, Field, RESULTS_PER_TURN, Table};
 use crate::data::{Data, Key};
-use crate::operator::RESULTS_PER_TURN;
 
 /// A value for each key. It is stored whole whenever it changes.
 pub(crate) struct Values<K, V> {

@@ -10,8 +10,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
-pub(crate) use collection::{Collection, Entry};
-pub(crate) use edit::Edit;
 use redbrook_core::{Error, Result, Timestamp};
 
 use self::edit::{Holdings, Undo};
@@ -19,6 +17,9 @@ use super::journal::Journal;
 use super::{Changes, Field, Table};
 use crate::data::Key;
 use crate::ttl::TimeDomain;
+
+pub(crate) use collection::{Collection, Entry};
+pub(crate) use edit::Edit;
 
 /// A place in the list of kinds. It is never stored.
 pub(crate) type KindId = usize;

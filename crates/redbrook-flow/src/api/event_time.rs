@@ -1,0 +1,53 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use redbrook_core::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::stream::Stream;
+use crate::graph::{Node, Role};
+use crate::operators::contract::Operator;
+use crate::operators::event_time::{Assign, EventTime, Watermarks};
+use crate::state::Table;
+
+impl<T: Serialize + Send + 'static> Stream<T> {
+    /// Gives each record its event time. One that lags more than `max_delay` behind the newest of its split may
+    /// be late. This comes before the first keyed step.
+    pub fn event_time(
+        self,
+        time_of: impl Fn(&T) -> Timestamp + Send + Sync + 'static,
+        max_delay: Duration,
+    ) -> Self {
+        self.event_time_with(EventTime::new(time_of).max_delay(max_delay))
+    }
+
+    /// Like [`event_time`](Self::event_time), with every option.
+    pub fn event_time_with<W: Watermarks<T>>(self, rules: EventTime<T, W>) -> Self {
+        if self.is_timed() || self.graph.lock().follows_exchange(self.outlet.node) {
+            self.refuse(
+                "event times are given twice, or after a keyed step; give them once, next to the source",
+            );
+        }
+        if rules.idle_after.is_zero() {
+            self.refuse("idle_after is 0; it must be above zero");
+        }
+        if let (None, Some(source)) = (&rules.time_of, self.source_without_message_times()) {
+            self.refuse(format!("{source} has no message times; take the event time from a field"));
+        }
+        let rules = Arc::new(rules);
+        let node = Node::new("event_time", move || Assign::new(rules.clone()));
+        self.then(node).timed(true)
+    }
+
+    fn source_without_message_times(&self) -> Option<String> {
+        let graph = self.graph.lock();
+        let mut behind = vec![self.outlet.node];
+        while let Some(node) = behind.pop().map(|node| &graph.nodes[node]) {
+            match &node.role {
+                Role::Source(source) if !source.has_message_times() => return Some(node.detail.clone()),
+                _ => behind.extend(node.inputs.iter().map(|input| input.node)),
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,32 @@
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use redbrook_core::{DeadLetter, Source, Timestamp};
+
+use super::stream::Stream;
+use crate::event::{Event, Stamp};
+use crate::graph::{Graph, Node, Role};
+
+impl<T: Send + 'static> Stream<T> {
+    pub(crate) fn read(graph: &Arc<Mutex<Graph>>, source: impl Source<Item = T>) -> Self {
+        let node = Node::stateless("source", |turn| {
+            turn.outputs[0] = turn.inputs[0].records.take();
+            Ok(())
+        });
+        Self::start(graph, node.detail(source.name()).role(Role::Source(Arc::new(source))))
+    }
+}
+
+impl Stream<DeadLetter> {
+    pub(crate) fn dead_letters(graph: &Arc<Mutex<Graph>>) -> Self {
+        let node = Node::stateless("rejects", |turn| {
+            let stamp = Stamp::new(Timestamp::MIN, Stamp::NO_SPLIT, 0);
+            let letters =
+                turn.task.take_fresh_dead_letters().map(|letter| Event::made(stamp, letter)).collect();
+            turn.emit(0, letters);
+            Ok(())
+        });
+        Self::start(graph, node.role(Role::DeadLetters))
+    }
+}

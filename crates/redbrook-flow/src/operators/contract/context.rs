@@ -1,0 +1,172 @@
+use std::fmt::Display;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use redbrook_core::source::Origins;
+use redbrook_core::{DeadLetter, Error, Mask, Origin, Reason, Result, TaskId, Timestamp};
+use tokio::sync::Notify;
+
+use super::{Counts, NodeId, Outgoing};
+use crate::event::Stamp;
+
+/// What a job does with a record that cannot be read, evaluated or written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OnError {
+    /// Sends it to the dead letters, and goes on.
+    #[default]
+    Reject,
+    /// Stops, before committing past it.
+    Fail,
+}
+
+/// What operators need of the job that runs them.
+pub(crate) trait Host: Send + Sync {
+    fn on_error(&self) -> OnError;
+
+    fn mask(&self) -> &Mask;
+
+    fn mirrors_sink(&self, step: NodeId) -> bool;
+
+    /// The name of the split with this number in the whole job.
+    fn split_name(&self, number: u32) -> Option<&str>;
+
+    /// Notes that a replayed dead letter of `task` has become one again.
+    fn rejected_again(&self, task: TaskId);
+
+    /// [Books](redbrook_core::store::Store::book) some of a step's time, as soon as the store can be reached.
+    fn book(self: Arc<Self>, step: String, span: Duration) -> BoxFuture<'static, Result<Duration>>;
+}
+
+/// What a task's operators share.
+pub(crate) struct Context {
+    /// Processing time, read once for each round of turns.
+    pub now: Timestamp,
+    /// In a source's task: the watermark of this split and its peers together.
+    pub job_watermark: Timestamp,
+    /// Whether the task has just looked for input and found none.
+    pub is_dry: bool,
+    /// In a source's task: the time up to which the source vouches that it had nothing more.
+    pub silent_until: Timestamp,
+    /// In a source's task: whether the run only catches up, and has read the split to where it ended.
+    pub has_caught_up: bool,
+    /// Whether this is the last round before a commit. Whatever is in no table must be passed on now.
+    pub is_committing: bool,
+    /// The earliest epoch whose input may be behind the records of this turn.
+    pub since: u64,
+    /// Asks for a round of turns, from outside the task.
+    pub waker: Arc<Notify>,
+    pub counts: Counts,
+    /// The results that sinks have refused, and that this task has set aside since its last commit.
+    pub refused: u64,
+    pub outgoing: Outgoing,
+    /// The number of records that came in since this was last taken.
+    pub taken: u64,
+    /// Whether what is rejected now can be replayed.
+    pub can_replay: bool,
+    /// The task, while the records at hand are its replayed dead letters.
+    pub replaying: Option<TaskId>,
+    /// The batch being processed: its split, its records' positions, and where they came from.
+    pub batch: Option<(u32, Range<u64>, Box<dyn Origins>)>,
+    /// Since the last commit.
+    pub dead_letters: Vec<DeadLetter>,
+    pub dead_letter_bytes: usize,
+    /// How many of them have gone to the job's sink for them. The store gets the rest.
+    pub dead_letters_sunk: usize,
+    host: Arc<dyn Host>,
+}
+
+impl Context {
+    pub(crate) fn new(host: Arc<dyn Host>, now: Timestamp, counts: Counts, outgoing: Outgoing) -> Self {
+        Self {
+            now,
+            job_watermark: Timestamp::MIN,
+            is_dry: false,
+            silent_until: Timestamp::MIN,
+            has_caught_up: false,
+            is_committing: false,
+            since: 0,
+            waker: Arc::default(),
+            counts,
+            refused: 0,
+            outgoing,
+            taken: 0,
+            can_replay: false,
+            replaying: None,
+            batch: None,
+            dead_letters: Vec::new(),
+            dead_letter_bytes: 0,
+            dead_letters_sunk: 0,
+            host,
+        }
+    }
+
+    /// Whether a step's state must outlast the end of its input, since its sink may be added to later.
+    pub(crate) fn mirrors_sink(&self, step: NodeId) -> bool {
+        self.host.mirrors_sink(step)
+    }
+
+    /// Where a record came from: exactly, while its batch is at hand, and otherwise as nearly as its stamp tells.
+    pub(crate) fn origin(
+        &self,
+        stamp: Stamp,
+        as_json: impl FnOnce() -> serde_json::Result<Vec<u8>>,
+    ) -> Origin {
+        if let Some((split, positions, origins)) = &self.batch
+            && *split == stamp.split
+            && positions.contains(&stamp.position)
+        {
+            return origins.origin((stamp.position - positions.start) as usize);
+        }
+        let place = match self.host.split_name(stamp.split) {
+            Some(split) if stamp.position >= Stamp::FIRST_REPLAYED => format!("{split}, a replayed record"),
+            Some(split) => format!("{split}, record {}", stamp.position + 1),
+            None => format!("the result at {}", stamp.time),
+        };
+        let raw = as_json().unwrap_or_else(|cause| format!("(it has no form in JSON: {cause})").into_bytes());
+        Origin { place, raw }
+    }
+
+    /// Sends a record to the dead letters. It fails if the job is to stop at a rejected record.
+    pub(crate) fn give_up(
+        &mut self,
+        reason: Reason,
+        cause: impl Display,
+        origin: Origin,
+        step: &str,
+    ) -> Result<()> {
+        match reason {
+            Reason::Late => self.counts.late += 1,
+            _ if self.host.on_error() == OnError::Fail => {
+                return Err(Error::failed(format!(
+                    "{}: {cause}; the job is set to fail on a bad record",
+                    origin.place
+                )));
+            }
+            _ => self.counts.rejected += 1,
+        }
+        if let Some(task) = self.replaying {
+            self.host.rejected_again(task);
+        }
+        self.dead_letter_bytes += origin.raw.len();
+        let mut letter = DeadLetter::new(reason, self.host.mask().hide(cause), origin, step, self.now);
+        letter.replayable = self.can_replay && reason == Reason::Rejected;
+        self.dead_letters.push(letter);
+        Ok(())
+    }
+
+    /// See [`Host::book`].
+    pub(crate) fn book(&self, step: &str, span: Duration) -> BoxFuture<'static, Result<Duration>> {
+        self.host.clone().book(step.to_owned(), span)
+    }
+
+    /// The dead letters that the job's sink for them has not been given yet.
+    pub(crate) fn take_fresh_dead_letters(&mut self) -> impl Iterator<Item = DeadLetter> {
+        let sunk = std::mem::replace(&mut self.dead_letters_sunk, self.dead_letters.len());
+        // Only what the store keeps can be replayed.
+        self.dead_letters[sunk..].iter_mut().for_each(|letter| letter.replayable = false);
+        self.dead_letters[sunk..].iter().cloned()
+    }
+}

@@ -1,0 +1,121 @@
+//! A task's output between two commits.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bytes::Bytes;
+use redbrook_core::sink::Records;
+use redbrook_core::{Result, TaskId};
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use super::NodeId;
+use super::buffer::{Buffer, Pile};
+use crate::data;
+use crate::frontier::Frontier;
+
+/// The shortest time between two rounds of parcels that carry nothing but a watermark.
+const ANNOUNCE_EVERY: Duration = Duration::from_millis(100);
+
+/// What one exchange sends to one task in one commit.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Section {
+    pub exchange: NodeId,
+    /// It comes after the records.
+    pub frontier: Frontier,
+    pub count: usize,
+    pub records: Bytes,
+    /// Whether the sender had more input waiting.
+    pub is_behind: bool,
+}
+
+/// One exchange's way to every task of the next stage.
+pub(crate) struct Channel {
+    stage: u32,
+    pub frontier: Frontier,
+    /// Whether the next commit must have a parcel for each task, even an empty one.
+    pub is_due: bool,
+    /// For each task: its records, and the frontier that it was last told, if that is known.
+    lanes: Vec<(Buffer, Option<Frontier>)>,
+}
+
+impl Channel {
+    #[inline]
+    pub(crate) fn push(&mut self, group: u8, encode: impl FnOnce(&mut Vec<u8>) -> Result<()>) -> Result<()> {
+        let partition = data::partition_of(group, self.lanes.len());
+        self.lanes[partition].0.push(encode)
+    }
+
+    fn has_news(&self) -> bool {
+        self.lanes.iter().any(|(_, told)| *told != Some(self.frontier))
+    }
+}
+
+/// A commit's output.
+pub(crate) struct Taken {
+    pub parcels: BTreeMap<TaskId, Vec<Section>>,
+    /// By the sink's node and its destination.
+    pub sinks: Vec<((NodeId, usize), Records)>,
+}
+
+#[derive(Default)]
+pub(crate) struct Outgoing {
+    channels: BTreeMap<NodeId, Channel>,
+    sinks: BTreeMap<(NodeId, usize), Pile>,
+    last_announcement: Option<Instant>,
+}
+
+impl Outgoing {
+    /// A task that has run before tells every receiver its frontier again: it may have been idle, and no longer be.
+    pub(crate) fn add_channel(&mut self, exchange: NodeId, stage: usize, tasks: usize, has_run: bool) {
+        let lanes = (0..tasks).map(|_| (Buffer::default(), (!has_run).then_some(Frontier::START))).collect();
+        self.channels.insert(
+            exchange,
+            Channel { stage: stage as u32, frontier: Frontier::START, is_due: false, lanes },
+        );
+    }
+
+    pub(crate) fn channel(&mut self, exchange: NodeId) -> &mut Channel {
+        self.channels.get_mut(&exchange).expect("a task has a channel for each exchange of its stage")
+    }
+
+    pub(crate) fn sink(&mut self, node: NodeId, destination: usize) -> &mut Pile {
+        self.sinks.entry((node, destination)).or_default()
+    }
+
+    /// The number of bytes in all, and the most records for any one destination.
+    pub(crate) fn size(&self) -> (usize, usize) {
+        let lanes =
+            self.channels.values().flat_map(|channel| channel.lanes.iter().map(|(buffer, _)| buffer.size()));
+        let sizes = lanes.chain(self.sinks.values().map(Pile::size));
+        sizes.fold((0, 0), |(all, most), (bytes, records)| (all + bytes, most.max(records)))
+    }
+
+    /// When to tell every receiver of a new frontier, if there is one.
+    pub(crate) fn announcement_due(&self) -> Option<Instant> {
+        let has_news = self.channels.values().any(Channel::has_news);
+        has_news.then(|| self.last_announcement.map_or_else(Instant::now, |last| last + ANNOUNCE_EVERY))
+    }
+
+    /// Empties the buffers. Receivers with no records hear of a new frontier only if `announce` is set.
+    pub(crate) fn take(&mut self, announce: bool, is_behind: bool) -> Taken {
+        if announce && self.announcement_due().is_some() {
+            self.last_announcement = Some(Instant::now());
+        }
+        let mut parcels = BTreeMap::<TaskId, Vec<Section>>::new();
+        for (&exchange, Channel { stage, frontier, is_due, lanes }) in &mut self.channels {
+            let is_due = std::mem::take(is_due);
+            for (index, (buffer, told)) in (0..).zip(lanes) {
+                if is_due || !buffer.is_empty() || (announce && *told != Some(*frontier)) {
+                    let records = buffer.take();
+                    let (count, records) = (records.len(), records.bytes().clone());
+                    let section = Section { exchange, frontier: *frontier, count, records, is_behind };
+                    parcels.entry(TaskId { stage: *stage, index }).or_default().push(section);
+                    *told = Some(*frontier);
+                }
+            }
+        }
+        let sinks = std::mem::take(&mut self.sinks).into_iter().map(|(to, buffer)| (to, buffer.join()));
+        Taken { parcels, sinks: sinks.collect() }
+    }
+}

@@ -1,0 +1,85 @@
+//! Puts records and deadlines in the order of event time, for the partial matches to take one by one.
+
+use std::sync::Arc;
+
+use redbrook_core::{Result, Timestamp};
+
+use super::Pattern;
+use super::partials::{Outcome, Partials};
+use crate::data::{self, Data, Key};
+use crate::event::{Event, Stamp};
+use crate::frontier::has_passed;
+use crate::operators::contract::{Operator, RESULTS_PER_TURN, Turn};
+use crate::state::{Table, Waiting};
+
+/// The output for partial matches that time out.
+pub(crate) const TIMED_OUT: usize = 1;
+
+pub(crate) struct Matcher<K, T> {
+    /// The records that the watermark has not passed, so that an earlier one may still come.
+    waiting: Waiting<K, T>,
+    partials: Partials<K, T>,
+    reports_timeouts: bool,
+}
+
+impl<K: Key, T: Data + Clone> Matcher<K, T> {
+    pub(crate) fn new(pattern: Arc<Pattern<T>>, reports_timeouts: bool) -> Self {
+        Self { waiting: Waiting::new(true), partials: Partials::new(pattern), reports_timeouts }
+    }
+
+    /// The time of the next record or deadline, if the watermark has passed it.
+    fn next_due(&self, watermark: Timestamp) -> Option<Timestamp> {
+        let next = self.waiting.first_time().into_iter().chain(self.partials.next_deadline()).min();
+        next.filter(|&time| has_passed(watermark, time))
+    }
+}
+
+impl<K: Key, T: Data + Clone> Operator for Matcher<K, T> {
+    fn run(&mut self, turn: &mut Turn<'_>) -> Result<()> {
+        let arrived = turn.take::<(K, T)>(0);
+        let budget = RESULTS_PER_TURN + arrived.len();
+        for Event { stamp, watermark, value: (key, value) } in arrived {
+            if stamp.time < turn.previous_watermark {
+                turn.late(stamp, &value, turn.previous_watermark)?;
+            } else {
+                self.waiting.push(key, Event { stamp, watermark, value }, 0);
+            }
+        }
+
+        let (mut matches, mut timed_out, mut scratch) = (Vec::new(), Vec::new(), Vec::new());
+        let mut outcome = Outcome { matches: Vec::new(), timed_out: Vec::new(), work: 0 };
+        while outcome.work < budget
+            && let Some(now) = self.next_due(turn.watermark)
+        {
+            outcome.work += 1;
+            // A record at the very deadline is still in time, so it goes first.
+            let stamp = if let Some((_, key, event)) = self.waiting.pop_if(|time| time == now) {
+                if let Err(cause) = self.partials.take(&key, now, &event.value, &mut outcome) {
+                    turn.reject(event.stamp, &event.value, cause)?;
+                }
+                event.stamp
+            } else {
+                let Some(key) = self.partials.expire(self.reports_timeouts, &mut outcome) else { break };
+                Stamp::of_key(now, &key, &mut scratch)?
+            };
+            matches.extend(outcome.matches.drain(..).map(|found| Event::made(stamp, found)));
+            timed_out.extend(outcome.timed_out.drain(..).map(|found| Event::made(stamp, found)));
+        }
+        turn.emit(0, matches);
+        turn.emit(TIMED_OUT, timed_out);
+        if let Some(time) = self.next_due(turn.watermark) {
+            turn.unfinished(time);
+        }
+        Ok(())
+    }
+
+    fn tables(&mut self) -> Vec<&mut dyn Table> {
+        let [links, records] = self.partials.tables();
+        vec![&mut self.waiting, links, records]
+    }
+
+    fn restored(&mut self) -> Result<()> {
+        let is_whole = self.partials.are_whole();
+        is_whole.then_some(()).ok_or_else(|| data::unreadable("its partial matches do not fit together"))
+    }
+}

@@ -1,0 +1,108 @@
+//! Encodes records for a [`Sink`], and puts them in the task's next commit.
+
+use async_trait::async_trait;
+use redbrook_core::sink::{Delivery, Opening, Receipt, Records};
+use redbrook_core::store::Token;
+use redbrook_core::{Guarantee, JobId, Reason, Result, Sink};
+
+use super::contract::{Buffer, Turn};
+use super::refusals;
+use crate::event::Event;
+use crate::frontier::Frontier;
+
+/// One turn's records for one of a sink's destinations.
+pub(crate) type Encoded = (usize, Records);
+
+pub(crate) fn encode<S: Sink>(sink: &S, turn: &mut Turn<'_>) -> Result<()> {
+    // A sink has no use for watermarks, and sending them to its writer would only cost commits.
+    if !turn.requests.frontier.has_ended() {
+        turn.requests.frontier = Frontier::START;
+    }
+    let events = turn.take::<S::Item>(0);
+    let Some(first) = events.first() else { return Ok(()) };
+    let destinations = sink.destinations();
+    let mut buffers: Vec<_> =
+        (0..destinations).map(|_| Buffer::expecting(events.len() / destinations)).collect();
+    for event in &events {
+        let destination = sink.route(&event.value) % buffers.len();
+        if let Err(cause) = buffers[destination].push(|out| sink.encode(&event.value, out)) {
+            let origin = turn.task.origin(event.stamp, || Ok(Vec::new()));
+            turn.task.give_up(Reason::Rejected, cause, origin, turn.step)?;
+        }
+    }
+    let filled = buffers.iter_mut().enumerate().filter(|(_, buffer)| !buffer.is_empty());
+    turn.emit::<Encoded>(
+        0,
+        filled.map(|(destination, buffer)| first.with((destination, buffer.take()))).collect(),
+    );
+    Ok(())
+}
+
+/// Puts encoded records in the next commit.
+pub(crate) fn write(turn: &mut Turn<'_>, are_results: bool, hears_refusals: bool) -> Result<()> {
+    for Event { value: (destination, records), .. } in turn.take::<Encoded>(0) {
+        turn.task.counts.written += if are_results { records.len() as u64 } else { 0 };
+        turn.task.outgoing.sink(turn.node, destination).add(records);
+        if hears_refusals {
+            turn.task.outgoing.channel(refusals::exchange_of(turn.node)).is_due = true;
+        }
+    }
+    Ok(())
+}
+
+#[async_trait]
+pub(crate) trait AnySink: Send + Sync {
+    fn guarantee(&self) -> Guarantee;
+    fn is_local(&self) -> bool;
+    fn show(&self, encoded: &[u8]) -> String;
+    fn may_stage(&self) -> bool;
+    async fn stage(&self, opening: &Opening, owner: Token) -> Result<Option<String>>;
+    async fn is_empty(&self) -> Result<bool>;
+    async fn open(&self, opening: &Opening) -> Result<()>;
+    async fn check(&self, opening: &Opening) -> Result<()>;
+    async fn deliver(&self, delivery: &Delivery) -> Result<Receipt>;
+    async fn forget(&self, job: &JobId) -> Result<()>;
+}
+
+#[async_trait]
+impl<S: Sink> AnySink for S {
+    fn guarantee(&self) -> Guarantee {
+        Sink::guarantee(self)
+    }
+
+    fn is_local(&self) -> bool {
+        Sink::is_local(self)
+    }
+
+    fn show(&self, encoded: &[u8]) -> String {
+        Sink::show(self, encoded)
+    }
+
+    fn may_stage(&self) -> bool {
+        Sink::may_stage(self)
+    }
+
+    async fn stage(&self, opening: &Opening, owner: Token) -> Result<Option<String>> {
+        Sink::stage(self, opening, owner).await
+    }
+
+    async fn is_empty(&self) -> Result<bool> {
+        Sink::is_empty(self).await
+    }
+
+    async fn open(&self, opening: &Opening) -> Result<()> {
+        Sink::open(self, opening).await
+    }
+
+    async fn check(&self, opening: &Opening) -> Result<()> {
+        Sink::check(self, opening).await
+    }
+
+    async fn deliver(&self, delivery: &Delivery) -> Result<Receipt> {
+        Sink::deliver(self, delivery).await
+    }
+
+    async fn forget(&self, job: &JobId) -> Result<()> {
+        Sink::forget(self, job).await
+    }
+}

@@ -1,0 +1,160 @@
+//! Brings a user's [`Source`] into the engine, with its types erased.
+
+use std::marker::PhantomData;
+use std::mem::take;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::FutureExt;
+use redbrook_core::source::{Batch, Flow, KnownOrigins, Lag, Origins, Positions, Reader, Split};
+use redbrook_core::{Cause, DeadLetter, Error, Guarantee, Origin, Result, Source, Timestamp};
+
+use crate::data;
+use crate::event::{Chunk, Event, Stamp};
+
+/// Records of a split, ready for the first step.
+pub(crate) struct Stamped {
+    pub events: Chunk,
+    pub count: u64,
+    pub unreadable: Vec<(Origin, Cause)>,
+    pub origins: Option<Box<dyn Origins>>,
+}
+
+impl Stamped {
+    /// Takes the records out of `batch`. Positions count on from that of `first`, whose time stands in for the broker's.
+    fn new<T: Send + 'static, P>(batch: &mut Batch<T, P>, first: Stamp) -> Self {
+        let event = |(index, value)| {
+            let time = batch.times.get(index).copied().unwrap_or(first.time);
+            Event::made(Stamp { time, position: first.position + index as u64, ..first }, value)
+        };
+        let events: Vec<_> = take(&mut batch.records).into_iter().enumerate().map(event).collect();
+        let (unreadable, origins) = (take(&mut batch.unreadable), batch.origins.take());
+        Self { count: events.len() as u64, events: Chunk::new(events), unreadable, origins }
+    }
+}
+
+/// A batch of a split.
+pub(crate) struct Read {
+    pub records: Stamped,
+    pub position: Bytes,
+    pub flow: Flow,
+    pub share: Option<(u64, u64)>,
+    pub asked_at: Option<std::time::Instant>,
+}
+
+#[async_trait]
+pub(crate) trait AnySource: Send + Sync {
+    fn guarantee(&self) -> Guarantee;
+    fn is_consumed(&self) -> bool;
+    fn is_local(&self) -> bool;
+    fn has_message_times(&self) -> bool;
+    fn discovery_interval(&self) -> Option<Duration>;
+    async fn splits(&self) -> Result<Vec<String>>;
+    async fn open(&self, split: Split<Bytes>) -> Result<Box<dyn AnyReader>>;
+    async fn check(&self, split: Split<Bytes>) -> Result<()>;
+    async fn confirm(&self, split: Split<Bytes>) -> Result<()>;
+    async fn forget(&self, job: &str, is_lasting: bool) -> Result<()>;
+    async fn lag(&self, split: Split<Bytes>) -> Result<Lag>;
+    fn can_reread(&self) -> bool;
+    async fn reread(&self, split: &str, letters: &[DeadLetter], first: Stamp) -> Result<Stamped>;
+}
+
+#[async_trait]
+pub(crate) trait AnyReader: Send {
+    /// Reads a batch whose first record is number `first` of split number `split`.
+    async fn read(&mut self, limit: usize, split: u32, first: u64) -> Result<Read>;
+}
+
+#[async_trait]
+impl<S: Source> AnySource for S {
+    fn guarantee(&self) -> Guarantee {
+        Source::guarantee(self)
+    }
+
+    fn is_consumed(&self) -> bool {
+        Source::is_consumed(self)
+    }
+
+    fn is_local(&self) -> bool {
+        Source::is_local(self)
+    }
+
+    fn has_message_times(&self) -> bool {
+        Source::has_message_times(self)
+    }
+
+    fn discovery_interval(&self) -> Option<Duration> {
+        Source::discovery_interval(self)
+    }
+
+    async fn splits(&self) -> Result<Vec<String>> {
+        Source::splits(self).await
+    }
+
+    async fn open(&self, split: Split<Bytes>) -> Result<Box<dyn AnyReader>> {
+        Ok(Box::new(Typed::<S>(Source::open(self, typed::<S>(split)?).await?, PhantomData)))
+    }
+
+    async fn check(&self, split: Split<Bytes>) -> Result<()> {
+        Source::check(self, typed::<S>(split)?).await
+    }
+
+    async fn confirm(&self, split: Split<Bytes>) -> Result<()> {
+        Source::confirm(self, typed::<S>(split)?).await
+    }
+
+    async fn forget(&self, job: &str, is_lasting: bool) -> Result<()> {
+        Source::forget(self, job, is_lasting).await
+    }
+
+    async fn lag(&self, split: Split<Bytes>) -> Result<Lag> {
+        Source::lag(self, typed::<S>(split)?).await
+    }
+
+    fn can_reread(&self) -> bool {
+        Source::can_reread(self)
+    }
+
+    async fn reread(&self, split: &str, letters: &[DeadLetter], first: Stamp) -> Result<Stamped> {
+        let records = Source::reread(self, split, letters).await?;
+        if records.len() != letters.len() {
+            return Err(Error::failed(format!("{} did not give a result for each dead letter", self.name())));
+        }
+        let (mut batch, mut origins) = (Batch::new(Vec::new(), (), Flow::Behind), KnownOrigins::default());
+        letters
+            .iter()
+            .zip(records)
+            .for_each(|(letter, record)| origins.add(&mut batch, letter.origin(), record));
+        batch.origins = Some(Box::new(origins));
+        Ok(Stamped::new(&mut batch, first))
+    }
+}
+
+fn typed<S: Source>(split: Split<Bytes>) -> Result<Split<S::Position>> {
+    let position =
+        split.position.as_deref().map(data::decode).transpose().map_err(|e| e.at("its position"))?;
+    let mut typed = Split::new(split.job, split.name, position, split.extent);
+    (typed.is_added, typed.is_lasting) = (split.is_added, split.is_lasting);
+    typed.positions = split.positions.map(|positions| {
+        let decode = |(name, position): (String, Bytes)| Ok((name, data::decode(&position)?));
+        Positions::new(move || positions.committed().map(move |all| all?.into_iter().map(decode).collect()))
+    });
+    Ok(typed)
+}
+
+struct Typed<S: Source>(S::Reader, PhantomData<S>);
+
+#[async_trait]
+impl<S: Source> AnyReader for Typed<S> {
+    async fn read(&mut self, limit: usize, split: u32, first: u64) -> Result<Read> {
+        let mut batch = self.0.read(limit).await?;
+        Ok(Read {
+            records: Stamped::new(&mut batch, Stamp::new(Timestamp::MIN, split, first)),
+            position: data::encode(&batch.position)?,
+            flow: batch.flow,
+            share: batch.share,
+            asked_at: batch.asked_at,
+        })
+    }
+}

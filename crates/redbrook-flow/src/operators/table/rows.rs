@@ -1,0 +1,81 @@
+//! Keeps a table's rows: to give each change its old value, or for readers outside the job.
+
+use bytes::Bytes;
+use redbrook_core::Result;
+use serde::{Deserialize, Serialize};
+
+use super::rule::{Results, Rule};
+use super::update::Update;
+use crate::data::{Data, Key};
+use crate::state::{self, Values};
+
+/// The kind of the step that [`Table::expose`](crate::Table::expose) adds.
+pub(crate) const EXPOSED: &str = "expose";
+
+/// A change to one row of a [`Table`](crate::Table). At least one of `old` and `new` is there.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Change<K, V> {
+    /// The row's key.
+    pub key: K,
+    /// Its value before, or `None` if the row is new.
+    pub old: Option<V>,
+    /// Its value now, or `None` if it is deleted.
+    pub new: Option<V>,
+}
+
+/// The name of the field that holds a row of an exposed table.
+pub(crate) fn row_field(key: &(impl Serialize + ?Sized)) -> Result<Bytes> {
+    // The step's first state table holds the updates that wait.
+    state::field_name(1, &key, &())
+}
+
+pub(crate) struct Changing<K, V>(pub Values<K, V>);
+
+impl<K: Key, V: Data + Clone> Rule for Changing<K, V> {
+    type Key = K;
+    type Input = Update<V>;
+    type Output = Change<K, V>;
+
+    fn apply(
+        &mut self,
+        key: &K,
+        update: Update<V>,
+        results: &mut Results<Self::Output>,
+    ) -> Option<Update<V>> {
+        let (old, new) = (update.clone().apply_to(&mut self.0, key), update.value());
+        if old.is_some() || new.is_some() {
+            results.push(Change { key: key.clone(), old, new });
+        }
+        None
+    }
+
+    fn tables(&mut self) -> Vec<&mut dyn state::Table> {
+        vec![&mut self.0]
+    }
+
+    fn clear_some(&mut self) -> bool {
+        self.0.clear_some()
+    }
+}
+
+pub(crate) struct Exposed<K, V>(pub Values<K, V>);
+
+impl<K: Key, V: Data> Rule for Exposed<K, V> {
+    type Key = K;
+    type Input = Update<V>;
+    type Output = ();
+
+    fn apply(&mut self, key: &K, update: Update<V>, _: &mut Results<()>) -> Option<Update<V>> {
+        update.apply_to(&mut self.0, key);
+        None
+    }
+
+    fn tables(&mut self) -> Vec<&mut dyn state::Table> {
+        vec![&mut self.0]
+    }
+
+    fn clear_some(&mut self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,221 @@
+//! What is stored under a job's name: its plan, its tasks, and which life of the job they belong to.
+
+use std::fmt;
+
+use bytes::Bytes;
+use redbrook_core::store::Store;
+use redbrook_core::{Error, JobId, Result, TaskId};
+use serde::{Deserialize, Serialize};
+
+use super::Settings;
+use crate::graph::plan::{Plan, check_job_name};
+use crate::graph::{Node, NodeId, Role};
+use crate::operators::window::Numbering;
+
+const FORMAT: u32 = 2;
+
+/// It is stored as JSON, so that people can read it.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    format: u32,
+    pub(crate) life: u64,
+    pub(crate) phase: Phase,
+    /// Where the tasks that use local files run.
+    pub(crate) host: String,
+    version: String,
+    /// The number of the deployment that made it, if one did.
+    pub(crate) revision: Option<u64>,
+    /// Whether it was made by a reset, which lets sinks replace what is there.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_reset: bool,
+    pub(crate) steps: Vec<StepManifest>,
+    pub(crate) stages: Vec<StageManifest>,
+    /// Other lives whose tasks may still be in the store, to be deleted.
+    pub(crate) leftovers: Vec<Leftover>,
+}
+
+/// Tasks are made, copied and deleted one by one, so a crash can interrupt any of that. Whoever comes next finishes
+/// it or, for a replacement, calls it off.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Phase {
+    Creating,
+    Ready,
+    /// No task may start: an upgrade or a restore is building the next life, and is listed under this name.
+    Replacing(String),
+    Deleting,
+}
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct StepManifest {
+    pub id: String,
+    pub kind: String,
+    pub detail: String,
+    /// Steps and their ports.
+    pub inputs: Vec<(NodeId, usize)>,
+    pub has_state: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub numbering: Option<Numbering>,
+}
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct StageManifest {
+    /// The id of its first step.
+    pub head: String,
+    /// The kind of that step.
+    pub kind: String,
+    pub steps: Vec<NodeId>,
+    pub tasks: usize,
+    /// In a source's stage, the split of each task.
+    pub splits: Vec<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Leftover {
+    pub life: u64,
+    pub tasks: Vec<TaskId>,
+}
+
+impl Manifest {
+    /// A new life for a plan.
+    pub(crate) async fn new(plan: &Plan, settings: &Settings) -> Result<Self> {
+        let mut stages = Vec::new();
+        for stage in &plan.layout.stages {
+            let Node { role, kind, detail, .. } = &plan.nodes[stage.head()];
+            let splits = match role {
+                Role::Source(source) => source.splits().await?,
+                _ => Vec::new(),
+            };
+            let tasks = stage.partitions.unwrap_or(splits.len());
+            if tasks == 0 {
+                return Err(Error::invalid(format!("{detail} has no split; a source needs at least one")));
+            }
+            let head = plan.layout.ids[stage.head()].clone();
+            stages.push(StageManifest {
+                head,
+                kind: kind.to_string(),
+                steps: stage.nodes.clone(),
+                tasks,
+                splits,
+            });
+        }
+        let step = |(node, id): (&Node, &String)| StepManifest {
+            id: id.clone(),
+            kind: node.kind.to_owned(),
+            detail: node.detail.clone(),
+            inputs: node.inputs.iter().map(|input| (input.node, input.port)).collect(),
+            has_state: !(node.operator)().tables().is_empty(),
+            numbering: node.numbering.clone(),
+        };
+        Ok(Self {
+            format: FORMAT,
+            life: fastrand::u64(..),
+            phase: Phase::Creating,
+            host: settings.host.clone(),
+            version: settings.version.clone(),
+            revision: settings.revision,
+            is_reset: settings.reset,
+            steps: plan.nodes.iter().zip(&plan.layout.ids).map(step).collect(),
+            stages,
+            leftovers: Vec::new(),
+        })
+    }
+
+    /// The manifest of a job, with its bytes for swapping it.
+    pub(crate) async fn read(store: &dyn Store, name: &str) -> Result<Option<(Bytes, Self)>> {
+        let Some(stored) = store.manifest(name).await? else { return Ok(None) };
+        let manifest = from_json(&format!("the manifest of job {name}"), &stored)?;
+        Ok(Some((stored, manifest)))
+    }
+
+    pub(crate) fn encode(&self) -> Result<Bytes> {
+        serde_json::to_vec(self).map(Bytes::from).map_err(Error::failed)
+    }
+
+    pub(crate) fn is_in_newest_format(&self) -> bool {
+        self.format == FORMAT
+    }
+
+    pub(crate) fn in_newest_format(&self) -> Self {
+        Self { format: FORMAT, ..self.clone() }
+    }
+
+    pub(crate) fn in_phase(&self, phase: Phase) -> Self {
+        Self { phase, ..self.clone() }
+    }
+
+    pub(crate) fn job(&self, name: &str) -> JobId {
+        JobId { name: name.into(), life: self.life }
+    }
+
+    /// Every task, each after those that feed it.
+    pub(crate) fn tasks(&self) -> std::vec::IntoIter<TaskId> {
+        let stages = (0..).zip(&self.stages);
+        let tasks =
+            stages.flat_map(|(stage, of)| (0..of.tasks as u32).map(move |index| TaskId { stage, index }));
+        tasks.collect::<Vec<_>>().into_iter()
+    }
+
+    /// The name of the split that a task reads, if it is a source's.
+    pub(crate) fn split(&self, task: TaskId) -> Option<&str> {
+        self.stages[task.stage as usize].splits.get(task.index as usize).map(String::as_str)
+    }
+
+    pub(crate) fn as_leftover(&self) -> Leftover {
+        Leftover { life: self.life, tasks: self.tasks().collect() }
+    }
+
+    /// The first way in which another manifest's plan differs, if it does.
+    pub(crate) fn difference(&self, wanted: &Self) -> Option<String> {
+        let step = self.steps.iter().zip(&wanted.steps).find(|(was, is)| was != is);
+        let stage = self.stages.iter().zip(&wanted.stages).find(|(was, is)| was != is);
+        Some(match (step, stage) {
+            (Some((was, is)), _) if was.id == is.id && was.kind == is.kind && was.detail != is.detail => {
+                format!("step {} was {was} and is now {is}", is.id)
+            }
+            _ if self.steps != wanted.steps => "steps were added, removed or renamed".to_owned(),
+            (_, Some((was, is))) if was.splits != is.splits => {
+                format!("{} had the splits {:?} and now has {:?}", is.head, was.splits, is.splits)
+            }
+            (_, Some((was, is))) => format!("partitions was {} and is now {}", was.tasks, is.tasks),
+            _ if self.version != wanted.version => "its definition was edited".to_owned(),
+            _ => {
+                let (was, is) = self.revision.zip(wanted.revision).filter(|(was, is)| was != is)?;
+                format!("version {was} is deployed, and this is version {is}")
+            }
+        })
+    }
+}
+
+impl fmt::Display for StepManifest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}({})`", self.kind, self.detail)
+    }
+}
+
+/// Reads a JSON object that has a `format` field, and refuses a format that this build does not know.
+pub(crate) fn from_json<T: serde::de::DeserializeOwned>(what: &str, stored: &[u8]) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format: u32,
+    }
+    let unreadable = |cause| Error::damaged(format!("{what} cannot be read: {cause}"));
+    match serde_json::from_slice(stored).map_err(unreadable)? {
+        Versioned { format: 1..=FORMAT } => serde_json::from_slice(stored).map_err(unreadable),
+        Versioned { format } => Err(Error::invalid(format!(
+            "{what} is stored in format {format}, and this build reads up to format {FORMAT}; use a newer Redbrook"
+        ))),
+    }
+}
+
+pub(crate) async fn ready_manifest(store: &dyn Store, name: &str) -> Result<Manifest> {
+    find_manifest(store, name).await?.ok_or_else(|| {
+        Error::failed(format!("there is no job {name} in {}; see `redbrook job list`", store.name()))
+    })
+}
+
+pub(crate) async fn find_manifest(store: &dyn Store, name: &str) -> Result<Option<Manifest>> {
+    check_job_name(name)?;
+    let manifest = Manifest::read(store, name).await?.map(|(_, manifest)| manifest);
+    Ok(manifest.filter(|manifest| matches!(manifest.phase, Phase::Ready | Phase::Replacing(_))))
+}

@@ -1,0 +1,241 @@
+//! One task's operators, wired together.
+
+use redbrook_core::store::{StateChanges, Store};
+use redbrook_core::{JobId, Result, TaskId, Timestamp};
+
+use super::state_reader::StateReader;
+use crate::data;
+use crate::event::Chunk;
+use crate::frontier::Frontier;
+use crate::graph::plan::{Plan, StageId};
+use crate::graph::{NodeId, Outlet, Output, Role};
+use crate::operators::contract::{Context, Input, Operator, Requests, Turn};
+use crate::shared::progress::NodeProgress;
+use crate::state::{Changes, Field};
+
+pub(crate) struct Dataflow {
+    /// Each after those that feed it.
+    slots: Vec<Slot>,
+}
+
+struct Slot {
+    node: NodeId,
+    step: String,
+    operator: Box<dyn Operator>,
+    inputs: Vec<Input>,
+    outputs: Vec<Option<Chunk>>,
+    /// For each output: what it is, and the slots and inputs that read it.
+    readers: Vec<(Output, Vec<(usize, usize)>)>,
+    /// Whether it ends only once every earlier slot has.
+    takes_dead_letters: bool,
+    can_replay: bool,
+    reference_input: Option<usize>,
+    watermark: Timestamp,
+    requests: Requests,
+}
+
+impl Dataflow {
+    fn new(plan: &Plan, stage: StageId) -> Self {
+        let members = &plan.layout.stages[stage].nodes;
+        let readers_of = |outlet: Outlet| {
+            let inputs = members.iter().enumerate().flat_map(|(slot, &node)| {
+                plan.nodes[node].inputs.iter().enumerate().map(move |(input, from)| (*from, (slot, input)))
+            });
+            inputs.filter(|(from, _)| *from == outlet).map(|(_, reader)| reader).collect()
+        };
+        let slot = |&id: &NodeId| {
+            let node = &plan.nodes[id];
+            // An input that another stage's records come by has nothing to say here.
+            let input = |timed| Input { records: None, frontier: Frontier::END, timed };
+            let mut inputs: Vec<_> = node.inputs.iter().map(|&outlet| input(plan.is_timed(outlet))).collect();
+            if inputs.is_empty() {
+                inputs.push(input(false));
+            }
+            let outputs = node.outputs.iter().enumerate();
+            Slot {
+                node: id,
+                step: plan.layout.ids[id].clone(),
+                operator: (node.operator)(),
+                inputs,
+                outputs: node.outputs.iter().map(|_| None).collect(),
+                readers: outputs
+                    .map(|(port, &output)| (output, readers_of(Outlet { node: id, port })))
+                    .collect(),
+                takes_dead_letters: matches!(node.role, Role::DeadLetters),
+                can_replay: plan.can_replay_from(id),
+                reference_input: node.reference_input,
+                watermark: Timestamp::MIN,
+                requests: Requests::new(Frontier::START),
+            }
+        };
+        Self { slots: members.iter().map(slot).collect() }
+    }
+
+    /// The inputs of the first step, for the task's feed to fill.
+    pub(super) fn inputs(&mut self) -> &mut [Input] {
+        &mut self.slots[0].inputs
+    }
+
+    /// Gives every operator a turn. Afterwards no record is left between any two.
+    pub(super) fn run(&mut self, task: &mut Context) -> Result<()> {
+        let last_full = self.last_full().unwrap_or(0);
+        for index in 0..self.slots.len() {
+            let (earlier, rest) = self.slots.split_at_mut(index);
+            let Some((slot, later)) = rest.split_first_mut() else { break };
+            // What it has yet to make out of its state can wait until there is room for it.
+            if index < last_full
+                && slot.requests.unfinished
+                && slot.inputs.iter().all(|i| i.records.is_none())
+            {
+                continue;
+            }
+            if slot.takes_dead_letters {
+                let all_ended = earlier.iter().all(|slot| slot.requests.frontier.has_ended());
+                slot.inputs[0].frontier = if all_ended { Frontier::END } else { Frontier::START };
+            }
+            slot.take_turn(task)?;
+            for (records, (output, readers)) in slot.outputs.iter_mut().zip(&slot.readers) {
+                let mut records = records.take();
+                for (served, &(reader, input)) in readers.iter().enumerate() {
+                    let input = &mut later[reader - index - 1].inputs[input];
+                    input.frontier = slot.requests.frontier;
+                    input.records = match output.copy {
+                        Some(copy) if served + 1 < readers.len() => records.as_ref().map(copy),
+                        _ => records.take(),
+                    };
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether an operator wants another turn before any new input.
+    pub(super) fn is_unfinished(&self) -> bool {
+        self.slots.iter().any(|slot| slot.requests.unfinished)
+    }
+
+    /// Whether an unfinished operator has room for its results.
+    pub(super) fn can_go_on(&self) -> bool {
+        self.slots[self.last_full().unwrap_or(0)..].iter().any(|slot| slot.requests.unfinished)
+    }
+
+    pub(super) fn has_room(&self) -> bool {
+        self.last_full().is_none()
+    }
+
+    /// The last step that has no room.
+    pub(super) fn full_step(&self) -> Option<NodeId> {
+        self.last_full().map(|slot| self.slots[slot].node)
+    }
+
+    fn last_full(&self) -> Option<usize> {
+        self.slots.iter().rposition(|slot| slot.requests.full)
+    }
+
+    /// The earliest epoch whose input still waits in an operator.
+    pub(super) fn owes(&self) -> Option<u64> {
+        self.slots.iter().filter_map(|slot| slot.requests.owes).min()
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.slots.iter().all(|slot| slot.requests.frontier.has_ended())
+    }
+
+    pub(super) fn next_wake(&self) -> Option<Timestamp> {
+        self.slots.iter().filter(|slot| !slot.requests.unfinished).filter_map(|slot| slot.requests.wake).min()
+    }
+
+    /// How far event time has come, if any step has it.
+    pub(super) fn frontier(&self) -> Option<Frontier> {
+        let timed =
+            self.slots.iter().filter(|slot| slot.readers.first().is_some_and(|(output, _)| output.timed));
+        let mut frontiers = timed.map(|slot| slot.requests.frontier).peekable();
+        frontiers.peek().is_some().then(|| Frontier::of(frontiers))
+    }
+
+    /// About how many fields the next `save` will write or remove.
+    pub(super) fn unsaved(&mut self) -> usize {
+        self.slots.iter_mut().flat_map(|slot| slot.operator.tables()).map(|table| table.unsaved()).sum()
+    }
+
+    pub(super) fn save(&mut self) -> Result<(Vec<StateChanges>, Vec<NodeProgress>)> {
+        let (mut state, mut nodes) = (Vec::new(), Vec::new());
+        for slot in &mut self.slots {
+            let (mut changes, mut fields) = (Changes::default(), 0);
+            for table in slot.operator.tables() {
+                table
+                    .save(&mut changes)
+                    .map_err(|error| error.at(format!("the state of step {}", slot.step)))?;
+                fields += table.fields();
+                changes.table += 1;
+            }
+            state.extend(changes.finish(&slot.step));
+            nodes.push(NodeProgress { watermark: slot.watermark, fields });
+        }
+        Ok((state, nodes))
+    }
+
+    /// A task's operators, with the state that it last committed.
+    pub(crate) async fn restore(
+        plan: &Plan,
+        store: &dyn Store,
+        job: &JobId,
+        task: TaskId,
+        nodes: &[NodeProgress],
+    ) -> Result<Self> {
+        let mut dataflow = Self::new(plan, task.stage as usize);
+        for (Slot { step, operator, watermark, .. }, stored) in dataflow.slots.iter_mut().zip(nodes) {
+            *watermark = stored.watermark;
+            let restored =
+                load(&mut **operator, StateReader::new(store, job, task, step, stored.fields)).await;
+            restored.map_err(|error| error.at(format!("the state of step {step} in task {task}")))?;
+        }
+        Ok(dataflow)
+    }
+}
+
+impl Slot {
+    fn take_turn(&mut self, task: &mut Context) -> Result<()> {
+        let is_timed = self.inputs.iter().any(|input| input.timed);
+        let deciding = self.inputs.iter().filter(|input| input.timed == is_timed);
+        let mut frontier = Frontier::of(deciding.map(|input| input.frontier));
+        if let Some(reference) = self.reference_input {
+            let others = self.inputs.iter().enumerate().filter(|&(input, _)| input != reference);
+            let own = Frontier::of(others.map(|(_, input)| input.frontier));
+            frontier = if own.watermark < frontier.watermark { own } else { frontier };
+        }
+        frontier.watermark = frontier.watermark.max(self.watermark);
+        let previous_watermark = std::mem::replace(&mut self.watermark, frontier.watermark);
+        if !self.inputs.iter().all(|input| input.frontier.has_ended()) {
+            frontier.watermark = frontier.watermark.min(Frontier::LAST_WATERMARK);
+        }
+        task.can_replay = self.can_replay && task.batch.is_some();
+        let mut turn = Turn {
+            node: self.node,
+            step: &self.step,
+            inputs: &mut self.inputs,
+            outputs: &mut self.outputs,
+            previous_watermark,
+            watermark: self.watermark,
+            requests: Requests::new(frontier),
+            task,
+        };
+        self.operator.run(&mut turn)?;
+        let owed = std::mem::replace(&mut self.requests, turn.requests).owes;
+        task.since = task.since.min(owed.unwrap_or(u64::MAX));
+        Ok(())
+    }
+}
+
+async fn load(operator: &mut dyn Operator, mut state: StateReader<'_>) -> Result<()> {
+    while let Some(fields) = state.next().await? {
+        let mut tables = operator.tables();
+        for (name, value) in &fields {
+            let field = Field::parse(name, value)?;
+            let table = tables.get_mut(usize::from(field.table));
+            table.ok_or_else(|| data::unreadable("the step has no such table"))?.restore(&field)?;
+        }
+    }
+    operator.tables().into_iter().try_for_each(|table| table.restored())?;
+    operator.restored()
+}

@@ -1,0 +1,156 @@
+//! The input of a keyed task: parcels from the tasks of earlier stages.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use redbrook_core::store::{Commit, Consumed, Parcel, ParcelId};
+use redbrook_core::{Result, TaskId};
+use tokio::sync::mpsc;
+
+use super::{Feed, ReadAhead};
+use crate::data;
+use crate::frontier::Frontier;
+use crate::graph::Role;
+use crate::operators::contract::{Context, Input, Section};
+use crate::shared::progress::{Producer, Progress};
+use crate::shared::{Shared, went_back_in_time};
+use crate::task::publisher::INBOX_ROOM;
+
+pub(super) struct InboxFeed {
+    shared: Arc<Shared>,
+    task: TaskId,
+    parcels: ReadAhead<(ParcelId, Parcel)>,
+    next: Option<(ParcelId, Parcel)>,
+    producers: BTreeMap<TaskId, Producer>,
+    consumed: Vec<Consumed>,
+    /// The bytes of `consumed`, for each producer.
+    taken: BTreeMap<TaskId, usize>,
+    /// As the last parcel said.
+    sender_is_behind: bool,
+}
+
+impl InboxFeed {
+    pub(super) fn open(shared: &Arc<Shared>, task: TaskId, progress: &Progress) -> Self {
+        // Every producer holds the watermark from the start, whether or not it has been heard from.
+        let mut producers = progress.producers.clone();
+        for producer in shared.manifest.tasks() {
+            for (&exchange, _) in
+                shared.stage(producer).feeds.iter().filter(|(_, fed)| **fed == task.stage as usize)
+            {
+                producers.entry(producer).or_default().frontiers.entry(exchange).or_default();
+            }
+        }
+        let parcels = ReadAhead::start(16, |sender| read(shared.clone(), task, sender));
+        Self {
+            shared: shared.clone(),
+            task,
+            parcels,
+            next: None,
+            producers,
+            consumed: Vec::new(),
+            taken: BTreeMap::new(),
+            sender_is_behind: false,
+        }
+    }
+
+    fn take(&mut self, id: ParcelId, parcel: Parcel, inputs: &mut [Input], task: &mut Context) -> Result<()> {
+        let from = parcel.producer;
+        let stranger =
+            || data::unreadable(format!("task {} does not expect this from task {from}", self.task));
+        self.consumed.push(Consumed { id, producer: from, size: parcel.payload.len() });
+        *self.taken.entry(from).or_default() += parcel.payload.len();
+        let producer = self.producers.get_mut(&from).ok_or_else(stranger)?;
+        // A failover, or a reader that starts again, can bring a parcel twice.
+        if parcel.marker.epoch <= producer.marker.epoch {
+            return Ok(());
+        }
+        if parcel.previous != producer.marker {
+            let evidence =
+                format!("the inbox of task {} lacks batch {} of task {from}", self.task, parcel.previous);
+            return Err(went_back_in_time(&self.shared, &evidence));
+        }
+        producer.marker = parcel.marker;
+        let nodes = &self.shared.plan.nodes;
+        let exchanges = &nodes[self.shared.stage(self.task).head()].inputs;
+        for section in data::decode::<Vec<Section>>(&parcel.payload)? {
+            let input =
+                exchanges.iter().position(|input| input.node == section.exchange).ok_or_else(stranger)?;
+            self.sender_is_behind = section.is_behind;
+            task.taken += section.count as u64;
+            producer.frontiers.insert(section.exchange, section.frontier);
+            if let (Role::Exchange { unpack, .. }, 1..) = (&nodes[section.exchange].role, section.count) {
+                inputs[input].records = Some(unpack(&section.records, section.count)?);
+            }
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Feed for InboxFeed {
+    async fn ready(&mut self) -> Result<()> {
+        if self.next.is_none() {
+            self.next = self.parcels.next().await?;
+        }
+        Ok(())
+    }
+
+    fn fill(&mut self, inputs: &mut [Input], task: &mut Context) -> Result<bool> {
+        let next = self.next.take();
+        let moved = next.map(|(id, parcel)| self.take(id, parcel, inputs, task)).transpose()?.is_some();
+        let exchanges = &self.shared.plan.nodes[self.shared.stage(self.task).head()].inputs;
+        for (input, exchange) in inputs.iter_mut().zip(exchanges) {
+            let told = self.producers.values().filter_map(|producer| producer.frontiers.get(&exchange.node));
+            input.frontier = Frontier::of(told.copied());
+        }
+        Ok(moved)
+    }
+
+    fn expects_more(&self) -> bool {
+        !self.parcels.is_empty()
+    }
+
+    fn is_fed_from_a_backlog(&self) -> bool {
+        self.sender_is_behind
+    }
+
+    fn crowds_a_sender(&self) -> bool {
+        self.taken.values().any(|&bytes| bytes >= INBOX_ROOM / 2)
+    }
+
+    fn is_dry(&self) -> bool {
+        self.parcels.is_empty()
+    }
+
+    fn is_at_bound(&self) -> bool {
+        false
+    }
+
+    fn save(&mut self, progress: &mut Progress, commit: &mut Commit) {
+        progress.producers.clone_from(&self.producers);
+        commit.consumed = std::mem::take(&mut self.consumed);
+        self.taken.clear();
+    }
+}
+
+/// After an error it starts again from the oldest parcel, since a failover may have changed what follows.
+async fn read(shared: Arc<Shared>, task: TaskId, sender: mpsc::Sender<(ParcelId, Parcel)>) -> Result<()> {
+    let mut outage = shared.outage();
+    loop {
+        let mut inbox = shared.persist(|| shared.store.inbox(&shared.job, task)).await?;
+        let error = loop {
+            match inbox.next().await {
+                Err(error) => break error,
+                Ok(parcels) => {
+                    for parcel in outage.over(parcels) {
+                        if sender.send(parcel).await.is_err() {
+                            return Ok(());
+                        }
+                    }
+                }
+            }
+        };
+        outage.endure(error).await?;
+    }
+}

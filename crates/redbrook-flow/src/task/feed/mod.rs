@@ -1,0 +1,99 @@
+//! A task's input: a split of a source, or its inbox. Either is read a little ahead, in a Tokio task of its own.
+
+mod inbox;
+mod pace;
+mod replay;
+mod split;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use redbrook_core::store::Commit;
+use redbrook_core::{Result, TaskId};
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+
+use crate::graph::Role;
+use crate::operators::contract::{Context, Input};
+use crate::shared::progress::Progress;
+use crate::shared::{Shared, panicked};
+
+#[async_trait]
+pub(super) trait Feed: Send {
+    /// Waits until there is input that the task may take. It loses nothing when cancelled.
+    async fn ready(&mut self) -> Result<()>;
+
+    /// Moves the input that is ready, if any, and the frontiers into the first step's inputs. Says whether that
+    /// changed anything that a commit records.
+    fn fill(&mut self, inputs: &mut [Input], task: &mut Context) -> Result<bool>;
+
+    /// Whether more input is known to be on its way, so that it pays to put the commit off.
+    fn expects_more(&self) -> bool;
+
+    /// Whether those who send it input had more to read, which may or may not lead to more input here.
+    fn is_fed_from_a_backlog(&self) -> bool {
+        false
+    }
+
+    /// Whether it has taken so much from one sender that the sender may soon wait for the room that a commit frees.
+    fn crowds_a_sender(&self) -> bool {
+        false
+    }
+
+    /// Whether it is still reading, and has nothing.
+    fn is_dry(&self) -> bool;
+
+    /// Whether it has given all that it will in this run, though its input has not ended.
+    fn is_at_bound(&self) -> bool;
+
+    /// Records how far it has come.
+    fn save(&mut self, progress: &mut Progress, commit: &mut Commit);
+}
+
+pub(super) fn open(shared: &Arc<Shared>, task: TaskId, progress: &Progress) -> Box<dyn Feed> {
+    match &shared.plan.nodes[shared.stage(task).head()].role {
+        Role::Source(source) => Box::new(split::SplitFeed::open(shared, task, source.clone(), progress)),
+        _ => Box::new(inbox::InboxFeed::open(shared, task, progress)),
+    }
+}
+
+/// What a reading task has sent and its feed has not yet taken.
+struct ReadAhead<T> {
+    received: mpsc::Receiver<T>,
+    reading: Option<AbortOnDropHandle<Result<()>>>,
+}
+
+impl<T: Send + 'static> ReadAhead<T> {
+    fn start<F>(capacity: usize, read: impl FnOnce(mpsc::Sender<T>) -> F) -> Self
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        let (sender, received) = mpsc::channel(capacity);
+        Self { received, reading: Some(AbortOnDropHandle::new(tokio::spawn(read(sender).in_current_span()))) }
+    }
+
+    /// `None` once the reading task has ended or been stopped. It loses nothing when cancelled.
+    async fn next(&mut self) -> Result<Option<T>> {
+        if let Some(item) = self.received.recv().await {
+            return Ok(Some(item));
+        }
+        let Some(reading) = &mut self.reading else { return Ok(None) };
+        let outcome = reading.await;
+        self.reading = None;
+        outcome.map_err(panicked)?.map(|()| None)
+    }
+
+    /// What has been read is still there to take.
+    fn stop_reading(&mut self) {
+        self.reading = None;
+    }
+
+    fn is_empty(&self) -> bool {
+        self.received.is_empty()
+    }
+
+    fn len(&self) -> usize {
+        self.received.len()
+    }
+}

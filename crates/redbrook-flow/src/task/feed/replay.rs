@@ -1,0 +1,97 @@
+//! Reads a split's dead letters again, when [asked to](crate::shared::replay).
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+
+use redbrook_core::store::LetterId;
+use redbrook_core::{Result, TaskId, Timestamp};
+use tokio::sync::mpsc;
+
+use super::split::Arrival;
+use crate::event::Stamp;
+use crate::operators::source::AnySource;
+use crate::shared::Shared;
+use crate::shared::replay::{self, Request};
+use crate::shared::view::{Board, Standing};
+
+pub(super) struct Replayer<'a> {
+    pub shared: &'a Shared,
+    pub task: TaskId,
+    pub source: &'a dyn AnySource,
+    pub arrivals: &'a mpsc::Sender<Arrival>,
+    /// How many records the split has had replayed.
+    pub count: u64,
+    /// The board may show a request for a while after it is done.
+    pub done: BTreeSet<u64>,
+}
+
+impl Replayer<'_> {
+    pub(super) async fn forever(mut self) -> Result<Infallible> {
+        loop {
+            self.shared.board.until(|board| self.next(board).is_some()).await;
+            self.those_waiting().await?;
+        }
+    }
+
+    pub(super) async fn those_waiting(&mut self) -> Result<()> {
+        let Shared { store, job, board, settings, .. } = self.shared;
+        loop {
+            let Some(request) = self.next(&board.lock()).cloned() else { return Ok(()) };
+            let Standing { replayed: before, rejected_again: rejected_before, .. } =
+                board.lock().tasks[&self.task];
+            let mut sent = 0;
+            let outcome = self.carry_out(&request, &mut sent).await;
+            // Until their commit the letters are still there, and the next request could take them a second time.
+            board.until(|board| board.tasks[&self.task].replayed >= before + sent).await;
+            let rejected_again = (board.lock().tasks[&self.task].rejected_again - rejected_before).min(sent);
+            let outcome = outcome.map(|()| sent).map_err(|error| settings.mask.hide(error));
+            let answer = |requests: &mut Vec<Request>| {
+                if let Some(own) = requests.iter_mut().find(|other| other.id == request.id) {
+                    (own.outcome, own.rejected_again) = (Some(outcome.clone()), rejected_again);
+                }
+            };
+            self.shared.persist(|| replay::edit(&**store, &job.name, answer)).await?;
+            self.done.retain(|id| board.lock().replays.iter().any(|request| request.id == *id));
+            self.done.insert(request.id);
+        }
+    }
+
+    fn next<'b>(&self, board: &'b Board) -> Option<&'b Request> {
+        board.replays.iter().find(|request| request.task == self.task && !self.done.contains(&request.id))
+    }
+
+    async fn carry_out(&mut self, request: &Request, sent: &mut u64) -> Result<()> {
+        let (shared, task) = (self.shared, self.task);
+        // What is rejected again gets a new id at the end, beyond this many.
+        let (mut left, mut from) = (shared.head(task).await?.0.dead_letters as usize, LetterId::default());
+        while left > 0 {
+            if let Some(wanted) = &request.letters {
+                let Some(&next) = wanted.get(wanted.partition_point(|id| *id < from)) else { break };
+                from = next;
+            }
+            let mut page = shared.persist(|| shared.store.dead_letters(&shared.job, task, from)).await?;
+            page.truncate(left);
+            let Some((last, _)) = page.last() else { break };
+            (left, from) = (left - page.len(), last.next());
+            page.retain(|(id, _)| {
+                request.letters.as_ref().is_none_or(|wanted| wanted.binary_search(id).is_ok())
+            });
+            let letters = page.iter().map(|(id, letter)| Ok((*id, replay::parse(task, letter)?)));
+            let letters =
+                letters.collect::<Result<Vec<_>>>()?.into_iter().filter(|(_, letter)| letter.replayable);
+            let (ids, letters): (Vec<_>, Vec<_>) = letters.unzip();
+            let Some(first) = letters.first() else { continue };
+            // A broker's time is not kept. The split's watermark is a time that is not late, and moves nothing.
+            let watermark = shared.board.lock().tasks[&task].frontier.map(|frontier| frontier.watermark);
+            let time = watermark.filter(|&time| time > Timestamp::MIN).unwrap_or(first.at);
+            let stamp = Stamp::new(time, shared.split_number(task), Stamp::FIRST_REPLAYED + self.count);
+            let records = self.source.reread(shared.split(task).unwrap_or_default(), &letters, stamp).await?;
+            let (count, letters) = (records.count, ids.len() as u64);
+            if self.arrivals.send(Arrival::Replay(records, ids)).await.is_err() {
+                break;
+            }
+            (self.count, *sent) = (self.count + count, *sent + letters);
+        }
+        Ok(())
+    }
+}

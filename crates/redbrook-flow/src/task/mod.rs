@@ -1,0 +1,315 @@
+//! One leased task: read, process, commit, deliver.
+//!
+//! A task takes input from its [`feed`], runs its [`dataflow`], and hands commits to its [`publisher`], which stores
+//! and then delivers them. docs/architecture.md has the protocol.
+
+pub(crate) mod dataflow;
+mod feed;
+pub(crate) mod outbox;
+mod publisher;
+pub(crate) mod state_reader;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use redbrook_core::source::Extent;
+use redbrook_core::store::{Commit, Lease};
+use redbrook_core::{Error, ErrorKind, Marker, Result, TaskId};
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use self::dataflow::Dataflow;
+use self::feed::Feed;
+use self::outbox::Output;
+use self::publisher::{Publisher, Sealed, Slot};
+use crate::data;
+use crate::graph::Role;
+use crate::operators::contract::{Context, Outgoing};
+use crate::shared::progress::{Destination, Progress, Sent};
+use crate::shared::view::Standing;
+use crate::shared::{Shared, went_back_in_time};
+
+/// A commit blocks the server, so it is made as soon as it has this many fields.
+pub(crate) const COMMIT_FIELDS: usize = 10_000;
+/// Or before another round would take it past this. It is under a power of two, to which the folder store rounds up.
+pub(crate) const COMMIT_BYTES: usize = 1_000_000;
+/// The longest that a task whose input has run dry waits for a better moment to commit.
+const PATIENCE: Duration = Duration::from_millis(100);
+
+/// Runs a task until it has finished, or has been told to stop and has delivered what it committed.
+pub(crate) async fn run(shared: Arc<Shared>, lease: Lease, stop: CancellationToken) -> Result<()> {
+    let work = async {
+        let task = Task::restore(&shared, lease.task).await?;
+        let (publisher, publishing) = Publisher::start(&shared, &lease, &task.progress).await?;
+        tokio::try_join!(task.process(publisher, stop.clone()), publishing).map(drop)
+    };
+    let outcome = tokio::select! {
+        biased;
+        lost = keep_lease(&shared, &lease) => return lost,
+        outcome = work => outcome,
+        // What it could not deliver by then is in its outbox, for the next owner.
+        () = stop.cancelled().then(|()| sleep(shared.settings.stop_timeout)) => Ok(()),
+    };
+    // To a worker that has been replaced, its successor's work looks like damage: parcels gone from the inbox,
+    // markers from the future, input trimmed. Only the owner's failure is the job's.
+    if outcome.is_err()
+        && let Err(lost) = shared.persist(|| shared.store.renew(&lease, shared.settings.lease)).await
+        && lost.kind() == ErrorKind::Fenced
+    {
+        return Err(lost);
+    }
+    outcome
+}
+
+async fn keep_lease(shared: &Shared, lease: &Lease) -> Result<()> {
+    loop {
+        sleep(shared.settings.lease / 4).await;
+        shared.persist(|| shared.store.renew(lease, shared.settings.lease)).await?;
+    }
+}
+
+struct Task {
+    shared: Arc<Shared>,
+    id: TaskId,
+    feed: Box<dyn Feed>,
+    dataflow: Dataflow,
+    context: Context,
+    /// As of the last commit.
+    progress: Progress,
+    epoch: u64,
+    /// Since when there has been something to commit.
+    uncommitted_since: Option<Instant>,
+    /// The bytes that the last round added to the next commit.
+    growth: usize,
+}
+
+impl Task {
+    async fn restore(shared: &Arc<Shared>, id: TaskId) -> Result<Self> {
+        let (head, progress) = shared.head(id).await?;
+        let confirmed = shared.board.lock().tasks[&id].confirmed;
+        if head.epoch < confirmed {
+            let evidence =
+                format!("task {id} is at commit {}, and commit {confirmed} had been confirmed", head.epoch);
+            return Err(went_back_in_time(shared, &evidence));
+        }
+        let load = || Dataflow::restore(&shared.plan, &*shared.store, &shared.job, id, &progress.nodes);
+        let dataflow = shared.persist(load).await?;
+        let mut outgoing = Outgoing::default();
+        for (&exchange, &stage) in &shared.stage(id).feeds {
+            outgoing.add_channel(exchange, stage, shared.manifest.stages[stage].tasks, head.epoch > 0);
+        }
+        shared.board.change(|board| {
+            let standing = board.task(id);
+            standing.committed(head.epoch, &progress);
+            (standing.delivered, standing.dead_letters) = (progress.delivered_by(&head), head.dead_letters);
+            (standing.admitted, standing.caught_up) = (progress.counts.read, progress.split.ended);
+        });
+        Ok(Self {
+            shared: shared.clone(),
+            id,
+            feed: feed::open(shared, id, &progress),
+            dataflow,
+            context: Context::new(shared.clone(), shared.settings.clock.now(), progress.counts, outgoing),
+            progress,
+            epoch: head.epoch,
+            uncommitted_since: None,
+            growth: 0,
+        })
+    }
+
+    async fn process(mut self, publisher: Publisher, stop: CancellationToken) -> Result<()> {
+        let shared = self.shared.clone();
+        if !self.progress.finished {
+            self.round().await?;
+        }
+        // The first commit of a task that has run before tells its readers that it is back.
+        let mut at_once = self.epoch > 0;
+        if self.progress.sent.values().any(Sent::is_rewound) {
+            self.deliver_even_nothing();
+        }
+        while !self.progress.finished {
+            let flush_begins = shared.flushes.changed();
+            at_once |= *shared.flushes.lock() > 0 || self.feed.is_at_bound() || stop.is_cancelled();
+            if stop.is_cancelled()
+                && shared.settings.extent == Extent::CatchUp
+                && !shared.board.lock().closing
+            {
+                at_once = true;
+                self.deliver_even_nothing();
+            }
+            let commit_at = self.commit_at(at_once);
+            if commit_at.is_some_and(|at| at <= Instant::now()) {
+                self.commit(publisher.slot().await, at_once)?;
+            }
+            if stop.is_cancelled() && (at_once || commit_at.is_none()) {
+                break;
+            }
+            at_once = false;
+            if self.progress.finished {
+                break;
+            } else if self.dataflow.can_go_on() {
+                self.round().await?;
+                continue;
+            }
+            let commit_at = self.commit_at(false);
+            let has_run_dry = self.uncommitted_since.is_some() && !self.feed.expects_more();
+            let (good_moment, wake_in) = (self.good_moment(&publisher), self.wake_in());
+            tokio::select! {
+                biased;
+                () = stop.cancelled() => {}
+                ready = self.feed.ready(), if self.dataflow.has_room() => {
+                    ready?;
+                    self.round().await?;
+                }
+                slot = good_moment, if has_run_dry => self.commit(slot, false)?,
+                () = sleep_until(commit_at.unwrap_or_else(Instant::now)), if commit_at.is_some() => {}
+                () = sleep(wake_in.unwrap_or_default()), if wake_in.is_some() => {
+                    self.context.is_dry = self.feed.is_dry();
+                    self.round().await?;
+                }
+                () = self.context.waker.notified() => self.round().await?,
+                () = flush_begins => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts a delivery in the next commit for each sink that may stage and has had none. Having no rows is a result too.
+    fn deliver_even_nothing(&mut self) {
+        for &node in &self.shared.stage(self.id).nodes {
+            let sent = self.progress.sent.get(&Destination::Sink { node, destination: 0 });
+            if matches!(&self.shared.plan.nodes[node].role, Role::Sink(sink) if sink.may_stage())
+                && sent.is_none_or(|sent| sent.marker == Marker::NONE)
+            {
+                self.context.outgoing.sink(node, 0);
+                self.uncommitted_since.get_or_insert_with(Instant::now);
+            }
+        }
+    }
+
+    /// When a task whose input has run dry commits. A commit that queued behind the last one would come out no sooner than
+    /// a later and fuller one. And while a backlog is being read, a key that changes twice is better written once.
+    fn good_moment<'a>(&self, publisher: &'a Publisher) -> impl Future<Output = Slot> + use<'a> {
+        let latest = self.uncommitted_since.unwrap_or_else(Instant::now) + PATIENCE;
+        let (epoch, has_backlog) = (self.epoch, self.feed.is_fed_from_a_backlog());
+        async move {
+            tokio::select! {
+                biased;
+                () = publisher.until_delivered(epoch), if !has_backlog => {}
+                () = sleep_until(latest) => {}
+            }
+            publisher.slot().await
+        }
+    }
+
+    /// Gives the input that is ready, if any, to the operators.
+    async fn round(&mut self) -> Result<()> {
+        let (began, (bytes_before, _)) = (Instant::now(), self.context.outgoing.size());
+        self.context.now = self.shared.settings.clock.now();
+        let moved = self.feed.fill(self.dataflow.inputs(), &mut self.context)?;
+        self.dataflow.run(&mut self.context)?;
+        (self.context.batch, self.context.is_dry) = (None, false);
+        self.growth = self.context.outgoing.size().0 - bytes_before;
+        if !self.dataflow.is_unfinished() {
+            self.context.since = self.epoch + 1;
+        }
+        if moved || self.size() != (0, 0) || self.dataflow.has_ended() {
+            self.uncommitted_since.get_or_insert_with(Instant::now);
+        }
+        let frontier = self.dataflow.frontier();
+        self.shared.board.change_if(|board| {
+            let Standing { meters, frontier: known, .. } = board.task(self.id);
+            let full = self.dataflow.full_step();
+            (meters.full, meters.is_full) = (full.or(meters.full), full.is_some());
+            meters.records += std::mem::take(&mut self.context.taken);
+            meters.busy += began.elapsed();
+            let changed = std::mem::replace(known, frontier) != frontier;
+            // Only splits wait for each other.
+            changed && self.shared.split(self.id).is_some()
+        });
+        // Operators do not wait, so without this a busy task would keep its thread from leases and commits.
+        tokio::task::yield_now().await;
+        Ok(())
+    }
+
+    /// The bytes and the fields of the next commit, so far.
+    fn size(&mut self) -> (usize, usize) {
+        let (bytes, records) = self.context.outgoing.size();
+        let fields = self.dataflow.unsaved() + self.context.dead_letters.len();
+        (bytes + self.context.dead_letter_bytes, records.max(fields))
+    }
+
+    /// When the next commit must be made, at the latest.
+    fn commit_at(&mut self, at_once: bool) -> Option<Instant> {
+        let interval = self.shared.settings.commit_interval.min(Duration::from_secs(86_400));
+        let deadlines =
+            [self.uncommitted_since.map(|since| since + interval), self.context.outgoing.announcement_due()];
+        let deadline = deadlines.into_iter().flatten().min()?;
+        let (bytes, fields) = self.size();
+        let is_full = bytes + self.growth.min(bytes) >= COMMIT_BYTES || fields >= COMMIT_FIELDS;
+        let is_due = at_once || is_full || self.feed.crowds_a_sender() || self.dataflow.has_ended();
+        Some(if is_due { Instant::now() } else { deadline })
+    }
+
+    fn wake_in(&self) -> Option<Duration> {
+        // An operator that waits for the feed to run dry asks again and again.
+        let soonest = Duration::from_millis(if self.feed.is_dry() { 1 } else { 50 });
+        let wait = self.dataflow.next_wake()?.since(self.shared.settings.clock.now());
+        Some(wait.clamp(soonest, Duration::from_secs(3_600)))
+    }
+
+    fn commit(&mut self, slot: Slot, at_once: bool) -> Result<()> {
+        self.context.is_committing = true;
+        self.dataflow.run(&mut self.context)?;
+        self.context.is_committing = false;
+        if self.dataflow.has_ended() {
+            self.deliver_even_nothing();
+        }
+        self.uncommitted_since = None;
+        self.epoch += 1;
+
+        let is_behind = !at_once && self.feed.expects_more();
+        let Self { progress, context, dataflow, epoch, .. } = self;
+        let mut commit = Commit { epoch: *epoch, ..Commit::default() };
+        self.feed.save(progress, &mut commit);
+        (commit.state, progress.nodes) = dataflow.save()?;
+
+        let is_due = context.outgoing.announcement_due().is_some_and(|at| at <= Instant::now());
+        let marker = Marker { epoch: *epoch, nonce: fastrand::u32(..) };
+        let announce = at_once || is_due || dataflow.has_ended();
+        let output = Output::seal(marker, context.outgoing.take(announce, is_behind), &mut progress.sent)?;
+        // Others take an empty outbox after the last commit as proof that it is durable, so it needs an entry.
+        let output =
+            output.or_else(|| dataflow.has_ended().then(|| Output { marker, shipments: Vec::new() }));
+        commit.output = output.as_ref().map(Output::encode).transpose()?;
+
+        let dead_letters = std::mem::take(&mut context.dead_letters);
+        for letter in &dead_letters[std::mem::take(&mut context.dead_letters_sunk)..] {
+            commit.dead_letters.push(serde_json::to_vec(letter).map(Bytes::from).map_err(Error::failed)?);
+        }
+        context.dead_letter_bytes = 0;
+
+        let counts = context.counts - std::mem::replace(&mut progress.counts, context.counts);
+        progress.frontier = dataflow.frontier();
+        progress.finished = dataflow.has_ended();
+        progress.has_backlog = dataflow.owes().is_some();
+        progress.lease = self.shared.settings.lease;
+        progress.delivered = slot.delivered();
+        progress.undelivered.retain(|&(epoch, _)| epoch > progress.delivered);
+        progress.undelivered.extend(output.is_some().then_some((*epoch, counts.written)));
+        progress.refused += std::mem::take(&mut context.refused);
+        if !dataflow.is_unfinished() && context.outgoing.announcement_due().is_none() {
+            let settled = dataflow.owes().map_or(*epoch, |since| since.saturating_sub(1));
+            progress.settled = progress.settled.max(settled);
+        }
+        if !dataflow.is_unfinished() {
+            context.since = *epoch + 1;
+        }
+        commit.progress = data::encode(progress)?;
+        let at_bound = self.feed.is_at_bound();
+        slot.publish(Sealed { commit, progress: progress.clone(), output, counts, dead_letters, at_bound });
+        Ok(())
+    }
+}

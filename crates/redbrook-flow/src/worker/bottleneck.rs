@@ -1,0 +1,181 @@
+//! The one sentence that says what holds a job back.
+
+use std::fmt;
+
+use jiff::SignedDuration;
+use redbrook_core::source::Lag;
+use serde::Serialize;
+
+use super::{JobStatus, TaskStatus};
+use crate::shared::meters::Activity;
+
+/// A task whose steps work for more than this share of the time is the limit of its job.
+const BUSY: f64 = 0.8;
+
+/// What holds a job back most.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Holdup {
+    /// What kind of thing it is.
+    pub kind: HoldupKind,
+    /// It, in words. They may change between releases.
+    pub sentence: String,
+}
+
+/// The kinds of [`Holdup`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum HoldupKind {
+    /// The job is up to date, or has finished.
+    #[default]
+    Nothing,
+    /// A task has no worker.
+    NoWorker,
+    /// It was told to pause.
+    Paused,
+    /// A sink does not take what it is given.
+    Sink,
+    /// A source or the store cannot be reached.
+    Outage,
+    /// A step is at its limit.
+    Step,
+    /// It is working through a backlog.
+    Backlog,
+    /// A split keeps event time from moving on, while others are ahead.
+    Watermark,
+}
+
+impl HoldupKind {
+    /// Whether the job stands still until something outside it changes.
+    pub fn is_stall(self) -> bool {
+        matches!(self, Self::NoWorker | Self::Sink | Self::Outage)
+    }
+}
+
+impl fmt::Display for Holdup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.sentence)
+    }
+}
+
+type Found = Option<(HoldupKind, String)>;
+
+impl Holdup {
+    /// Each cause comes before those that it would bring about: a blocked sink makes a backlog.
+    pub(super) fn of(status: &JobStatus) -> Self {
+        let causes: [fn(&JobStatus) -> Found; 7] =
+            [ended, unowned, blocked, waiting, limited, behind, watermark];
+        let found = causes.iter().find_map(|cause| cause(status));
+        let (kind, mut sentence) = found.unwrap_or((HoldupKind::Nothing, "It is up to date.".into()));
+        if status.total.rejected > 0 && matches!(kind, HoldupKind::Nothing | HoldupKind::Watermark) {
+            // The count of rejections has a record again for each replay that failed, and keeps those that are mended.
+            sentence += &match status.dead_letters {
+                0 => " It has rejected records, and the store keeps none of them.".into(),
+                kept => format!(" It has given up {kept} of its records, and their dead letters say why."),
+            };
+        }
+        Self { kind, sentence }
+    }
+}
+
+fn active(status: &JobStatus) -> impl Iterator<Item = (&TaskStatus, &Activity)> {
+    status.tasks.iter().filter_map(|task| Some((task, task.activity.as_ref()?)))
+}
+
+fn ended(status: &JobStatus) -> Found {
+    let sentence = "It has finished: its sources have ended, and everything is delivered.";
+    status.tasks.iter().all(|task| task.finished).then(|| (HoldupKind::Nothing, sentence.into()))
+}
+
+fn unowned(status: &JobStatus) -> Found {
+    let mut unowned = status.tasks.iter().filter(|task| !task.finished && !task.leased);
+    let first = unowned.next()?;
+    let sentence = match status.workers {
+        0 => "No worker runs it.".into(),
+        _ => format!(
+            "Task {} ({}) and {} more wait for a worker to take them.",
+            first.id,
+            first.step,
+            unowned.count()
+        ),
+    };
+    Some((HoldupKind::NoWorker, sentence))
+}
+
+fn blocked(status: &JobStatus) -> Found {
+    let sinks = active(status).filter_map(|(_, activity)| activity.blocked.as_ref()).filter(|it| it.is_sink);
+    let longest = sinks.max_by(|a, b| a.seconds.total_cmp(&b.seconds))?;
+    let cause = status.waiting.as_ref().map_or_else(String::new, |cause| format!(": {cause}"));
+    Some((
+        HoldupKind::Sink,
+        format!("The sink {} has been blocked for {}{cause}.", longest.on, span(longest.seconds)),
+    ))
+}
+
+fn waiting(status: &JobStatus) -> Found {
+    match &status.waiting {
+        Some(cause) => Some((HoldupKind::Outage, format!("It waits, and will go on by itself: {cause}."))),
+        None => status
+            .paused
+            .then(|| (HoldupKind::Paused, "It is paused, and reads nothing until it is resumed.".into())),
+    }
+}
+
+fn limited(status: &JobStatus) -> Found {
+    let step = active(status).filter_map(|(_, activity)| activity.limited_by.as_ref()).last()?;
+    Some((HoldupKind::Step, format!("The step {step} is at its limit, so the sources are read more slowly.")))
+}
+
+fn behind(status: &JobStatus) -> Found {
+    let sources =
+        active(status).filter(|(task, _)| task.split.is_some() && !task.caught_up && !task.finished);
+    let (task, activity) = sources.max_by_key(|(_, activity)| (activity.lag.records, activity.lag.bytes))?;
+    let by = match activity.lag {
+        Lag { records: Some(records), .. } => format!(", {records} records behind"),
+        Lag { bytes: Some(bytes), .. } => format!(", {bytes} bytes behind"),
+        Lag { seconds: Some(seconds), .. } => format!(", {} behind", span(seconds)),
+        _ => String::new(),
+    };
+    let busiest =
+        active(status).max_by(|(_, a), (_, b)| a.busy.total_cmp(&b.busy)).filter(|(_, it)| it.busy > BUSY);
+    let limit = busiest.map_or_else(String::new, |(task, activity)| {
+        format!("; task {} ({}) is busy {:.0}% of the time", task.id, task.step, activity.busy * 100.0)
+    });
+    Some((HoldupKind::Backlog, format!("It is catching up on {}{by}{limit}.", task.split.as_ref()?)))
+}
+
+fn watermark(status: &JobStatus) -> Found {
+    let split = status.held_by.as_ref()?;
+    let newest =
+        status.tasks.iter().filter(|task| task.split.is_some()).filter_map(|task| task.watermark).max();
+    let ahead = newest.zip(status.watermark).map(|(newest, held)| newest.since(held).as_secs_f64());
+    let has_read = status.tasks.iter().any(|task| task.split.as_ref() == Some(split) && task.counts.read > 0);
+    let lack = if has_read { "no record with a usable time" } else { "no record" };
+    Some(match (status.watermark, ahead) {
+        (None, _) if newest.is_none() && !has_read => {
+            (HoldupKind::Nothing, format!("It waits for the first record of {split}."))
+        }
+        (None, _) => (
+            HoldupKind::Watermark,
+            format!(
+                "The split {split} has given {lack}, so no window closes until it does or counts as idle."
+            ),
+        ),
+        (Some(time), Some(ahead @ 10.0..)) => (
+            HoldupKind::Watermark,
+            format!(
+                "The split {split} holds the watermark at {time}, {} behind the newest split.",
+                span(ahead)
+            ),
+        ),
+        (Some(time), _) => (
+            HoldupKind::Nothing,
+            format!("It is up to date; {split} holds the watermark at {time} until newer records come."),
+        ),
+    })
+}
+
+fn span(seconds: f64) -> String {
+    format!("{:#}", SignedDuration::from_secs(seconds as i64))
+}

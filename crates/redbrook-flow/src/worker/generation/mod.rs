@@ -1,0 +1,354 @@
+//! Finds the life of a job that a plan may run: the stored one, a new one, or one made by an upgrade or a restore.
+//!
+//! Each change is one swap of the manifest, so it happens whole or not at all, and of two workers one wins.
+
+pub(super) mod growth;
+mod migration;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use redbrook_core::store::{Lease, Reach, Store, Token};
+use redbrook_core::{Error, ErrorKind, JobId, Result};
+use tokio::time::sleep;
+
+use super::StateFate;
+use super::savepoint::{self, Import, Pieces};
+use crate::graph::plan::Plan;
+use crate::graph::{Node, Role};
+use crate::shared::manifest::{Leftover, Manifest, Phase};
+use crate::shared::progress::Progress;
+use crate::shared::{Origin, Settings, replay};
+
+const POLL: Duration = Duration::from_millis(50);
+const RETRY: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Lives<'a> {
+    pub plan: &'a Plan,
+    pub settings: &'a Settings,
+    pub store: &'a dyn Store,
+}
+
+/// What may be done to the stored life.
+#[derive(Default)]
+struct Leave<'a> {
+    reset: bool,
+    upgrade: bool,
+    restore: Option<&'a Origin>,
+    /// The finished life to read on from.
+    drained: Option<u64>,
+}
+
+/// What a new life starts from.
+enum Basis<'a, 'b> {
+    /// All that the old one has.
+    State,
+    /// Where the old one, which has finished, had got to in its queues and sinks.
+    Positions,
+    Savepoint(&'a mut Pieces<'b>),
+}
+
+impl Lives<'_> {
+    pub(crate) async fn open(&self) -> Result<Manifest> {
+        let wanted = Manifest::new(self.plan, self.settings).await?;
+        let Settings { reset, upgrade, restore, .. } = self.settings;
+        let drained = self.drained_life().await?;
+        self.reach(&wanted, Leave { reset: *reset, upgrade: *upgrade, restore: restore.as_ref(), drained })
+            .await
+    }
+
+    /// The stored life, if it has finished and the job reads on. It has no state left, so the plan may differ.
+    async fn drained_life(&self) -> Result<Option<u64>> {
+        let Self { plan, settings, store } = *self;
+        if !settings.reads_on || settings.reset || plan.consumed_sources().next().is_none() {
+            return Ok(None);
+        }
+        let found = Manifest::read(store, &settings.name).await?;
+        let Some((_, found)) = found.filter(|(_, found)| found.phase == Phase::Ready) else {
+            return Ok(None);
+        };
+        for task in found.tasks() {
+            let head = store.head(&found.job(&settings.name), task).await?;
+            if !Progress::of(&head)?.finished || head.outbox > 0 {
+                return Ok(None);
+            }
+        }
+        Ok(Some(found.life))
+    }
+
+    /// The life that [reads on](crate::Job::read_on) where a finished one ended.
+    pub(super) async fn read_on_after(&self, life: u64) -> Result<Manifest> {
+        let wanted = Manifest::new(self.plan, self.settings).await?;
+        self.reach(&wanted, Leave { drained: Some(life), ..Leave::default() }).await
+    }
+
+    pub(crate) async fn preview(&self) -> Result<Vec<StateFate>> {
+        let (wanted, name) = (Manifest::new(self.plan, self.settings).await?, &self.settings.name);
+        let found = Manifest::read(self.store, name).await?.map(|(_, found)| found);
+        let found = found.filter(|found| matches!(found.phase, Phase::Ready | Phase::Replacing(_)));
+        savepoint::preview(self.store, name, found, &wanted).await
+    }
+
+    /// The life that has the splits of `wanted`. What the user allowed at the start does not apply again.
+    pub(super) async fn grow(&self, wanted: &Manifest) -> Result<Manifest> {
+        self.reach(wanted, Leave::default()).await
+    }
+
+    async fn reach(&self, wanted: &Manifest, mut leave: Leave<'_>) -> Result<Manifest> {
+        // Each further try would stop the old version again, which a deployment must leave running.
+        let (may_wait, mut has_warned) = (!leave.upgrade || wanted.revision.is_none(), false);
+        loop {
+            match self.settle(wanted, &mut leave).await {
+                Err(error) if error.kind() == ErrorKind::Unavailable && may_wait => {
+                    if !std::mem::replace(&mut has_warned, true) {
+                        tracing::warn!(
+                            "job {} cannot start yet, and will by itself: {}",
+                            self.settings.name,
+                            self.settings.mask.hide(error)
+                        );
+                    }
+                    sleep(RETRY).await;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn settle(&self, wanted: &Manifest, leave: &mut Leave<'_>) -> Result<Manifest> {
+        let (Self { settings, store, .. }, Leave { reset, upgrade, restore, drained }) = (*self, leave);
+        let name = &settings.name;
+        let mut restore = match restore {
+            Some(origin) => Some(self.open_savepoint(origin, wanted, *upgrade).await?),
+            None => None,
+        };
+        loop {
+            let Some((stored, found)) = Manifest::read(store, name).await? else {
+                *reset = false;
+                store.swap_manifest(name, None, Some(self.fresh(wanted).encode()?)).await?;
+                continue;
+            };
+            // Another worker's swap can be read before it is durable, and a failover would then take it back.
+            let is_settled = found.phase == Phase::Ready && found.leftovers.is_empty();
+            if !is_settled && !store.swap_manifest(name, Some(stored.clone()), Some(stored.clone())).await? {
+                continue;
+            }
+            let reads_on = *drained == Some(found.life);
+            let wanted = &match *upgrade || reads_on {
+                true => wanted.clone(),
+                false => growth::keep_known(self.plan, &found, wanted),
+            };
+            let next = match &found.phase {
+                Phase::Replacing(_) => {
+                    call_off_if_abandoned(store, name, stored, &found).await?;
+                    sleep(POLL).await;
+                    continue;
+                }
+                Phase::Deleting => self
+                    .delete(&[&found.leftovers[..], &[found.as_leftover()]].concat())
+                    .await
+                    .map(|()| None)?,
+                _ if *reset => Some(found.in_phase(Phase::Deleting)),
+                Phase::Creating => {
+                    for task in found.tasks() {
+                        store.create_task(&found.job(name), task).await?;
+                    }
+                    Some(found.in_phase(Phase::Ready))
+                }
+                Phase::Ready if !found.leftovers.is_empty() => {
+                    self.delete(&found.leftovers).await?;
+                    let mut tidy = found;
+                    tidy.leftovers.clear();
+                    Some(tidy)
+                }
+                Phase::Ready => {
+                    let basis = match restore.as_mut() {
+                        Some(savepoint) => Some(Basis::Savepoint(savepoint)),
+                        None if reads_on => Some(Basis::Positions),
+                        None if self.is_outdated(&found, wanted, *upgrade).await? => Some(Basis::State),
+                        None if found.is_in_newest_format() => return Ok(found),
+                        None => migration::basis(self, &found)?,
+                    };
+                    let Some(basis) = basis else {
+                        store
+                            .swap_manifest(name, Some(stored), Some(found.in_newest_format().encode()?))
+                            .await?;
+                        continue;
+                    };
+                    if self.replace(stored, &found, &self.fresh(wanted), basis).await? {
+                        restore = None;
+                    }
+                    continue;
+                }
+            };
+            // If another worker was quicker, the next round goes on from what it did.
+            store.swap_manifest(name, Some(stored), next.as_ref().map(Manifest::encode).transpose()?).await?;
+        }
+    }
+
+    /// Whether a life uses the local files of another host than this worker's.
+    pub(super) fn has_files_elsewhere(&self, found: &Manifest) -> bool {
+        self.store.reach() == Reach::Network
+            && found.host != self.settings.host
+            && (0..found.stages.len()).any(|stage| self.plan.is_local(stage))
+    }
+
+    fn fresh(&self, wanted: &Manifest) -> Manifest {
+        let mut fresh = wanted.clone();
+        fresh.life = fastrand::u64(..);
+        fresh
+    }
+
+    async fn is_outdated(&self, found: &Manifest, wanted: &Manifest, upgrade: bool) -> Result<bool> {
+        if let Some((deployed, own)) =
+            found.revision.zip(wanted.revision).filter(|(deployed, own)| deployed > own)
+        {
+            return Err(Error::invalid(format!(
+                "job {} is at version {deployed}, and this is version {own}; deploy a newer one",
+                self.settings.name
+            )));
+        }
+        if !upgrade && growth::is_growth(self.plan, found, wanted) {
+            return growth::is_possible(self, found).await;
+        }
+        self.needs_upgrade(found, wanted, upgrade)
+    }
+
+    fn needs_upgrade(&self, found: &Manifest, wanted: &Manifest, upgrade: bool) -> Result<bool> {
+        match found.difference(wanted) {
+            Some(difference) if !upgrade => Err(Error::invalid(format!(
+                "job {} has changed since its state was stored: {difference}. Use --upgrade to carry the state over by \
+                 step id, or --reset to discard it and start again",
+                self.settings.name
+            ))),
+            difference => Ok(difference.is_some()),
+        }
+    }
+
+    async fn open_savepoint(&self, origin: &Origin, wanted: &Manifest, upgrade: bool) -> Result<Pieces<'_>> {
+        let pieces = Pieces::open(self.store, &self.settings.name, origin).await?;
+        let wanted = &growth::keep_known(self.plan, pieces.manifest(), wanted);
+        let has_grown = growth::is_growth(self.plan, pieces.manifest(), wanted);
+        self.needs_upgrade(pieces.manifest(), wanted, upgrade || has_grown)?;
+        Ok(pieces)
+    }
+
+    async fn delete(&self, lives: &[Leftover]) -> Result<()> {
+        delete_lives(self.store, &self.settings.name, lives, &self.plan.nodes).await
+    }
+
+    /// Builds `new`, and puts it in the place of `old`. Says whether this worker got to try. After an error the old
+    /// life is as it was, and its workers go on.
+    async fn replace(
+        &self,
+        stored: Bytes,
+        old: &Manifest,
+        new: &Manifest,
+        from: Basis<'_, '_>,
+    ) -> Result<bool> {
+        let (store, name) = (self.store, &self.settings.name);
+        let me = format!("replace:{:016x}", new.life);
+        let mut replacing = old.in_phase(Phase::Replacing(me.clone()));
+        replacing.leftovers.push(new.as_leftover());
+        let replace = async {
+            let claim = replacing.encode()?;
+            if !store.swap_manifest(name, Some(stored), Some(claim.clone())).await? {
+                return Ok(false);
+            }
+            let built = self.build(old, new, from).await;
+            let mut next = if built.is_ok() { new } else { old }.in_phase(Phase::Ready);
+            next.leftovers.push(if built.is_ok() { old } else { new }.as_leftover());
+            let swapped = store.swap_manifest(name, Some(claim), Some(next.encode()?)).await;
+            match built.and(swapped)? {
+                true => Ok(true),
+                false => {
+                    Err(Error::failed(format!("job {name} is unchanged: this worker fell silent; try again")))
+                }
+            }
+        };
+        savepoint::listed_as(store, &old.job(name), &me, self.settings.lease, replace).await
+    }
+
+    async fn build(&self, old: &Manifest, new: &Manifest, from: Basis<'_, '_>) -> Result<()> {
+        let job = old.job(&self.settings.name);
+        let source = if let Basis::Savepoint(pieces) = &from { pieces.manifest() } else { old };
+        let mut import = Import::begin(
+            self.plan,
+            self.settings,
+            self.store,
+            source.clone(),
+            new,
+            matches!(from, Basis::Positions),
+        )
+        .await?;
+        // Taking each lease once fences its owner, and whoever takes it next sees the manifest's phase.
+        for task in old.tasks() {
+            let lease = Lease { job: job.clone(), task, token: Token(fastrand::u64(..)) };
+            let mut patience = RETRY.as_millis() / POLL.as_millis();
+            while !self.store.acquire(&lease, self.settings.lease).await? {
+                if patience == 1 {
+                    tracing::info!(
+                        "task {task} is still leased; waiting for its worker, or for the lease to end"
+                    );
+                }
+                patience = patience.saturating_sub(1);
+                sleep(POLL).await;
+            }
+            self.store.release(&lease).await?;
+        }
+        let is_restore = matches!(from, Basis::Savepoint(_));
+        match from {
+            Basis::Savepoint(pieces) => pieces.copy_to(&mut import).await?,
+            Basis::State | Basis::Positions => {
+                import.deliver_for(&job).await?;
+                savepoint::copy(self.store, &job, old, &mut import).await?;
+            }
+        }
+        import.check_ends(is_restore).await?;
+        import.keep_dead_letters(&job, old).await?;
+        import.finish().await
+    }
+}
+
+/// Removes a job, and its markers in those of `nodes` that are sinks.
+pub(crate) async fn delete(store: &dyn Store, name: &str, nodes: &[Node]) -> Result<()> {
+    while let Some((stored, found)) = Manifest::read(store, name).await? {
+        let next = match found.phase {
+            Phase::Deleting => {
+                delete_lives(store, name, &[&found.leftovers[..], &[found.as_leftover()]].concat(), nodes)
+                    .await?;
+                None
+            }
+            _ => Some(found.in_phase(Phase::Deleting).encode()?),
+        };
+        store.swap_manifest(name, Some(stored), next).await?;
+    }
+    replay::edit(store, name, |requests| requests.clear()).await
+}
+
+async fn delete_lives(store: &dyn Store, name: &str, lives: &[Leftover], nodes: &[Node]) -> Result<()> {
+    for leftover in lives {
+        let job = JobId { name: name.into(), life: leftover.life };
+        store.delete_job(&job, &leftover.tasks).await?;
+        for node in nodes {
+            if let Role::Sink(sink) = &node.role {
+                sink.forget(&job).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Puts a job back as it was, if the worker that was replacing it has fallen silent.
+pub(super) async fn call_off_if_abandoned(
+    store: &dyn Store,
+    name: &str,
+    stored: Bytes,
+    found: &Manifest,
+) -> Result<()> {
+    let Phase::Replacing(by) = &found.phase else { return Ok(()) };
+    if !store.heartbeat(&found.job(name), "no one", Duration::ZERO).await?.contains(by) {
+        store.swap_manifest(name, Some(stored), Some(found.in_phase(Phase::Ready).encode()?)).await?;
+    }
+    Ok(())
+}

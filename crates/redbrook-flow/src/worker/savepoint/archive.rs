@@ -1,0 +1,184 @@
+//! A savepoint's pieces, in the store or in a file. Each has a checksum.
+//!
+//! In the store they are the numbered state fields of a job with one task, so any store can hold them. A file is a
+//! line of text, and then each piece after its length.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use redbrook_core::store::{Commit, Lease, StateChanges, Store, Token};
+use redbrook_core::{Error, JobId, Result, TaskId};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Piece, PieceSink, catalogue};
+use crate::data;
+use crate::shared::manifest::{Manifest, from_json};
+use crate::shared::{Origin, panicked};
+
+const FIRST_LINE: &[u8] = b"redbrook savepoint 1\n";
+pub(super) const TASK: TaskId = TaskId { stage: 0, index: 0 };
+const STEP: &str = "pieces";
+
+/// Does file work off the runtime's threads.
+pub(super) async fn on_disk<T: Send + 'static>(
+    path: &Path,
+    work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+) -> Result<T> {
+    let owned = path.to_owned();
+    let done = tokio::task::spawn_blocking(move || work(&owned)).await.map_err(panicked)?;
+    done.map_err(|cause| Error::failed(format!("savepoint {}: {cause}", path.display())))
+}
+
+enum Medium<'a> {
+    Store(&'a dyn Store, Lease),
+    File(Arc<File>, PathBuf),
+}
+
+pub(super) struct Writer<'a> {
+    medium: Medium<'a>,
+    pieces: u64,
+    pub bytes: u64,
+}
+
+impl<'a> Writer<'a> {
+    pub(super) async fn in_store(store: &'a dyn Store, job: JobId) -> Result<Self> {
+        store.create_task(&job, TASK).await?;
+        // No one else knows this life, so the lease is never taken away.
+        let lease = Lease { job, task: TASK, token: Token(fastrand::u64(..)) };
+        store.acquire(&lease, Duration::from_secs(1)).await?;
+        Ok(Self { medium: Medium::Store(store, lease), pieces: 0, bytes: 0 })
+    }
+
+    pub(super) async fn to_file(path: &Path) -> Result<Self> {
+        let create =
+            |path: &Path| File::create(path).and_then(|mut file| file.write_all(FIRST_LINE).map(|()| file));
+        let file = Arc::new(on_disk(path, create).await?);
+        Ok(Self { medium: Medium::File(file, path.to_owned()), pieces: 0, bytes: 0 })
+    }
+}
+
+#[async_trait]
+impl PieceSink for Writer<'_> {
+    async fn put(&mut self, piece: Piece) -> Result<()> {
+        let encoded = data::encode(&piece)?;
+        let frame = [&xxh3_64(&encoded).to_be_bytes()[..], &encoded].concat();
+        self.pieces += 1;
+        self.bytes += frame.len() as u64;
+        match &self.medium {
+            Medium::Store(store, lease) => {
+                let set = vec![(self.pieces.to_string().into(), frame.into())];
+                let state = vec![StateChanges { step: STEP.to_owned(), set, removed: Vec::new() }];
+                store
+                    .commit(
+                        lease,
+                        &Commit { epoch: self.pieces, state, from_source: true, ..Commit::default() },
+                    )
+                    .await
+            }
+            Medium::File(file, path) => {
+                let (file, is_last) = (file.clone(), matches!(piece, Piece::End));
+                on_disk(path, move |_| {
+                    (&*file).write_all(&(frame.len() as u64).to_be_bytes())?;
+                    (&*file).write_all(&frame)?;
+                    if is_last { file.sync_all() } else { Ok(()) }
+                })
+                .await
+            }
+        }
+    }
+}
+
+/// A savepoint, open for reading.
+pub(in crate::worker) struct Pieces<'a> {
+    reader: Reader<'a>,
+    manifest: Manifest,
+}
+
+struct Reader<'a> {
+    medium: Medium<'a>,
+    name: String,
+    pieces: u64,
+}
+
+impl<'a> Pieces<'a> {
+    pub(in crate::worker) async fn open(store: &'a dyn Store, job: &str, origin: &Origin) -> Result<Self> {
+        let (medium, name) = match origin {
+            Origin::Named(name) => {
+                let lease =
+                    Lease { job: catalogue::find(store, job, name).await?, task: TASK, token: Token(0) };
+                (Medium::Store(store, lease), name.clone())
+            }
+            Origin::File(path) => {
+                let open = |path: &Path| {
+                    let mut file = File::open(path)?;
+                    let line = read_up_to(&mut file, FIRST_LINE.len() as u64)?;
+                    match line.strip_prefix(b"redbrook savepoint ") {
+                        _ if line == FIRST_LINE => Ok(file),
+                        Some(format) => Err(io::Error::other(format!(
+                            "it has format {}, and this build reads format 1; use a newer Redbrook",
+                            format.trim_ascii().escape_ascii()
+                        ))),
+                        None => Err(io::Error::other("it is no savepoint")),
+                    }
+                };
+                (Medium::File(Arc::new(on_disk(path, open).await?), path.clone()), path.display().to_string())
+            }
+        };
+        let mut reader = Reader { medium, name, pieces: 0 };
+        let Piece::Manifest(json) = reader.next().await? else { return Err(reader.damaged()) };
+        Ok(Self { manifest: from_json(&format!("savepoint {}", reader.name), &json)?, reader })
+    }
+
+    pub(in crate::worker) fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    pub(in crate::worker) async fn copy_to(&mut self, sink: &mut dyn PieceSink) -> Result<()> {
+        loop {
+            match self.reader.next().await? {
+                Piece::End => return Ok(()),
+                piece => sink.put(piece).await?,
+            }
+        }
+    }
+}
+
+impl Reader<'_> {
+    async fn next(&mut self) -> Result<Piece> {
+        self.pieces += 1;
+        let frame = match &self.medium {
+            Medium::Store(store, lease) => {
+                store.field(&lease.job, TASK, STEP, self.pieces.to_string().into()).await?
+            }
+            Medium::File(file, path) => {
+                let file = file.clone();
+                on_disk(path, move |_| match read_up_to(&*file, 8)?.try_into() {
+                    Ok(length) => Ok(Some(Bytes::from(read_up_to(&*file, u64::from_be_bytes(length))?))),
+                    Err(_) => Ok(None),
+                })
+                .await?
+            }
+        };
+        match frame.as_ref().and_then(|frame| frame.split_first_chunk()) {
+            Some((sum, encoded)) if *sum == xxh3_64(encoded).to_be_bytes() => data::decode(encoded),
+            _ => Err(self.damaged()),
+        }
+    }
+
+    fn damaged(&self) -> Error {
+        let Self { name, pieces, .. } = self;
+        Error::damaged(format!("savepoint {name} is damaged or cut short at piece {pieces}; use another one"))
+    }
+}
+
+/// Allocates only for what is there, whatever a damaged length says.
+fn read_up_to(file: impl Read, length: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.take(length).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

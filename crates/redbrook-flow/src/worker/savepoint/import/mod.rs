@@ -1,0 +1,371 @@
+//! Builds a new life of a job out of the pieces of an old one. No worker sees it until the manifest is swapped.
+
+mod connectors;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use redbrook_core::store::{Commit, Field, Lease, LetterId, Parcel, StateChanges, Store, Token};
+use redbrook_core::{Error, JobId, Marker, Result, TaskId, Timestamp};
+
+use super::mapping::{Heir, Mapping};
+use super::{Piece, PieceSink};
+use crate::data;
+use crate::frontier::Frontier;
+use crate::graph::plan::Plan;
+use crate::graph::{Node, NodeId, Reencode, Role};
+use crate::operators::contract::Section;
+use crate::operators::exchange;
+use crate::shared::manifest::Manifest;
+use crate::shared::progress::{Destination, NodeProgress, Progress, Sent, SplitProgress};
+use crate::shared::{Settings, replay};
+use crate::task::dataflow::Dataflow;
+use crate::task::{COMMIT_BYTES, COMMIT_FIELDS};
+
+pub(in crate::worker) struct Import<'a> {
+    plan: &'a Plan,
+    settings: &'a Settings,
+    store: &'a dyn Store,
+    mapping: Mapping<'a>,
+    tasks: BTreeMap<TaskId, NewTask>,
+    /// What has no place in the new plan.
+    dropped: BTreeSet<String>,
+    /// Whether the old life has finished, and the new one [reads on](crate::Job::read_on).
+    reads_on: bool,
+    /// If so, the sinks whose content has been taken away since.
+    emptied: BTreeSet<NodeId>,
+}
+
+struct NewTask {
+    lease: Lease,
+    epoch: u64,
+    progress: Progress,
+    /// Of the last parcel that it has been sent, as if by itself.
+    marker: Marker,
+    has_inherited: bool,
+    /// The names that a [migration] has given to its first step's fields. Two can have become one.
+    reencoded: foldhash::HashSet<Bytes>,
+}
+
+impl<'a> Import<'a> {
+    pub(in crate::worker) async fn begin(
+        plan: &'a Plan,
+        settings: &'a Settings,
+        store: &'a dyn Store,
+        old: Manifest,
+        new: &'a Manifest,
+        reads_on: bool,
+    ) -> Result<Self> {
+        let mapping = Mapping { old, new, is_finished: reads_on };
+        mapping.old.tasks().try_for_each(|task| mapping.heir(task).map(drop))?;
+        let job = new.job(&settings.name);
+        let mut tasks = BTreeMap::new();
+        for task in new.tasks() {
+            let lease = Lease { job: job.clone(), task, token: Token(fastrand::u64(..)) };
+            store.create_task(&job, task).await?;
+            store.acquire(&lease, settings.lease).await?;
+            let nodes = vec![
+                NodeProgress { watermark: Timestamp::MIN, fields: 0 };
+                new.stages[task.stage as usize].steps.len()
+            ];
+            let progress = Progress { nodes, ..Progress::default() };
+            let (marker, reencoded) = (Marker::NONE, Default::default());
+            tasks
+                .insert(task, NewTask { lease, epoch: 0, progress, marker, has_inherited: false, reencoded });
+        }
+        let mut emptied = BTreeSet::new();
+        for (id, node) in plan.nodes.iter().enumerate().filter(|_| reads_on) {
+            if let Role::Sink(sink) = &node.role
+                && sink.is_empty().await?
+            {
+                emptied.insert(id);
+            }
+        }
+        Ok(Self { plan, settings, store, mapping, tasks, dropped: BTreeSet::new(), reads_on, emptied })
+    }
+
+    pub(in crate::worker) async fn keep_dead_letters(
+        &mut self,
+        job: &JobId,
+        manifest: &Manifest,
+    ) -> Result<()> {
+        // After a restore the mapping is the savepoint's, and these letters are the replaced life's.
+        let mapping = Mapping { old: manifest.clone(), new: self.mapping.new, is_finished: self.reads_on };
+        for task in manifest.tasks() {
+            let reader = match (manifest.split(task), mapping.heir(task)) {
+                (Some(_), Ok(Heir::Task(reader))) => Some(reader),
+                _ => None,
+            };
+            let mut from = LetterId::default();
+            while let page @ [.., (last, _)] = &self.store.dead_letters(job, task, from).await?[..] {
+                from = last.next();
+                let mut dead_letters: Vec<_> = page.iter().map(|(_, letter)| letter.clone()).collect();
+                if reader.is_none() {
+                    dead_letters.iter_mut().try_for_each(|letter| replay::rule_out(task, letter))?;
+                }
+                let keeper = reader.unwrap_or(TaskId { stage: 0, index: 0 });
+                self.commit(keeper, Commit { dead_letters, ..Commit::default() }).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Stores each task's progress, and proves that the new plan can load its state.
+    pub(in crate::worker) async fn finish(mut self) -> Result<()> {
+        for task in self.mapping.new.tasks() {
+            if !self.reads_on && self.is_added_split(task) {
+                self.task(task).progress.split.is_added = true;
+            }
+            self.commit(
+                task,
+                Commit { progress: data::encode(&self.tasks[&task].progress)?, ..Commit::default() },
+            )
+            .await?;
+            let NewTask { lease, progress, .. } = &self.tasks[&task];
+            Dataflow::restore(self.plan, self.store, &lease.job, task, &progress.nodes).await?;
+            self.store.release(lease).await?;
+        }
+        for what in self.dropped {
+            tracing::warn!("job {} no longer has {what}, so that is dropped", self.settings.name);
+        }
+        Ok(())
+    }
+
+    /// For a stage of the new life, if the old one has its keys in an older encoding.
+    fn reencoding(&self, stage: u32) -> Option<Reencode> {
+        let head = self.mapping.new.stages[stage as usize].steps[0];
+        reencoding(&self.mapping.old, &self.plan.nodes[head])
+    }
+
+    /// The heir of what a task's first step has by key: its state, its input and its watermark.
+    fn heir_of_keys(&self, from: TaskId) -> Result<Heir> {
+        Ok(match self.mapping.heir(from)? {
+            Heir::Task(TaskId { stage, .. }) if self.reencoding(stage).is_some() => {
+                Heir::ByKey { stage, tasks: self.mapping.new.stages[stage as usize].tasks }
+            }
+            heir => heir,
+        })
+    }
+
+    fn is_added_split(&self, task: TaskId) -> bool {
+        let mut peers = self.tasks.iter().filter(|(peer, _)| peer.stage == task.stage);
+        !self.mapping.new.stages[task.stage as usize].splits.is_empty()
+            && !self.tasks[&task].has_inherited
+            && peers.any(|(_, peer)| peer.has_inherited)
+    }
+
+    fn task(&mut self, task: TaskId) -> &mut NewTask {
+        self.tasks.get_mut(&task).expect("the mapping gives only tasks of the new plan")
+    }
+
+    async fn commit(&mut self, task: TaskId, commit: Commit) -> Result<()> {
+        let store = self.store;
+        let task = self.task(task);
+        task.epoch += 1;
+        store.commit(&task.lease, &Commit { epoch: task.epoch, ..commit }).await
+    }
+
+    fn put_task(&mut self, from: TaskId, old: &Progress) -> Result<()> {
+        let stage = &self.mapping.old.stages[from.stage as usize];
+        let heir = self.mapping.heir(from)?;
+        match (heir, stage.splits.get(from.index as usize)) {
+            (Heir::None, Some(split)) if !self.reads_on => {
+                self.dropped.insert(format!("{split}, or its position"));
+            }
+            (Heir::ByKey { .. }, _) if old.has_backlog => return Err(not_by_key(&stage.head)),
+            _ => {}
+        }
+        let heirs = heir.tasks();
+        let counter =
+            &mut self.task(heirs.first().copied().unwrap_or(TaskId { stage: 0, index: 0 })).progress;
+        counter.counts += old.counts;
+        counter.refused += old.refused;
+        // Only a sink's one writer heads a stage, and only it goes on from an offset.
+        let old_head = self.mapping.old.stages[from.stage as usize].steps[0];
+        let written = old.sent.get(&Destination::Sink { node: old_head, destination: 0 });
+        for heir in heirs {
+            let head = self.mapping.new.stages[heir.stage as usize].steps[0];
+            let (plan, reads_on) = (self.plan, self.reads_on);
+            let written = written.filter(|_| !self.emptied.contains(&head));
+            let progress = &mut self.task(heir).progress;
+            // The steps start empty, so a join or a lookup needs all that can be read again.
+            if !reads_on || plan.nodes[head].is_consumed() {
+                progress.split = SplitProgress { caught_up: false, ..old.split.clone() };
+                progress.split.ended &= !reads_on;
+            }
+            if let Some(&written) = written {
+                progress.sent.insert(
+                    Destination::Sink { node: head, destination: 0 },
+                    Sent { marker: Marker::NONE, ..written },
+                );
+            }
+        }
+        // Records on their way to the slowest of the old tasks must not be late in any of the new ones.
+        let watermark =
+            old.nodes.first().filter(|_| !self.reads_on).map_or(Timestamp::MIN, |head| head.watermark);
+        for heir in self.heir_of_keys(from)?.tasks() {
+            let NewTask { progress, has_inherited, .. } = self.task(heir);
+            let lowest = &mut progress.nodes[0].watermark;
+            *lowest = if std::mem::replace(has_inherited, true) { watermark.min(*lowest) } else { watermark };
+        }
+        Ok(())
+    }
+
+    async fn put_state(&mut self, from: TaskId, place: usize, fields: Vec<Field>) -> Result<()> {
+        let old = self.mapping.old_step(from, place).ok_or_else(|| data::unreadable("no such step"))?;
+        let old_step = old.id.clone();
+        let mut shares = BTreeMap::<TaskId, Vec<Field>>::new();
+        let heir = if place == 0 { self.heir_of_keys(from)? } else { self.mapping.heir(from)? };
+        // The state of these two is records that are passing through.
+        let has_records = matches!(old.kind.as_str(), "async" | "rate_limit") && !fields.is_empty();
+        if has_records
+            && heir.tasks().first().and_then(|heir| self.mapping.place(from, place, heir.stage)).is_none()
+        {
+            return Err(has_no_place(&old_step));
+        }
+        let mut reencode = None;
+        match heir {
+            Heir::None if !self.mapping.old.stages[from.stage as usize].splits.is_empty() => {}
+            Heir::None => drop(self.dropped.insert(format!("step {old_step}, or its state"))),
+            Heir::Task(task) => drop(shares.insert(task, fields)),
+            Heir::ByKey { stage, tasks } => {
+                let old_tasks = self.mapping.old.stages[from.stage as usize].tasks;
+                let owner =
+                    |name: &[u8], tasks| data::partition_of(name.first().map_or(0, |group| *group), tasks);
+                reencode = self.reencoding(stage).filter(|_| place == 0);
+                for (name, value) in fields {
+                    if owner(&name, old_tasks) != from.index as usize {
+                        return Err(not_by_key(&old_step));
+                    }
+                    let name = reencode.map_or(Ok(name.clone()), |reencode| reencode(&name))?;
+                    shares
+                        .entry(TaskId { stage, index: owner(&name, tasks) as u32 })
+                        .or_default()
+                        .push((name, value));
+                }
+            }
+        }
+        for (task, mut set) in shares {
+            if reencode.is_some() {
+                set.retain(|(name, _)| self.task(task).reencoded.insert(name.clone()));
+            }
+            let Some(place) = self.mapping.place(from, place, task.stage) else {
+                self.dropped.insert(format!("step {old_step}, or its state"));
+                continue;
+            };
+            self.task(task).progress.nodes[place].fields += set.len();
+            let step =
+                self.mapping.new.steps[self.mapping.new.stages[task.stage as usize].steps[place]].id.clone();
+            for set in cut_for_commits(set) {
+                let state = vec![StateChanges { step: step.clone(), set, removed: Vec::new() }];
+                self.commit(task, Commit { state, ..Commit::default() }).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn put_in_flight(&mut self, to: TaskId, section: Section) -> Result<()> {
+        let head = self.mapping.old_step(to, 0).ok_or_else(|| data::unreadable("no such step"))?.clone();
+        let (stage, tasks) = match self.heir_of_keys(to)? {
+            Heir::None if head.kind == "sink" => return Err(owed_to(&head.detail)),
+            // The records of a window or a pattern are as good as in its state, and go with that.
+            Heir::None if !matches!(head.kind.as_str(), "window" | "match") => {
+                return Err(has_no_place(&head.id));
+            }
+            Heir::None => {
+                self.dropped.insert(format!("step {}, or its state", head.id));
+                return Ok(());
+            }
+            Heir::Task(TaskId { stage, .. }) | Heir::ByKey { stage, .. } => {
+                (stage, self.mapping.new.stages[stage as usize].tasks)
+            }
+        };
+        let exchange = self
+            .mapping
+            .exchange(to, section.exchange, stage)
+            .ok_or_else(|| data::unreadable("no such input"))?;
+        let Role::Exchange { repack, .. } = &self.plan.nodes[exchange].role else {
+            return Err(data::unreadable("no such input"));
+        };
+        let records = repack(&section.records, section.count)
+            .map_err(|error| error.at(format!("records on their way to {}", head.id)))?;
+        for (index, (count, records)) in exchange::regroup(&records, tasks)? {
+            // A producer that has ended holds no watermark back.
+            let payload = data::encode(&[Section {
+                exchange,
+                frontier: Frontier::END,
+                count,
+                records: records.into(),
+                is_behind: false,
+            }])?;
+            let (store, id) = (self.store, TaskId { stage, index: index as u32 });
+            let task = self.task(id);
+            task.progress.producers.entry(id).or_default();
+            let marker = Marker { epoch: task.marker.epoch + 1, nonce: 0 };
+            let parcel = Parcel {
+                producer: id,
+                previous: std::mem::replace(&mut task.marker, marker),
+                marker,
+                payload,
+            };
+            store.post(&task.lease.job, id, &parcel, i32::MAX as usize).await?;
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl PieceSink for Import<'_> {
+    async fn put(&mut self, piece: Piece) -> Result<()> {
+        match piece {
+            Piece::Task(task, progress) => self.put_task(task, &progress),
+            Piece::State(task, place, _) if self.reads_on && !self.mirrors_a_kept_sink(task, place) => Ok(()),
+            Piece::State(task, place, fields) => self.put_state(task, place, fields).await,
+            Piece::InFlight(task, section) => self.put_in_flight(task, section).await,
+            Piece::Manifest(_) | Piece::End => Ok(()),
+        }
+    }
+}
+
+fn owed_to(sink: &str) -> Error {
+    Error::invalid(format!(
+        "the job has results for {sink}, and no longer writes there; let its old version deliver them first, or keep \
+         that sink for now"
+    ))
+}
+
+fn has_no_place(step: &str) -> Error {
+    Error::invalid(format!(
+        "records are on their way to step {step}, which the job no longer has; run the old version with --catch-up \
+         first, or keep that step for now"
+    ))
+}
+
+fn not_by_key(step: &str) -> Error {
+    Error::invalid(format!(
+        "step {step} holds records that it has not dealt with yet, which cannot move to another number of partitions; \
+         run the old version with --catch-up first, or keep the number"
+    ))
+}
+
+/// A page of one store's state may be many times what another takes in a commit.
+fn cut_for_commits(fields: Vec<Field>) -> impl Iterator<Item = Vec<Field>> {
+    let mut fields = fields.into_iter();
+    std::iter::from_fn(move || {
+        let (mut part, mut bytes) = (Vec::new(), 0);
+        while part.len() < COMMIT_FIELDS
+            && bytes < COMMIT_BYTES
+            && let Some((name, value)) = fields.next()
+        {
+            bytes += name.len() + value.len();
+            part.push((name, value));
+        }
+        (!part.is_empty()).then_some(part)
+    })
+}
+
+/// How to bring a step's stored fields up to date, if `stored` has them in an older form.
+pub(in crate::worker) fn reencoding(stored: &Manifest, step: &Node) -> Option<Reencode> {
+    step.reencode.filter(|_| !stored.is_in_newest_format())
+}

@@ -1,0 +1,73 @@
+//! Copies of a job's state. A savepoint, a restore and an upgrade all move the same sequence of [`Piece`]s: out
+//! of a job or an [`archive`], and into an archive or, through an [`Import`], a new life of the job.
+
+mod archive;
+mod catalogue;
+mod copy;
+mod import;
+mod mapping;
+mod preview;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use redbrook_core::store::{Field, Store};
+use redbrook_core::{JobId, Result, TaskId};
+use serde::{Deserialize, Serialize};
+
+use crate::operators::contract::Section;
+use crate::shared::progress::Progress;
+use crate::shared::try_release;
+
+pub(super) use self::archive::Pieces;
+pub use self::catalogue::{Savepoint, Savepoints};
+pub(super) use self::copy::{HOLD, copy};
+pub(super) use self::import::{Import, reencoding};
+pub(super) use self::preview::preview;
+pub use self::preview::{Fate, StateFate};
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Piece {
+    /// The job's manifest, as JSON. It opens an archive.
+    Manifest(bytes::Bytes),
+    /// All of these come before any state.
+    Task(TaskId, Box<Progress>),
+    /// Some of the state of a task's step, which is named by its place in the stage.
+    State(TaskId, usize, Vec<Field>),
+    /// Records that were on their way to a task.
+    InFlight(TaskId, Section),
+    /// Closes an archive, so that one cut short is noticed.
+    End,
+}
+
+#[async_trait]
+pub(super) trait PieceSink: Send {
+    async fn put(&mut self, piece: Piece) -> Result<()>;
+}
+
+/// Does `work` while listed among a job's workers as `name`. Workers act on such names, and a listing runs out by
+/// itself, so a process that dies here leaves nothing stuck.
+pub(super) async fn listed_as<T>(
+    store: &dyn Store,
+    job: &JobId,
+    name: &str,
+    ttl: Duration,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    store.heartbeat(job, name, ttl).await?;
+    let stay_listed = async {
+        loop {
+            tokio::time::sleep(ttl / 4).await;
+            if let Err(error) = store.heartbeat(job, name, ttl).await {
+                tracing::debug!("{name} missed a heartbeat: {error}");
+            }
+        }
+    };
+    let outcome = tokio::select! {
+        biased;
+        outcome = work => outcome,
+        never = stay_listed => never,
+    };
+    try_release(store.heartbeat(job, name, Duration::ZERO)).await;
+    outcome
+}
