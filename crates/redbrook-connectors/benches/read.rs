@@ -41,7 +41,7 @@ fn plain_loop(path: &Path, each: impl Fn(&str)) -> f64 {
 
 async fn source<T: Send + 'static>(path: &Path, format: impl Into<Format<T>>, each: impl Fn(&T)) -> f64 {
     let start = Instant::now();
-    let split = Split::new(JobId { name: "bench".into(), life: 0 }, "orders", None, Extent::All);
+    let split = Split::new(JobId { name: "bench".into(), generation: 0 }, "orders", None, Extent::All);
     let (mut reader, mut count) = (FileSource::new(path, format).open(split).await.unwrap(), 0);
     loop {
         let batch = reader.read(4096).await.unwrap();

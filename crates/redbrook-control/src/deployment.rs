@@ -138,7 +138,8 @@ impl Deployment {
                     tracing::info!(target: "redbrook::audit", job, actor, %action, %outcome, "{detail}");
                 }
                 // Workers also read every deployment now and then, so a bell that is lost only delays them.
-                if let Err(error) = store.pin(BELLS, job, deployment.edit.to_string().into(), BELL_LIFE).await
+                if let Err(error) =
+                    store.put_report(BELLS, job, deployment.edit.to_string().into(), BELL_LIFE).await
                 {
                     tracing::warn!(
                         "workers may take some seconds to notice the change to job {job}: {error}"

@@ -114,7 +114,7 @@ pub struct KeyState {
 }
 
 pub(crate) async fn workers(store: &dyn Store) -> Result<Vec<WorkerReport>> {
-    let notices = store.notices(WORKERS).await?.into_iter().collect::<BTreeMap<_, _>>();
+    let notices = store.reports(WORKERS).await?.into_iter().collect::<BTreeMap<_, _>>();
     // A newer worker's notice may be beyond this build, but shows that it is alive.
     let report = |(name, notice): (String, bytes::Bytes)| WorkerReport {
         name,
@@ -255,7 +255,7 @@ fn assess(
     let is_leased = status.is_some_and(|status| status.tasks.iter().any(|task| task.leased));
     let found = match (status, failure) {
         (Some(status), _) if status.tasks.iter().all(|task| task.finished) => {
-            return (JobState::Finished, status.holdup.to_string());
+            return (JobState::Finished, status.bottleneck.to_string());
         }
         _ if deployment.wanted == Some(Wanted::Stopped) => {
             return (JobState::Stopped, "It is stopped, until it is resumed.".into());
@@ -268,7 +268,7 @@ fn assess(
             (JobState::Stalled, "Its worker is starting, or has fallen silent.".into())
         }
         (Some(status), _) => {
-            (state_of(status, is_leased || deployment.wanted.is_some()), status.holdup.to_string())
+            (state_of(status, is_leased || deployment.wanted.is_some()), status.bottleneck.to_string())
         }
     };
     // While its workers have yet to hear of a pause, it still reads.
@@ -293,7 +293,7 @@ fn lack_of_workers(deployment: &Deployment, workers: &[WorkerReport]) -> Option<
 }
 
 fn state_of(status: &JobStatus, should_run: bool) -> JobState {
-    match status.holdup.kind {
+    match status.bottleneck.kind {
         _ if !should_run => JobState::Stopped,
         _ if status.paused => JobState::Paused,
         kind if kind.is_stall() => JobState::Stalled,

@@ -173,7 +173,10 @@ impl Worker {
         shared.stop.cancel();
         while following.supervisors.join_next().await.is_some() {}
         // If this fails, the notice runs out by itself.
-        drop(timeout(PARTING, shared.store.pin(WORKERS, &shared.name, Bytes::new(), Duration::ZERO)).await);
+        drop(
+            timeout(PARTING, shared.store.put_report(WORKERS, &shared.name, Bytes::new(), Duration::ZERO))
+                .await,
+        );
         outcome
     }
 }
@@ -195,7 +198,7 @@ impl Following<'_> {
             loop {
                 let notice = serde_json::to_vec(&*shared.report()).map_err(Error::failed);
                 match async {
-                    shared.store.pin(WORKERS, &shared.name, notice?.into(), shared.host.lease).await
+                    shared.store.put_report(WORKERS, &shared.name, notice?.into(), shared.host.lease).await
                 }
                 .await
                 {
@@ -230,7 +233,7 @@ impl Following<'_> {
             ended.map_err(|panic| Error::failed(format!("a job's program has failed: {panic}")))?;
         }
         let store = &*self.shared.store;
-        let bells: BTreeMap<_, _> = store.notices(BELLS).await?.into_iter().collect();
+        let bells: BTreeMap<_, _> = store.reports(BELLS).await?.into_iter().collect();
         let is_news = |(job, bell): &(&String, &Bytes)| {
             self.jobs.get(*job).is_none_or(|(heard, _)| heard.as_ref() != Some(bell))
         };

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
-/// One life of a job: its name, and a random number drawn when its state was made.
+/// One generation of a job: its name, and a random number drawn when its state was made.
 ///
 /// A job that is reset keeps its name and gets a new number, so nothing that the old one left behind can be
 /// taken for the new one's. The number stands for one plan, too: a worker with another plan never learns it.
@@ -15,12 +15,12 @@ pub struct JobId {
     /// Letters, digits, `.`, `_` and `-`.
     pub name: Arc<str>,
     /// Random.
-    pub life: u64,
+    pub generation: u64,
 }
 
 impl fmt::Display for JobId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{:016x}", self.name, self.life)
+        write!(f, "{}:{:016x}", self.name, self.generation)
     }
 }
 

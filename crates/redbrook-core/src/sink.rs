@@ -216,7 +216,7 @@ impl Delivery {
     /// An id for the record at `index` that is the same in every repeat, for destinations that drop duplicates.
     pub fn record_id(&self, index: usize) -> String {
         let Self { job, task, step, destination, marker, .. } = self;
-        format!("{:016x}-{task}-{step}-{destination}-{}-{index}", job.life, marker.epoch)
+        format!("{:016x}-{task}-{step}-{destination}-{}-{index}", job.generation, marker.epoch)
     }
 }
 

@@ -45,12 +45,12 @@ pub trait Store: Send + Sync + 'static {
     /// Every name that has a manifest, in any order, and perhaps some that no longer have one.
     async fn names(&self) -> Result<Vec<String>>;
 
-    /// Puts a notice on a board for `ttl`, in place of any of that name, or takes it off if that is zero. Workers say
-    /// on boards how they are doing. It need not be durable.
-    async fn pin(&self, board: &str, name: &str, notice: Bytes, ttl: Duration) -> Result<()>;
+    /// Puts a report under a topic for `ttl`, in place of any of that name, or takes it off if that is zero. Workers say
+    /// in reports how they are doing. It need not be durable.
+    async fn put_report(&self, topic: &str, name: &str, report: Bytes, ttl: Duration) -> Result<()>;
 
-    /// The names and texts of a board's notices that have not run out, in any order.
-    async fn notices(&self, board: &str) -> Result<Vec<(String, Bytes)>>;
+    /// The names and texts of a topic's reports that have not run out, in any order.
+    async fn reports(&self, topic: &str) -> Result<Vec<(String, Bytes)>>;
 
     /// Makes a task, at epoch 0 and with nothing in it, unless it exists.
     async fn create_task(&self, job: &JobId, task: TaskId) -> Result<()>;
@@ -104,11 +104,11 @@ pub trait Store: Send + Sync + 'static {
     /// Removes the outbox entries up to and including `epoch`. It need not be durable.
     async fn forget(&self, lease: &Lease, epoch: u64) -> Result<()>;
 
-    /// Appends a parcel to the inbox of `task`, and keeps its marker, if the marker kept for its producer is the
-    /// parcel's previous one and that producer has fewer than `room` bytes of payload waiting there.
-    async fn post(&self, job: &JobId, task: TaskId, parcel: &Parcel, room: usize) -> Result<Posted>;
+    /// Appends a batch to the inbox of `task`, and keeps its marker, if the marker kept for its producer is the
+    /// batch's previous one and that producer has fewer than `room` bytes of payload waiting there.
+    async fn post(&self, job: &JobId, task: TaskId, batch: &Batch, room: usize) -> Result<Posted>;
 
-    /// Starts to read a task's inbox, from the oldest parcel that no commit has consumed.
+    /// Starts to read a task's inbox, from the oldest batch that no commit has consumed.
     async fn inbox(&self, job: &JobId, task: TaskId) -> Result<Box<dyn Inbox>>;
 
     /// Some of a task's dead letters, oldest first, from the id `from` on. It gives none only if there are none.
@@ -140,9 +140,9 @@ impl IntoStore for Arc<dyn Store> {
 /// Reads one task's inbox.
 #[async_trait]
 pub trait Inbox: Send {
-    /// The next few parcels, in the order in which they were posted. It waits for at least one, but may give up
+    /// The next few batches, in the order in which they were posted. It waits for at least one, but may give up
     /// and return none. It is not called again after an error, and is cancelled only to be dropped.
-    async fn next(&mut self) -> Result<Vec<(ParcelId, Parcel)>>;
+    async fn next(&mut self) -> Result<Vec<(BatchId, Batch)>>;
 }
 
 /// Who can see what a store holds.
@@ -188,7 +188,7 @@ pub struct Head {
     pub leased: bool,
     /// The number of entries in its outbox.
     pub outbox: u64,
-    /// The number of parcels in its inbox.
+    /// The number of batches in its inbox.
     pub inbox: u64,
     /// The number of its dead letters.
     pub dead_letters: u64,
@@ -235,7 +235,7 @@ pub struct Commit {
     pub state: Vec<StateChanges>,
     /// Its output, if it has any: a new outbox entry, under `epoch`.
     pub output: Option<Bytes>,
-    /// The parcels that it took, to be removed from its inbox. One that is not there is passed over.
+    /// The batches that it took, to be removed from its inbox. One that is not there is passed over.
     pub consumed: Vec<Consumed>,
     /// Appended to its dead letters. Each is a JSON object.
     pub dead_letters: Vec<Bytes>,
@@ -259,10 +259,10 @@ pub struct StateChanges {
 
 /// What one commit of a task sends to another task.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Parcel {
+pub struct Batch {
     /// The task that sent it.
     pub producer: TaskId,
-    /// The marker of that task's previous parcel to this inbox.
+    /// The marker of that task's previous batch to this inbox.
     pub previous: Marker,
     /// Its own.
     pub marker: Marker,
@@ -270,27 +270,27 @@ pub struct Parcel {
     pub payload: Bytes,
 }
 
-/// Names a parcel in an inbox. A store never gives one id to two different parcels, even across a failover.
+/// Names a batch in an inbox. A store never gives one id to two different batches, even across a failover.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ParcelId(pub u64, pub u64);
+pub struct BatchId(pub u64, pub u64);
 
-/// A parcel that a commit removes from the inbox, which gives its producer room again.
+/// A batch that a commit removes from the inbox, which gives its producer room again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Consumed {
     /// As the inbox gave it.
-    pub id: ParcelId,
+    pub id: BatchId,
     /// The task that sent it.
     pub producer: TaskId,
     /// The length of its payload.
     pub size: usize,
 }
 
-/// An inbox's answer to a parcel.
+/// An inbox's answer to a batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Posted {
     /// It is in the inbox.
     Taken,
-    /// The inbox holds this marker for the producer, not the parcel's previous one. This comes before `Full`.
+    /// The inbox holds this marker for the producer, not the batch's previous one. This comes before `Full`.
     Holds(Marker),
     /// The producer has no room left.
     Full,

@@ -73,8 +73,8 @@ pub struct BatchId {
 
 impl fmt::Display for BatchId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { job: JobId { name, life }, task, step, marker: Marker { epoch, nonce } } = self;
-        write!(f, "{name}-{life:016x}-{task}-{step}-{epoch:020}-{nonce:08x}")
+        let Self { job: JobId { name, generation }, task, step, marker: Marker { epoch, nonce } } = self;
+        write!(f, "{name}-{generation:016x}-{task}-{step}-{epoch:020}-{nonce:08x}")
     }
 }
 

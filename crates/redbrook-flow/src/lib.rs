@@ -60,7 +60,7 @@ pub use operators::map_async::calls::{Calls, OnFailure};
 pub use operators::table::rows::Change;
 pub use operators::window::{Assigner, Hopping, TimeZone, Timing, Tumbling, Windowed, Windows, trigger};
 pub use shared::ManualClock;
-pub use shared::meters::{Activity, Blockage};
+pub use shared::meters::{Activity, Backpressure};
 pub use shared::replay::Replayed;
 pub use shared::tail::{OutputRow, OutputSample};
 #[cfg(feature = "folder")]
@@ -68,6 +68,6 @@ pub use store::FolderStore;
 pub use store::MemoryStore;
 pub use ttl::{TimeDomain, Ttl};
 pub use worker::{
-    DeadLetterId, Fate, Holdup, HoldupKind, JobHandle, JobStatus, KeptLetter, Outcome, Savepoint, Savepoints,
-    StageStatus, StateEntry, StateFate, StoredJob, Summary, TaskStatus,
+    Bottleneck, BottleneckKind, DeadLetterId, Fate, JobHandle, JobStatus, KeptLetter, Outcome, Savepoint,
+    Savepoints, StageStatus, StateEntry, StateFate, StoredJob, Summary, TaskStatus,
 };

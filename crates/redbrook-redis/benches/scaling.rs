@@ -243,7 +243,7 @@ async fn commit_time(fields: u64, replicas: usize) -> Outcome<f64> {
     let replicas: Vec<_> = (0..replicas).map(|_| replica.clone().start()).collect();
     eventually_blocking("the replica to sync", || replicas.iter().all(Server::is_in_sync));
     let store = Redis::connect(&primary.url()).await?.replicas(replicas.len()).store().into_store();
-    let job = JobId { name: "commits".into(), life: 0 };
+    let job = JobId { name: "commits".into(), generation: 0 };
     let lease = Lease { job, task: TaskId { stage: 0, index: 0 }, token: Token(1) };
     store.create_task(&lease.job, lease.task).await?;
     assert!(store.acquire(&lease, LEASE).await?);

@@ -9,7 +9,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use redbrook_core::store::{
-    Commit, Field, Head, Inbox, IntoStore, Lease, LetterId, Page, Parcel, ParcelId, Posted, Reach, Store,
+    Batch, BatchId, Commit, Field, Head, Inbox, IntoStore, Lease, LetterId, Page, Posted, Reach, Store,
 };
 use redbrook_core::{JobId, Result, TaskId};
 
@@ -56,7 +56,7 @@ impl FaultyStore {
         Self { on_commit: Some(Arc::new(observer)), ..Self::new(store, |_| async { Ok(()) }) }
     }
 
-    /// Lets `damage` change each piece of a commit, and each parcel's payload, on its way into the store.
+    /// Lets `damage` change each piece of a commit, and each batch's payload, on its way into the store.
     pub fn damaging(self, damage: impl Fn(&mut Bytes) + Send + Sync + 'static) -> Self {
         Self { damage: Some(Arc::new(damage)), ..self }
     }
@@ -100,12 +100,12 @@ macro_rules! forward {
                 self.store.names().await
             }
 
-            async fn pin(&self, board: &str, name: &str, notice: Bytes, ttl: Duration) -> Result<()> {
-                self.store.pin(board, name, notice, ttl).await
+            async fn put_report(&self, topic: &str, name: &str, report: Bytes, ttl: Duration) -> Result<()> {
+                self.store.put_report(topic, name, report, ttl).await
             }
 
-            async fn notices(&self, board: &str) -> Result<Vec<(String, Bytes)>> {
-                self.store.notices(board).await
+            async fn reports(&self, topic: &str) -> Result<Vec<(String, Bytes)>> {
+                self.store.reports(topic).await
             }
 
             async fn inbox(&self, job: &JobId, task: TaskId) -> Result<Box<dyn Inbox>> {
@@ -118,9 +118,9 @@ macro_rules! forward {
                 around(&self.hook, "commit", self.store.commit(lease, &self.damaged(commit, pieces_of))).await
             }
 
-            async fn post(&self, job: &JobId, task: TaskId, parcel: &Parcel, room: usize) -> Result<Posted> {
-                let parcel = self.damaged(parcel, |parcel| vec![&mut parcel.payload]);
-                around(&self.hook, "post", self.store.post(job, task, &parcel, room)).await
+            async fn post(&self, job: &JobId, task: TaskId, batch: &Batch, room: usize) -> Result<Posted> {
+                let batch = self.damaged(batch, |batch| vec![&mut batch.payload]);
+                around(&self.hook, "post", self.store.post(job, task, &batch, room)).await
             }
 
             $(async fn $call(&self, $($argument: $type),*) -> Result<$answer> {
@@ -156,7 +156,7 @@ struct FaultyInbox {
 
 #[async_trait]
 impl Inbox for FaultyInbox {
-    async fn next(&mut self) -> Result<Vec<(ParcelId, Parcel)>> {
+    async fn next(&mut self) -> Result<Vec<(BatchId, Batch)>> {
         around(&self.hook, "next", self.inbox.next()).await
     }
 }

@@ -134,7 +134,8 @@ impl<T: Send + 'static> Sink for HttpSink<T> {
     }
 
     async fn deliver(&self, delivery: &Delivery) -> Result<Receipt> {
-        let (sender, of) = ((delivery.task, delivery.step.clone()), (delivery.job.life, delivery.marker));
+        let (sender, of) =
+            ((delivery.task, delivery.step.clone()), (delivery.job.generation, delivery.marker));
         let earlier = self.interrupted().remove(&sender).filter(|progress| progress.of == of);
         let mut progress = earlier.unwrap_or_else(|| {
             let left = (0..delivery.records.len()).rev().map(|index| (index, 0)).collect();

@@ -9,7 +9,7 @@ use redbrook_core::{Cause, JobId, Origin, Result, Text};
 use tempfile::TempDir;
 
 pub(crate) fn job() -> JobId {
-    JobId { name: "test".into(), life: 1 }
+    JobId { name: "test".into(), generation: 1 }
 }
 
 /// A file named `in`, in a folder of its own.

@@ -4,10 +4,8 @@ use super::late::LateRoute;
 use super::stream::{KeyedStream, Stream};
 use crate::data::{Data, Key};
 use crate::graph::Node;
-use crate::operators::contract::Operator;
 use crate::operators::dedupe::Exact;
 use crate::operators::dedupe::bloom::{self, Bloom, Filters, Hashed};
-use crate::state::Table;
 
 /// The options of [`KeyedStream::dedupe_with`].
 #[must_use]

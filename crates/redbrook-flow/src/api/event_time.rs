@@ -2,13 +2,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use redbrook_core::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::stream::Stream;
 use crate::graph::{Node, Role};
-use crate::operators::contract::Operator;
 use crate::operators::event_time::{Assign, EventTime, Watermarks};
-use crate::state::Table;
 
 impl<T: Serialize + Send + 'static> Stream<T> {
     /// Gives each record its event time. One that lags more than `max_delay` behind the newest of its split may

@@ -12,7 +12,7 @@ use crate::graph::plan::{Layout, Plan, check_job_name};
 use crate::graph::{Graph, Outline};
 use crate::operators::contract::OnError;
 use crate::shared::{Clock, ManualClock, Origin, Settings};
-use crate::worker::{self, JobHandle, Lives, StateFate, Summary};
+use crate::worker::{self, Generations, JobHandle, StateFate, Summary};
 
 /// A stream job: sources, steps and sinks, and how to run them.
 ///
@@ -226,14 +226,14 @@ impl Job {
     /// Makes, upgrades, restores or resets the job's state, as a start would, and runs nothing.
     pub async fn prepare(self, store: impl IntoStore) -> Result<()> {
         let (plan, store) = (self.take_plan()?, store.into_store());
-        Lives { plan: &plan, settings: &self.settings, store: &*store }.open().await.map(drop)
+        Generations { plan: &plan, settings: &self.settings, store: &*store }.open().await.map(drop)
     }
 
     /// What an [upgrade](Self::upgrade) to this job would do with each source's position and each step's state. It
     /// changes nothing, and fails if the upgrade would be refused for a step whose state has come to mean something else.
     pub async fn preview_upgrade(self, store: impl IntoStore) -> Result<Vec<StateFate>> {
         let (plan, store) = (self.take_plan()?, store.into_store());
-        Lives { plan: &plan, settings: &self.settings, store: &*store }.preview().await
+        Generations { plan: &plan, settings: &self.settings, store: &*store }.preview().await
     }
 
     /// Removes the state and the dead letters that are stored under the job's name, and its markers in this job's sinks,

@@ -1,15 +1,13 @@
 use std::sync::Arc;
 
-use futures_util::{FutureExt, StreamExt};
+use futures_util::FutureExt;
 use redbrook_core::{Cause, Result};
 
 use super::stream::{KeyedStream, Stream};
 use crate::data::{Data, Key};
 use crate::graph::Node;
-use crate::operators::contract::Operator;
 use crate::operators::map_async::calls::Calls;
 use crate::operators::map_async::{Call, MapAsync};
-use crate::state::Table;
 
 impl<T: Data + Clone> Stream<T> {
     /// Replaces each record with the result of an async call, such as a look-up in a service. Calls overlap, and

@@ -8,7 +8,6 @@ use crate::data::Data;
 use crate::graph::Node;
 use crate::operators::map_async::calls::{Calls, OnFailure};
 use crate::operators::rate_limit::RateLimit;
-use crate::state::Table;
 
 const ASK_AGAIN: Duration = Duration::from_secs(2);
 

@@ -1,6 +1,5 @@
 use std::sync::Arc;
 
-use futures_util::FutureExt;
 use parking_lot::Mutex;
 use redbrook_core::{DeadLetter, Source, Timestamp};
 

@@ -4,9 +4,7 @@ use super::stream::{KeyedStream, Stream};
 use crate::aggregate::Aggregate;
 use crate::data::{Data, Key};
 use crate::graph::Node;
-use crate::operators::contract::Operator;
 use crate::operators::running::Running;
-use crate::state::Table;
 use crate::ttl::Ttl;
 
 impl<K: Key, T: Data> KeyedStream<K, T> {

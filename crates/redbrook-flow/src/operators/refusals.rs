@@ -1,7 +1,7 @@
 //! Brings the records that a destination refuses back into the job, as dead letters.
 //!
 //! They are known only on delivery, after their task has committed and perhaps ended. So a sink that may refuse feeds a
-//! stage of its own. Each commit that has records for the sink has an empty parcel for that stage, which is filled and
+//! stage of its own. Each commit that has records for the sink has an empty batch for that stage, which is filled and
 //! posted once the sink has answered. The inbox's marker then makes the dead letters exactly once.
 
 use bytes::Bytes;

@@ -1,4 +1,4 @@
-//! What is stored under a job's name: its plan, its tasks, and which life of the job they belong to.
+//! What is stored under a job's name: its plan, its tasks, and which generation of the job they belong to.
 
 use std::fmt;
 
@@ -18,7 +18,8 @@ const FORMAT: u32 = 2;
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Manifest {
     format: u32,
-    pub(crate) life: u64,
+    #[serde(rename = "life")]
+    pub(crate) generation: u64,
     pub(crate) phase: Phase,
     /// Where the tasks that use local files run.
     pub(crate) host: String,
@@ -30,7 +31,7 @@ pub(crate) struct Manifest {
     pub(crate) is_reset: bool,
     pub(crate) steps: Vec<StepManifest>,
     pub(crate) stages: Vec<StageManifest>,
-    /// Other lives whose tasks may still be in the store, to be deleted.
+    /// Other generations whose tasks may still be in the store, to be deleted.
     pub(crate) leftovers: Vec<Leftover>,
 }
 
@@ -41,7 +42,7 @@ pub(crate) struct Manifest {
 pub(crate) enum Phase {
     Creating,
     Ready,
-    /// No task may start: an upgrade or a restore is building the next life, and is listed under this name.
+    /// No task may start: an upgrade or a restore is building the next generation, and is listed under this name.
     Replacing(String),
     Deleting,
 }
@@ -72,12 +73,13 @@ pub(crate) struct StageManifest {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Leftover {
-    pub life: u64,
+    #[serde(rename = "life")]
+    pub generation: u64,
     pub tasks: Vec<TaskId>,
 }
 
 impl Manifest {
-    /// A new life for a plan.
+    /// A new generation for a plan.
     pub(crate) async fn new(plan: &Plan, settings: &Settings) -> Result<Self> {
         let mut stages = Vec::new();
         for stage in &plan.layout.stages {
@@ -109,7 +111,7 @@ impl Manifest {
         };
         Ok(Self {
             format: FORMAT,
-            life: fastrand::u64(..),
+            generation: fastrand::u64(..),
             phase: Phase::Creating,
             host: settings.host.clone(),
             version: settings.version.clone(),
@@ -145,7 +147,7 @@ impl Manifest {
     }
 
     pub(crate) fn job(&self, name: &str) -> JobId {
-        JobId { name: name.into(), life: self.life }
+        JobId { name: name.into(), generation: self.generation }
     }
 
     /// Every task, each after those that feed it.
@@ -162,7 +164,7 @@ impl Manifest {
     }
 
     pub(crate) fn as_leftover(&self) -> Leftover {
-        Leftover { life: self.life, tasks: self.tasks().collect() }
+        Leftover { generation: self.generation, tasks: self.tasks().collect() }
     }
 
     /// The first way in which another manifest's plan differs, if it does.

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use redbrook_core::TaskId;
 use redbrook_core::source::Lag;
-use redbrook_core::store::Store;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -44,7 +43,7 @@ pub struct Activity {
     /// How far it is behind its split.
     pub lag: Lag,
     /// The delivery that it has been waiting on for over a second.
-    pub blocked: Option<Blockage>,
+    pub blocked: Option<Backpressure>,
     /// The step that has no room for more records, such as a rate limit.
     pub limited_by: Option<String>,
 }
@@ -52,7 +51,7 @@ pub struct Activity {
 /// A delivery that is taking long.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Blockage {
+pub struct Backpressure {
     /// The sink's name, or else the task whose inbox is full.
     pub on: String,
     /// Whether that is a sink.
@@ -61,18 +60,18 @@ pub struct Blockage {
     pub seconds: f64,
 }
 
-/// While one exists, the board shows that a task is delivering to a destination.
+/// While one exists, the view shows that a task is delivering to a destination.
 pub(crate) struct Delivering<'a>(&'a Shared, TaskId, Destination);
 
 impl<'a> Delivering<'a> {
     pub(crate) fn begin(shared: &'a Shared, task: TaskId, to: Destination) -> Self {
-        shared.board.lock().task(task).meters.deliveries.insert(to, Instant::now());
+        shared.view.lock().task(task).meters.deliveries.insert(to, Instant::now());
         Self(shared, task, to)
     }
 }
 
 impl Drop for Delivering<'_> {
     fn drop(&mut self) {
-        self.0.board.lock().task(self.1).meters.deliveries.remove(&self.2);
+        self.0.view.lock().task(self.1).meters.deliveries.remove(&self.2);
     }
 }

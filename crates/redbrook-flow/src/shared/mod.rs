@@ -25,7 +25,7 @@ pub use self::clock::ManualClock;
 use self::manifest::Manifest;
 use self::progress::Progress;
 pub(crate) use self::settings::{Origin, Settings};
-use self::view::Board;
+use self::view::JobView;
 use crate::graph::plan::{Plan, Stage};
 use crate::operators::contract::{Host, NodeId, OnError};
 use crate::watched::Watched;
@@ -41,15 +41,15 @@ pub(crate) struct Shared {
     pub store: Arc<dyn Store>,
     pub manifest: Manifest,
     pub job: JobId,
-    pub board: Watched<Board>,
+    pub view: Watched<JobView>,
     /// The number of flushes under way. During one, tasks commit as soon as they have anything.
     pub flushes: Watched<usize>,
-    /// Whether an earlier run drained this life, or began to, and the job is to read on in the next.
+    /// Whether an earlier run drained this generation, or began to, and the job is to read on in the next.
     pub is_drained: bool,
 }
 
 impl Shared {
-    /// How much of its sources this life reads. A drain that was cut short is finished first.
+    /// How much of its sources this generation reads. A drain that was cut short is finished first.
     pub(crate) fn extent(&self) -> Extent {
         if self.is_drained { Extent::Drain } else { self.settings.extent }
     }
@@ -120,7 +120,7 @@ impl Host for Shared {
     }
 
     fn rejected_again(&self, task: TaskId) {
-        self.board.lock().task(task).rejected_again += 1;
+        self.view.lock().task(task).rejected_again += 1;
     }
 
     fn book(self: Arc<Self>, step: String, span: Duration) -> BoxFuture<'static, Result<Duration>> {
@@ -142,12 +142,12 @@ impl Outage<'_> {
             return Err(error);
         }
         let error = self.shared.settings.mask.hide(error);
-        self.shared.board.change(|board| {
-            if board.outages.is_empty() {
+        self.shared.view.change(|view| {
+            if view.outages.is_empty() {
                 tracing::warn!("job {} is paused, and will go on by itself: {error}", self.shared.job.name);
             }
-            let unused = board.outages.last_key_value().map_or(0, |(last, _)| last + 1);
-            board.outages.insert(*self.id.get_or_insert(unused), error);
+            let unused = view.outages.last_key_value().map_or(0, |(last, _)| last + 1);
+            view.outages.insert(*self.id.get_or_insert(unused), error);
         });
         self.failures = self.failures.saturating_add(1);
         tokio::time::sleep(RETRY.after(self.failures).unwrap_or_default()).await;
@@ -166,7 +166,7 @@ impl Outage<'_> {
     fn withdraw(&mut self) -> bool {
         self.failures = 0;
         let Some(id) = self.id.take() else { return false };
-        self.shared.board.change_if(|board| board.outages.remove(&id).is_some() && board.outages.is_empty())
+        self.shared.view.change_if(|view| view.outages.remove(&id).is_some() && view.outages.is_empty())
     }
 }
 

@@ -63,7 +63,7 @@ pub(crate) struct SplitProgress {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Producer {
-    /// Of the last parcel taken.
+    /// Of the last batch taken.
     pub marker: Marker,
     /// For each exchange through which it feeds this task.
     pub frontiers: BTreeMap<NodeId, Frontier>,

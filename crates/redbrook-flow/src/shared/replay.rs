@@ -35,7 +35,8 @@ impl fmt::Display for Replayed {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Request {
     pub id: u64,
-    pub life: u64,
+    #[serde(rename = "life")]
+    pub generation: u64,
     pub task: TaskId,
     /// In order. `None` is all that the task has.
     pub letters: Option<Vec<LetterId>>,
@@ -75,11 +76,11 @@ pub(crate) async fn edit(store: &dyn Store, job: &str, edit: impl Fn(&mut Vec<Re
     }
 }
 
-/// Brings the board's requests up to date.
+/// Brings the view's requests up to date.
 pub(crate) async fn look(shared: &Shared) -> Result<()> {
     let (_, mut requests) = read(&*shared.store, &shared.job.name).await?;
-    requests.retain(|request| request.life == shared.job.life && request.outcome.is_none());
-    shared.board.change_if(|board| std::mem::replace(&mut board.replays, requests) != board.replays);
+    requests.retain(|request| request.generation == shared.job.generation && request.outcome.is_none());
+    shared.view.change_if(|view| std::mem::replace(&mut view.replays, requests) != view.replays);
     Ok(())
 }
 

@@ -15,7 +15,7 @@ use crate::operators::sink::AnySink;
 
 /// No worker has this name, since theirs hold a `/`.
 pub(crate) const REQUEST: &str = "tail";
-pub(crate) const NOTICE_LIFE: Duration = Duration::from_secs(5);
+pub(crate) const REPORT_TTL: Duration = Duration::from_secs(5);
 const MOST_ROWS: usize = 200;
 const LONGEST_ROW: usize = 4_096;
 
@@ -52,8 +52,8 @@ fn output_topic(job: &JobId) -> String {
 }
 
 pub(crate) fn note(shared: &Shared, name: &str, sink: &Arc<dyn AnySink>, records: &Records) {
-    let mut board = shared.board.lock();
-    let Some(sample) = &mut board.output else { return };
+    let mut view = shared.view.lock();
+    let Some(sample) = &mut view.output else { return };
     let room = MOST_ROWS - sample.rows.len();
     sample.skipped += records.len().saturating_sub(room) as u64;
     for mut record in records.iter().take(room).map(|record| sink.show(record)) {
@@ -65,19 +65,19 @@ pub(crate) fn note(shared: &Shared, name: &str, sink: &Arc<dyn AnySink>, records
 }
 
 pub(crate) async fn publish(shared: &Shared, worker: &str, is_watched: bool) -> Result<()> {
-    let sample = std::mem::replace(&mut shared.board.lock().output, is_watched.then(OutputSample::default));
+    let sample = std::mem::replace(&mut shared.view.lock().output, is_watched.then(OutputSample::default));
     let Some(sample) = sample.filter(|sample| !sample.rows.is_empty()) else { return Ok(()) };
     let sample =
         OutputSample { id: format!("{worker}#{:016x}", fastrand::u64(..)), at: Timestamp::now(), ..sample };
     let json = serde_json::to_vec(&sample).map_err(Error::failed)?;
-    shared.store.pin(&output_topic(&shared.job), &sample.id, json.into(), NOTICE_LIFE).await
+    shared.store.put_report(&output_topic(&shared.job), &sample.id, json.into(), REPORT_TTL).await
 }
 
 pub(crate) async fn watch(store: &dyn Store, job: &JobId) -> Result<Vec<OutputSample>> {
-    store.pin(&reports_topic(job), REQUEST, Bytes::new(), NOTICE_LIFE).await?;
-    let notices = store.notices(&output_topic(job)).await?;
+    store.put_report(&reports_topic(job), REQUEST, Bytes::new(), REPORT_TTL).await?;
+    let stored = store.reports(&output_topic(job)).await?;
     let read = |(_, json): &(String, Bytes)| serde_json::from_slice(json).map_err(Error::damaged);
-    let mut samples: Vec<OutputSample> = notices.iter().map(read).collect::<Result<_>>()?;
+    let mut samples: Vec<OutputSample> = stored.iter().map(read).collect::<Result<_>>()?;
     samples.sort_by_key(|sample| sample.at);
     Ok(samples)
 }

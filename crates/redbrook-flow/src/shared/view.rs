@@ -17,8 +17,8 @@ use crate::graph::plan::StageId;
 use crate::operators::contract::Counts;
 
 #[derive(Default)]
-pub(crate) struct Board {
-    pub tasks: BTreeMap<TaskId, Standing>,
+pub(crate) struct JobView {
+    pub tasks: BTreeMap<TaskId, TaskView>,
     pub paused: bool,
     /// Whether the worker is stopping, so that its sources take what they have read and no more.
     pub closing: bool,
@@ -38,7 +38,7 @@ pub(crate) struct Board {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Standing {
+pub(crate) struct TaskView {
     /// Whether this worker runs it.
     pub here: bool,
     pub leased: bool,
@@ -74,7 +74,7 @@ pub(crate) struct Standing {
     pub activity: Option<Activity>,
 }
 
-impl Standing {
+impl TaskView {
     /// Takes what a commit says.
     pub(crate) fn committed(&mut self, epoch: u64, progress: &Progress) {
         self.epoch = epoch;
@@ -127,32 +127,32 @@ impl Standing {
     }
 }
 
-impl Board {
-    pub(crate) fn task(&mut self, task: TaskId) -> &mut Standing {
+impl JobView {
+    pub(crate) fn task(&mut self, task: TaskId) -> &mut TaskView {
         self.tasks.entry(task).or_default()
     }
 
-    pub(crate) fn stage(&self, stage: StageId) -> impl Iterator<Item = (&TaskId, &Standing)> {
+    pub(crate) fn stage(&self, stage: StageId) -> impl Iterator<Item = (&TaskId, &TaskView)> {
         let stage = stage as u32;
         self.tasks.range(TaskId { stage, index: 0 }..=TaskId { stage, index: u32::MAX })
     }
 
-    pub(crate) fn stages<'a>(&'a self, stages: &'a [StageId]) -> impl Iterator<Item = &'a Standing> {
-        stages.iter().flat_map(|&stage| self.stage(stage)).map(|(_, standing)| standing)
+    pub(crate) fn stages<'a>(&'a self, stages: &'a [StageId]) -> impl Iterator<Item = &'a TaskView> {
+        stages.iter().flat_map(|&stage| self.stage(stage)).map(|(_, task_view)| task_view)
     }
 
     /// Notes that the sinks have taken a task's results up to `epoch`, but for `refused` of them.
     pub(crate) fn delivered(&mut self, task: TaskId, epoch: u64, refused: u64) {
-        let standing = self.tasks.entry(task).or_default();
-        self.run.written += standing.results_waiting(epoch).saturating_sub(refused);
-        standing.delivered = standing.delivered.max(epoch);
+        let task_view = self.tasks.entry(task).or_default();
+        self.run.written += task_view.results_waiting(epoch).saturating_sub(refused);
+        task_view.delivered = task_view.delivered.max(epoch);
     }
 
     pub(crate) fn total(&self) -> Counts {
         let (mut total, mut refused) = (Counts::default(), Counts::default());
-        for standing in self.tasks.values() {
-            total += standing.delivered_counts();
-            refused.written += standing.refused;
+        for task_view in self.tasks.values() {
+            total += task_view.delivered_counts();
+            refused.written += task_view.refused;
         }
         total - refused
     }

@@ -80,7 +80,7 @@ macro_rules! implement_store {
 
             use bytes::Bytes;
             use redbrook_core::store::{
-                Commit, Field, Head, Inbox, Lease, LetterId, Page, Parcel, Posted, Reach, Store,
+                Batch, Commit, Field, Head, Inbox, Lease, LetterId, Page, Posted, Reach, Store,
             };
             use redbrook_core::{JobId, Result, TaskId};
             use $crate::store::inbox::Reader;
@@ -113,13 +113,19 @@ macro_rules! implement_store {
                     self.0.names().await
                 }
 
-                async fn pin(&self, board: &str, name: &str, notice: Bytes, ttl: Duration) -> Result<()> {
-                    self.0.live.pin(board, name, notice, ttl);
+                async fn put_report(
+                    &self,
+                    topic: &str,
+                    name: &str,
+                    report: Bytes,
+                    ttl: Duration,
+                ) -> Result<()> {
+                    self.0.live.put_report(topic, name, report, ttl);
                     Ok(())
                 }
 
-                async fn notices(&self, board: &str) -> Result<Vec<(String, Bytes)>> {
-                    Ok(self.0.live.notices(board))
+                async fn reports(&self, topic: &str) -> Result<Vec<(String, Bytes)>> {
+                    Ok(self.0.live.reports(topic))
                 }
 
                 async fn create_task(&self, job: &JobId, task: TaskId) -> Result<()> {
@@ -206,11 +212,11 @@ macro_rules! implement_store {
                     &self,
                     job: &JobId,
                     task: TaskId,
-                    parcel: &Parcel,
+                    batch: &Batch,
                     room: usize,
                 ) -> Result<Posted> {
-                    let parcel = parcel.clone();
-                    self.0.task(job, task, Now, move |task| task.post(&parcel, room)).await
+                    let batch = batch.clone();
+                    self.0.task(job, task, Now, move |task| task.post(&batch, room)).await
                 }
 
                 async fn inbox(&self, job: &JobId, task: TaskId) -> Result<Box<dyn Inbox>> {

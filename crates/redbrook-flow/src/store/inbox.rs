@@ -1,7 +1,7 @@
-//! A task's inbox: the rules for posting and consuming parcels, and its reader.
+//! A task's inbox: the rules for posting and consuming batches, and its reader.
 
 use async_trait::async_trait;
-use redbrook_core::store::{Inbox, Parcel, ParcelId, Posted};
+use redbrook_core::store::{Batch, BatchId, Inbox, Posted};
 use redbrook_core::{JobId, Marker, Result, TaskId};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -10,7 +10,7 @@ use super::embedded::Embedded;
 use super::storage::{Durable, PAGE_ITEMS, Storage, number};
 use super::task::{Part, Task};
 
-/// A parcel without its payload.
+/// A batch without its payload.
 #[derive(Serialize, Deserialize)]
 struct Envelope {
     producer: TaskId,
@@ -39,8 +39,8 @@ impl Task<'_> {
         self.maps.load(&self.map(Part::Envelopes), key)
     }
 
-    pub(super) fn post(&mut self, parcel: &Parcel, room: usize) -> Result<Posted> {
-        let &Parcel { producer, previous, marker, ref payload } = parcel;
+    pub(super) fn post(&mut self, batch: &Batch, room: usize) -> Result<Posted> {
+        let &Batch { producer, previous, marker, ref payload } = batch;
         let mut counts = self.counts()?;
         let kept = self.producer(producer)?;
         if kept.marker != previous {
@@ -50,8 +50,8 @@ impl Task<'_> {
             return Ok(Posted::Full);
         }
         counts.inbox += 1;
-        counts.last_parcel += 1;
-        let (key, size) = (counts.last_parcel.to_be_bytes(), payload.len());
+        counts.last_batch += 1;
+        let (key, size) = (counts.last_batch.to_be_bytes(), payload.len());
         self.maps.save(&self.map(Part::Envelopes), &key, &Envelope { producer, previous, marker, size })?;
         self.maps.put(&self.map(Part::Payloads), &key, payload)?;
         self.save_producer(producer, &Producer { marker, waiting_bytes: kept.waiting_bytes + size })?;
@@ -61,8 +61,8 @@ impl Task<'_> {
         Ok(Posted::Taken)
     }
 
-    /// Removes a parcel, and says whether it was there.
-    pub(super) fn consume(&mut self, id: ParcelId) -> Result<bool> {
+    /// Removes a batch, and says whether it was there.
+    pub(super) fn consume(&mut self, id: BatchId) -> Result<bool> {
         let key = id.0.to_be_bytes();
         let Some(envelope) = self.envelope(&key)? else { return Ok(false) };
         let mut producer = self.producer(envelope.producer)?;
@@ -73,16 +73,16 @@ impl Task<'_> {
         Ok(true)
     }
 
-    fn parcels_after(&self, last_read: u64) -> Result<Vec<(ParcelId, Parcel)>> {
+    fn batches_after(&self, last_read: u64) -> Result<Vec<(BatchId, Batch)>> {
         self.counts()?;
         let payloads =
             self.maps.page(&self.map(Part::Payloads), Some(&last_read.to_be_bytes()), PAGE_ITEMS)?;
-        let parcels = payloads.items.into_iter().map(|(key, payload)| {
+        let batches = payloads.items.into_iter().map(|(key, payload)| {
             let Envelope { producer, previous, marker, .. } =
-                self.envelope(&key)?.ok_or_else(|| self.damaged("a parcel in its inbox has no sender"))?;
-            Ok((ParcelId(number(&key)?, 0), Parcel { producer, previous, marker, payload }))
+                self.envelope(&key)?.ok_or_else(|| self.damaged("a batch in its inbox has no sender"))?;
+            Ok((BatchId(number(&key)?, 0), Batch { producer, previous, marker, payload }))
         });
-        parcels.collect()
+        batches.collect()
     }
 }
 
@@ -104,15 +104,15 @@ impl<S: Storage> Reader<S> {
 
 #[async_trait]
 impl<S: Storage> Inbox for Reader<S> {
-    async fn next(&mut self) -> Result<Vec<(ParcelId, Parcel)>> {
+    async fn next(&mut self) -> Result<Vec<(BatchId, Batch)>> {
         loop {
             self.posts.mark_unchanged();
             let last_read = self.last_read;
-            let read = move |task: &mut Task| task.parcels_after(last_read);
-            let parcels = self.store.task(&self.job, self.task, Durable::Later, read).await?;
-            if let Some((id, _)) = parcels.last() {
+            let read = move |task: &mut Task| task.batches_after(last_read);
+            let batches = self.store.task(&self.job, self.task, Durable::Later, read).await?;
+            if let Some((id, _)) = batches.last() {
                 self.last_read = id.0;
-                return Ok(parcels);
+                return Ok(batches);
             }
             if self.posts.changed().await.is_err() {
                 let deleted = |task: &mut Task| Err(task.damaged("it was deleted while its inbox was read"));

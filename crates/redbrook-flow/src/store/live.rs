@@ -1,4 +1,4 @@
-//! What ends with the process: leases, heartbeats, bookings, notices, and the readers that wait on inboxes.
+//! What ends with the process: leases, heartbeats, bookings, reports, and the readers that wait on inboxes.
 //!
 //! One process at a time has an embedded store, so none of this is stored, and its successor waits for nothing.
 
@@ -71,8 +71,8 @@ pub(super) struct Live {
     tasks: Mutex<HashMap<(JobId, TaskId), LiveTask>>,
     workers: Mutex<HashMap<(JobId, String), Term>>,
     bookings: Mutex<HashMap<(JobId, String), Term>>,
-    /// By board and name.
-    notices: Mutex<BTreeMap<(String, String), (Bytes, Term)>>,
+    /// By topic and name.
+    reports: Mutex<BTreeMap<(String, String), (Bytes, Term)>>,
 }
 
 impl Live {
@@ -107,16 +107,16 @@ impl Live {
         wait
     }
 
-    pub(super) fn pin(&self, board: &str, name: &str, notice: Bytes, ttl: Duration) {
-        let mut notices = lock(&self.notices);
-        notices.insert((board.to_owned(), name.to_owned()), (notice, Term::starting_now(ttl)));
-        notices.retain(|_, (_, term)| term.is_running());
+    pub(super) fn put_report(&self, topic: &str, name: &str, report: Bytes, ttl: Duration) {
+        let mut reports = lock(&self.reports);
+        reports.insert((topic.to_owned(), name.to_owned()), (report, Term::starting_now(ttl)));
+        reports.retain(|_, (_, term)| term.is_running());
     }
 
-    pub(super) fn notices(&self, board: &str) -> Vec<(String, Bytes)> {
-        let notices = lock(&self.notices);
-        let running = notices.iter().filter(|((of, _), (_, term))| of == board && term.is_running());
-        running.map(|((_, name), (notice, _))| (name.clone(), notice.clone())).collect()
+    pub(super) fn reports(&self, topic: &str) -> Vec<(String, Bytes)> {
+        let reports = lock(&self.reports);
+        let running = reports.iter().filter(|((of, _), (_, term))| of == topic && term.is_running());
+        running.map(|((_, name), (report, _))| (name.clone(), report.clone())).collect()
     }
 
     pub(super) fn remove_workers(&self, job: &JobId) {

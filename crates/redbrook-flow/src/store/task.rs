@@ -25,9 +25,9 @@ pub(super) enum Part {
     Outbox = 2,
     /// By the letter's number, from 1.
     DeadLetters = 3,
-    /// By the parcel's number.
+    /// By the batch's number.
     Envelopes = 4,
-    /// By the parcel's number. Apart from the envelopes, so that memory can keep them without a copy.
+    /// By the batch's number. Apart from the envelopes, so that memory can keep them without a copy.
     Payloads = 5,
     /// By the producer's id.
     Producers = 6,
@@ -43,7 +43,7 @@ pub(super) struct Counts {
     dead_letters: u64,
     last_letter: u64,
     pub inbox: u64,
-    pub last_parcel: u64,
+    pub last_batch: u64,
     /// The size of the log.
     #[serde(default)]
     pub logged: usize,
@@ -60,8 +60,9 @@ pub(super) struct Task<'a> {
 impl<'a> Task<'a> {
     /// The task need not exist.
     pub(super) fn new(maps: &'a mut dyn Maps, live: &'a Live, job: &'a JobId, id: TaskId) -> Self {
-        let (life, stage, index) = (job.life.to_be_bytes(), id.stage.to_be_bytes(), id.index.to_be_bytes());
-        let prefix = [b"t", job.name.as_bytes(), b"\0", &life, &stage, &index].concat();
+        let (generation, stage, index) =
+            (job.generation.to_be_bytes(), id.stage.to_be_bytes(), id.index.to_be_bytes());
+        let prefix = [b"t", job.name.as_bytes(), b"\0", &generation, &stage, &index].concat();
         Self { maps, live, job, id, prefix }
     }
 
@@ -165,8 +166,8 @@ impl<'a> Task<'a> {
             self.maps.put(&self.map(Part::Outbox), &commit.epoch.to_be_bytes(), output)?;
             counts.outbox += 1;
         }
-        for parcel in &commit.consumed {
-            counts.inbox -= u64::from(self.consume(parcel.id)?);
+        for batch in &commit.consumed {
+            counts.inbox -= u64::from(self.consume(batch.id)?);
         }
         self.take_letters(&commit.replayed, &mut counts)?;
         let map = self.map(Part::DeadLetters);

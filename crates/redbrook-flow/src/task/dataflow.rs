@@ -15,18 +15,19 @@ use crate::state::{Changes, Field};
 
 pub(crate) struct Dataflow {
     /// Each after those that feed it.
-    slots: Vec<Slot>,
+    instances: Vec<Instance>,
 }
 
-struct Slot {
+/// One step's operator in this task.
+struct Instance {
     node: NodeId,
     step: String,
     operator: Box<dyn Operator>,
     inputs: Vec<Input>,
     outputs: Vec<Option<Chunk>>,
-    /// For each output: what it is, and the slots and inputs that read it.
+    /// For each output: what it is, and the instances and inputs that read it.
     readers: Vec<(Output, Vec<(usize, usize)>)>,
-    /// Whether it ends only once every earlier slot has.
+    /// Whether it ends only once every earlier instance has.
     takes_dead_letters: bool,
     can_replay: bool,
     reference_input: Option<usize>,
@@ -38,12 +39,16 @@ impl Dataflow {
     fn new(plan: &Plan, stage: StageId) -> Self {
         let members = &plan.layout.stages[stage].nodes;
         let readers_of = |outlet: Outlet| {
-            let inputs = members.iter().enumerate().flat_map(|(slot, &node)| {
-                plan.nodes[node].inputs.iter().enumerate().map(move |(input, from)| (*from, (slot, input)))
+            let inputs = members.iter().enumerate().flat_map(|(instance, &node)| {
+                plan.nodes[node]
+                    .inputs
+                    .iter()
+                    .enumerate()
+                    .map(move |(input, from)| (*from, (instance, input)))
             });
             inputs.filter(|(from, _)| *from == outlet).map(|(_, reader)| reader).collect()
         };
-        let slot = |&id: &NodeId| {
+        let instance = |&id: &NodeId| {
             let node = &plan.nodes[id];
             // An input that another stage's records come by has nothing to say here.
             let input = |timed| Input { records: None, frontier: Frontier::END, timed };
@@ -52,7 +57,7 @@ impl Dataflow {
                 inputs.push(input(false));
             }
             let outputs = node.outputs.iter().enumerate();
-            Slot {
+            Instance {
                 node: id,
                 step: plan.layout.ids[id].clone(),
                 operator: (node.operator)(),
@@ -68,37 +73,37 @@ impl Dataflow {
                 requests: Requests::new(Frontier::START),
             }
         };
-        Self { slots: members.iter().map(slot).collect() }
+        Self { instances: members.iter().map(instance).collect() }
     }
 
     /// The inputs of the first step, for the task's feed to fill.
     pub(super) fn inputs(&mut self) -> &mut [Input] {
-        &mut self.slots[0].inputs
+        &mut self.instances[0].inputs
     }
 
     /// Gives every operator a turn. Afterwards no record is left between any two.
     pub(super) fn run(&mut self, task: &mut Context) -> Result<()> {
         let last_full = self.last_full().unwrap_or(0);
-        for index in 0..self.slots.len() {
-            let (earlier, rest) = self.slots.split_at_mut(index);
-            let Some((slot, later)) = rest.split_first_mut() else { break };
+        for index in 0..self.instances.len() {
+            let (earlier, rest) = self.instances.split_at_mut(index);
+            let Some((instance, later)) = rest.split_first_mut() else { break };
             // What it has yet to make out of its state can wait until there is room for it.
             if index < last_full
-                && slot.requests.unfinished
-                && slot.inputs.iter().all(|i| i.records.is_none())
+                && instance.requests.unfinished
+                && instance.inputs.iter().all(|i| i.records.is_none())
             {
                 continue;
             }
-            if slot.takes_dead_letters {
-                let all_ended = earlier.iter().all(|slot| slot.requests.frontier.has_ended());
-                slot.inputs[0].frontier = if all_ended { Frontier::END } else { Frontier::START };
+            if instance.takes_dead_letters {
+                let all_ended = earlier.iter().all(|instance| instance.requests.frontier.has_ended());
+                instance.inputs[0].frontier = if all_ended { Frontier::END } else { Frontier::START };
             }
-            slot.take_turn(task)?;
-            for (records, (output, readers)) in slot.outputs.iter_mut().zip(&slot.readers) {
+            instance.take_turn(task)?;
+            for (records, (output, readers)) in instance.outputs.iter_mut().zip(&instance.readers) {
                 let mut records = records.take();
                 for (served, &(reader, input)) in readers.iter().enumerate() {
                     let input = &mut later[reader - index - 1].inputs[input];
-                    input.frontier = slot.requests.frontier;
+                    input.frontier = instance.requests.frontier;
                     input.records = match output.copy {
                         Some(copy) if served + 1 < readers.len() => records.as_ref().map(copy),
                         _ => records.take(),
@@ -111,12 +116,12 @@ impl Dataflow {
 
     /// Whether an operator wants another turn before any new input.
     pub(super) fn is_unfinished(&self) -> bool {
-        self.slots.iter().any(|slot| slot.requests.unfinished)
+        self.instances.iter().any(|instance| instance.requests.unfinished)
     }
 
     /// Whether an unfinished operator has room for its results.
     pub(super) fn can_go_on(&self) -> bool {
-        self.slots[self.last_full().unwrap_or(0)..].iter().any(|slot| slot.requests.unfinished)
+        self.instances[self.last_full().unwrap_or(0)..].iter().any(|instance| instance.requests.unfinished)
     }
 
     pub(super) fn has_room(&self) -> bool {
@@ -125,52 +130,62 @@ impl Dataflow {
 
     /// The last step that has no room.
     pub(super) fn full_step(&self) -> Option<NodeId> {
-        self.last_full().map(|slot| self.slots[slot].node)
+        self.last_full().map(|instance| self.instances[instance].node)
     }
 
     fn last_full(&self) -> Option<usize> {
-        self.slots.iter().rposition(|slot| slot.requests.full)
+        self.instances.iter().rposition(|instance| instance.requests.full)
     }
 
     /// The earliest epoch whose input still waits in an operator.
     pub(super) fn owes(&self) -> Option<u64> {
-        self.slots.iter().filter_map(|slot| slot.requests.owes).min()
+        self.instances.iter().filter_map(|instance| instance.requests.owes).min()
     }
 
     pub(super) fn has_ended(&self) -> bool {
-        self.slots.iter().all(|slot| slot.requests.frontier.has_ended())
+        self.instances.iter().all(|instance| instance.requests.frontier.has_ended())
     }
 
     pub(super) fn next_wake(&self) -> Option<Timestamp> {
-        self.slots.iter().filter(|slot| !slot.requests.unfinished).filter_map(|slot| slot.requests.wake).min()
+        self.instances
+            .iter()
+            .filter(|instance| !instance.requests.unfinished)
+            .filter_map(|instance| instance.requests.wake)
+            .min()
     }
 
     /// How far event time has come, if any step has it.
     pub(super) fn frontier(&self) -> Option<Frontier> {
-        let timed =
-            self.slots.iter().filter(|slot| slot.readers.first().is_some_and(|(output, _)| output.timed));
-        let mut frontiers = timed.map(|slot| slot.requests.frontier).peekable();
+        let timed = self
+            .instances
+            .iter()
+            .filter(|instance| instance.readers.first().is_some_and(|(output, _)| output.timed));
+        let mut frontiers = timed.map(|instance| instance.requests.frontier).peekable();
         frontiers.peek().is_some().then(|| Frontier::of(frontiers))
     }
 
     /// About how many fields the next `save` will write or remove.
     pub(super) fn unsaved(&mut self) -> usize {
-        self.slots.iter_mut().flat_map(|slot| slot.operator.tables()).map(|table| table.unsaved()).sum()
+        self.instances
+            .iter_mut()
+            .flat_map(|instance| instance.operator.tables())
+            .map(|table| table.unsaved())
+            .sum()
     }
 
     pub(super) fn save(&mut self) -> Result<(Vec<StateChanges>, Vec<NodeProgress>)> {
         let (mut state, mut nodes) = (Vec::new(), Vec::new());
-        for slot in &mut self.slots {
+        for instance in &mut self.instances {
             let (mut changes, mut fields) = (Changes::default(), 0);
-            for table in slot.operator.tables() {
+            for table in instance.operator.tables() {
                 table
                     .save(&mut changes)
-                    .map_err(|error| error.at(format!("the state of step {}", slot.step)))?;
+                    .map_err(|error| error.at(format!("the state of step {}", instance.step)))?;
                 fields += table.fields();
                 changes.table += 1;
             }
-            state.extend(changes.finish(&slot.step));
-            nodes.push(NodeProgress { watermark: slot.watermark, fields });
+            state.extend(changes.finish(&instance.step));
+            nodes.push(NodeProgress { watermark: instance.watermark, fields });
         }
         Ok((state, nodes))
     }
@@ -184,7 +199,7 @@ impl Dataflow {
         nodes: &[NodeProgress],
     ) -> Result<Self> {
         let mut dataflow = Self::new(plan, task.stage as usize);
-        for (Slot { step, operator, watermark, .. }, stored) in dataflow.slots.iter_mut().zip(nodes) {
+        for (Instance { step, operator, watermark, .. }, stored) in dataflow.instances.iter_mut().zip(nodes) {
             *watermark = stored.watermark;
             let restored =
                 load(&mut **operator, StateReader::new(store, job, task, step, stored.fields)).await;
@@ -194,7 +209,7 @@ impl Dataflow {
     }
 }
 
-impl Slot {
+impl Instance {
     fn take_turn(&mut self, task: &mut Context) -> Result<()> {
         let is_timed = self.inputs.iter().any(|input| input.timed);
         let deciding = self.inputs.iter().filter(|input| input.timed == is_timed);

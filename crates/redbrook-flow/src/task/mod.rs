@@ -22,13 +22,13 @@ use tokio_util::sync::CancellationToken;
 
 use self::dataflow::Dataflow;
 use self::feed::Feed;
-use self::outbox::Output;
-use self::publisher::{Publisher, Sealed, Slot};
+use self::outbox::OutboxEntry;
+use self::publisher::{CommitPermit, Publisher, Sealed};
 use crate::data;
 use crate::graph::Role;
 use crate::operators::contract::{Context, Outgoing};
 use crate::shared::progress::{Destination, Progress, Sent};
-use crate::shared::view::Standing;
+use crate::shared::view::TaskView;
 use crate::shared::{Shared, went_back_in_time};
 
 /// A commit blocks the server, so it is made as soon as it has this many fields.
@@ -52,7 +52,7 @@ pub(crate) async fn run(shared: Arc<Shared>, lease: Lease, stop: CancellationTok
         // What it could not deliver by then is in its outbox, for the next owner.
         () = stop.cancelled().then(|()| sleep(shared.settings.stop_timeout)) => Ok(()),
     };
-    // To a worker that has been replaced, its successor's work looks like damage: parcels gone from the inbox,
+    // To a worker that has been replaced, its successor's work looks like damage: batches gone from the inbox,
     // markers from the future, input trimmed. Only the owner's failure is the job's.
     if outcome.is_err()
         && let Err(lost) = shared.persist(|| shared.store.renew(&lease, shared.settings.lease)).await
@@ -88,7 +88,7 @@ struct Task {
 impl Task {
     async fn restore(shared: &Arc<Shared>, id: TaskId) -> Result<Self> {
         let (head, progress) = shared.head(id).await?;
-        let confirmed = shared.board.lock().tasks[&id].confirmed;
+        let confirmed = shared.view.lock().tasks[&id].confirmed;
         if head.epoch < confirmed {
             let evidence =
                 format!("task {id} is at commit {}, and commit {confirmed} had been confirmed", head.epoch);
@@ -100,11 +100,11 @@ impl Task {
         for (&exchange, &stage) in &shared.stage(id).feeds {
             outgoing.add_channel(exchange, stage, shared.manifest.stages[stage].tasks, head.epoch > 0);
         }
-        shared.board.change(|board| {
-            let standing = board.task(id);
-            standing.committed(head.epoch, &progress);
-            (standing.delivered, standing.dead_letters) = (progress.delivered_by(&head), head.dead_letters);
-            (standing.admitted, standing.caught_up) = (progress.counts.read, progress.split.ended);
+        shared.view.change(|view| {
+            let task_view = view.task(id);
+            task_view.committed(head.epoch, &progress);
+            (task_view.delivered, task_view.dead_letters) = (progress.delivered_by(&head), head.dead_letters);
+            (task_view.admitted, task_view.caught_up) = (progress.counts.read, progress.split.ended);
         });
         Ok(Self {
             shared: shared.clone(),
@@ -132,16 +132,14 @@ impl Task {
         while !self.progress.finished {
             let flush_begins = shared.flushes.changed();
             at_once |= *shared.flushes.lock() > 0 || self.feed.is_at_bound() || stop.is_cancelled();
-            if stop.is_cancelled()
-                && shared.settings.extent == Extent::CatchUp
-                && !shared.board.lock().closing
+            if stop.is_cancelled() && shared.settings.extent == Extent::CatchUp && !shared.view.lock().closing
             {
                 at_once = true;
                 self.deliver_even_nothing();
             }
             let commit_at = self.commit_at(at_once);
             if commit_at.is_some_and(|at| at <= Instant::now()) {
-                self.commit(publisher.slot().await, at_once)?;
+                self.commit(publisher.permit().await, at_once)?;
             }
             if stop.is_cancelled() && (at_once || commit_at.is_none()) {
                 break;
@@ -163,7 +161,7 @@ impl Task {
                     ready?;
                     self.round().await?;
                 }
-                slot = good_moment, if has_run_dry => self.commit(slot, false)?,
+                permit = good_moment, if has_run_dry => self.commit(permit, false)?,
                 () = sleep_until(commit_at.unwrap_or_else(Instant::now)), if commit_at.is_some() => {}
                 () = sleep(wake_in.unwrap_or_default()), if wake_in.is_some() => {
                     self.context.is_dry = self.feed.is_dry();
@@ -191,7 +189,7 @@ impl Task {
 
     /// When a task whose input has run dry commits. A commit that queued behind the last one would come out no sooner than
     /// a later and fuller one. And while a backlog is being read, a key that changes twice is better written once.
-    fn good_moment<'a>(&self, publisher: &'a Publisher) -> impl Future<Output = Slot> + use<'a> {
+    fn good_moment<'a>(&self, publisher: &'a Publisher) -> impl Future<Output = CommitPermit> + use<'a> {
         let latest = self.uncommitted_since.unwrap_or_else(Instant::now) + PATIENCE;
         let (epoch, has_backlog) = (self.epoch, self.feed.is_fed_from_a_backlog());
         async move {
@@ -200,7 +198,7 @@ impl Task {
                 () = publisher.until_delivered(epoch), if !has_backlog => {}
                 () = sleep_until(latest) => {}
             }
-            publisher.slot().await
+            publisher.permit().await
         }
     }
 
@@ -219,8 +217,8 @@ impl Task {
             self.uncommitted_since.get_or_insert_with(Instant::now);
         }
         let frontier = self.dataflow.frontier();
-        self.shared.board.change_if(|board| {
-            let Standing { meters, frontier: known, .. } = board.task(self.id);
+        self.shared.view.change_if(|view| {
+            let TaskView { meters, frontier: known, .. } = view.task(self.id);
             let full = self.dataflow.full_step();
             (meters.full, meters.is_full) = (full.or(meters.full), full.is_some());
             meters.records += std::mem::take(&mut self.context.taken);
@@ -260,7 +258,7 @@ impl Task {
         Some(wait.clamp(soonest, Duration::from_secs(3_600)))
     }
 
-    fn commit(&mut self, slot: Slot, at_once: bool) -> Result<()> {
+    fn commit(&mut self, permit: CommitPermit, at_once: bool) -> Result<()> {
         self.context.is_committing = true;
         self.dataflow.run(&mut self.context)?;
         self.context.is_committing = false;
@@ -279,11 +277,12 @@ impl Task {
         let is_due = context.outgoing.announcement_due().is_some_and(|at| at <= Instant::now());
         let marker = Marker { epoch: *epoch, nonce: fastrand::u32(..) };
         let announce = at_once || is_due || dataflow.has_ended();
-        let output = Output::seal(marker, context.outgoing.take(announce, is_behind), &mut progress.sent)?;
+        let output =
+            OutboxEntry::seal(marker, context.outgoing.take(announce, is_behind), &mut progress.sent)?;
         // Others take an empty outbox after the last commit as proof that it is durable, so it needs an entry.
         let output =
-            output.or_else(|| dataflow.has_ended().then(|| Output { marker, shipments: Vec::new() }));
-        commit.output = output.as_ref().map(Output::encode).transpose()?;
+            output.or_else(|| dataflow.has_ended().then(|| OutboxEntry { marker, dispatches: Vec::new() }));
+        commit.output = output.as_ref().map(OutboxEntry::encode).transpose()?;
 
         let dead_letters = std::mem::take(&mut context.dead_letters);
         for letter in &dead_letters[std::mem::take(&mut context.dead_letters_sunk)..] {
@@ -296,7 +295,7 @@ impl Task {
         progress.finished = dataflow.has_ended();
         progress.has_backlog = dataflow.owes().is_some();
         progress.lease = self.shared.settings.lease;
-        progress.delivered = slot.delivered();
+        progress.delivered = permit.delivered();
         progress.undelivered.retain(|&(epoch, _)| epoch > progress.delivered);
         progress.undelivered.extend(output.is_some().then_some((*epoch, counts.written)));
         progress.refused += std::mem::take(&mut context.refused);
@@ -309,7 +308,7 @@ impl Task {
         }
         commit.progress = data::encode(progress)?;
         let at_bound = self.feed.is_at_bound();
-        slot.publish(Sealed { commit, progress: progress.clone(), output, counts, dead_letters, at_bound });
+        permit.publish(Sealed { commit, progress: progress.clone(), output, counts, dead_letters, at_bound });
         Ok(())
     }
 }

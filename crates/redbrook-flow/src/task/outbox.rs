@@ -11,25 +11,26 @@ use crate::data;
 use crate::operators::contract::Taken;
 use crate::shared::progress::{Destination, Sent};
 
-/// Room for what surrounds the records of a section or a shipment.
+/// Room for what surrounds the records of a section or a dispatch.
 const FRAMING: usize = 256;
 
-/// An outbox entry.
+/// All that one commit sends.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Output {
+pub(crate) struct OutboxEntry {
     pub marker: Marker,
-    pub shipments: Vec<Shipment>,
+    #[serde(rename = "shipments")]
+    pub dispatches: Vec<Dispatch>,
 }
 
-impl Output {
+impl OutboxEntry {
     /// The entry for a commit's output, if it has any, which is noted in `sent`.
     pub(super) fn seal(
         marker: Marker,
         taken: Taken,
         sent: &mut BTreeMap<Destination, Sent>,
     ) -> Result<Option<Self>> {
-        let mut shipments = Vec::new();
-        let mut ship = |to, records: Records| {
+        let mut dispatches = Vec::new();
+        let mut send = |to, records: Records| {
             let sent = sent.entry(to).or_default();
             let Sent { marker: previous, bytes: offset, checksum, .. } = *sent;
             let mut checksum = crc32fast::Hasher::new_with_initial(checksum);
@@ -38,40 +39,41 @@ impl Output {
             }
             let bytes = offset + records.bytes().len() as u64;
             *sent = Sent { marker, bytes, checksum: checksum.finalize(), replaces: false };
-            shipments.push(Shipment { to, previous, offset, records, staged: None });
+            dispatches.push(Dispatch { to, previous, offset, records, staged: None });
         };
-        for (task, sections) in taken.parcels {
+        for (task, sections) in taken.batches {
             let size = sections.iter().map(|section| section.records.len() + FRAMING).sum();
             let payload = data::encode_within(size, &sections)?;
             let lengths = vec![payload.len()];
-            ship(Destination::Inbox(task), Records::new(payload, lengths));
+            send(Destination::Inbox(task), Records::new(payload, lengths));
         }
         for ((node, destination), records) in taken.sinks {
-            ship(Destination::Sink { node, destination }, records);
+            send(Destination::Sink { node, destination }, records);
         }
-        Ok((!shipments.is_empty()).then_some(Self { marker, shipments }))
+        Ok((!dispatches.is_empty()).then_some(Self { marker, dispatches }))
     }
 
     pub(crate) fn encode(&self) -> Result<Bytes> {
-        let size = |Shipment { records, .. }: &Shipment| records.bytes().len() + 3 * records.len() + FRAMING;
-        data::encode_within(self.shipments.iter().map(size).sum(), self)
+        let size = |Dispatch { records, .. }: &Dispatch| records.bytes().len() + 3 * records.len() + FRAMING;
+        data::encode_within(self.dispatches.iter().map(size).sum(), self)
     }
 }
 
+/// What it sends to one inbox, or to one destination of a sink.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Shipment {
+pub(crate) struct Dispatch {
     pub to: Destination,
     pub previous: Marker,
     /// The number of bytes sent there before.
     pub offset: u64,
-    /// For an inbox, there is one: the parcel's payload, which is a list of [`Section`]s.
+    /// For an inbox, there is one: the batch's payload, which is a list of [`Section`]s.
     pub records: Records,
     /// What the sink has staged for its first delivery.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub staged: Option<String>,
 }
 
-impl Shipment {
+impl Dispatch {
     /// What a sink is given.
     pub(crate) fn delivery(
         &self,

@@ -7,14 +7,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::try_join_all;
 use redbrook_core::sink::{Opening, Receipt, Records, Refusal};
-use redbrook_core::store::{Commit, Lease, Parcel, Posted};
+use redbrook_core::store::{Batch, Commit, Lease, Posted};
 use redbrook_core::{Backoff, DeadLetter, Error, Marker, Result, TaskId};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use super::outbox::{Output, Shipment};
+use super::outbox::{Dispatch, OutboxEntry};
 use crate::data;
 use crate::graph::{NodeId, Role};
 use crate::operators::contract::{Counts, Section};
@@ -33,7 +33,7 @@ const WAIT_FOR_ROOM: Backoff =
 pub(super) struct Sealed {
     pub commit: Commit,
     pub progress: Progress,
-    pub output: Option<Output>,
+    pub output: Option<OutboxEntry>,
     /// Since the last commit.
     pub counts: Counts,
     pub dead_letters: Vec<DeadLetter>,
@@ -47,12 +47,12 @@ pub(super) struct Publisher {
 }
 
 /// The right to make the next commit.
-pub(super) struct Slot {
+pub(super) struct CommitPermit {
     room: mpsc::OwnedPermit<Sealed>,
     delivered: Arc<Watched<u64>>,
 }
 
-impl Slot {
+impl CommitPermit {
     /// The last epoch that is known to be delivered.
     pub(super) fn delivered(&self) -> u64 {
         *self.delivered.lock()
@@ -71,7 +71,8 @@ impl Publisher {
         progress: &Progress,
     ) -> Result<(Self, impl Future<Output = Result<()>> + use<>)> {
         let outbox = shared.persist(|| shared.store.outbox(&lease.job, lease.task)).await?;
-        let inherited = outbox.iter().map(|(_, entry)| data::decode(entry)).collect::<Result<Vec<Output>>>();
+        let inherited =
+            outbox.iter().map(|(_, entry)| data::decode(entry)).collect::<Result<Vec<OutboxEntry>>>();
         let inherited = inherited.map_err(|error| error.at(format!("the outbox of task {}", lease.task)))?;
         let delivered = Arc::new(Watched::new(progress.delivered));
         let mut pipeline = Pipeline {
@@ -95,9 +96,9 @@ impl Publisher {
 
     /// Waits while earlier commits are held up, which is how a slow store or sink stops the reading. If the
     /// pipeline has failed it waits for ever, and the pipeline's error ends the task.
-    pub(super) async fn slot(&self) -> Slot {
+    pub(super) async fn permit(&self) -> CommitPermit {
         match self.commits.clone().reserve_owned().await {
-            Ok(room) => Slot { room, delivered: self.delivered.clone() },
+            Ok(room) => CommitPermit { room, delivered: self.delivered.clone() },
             Err(_) => std::future::pending().await,
         }
     }
@@ -114,7 +115,7 @@ struct Pipeline {
 }
 
 impl Pipeline {
-    async fn open_sinks(&mut self, progress: &Progress, inherited: &[Output]) -> Result<()> {
+    async fn open_sinks(&mut self, progress: &Progress, inherited: &[OutboxEntry]) -> Result<()> {
         let Lease { job, task, .. } = &self.lease;
         for &id in &self.shared.stage(*task).nodes {
             let Role::Sink(sink) = &self.shared.plan.nodes[id].role else { continue };
@@ -123,10 +124,10 @@ impl Pipeline {
                 progress.sent.iter().filter(|(to, _)| is_ours(to)).map(|(_, sent)| sent.bytes).sum();
             let waiting = inherited
                 .iter()
-                .flat_map(|output| &output.shipments)
-                .filter(|shipment| is_ours(&shipment.to));
-            let staged = waiting.clone().find_map(|shipment| shipment.staged.clone());
-            let waiting: u64 = waiting.map(|shipment| shipment.records.bytes().len() as u64).sum();
+                .flat_map(|output| &output.dispatches)
+                .filter(|dispatch| is_ours(&dispatch.to));
+            let staged = waiting.clone().find_map(|dispatch| dispatch.staged.clone());
+            let waiting: u64 = waiting.map(|dispatch| dispatch.records.bytes().len() as u64).sum();
             let mut opening = Opening::new(job.clone(), *task, committed.saturating_sub(waiting), committed);
             opening.is_first =
                 progress.sent.iter().all(|(to, sent)| !is_ours(to) || sent.marker == Marker::NONE);
@@ -149,15 +150,15 @@ impl Pipeline {
     /// Lets sinks stage their first deliveries, and puts what they staged in the commit.
     async fn stage(&self, sealed: &mut Sealed) -> Result<()> {
         let (Self { shared, lease, .. }, Some(output)) = (self, &mut sealed.output) else { return Ok(()) };
-        for shipment in output.shipments.iter_mut().filter(|shipment| shipment.previous == Marker::NONE) {
-            if let Destination::Sink { node, .. } = shipment.to
+        for dispatch in output.dispatches.iter_mut().filter(|dispatch| dispatch.previous == Marker::NONE) {
+            if let Destination::Sink { node, .. } = dispatch.to
                 && let (Role::Sink(sink), Some(opening)) =
                     (&shared.plan.nodes[node].role, self.staging.get(&node))
             {
-                shipment.staged = shared.persist(|| sink.stage(opening, lease.token)).await?;
+                dispatch.staged = shared.persist(|| sink.stage(opening, lease.token)).await?;
             }
         }
-        if output.shipments.iter().any(|shipment| shipment.staged.is_some()) {
+        if output.dispatches.iter().any(|dispatch| dispatch.staged.is_some()) {
             sealed.commit.output = Some(output.encode()?);
         }
         Ok(())
@@ -166,7 +167,7 @@ impl Pipeline {
     async fn run(
         self,
         restored: Progress,
-        inherited: Vec<Output>,
+        inherited: Vec<OutboxEntry>,
         mut sealed: mpsc::Receiver<Sealed>,
     ) -> Result<()> {
         let (to_deliver, mut durable) = mpsc::channel(1);
@@ -192,10 +193,10 @@ impl Pipeline {
                 let moved_to =
                     progress.split.position.filter(|new| position.replace(new.clone()).as_ref() != Some(new));
                 self.deliver(commit.epoch, output.as_ref(), moved_to).await?;
-                self.shared.board.change_if(|board| std::mem::take(&mut board.task(self.lease.task).waking));
+                self.shared.view.change_if(|view| std::mem::take(&mut view.task(self.lease.task).waking));
                 finished = progress.finished;
             }
-            self.shared.board.change(|board| board.task(self.lease.task).finished = finished);
+            self.shared.view.change(|view| view.task(self.lease.task).finished = finished);
             Ok(())
         };
         tokio::try_join!(committing, delivering).map(drop)
@@ -205,21 +206,21 @@ impl Pipeline {
     async fn commit(&self, mut sealed: Sealed) -> Result<Sealed> {
         let Self { shared, lease, .. } = self;
         self.stage(&mut sealed).await?;
-        shared.board.until(|board| !board.on_hold).await;
+        shared.view.until(|view| !view.on_hold).await;
         let (began, epoch, replayed) =
             (Instant::now(), sealed.commit.epoch, sealed.commit.replayed.len() as u64);
         let commit = shared.persist(|| shared.store.commit(lease, &sealed.commit));
         commit.instrument(tracing::debug_span!("commit", epoch)).await?;
-        shared.board.change_if(|board| {
-            board.run += Counts { written: 0, ..sealed.counts };
-            let standing = board.task(lease.task);
-            standing.committed(epoch, &sealed.progress);
-            standing.confirmed = epoch;
-            standing.meters.commit = Some(began.elapsed());
-            standing.replayed += replayed;
-            standing.dead_letters =
-                (standing.dead_letters + sealed.commit.dead_letters.len() as u64).saturating_sub(replayed);
-            std::mem::replace(&mut standing.at_bound, sealed.at_bound) != sealed.at_bound || replayed > 0
+        shared.view.change_if(|view| {
+            view.run += Counts { written: 0, ..sealed.counts };
+            let task_view = view.task(lease.task);
+            task_view.committed(epoch, &sealed.progress);
+            task_view.confirmed = epoch;
+            task_view.meters.commit = Some(began.elapsed());
+            task_view.replayed += replayed;
+            task_view.dead_letters =
+                (task_view.dead_letters + sealed.commit.dead_letters.len() as u64).saturating_sub(replayed);
+            std::mem::replace(&mut task_view.at_bound, sealed.at_bound) != sealed.at_bound || replayed > 0
         });
         let dead_letters = std::mem::take(&mut sealed.dead_letters);
         if let Some(observer) = &shared.settings.on_dead_letter {
@@ -240,35 +241,35 @@ impl Pipeline {
     }
 
     /// Delivers an outbox entry, and then forgets it.
-    async fn deliver(&self, epoch: u64, output: Option<&Output>, position: Option<Bytes>) -> Result<()> {
+    async fn deliver(&self, epoch: u64, output: Option<&OutboxEntry>, position: Option<Bytes>) -> Result<()> {
         let is_delivered = |()| self.delivered.change(|delivered| *delivered = epoch.max(*delivered));
-        let Some(Output { marker, shipments }) = output else {
+        let Some(OutboxEntry { marker, dispatches }) = output else {
             return self.confirm(position).await.map(is_delivered);
         };
-        let (for_refusals, others): (Vec<_>, Vec<_>) = shipments.iter().partition(|shipment| {
+        let (for_refusals, others): (Vec<_>, Vec<_>) = dispatches.iter().partition(|dispatch| {
             let head = |task| &self.shared.plan.nodes[self.shared.stage(task).head()];
-            matches!(shipment.to, Destination::Inbox(task) if head(task).kind == refusals::KIND)
+            matches!(dispatch.to, Destination::Inbox(task) if head(task).kind == refusals::KIND)
         });
-        let shipping = async {
-            let answers = try_join_all(others.iter().map(|shipment| self.ship(*marker, shipment))).await?;
+        let sending = async {
+            let answers = try_join_all(others.iter().map(|dispatch| self.send(*marker, dispatch))).await?;
             let mut refused = BTreeMap::<NodeId, Vec<Refusal>>::new();
             answers
                 .into_iter()
                 .flatten()
                 .for_each(|(sink, more)| refused.entry(sink).or_default().extend(more));
             let count = refused.values().map(|refusals| refusals.len() as u64).sum();
-            self.shared.board.lock().delivered(self.lease.task, epoch, count);
-            for shipment in for_refusals {
-                self.ship(*marker, &self.fill(shipment, &mut refused)?).await?;
+            self.shared.view.lock().delivered(self.lease.task, epoch, count);
+            for dispatch in for_refusals {
+                self.send(*marker, &self.fill(dispatch, &mut refused)?).await?;
             }
             refused.pop_first().map_or(Ok(()), |(sink, refusals)| Err(self.unheard(sink, &refusals)))
         };
-        tokio::try_join!(shipping, self.confirm(position)).map(drop).map(is_delivered)?;
+        tokio::try_join!(sending, self.confirm(position)).map(drop).map(is_delivered)?;
         self.shared.persist(|| self.shared.store.forget(&self.lease, marker.epoch)).await
     }
 
-    /// Moves a sink's refusals into the parcel that is meant for them.
-    fn fill(&self, empty: &Shipment, refused: &mut BTreeMap<NodeId, Vec<Refusal>>) -> Result<Shipment> {
+    /// Moves a sink's refusals into the batch that is meant for them.
+    fn fill(&self, empty: &Dispatch, refused: &mut BTreeMap<NodeId, Vec<Refusal>>) -> Result<Dispatch> {
         let plan = &self.shared.plan;
         let mut sections: Vec<Section> = data::decode(empty.records.bytes())?;
         for section in &mut sections {
@@ -279,7 +280,7 @@ impl Pipeline {
                     refusals::packed(&plan.layout.ids[sink], &plan.nodes[sink].detail, refusals)?;
             }
         }
-        Ok(Shipment { records: Records::from_iter([data::encode(&sections)?]), staged: None, ..*empty })
+        Ok(Dispatch { records: Records::from_iter([data::encode(&sections)?]), staged: None, ..*empty })
     }
 
     fn unheard(&self, sink: NodeId, refusals: &[Refusal]) -> Error {
@@ -291,11 +292,11 @@ impl Pipeline {
     }
 
     /// Gives the sink and its refusals, if it has any.
-    async fn ship(&self, marker: Marker, shipment: &Shipment) -> Result<Option<(NodeId, Vec<Refusal>)>> {
+    async fn send(&self, marker: Marker, dispatch: &Dispatch) -> Result<Option<(NodeId, Vec<Refusal>)>> {
         let Self { shared, lease, .. } = self;
-        let _delivering = Delivering::begin(shared, lease.task, shipment.to);
-        let (held, place) = match shipment.to {
-            Destination::Inbox(task) => match self.post(task, marker, shipment).await? {
+        let _delivering = Delivering::begin(shared, lease.task, dispatch.to);
+        let (held, place) = match dispatch.to {
+            Destination::Inbox(task) => match self.post(task, marker, dispatch).await? {
                 None => return Ok(None),
                 Some(held) => (held, format!("the inbox of task {task}")),
             },
@@ -303,7 +304,7 @@ impl Pipeline {
                 let Some(Role::Sink(sink)) = shared.plan.nodes.get(node).map(|node| &node.role) else {
                     return Err(data::unreadable("the outbox names a sink that the job does not have"));
                 };
-                let delivery = shipment.delivery(
+                let delivery = dispatch.delivery(
                     &lease.job,
                     lease.task,
                     &shared.plan.layout.ids[node],
@@ -311,10 +312,10 @@ impl Pipeline {
                     marker,
                 );
                 let name = &shared.plan.nodes[node].detail;
-                let span = tracing::debug_span!("deliver", sink = %name, records = shipment.records.len());
+                let span = tracing::debug_span!("deliver", sink = %name, records = dispatch.records.len());
                 let receipt = shared.persist(|| sink.deliver(&delivery)).instrument(span).await?;
                 if !matches!(receipt, Receipt::Holds(_)) {
-                    tail::note(shared, name, sink, &shipment.records);
+                    tail::note(shared, name, sink, &dispatch.records);
                 }
                 match receipt {
                     Receipt::Holds(held) => (held, name.clone()),
@@ -326,23 +327,23 @@ impl Pipeline {
         if held == marker || (held.epoch > marker.epoch && self.inherited.contains(&held)) {
             return Ok(None);
         }
-        let (task, previous) = (lease.task, shipment.previous);
+        let (task, previous) = (lease.task, dispatch.previous);
         Err(went_back_in_time(
             shared,
             &format!("{place} last took batch {held} from task {task}, not {previous}"),
         ))
     }
 
-    /// Gives the marker that the inbox holds, if it did not take the parcel.
-    async fn post(&self, to: TaskId, marker: Marker, shipment: &Shipment) -> Result<Option<Marker>> {
+    /// Gives the marker that the inbox holds, if it did not take the batch.
+    async fn post(&self, to: TaskId, marker: Marker, dispatch: &Dispatch) -> Result<Option<Marker>> {
         let Self { shared, lease, .. } = self;
-        let payload = shipment.records.bytes().clone();
-        let parcel = Parcel { producer: lease.task, previous: shipment.previous, marker, payload };
+        let payload = dispatch.records.bytes().clone();
+        let batch = Batch { producer: lease.task, previous: dispatch.previous, marker, payload };
         let mut refusals: u32 = 0;
         loop {
             // On hold no inbox drains, and the savepoint waits for this outbox, which is bounded too.
-            let room = if shared.board.lock().on_hold { i32::MAX as usize } else { INBOX_ROOM };
-            match shared.persist(|| shared.store.post(&lease.job, to, &parcel, room)).await? {
+            let room = if shared.view.lock().on_hold { i32::MAX as usize } else { INBOX_ROOM };
+            match shared.persist(|| shared.store.post(&lease.job, to, &batch, room)).await? {
                 Posted::Taken => return Ok(None),
                 Posted::Holds(held) => return Ok(Some(held)),
                 Posted::Full => refusals = refusals.saturating_add(1),

@@ -15,18 +15,18 @@ const BUSY: f64 = 0.8;
 /// What holds a job back most.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
-pub struct Holdup {
+pub struct Bottleneck {
     /// What kind of thing it is.
-    pub kind: HoldupKind,
+    pub kind: BottleneckKind,
     /// It, in words. They may change between releases.
     pub sentence: String,
 }
 
-/// The kinds of [`Holdup`].
+/// The kinds of [`Bottleneck`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum HoldupKind {
+pub enum BottleneckKind {
     /// The job is up to date, or has finished.
     #[default]
     Nothing,
@@ -46,29 +46,29 @@ pub enum HoldupKind {
     Watermark,
 }
 
-impl HoldupKind {
+impl BottleneckKind {
     /// Whether the job stands still until something outside it changes.
     pub fn is_stall(self) -> bool {
         matches!(self, Self::NoWorker | Self::Sink | Self::Outage)
     }
 }
 
-impl fmt::Display for Holdup {
+impl fmt::Display for Bottleneck {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.sentence)
     }
 }
 
-type Found = Option<(HoldupKind, String)>;
+type Found = Option<(BottleneckKind, String)>;
 
-impl Holdup {
+impl Bottleneck {
     /// Each cause comes before those that it would bring about: a blocked sink makes a backlog.
     pub(super) fn of(status: &JobStatus) -> Self {
         let causes: [fn(&JobStatus) -> Found; 7] =
             [ended, unowned, blocked, waiting, limited, behind, watermark];
         let found = causes.iter().find_map(|cause| cause(status));
-        let (kind, mut sentence) = found.unwrap_or((HoldupKind::Nothing, "It is up to date.".into()));
-        if status.total.rejected > 0 && matches!(kind, HoldupKind::Nothing | HoldupKind::Watermark) {
+        let (kind, mut sentence) = found.unwrap_or((BottleneckKind::Nothing, "It is up to date.".into()));
+        if status.total.rejected > 0 && matches!(kind, BottleneckKind::Nothing | BottleneckKind::Watermark) {
             // The count of rejections has a record again for each replay that failed, and keeps those that are mended.
             sentence += &match status.dead_letters {
                 0 => " It has rejected records, and the store keeps none of them.".into(),
@@ -85,7 +85,7 @@ fn active(status: &JobStatus) -> impl Iterator<Item = (&TaskStatus, &Activity)> 
 
 fn ended(status: &JobStatus) -> Found {
     let sentence = "It has finished: its sources have ended, and everything is delivered.";
-    status.tasks.iter().all(|task| task.finished).then(|| (HoldupKind::Nothing, sentence.into()))
+    status.tasks.iter().all(|task| task.finished).then(|| (BottleneckKind::Nothing, sentence.into()))
 }
 
 fn unowned(status: &JobStatus) -> Found {
@@ -100,7 +100,7 @@ fn unowned(status: &JobStatus) -> Found {
             unowned.count()
         ),
     };
-    Some((HoldupKind::NoWorker, sentence))
+    Some((BottleneckKind::NoWorker, sentence))
 }
 
 fn blocked(status: &JobStatus) -> Found {
@@ -108,23 +108,28 @@ fn blocked(status: &JobStatus) -> Found {
     let longest = sinks.max_by(|a, b| a.seconds.total_cmp(&b.seconds))?;
     let cause = status.waiting.as_ref().map_or_else(String::new, |cause| format!(": {cause}"));
     Some((
-        HoldupKind::Sink,
+        BottleneckKind::Sink,
         format!("The sink {} has been blocked for {}{cause}.", longest.on, span(longest.seconds)),
     ))
 }
 
 fn waiting(status: &JobStatus) -> Found {
     match &status.waiting {
-        Some(cause) => Some((HoldupKind::Outage, format!("It waits, and will go on by itself: {cause}."))),
+        Some(cause) => {
+            Some((BottleneckKind::Outage, format!("It waits, and will go on by itself: {cause}.")))
+        }
         None => status
             .paused
-            .then(|| (HoldupKind::Paused, "It is paused, and reads nothing until it is resumed.".into())),
+            .then(|| (BottleneckKind::Paused, "It is paused, and reads nothing until it is resumed.".into())),
     }
 }
 
 fn limited(status: &JobStatus) -> Found {
     let step = active(status).filter_map(|(_, activity)| activity.limited_by.as_ref()).last()?;
-    Some((HoldupKind::Step, format!("The step {step} is at its limit, so the sources are read more slowly.")))
+    Some((
+        BottleneckKind::Step,
+        format!("The step {step} is at its limit, so the sources are read more slowly."),
+    ))
 }
 
 fn behind(status: &JobStatus) -> Found {
@@ -142,7 +147,7 @@ fn behind(status: &JobStatus) -> Found {
     let limit = busiest.map_or_else(String::new, |(task, activity)| {
         format!("; task {} ({}) is busy {:.0}% of the time", task.id, task.step, activity.busy * 100.0)
     });
-    Some((HoldupKind::Backlog, format!("It is catching up on {}{by}{limit}.", task.split.as_ref()?)))
+    Some((BottleneckKind::Backlog, format!("It is catching up on {}{by}{limit}.", task.split.as_ref()?)))
 }
 
 fn watermark(status: &JobStatus) -> Found {
@@ -154,23 +159,23 @@ fn watermark(status: &JobStatus) -> Found {
     let lack = if has_read { "no record with a usable time" } else { "no record" };
     Some(match (status.watermark, ahead) {
         (None, _) if newest.is_none() && !has_read => {
-            (HoldupKind::Nothing, format!("It waits for the first record of {split}."))
+            (BottleneckKind::Nothing, format!("It waits for the first record of {split}."))
         }
         (None, _) => (
-            HoldupKind::Watermark,
+            BottleneckKind::Watermark,
             format!(
                 "The split {split} has given {lack}, so no window closes until it does or counts as idle."
             ),
         ),
         (Some(time), Some(ahead @ 10.0..)) => (
-            HoldupKind::Watermark,
+            BottleneckKind::Watermark,
             format!(
                 "The split {split} holds the watermark at {time}, {} behind the newest split.",
                 span(ahead)
             ),
         ),
         (Some(time), _) => (
-            HoldupKind::Nothing,
+            BottleneckKind::Nothing,
             format!("It is up to date; {split} holds the watermark at {time} until newer records come."),
         ),
     })

@@ -18,18 +18,18 @@ const POLL: Backoff =
 pub(super) async fn flush(shared: &Shared) -> Result<()> {
     let _hurry = Hurry::new(shared);
     let admitted =
-        |task| Some(&shared.board.lock().tasks[&task]).filter(|now| now.here).map(|now| now.admitted);
+        |task| Some(&shared.view.lock().tasks[&task]).filter(|now| now.here).map(|now| now.admitted);
     let goals: Vec<_> = shared.manifest.tasks().map(|task| (task, admitted(task))).collect();
-    // For each task, the last parcel that it must take from each of its producers.
+    // For each task, the last batch that it must take from each of its producers.
     let mut awaited = BTreeMap::<TaskId, Vec<(TaskId, u64)>>::new();
     for (task, goal) in goals {
-        let parcels = awaited.remove(&task).unwrap_or_default();
+        let batches = awaited.remove(&task).unwrap_or_default();
         let (taken_at, _) = until(shared, task, |_, progress| {
             let taken =
                 |producer| progress.producers.get(producer).map_or(0, |producer| producer.marker.epoch);
             // A task that has moved or started again has dropped what it had not committed.
             Some(progress.counts.read) >= goal.min(admitted(task))
-                && parcels.iter().all(|(producer, epoch)| taken(producer) >= *epoch)
+                && batches.iter().all(|(producer, epoch)| taken(producer) >= *epoch)
         })
         .await?;
         let (settled_at, progress) = until(shared, task, |_, progress| progress.settled >= taken_at).await?;

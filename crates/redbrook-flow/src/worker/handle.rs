@@ -9,12 +9,12 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::flush::flush;
-use super::generation::{Lives, growth};
+use super::generation::{Generations, growth};
 use super::leases::{Worker, observe};
 use super::{JobStatus, Outcome, Summary};
 use crate::graph::plan::Plan;
 use crate::shared::manifest::Manifest;
-use crate::shared::view::{Board, Standing};
+use crate::shared::view::{JobView, TaskView};
 use crate::shared::{Settings, Shared, panicked, replay};
 use crate::watched::Watched;
 
@@ -30,7 +30,7 @@ pub struct JobHandle {
     ended: SharedFuture<BoxFuture<'static, Result<Summary>>>,
 }
 
-/// The life that the worker is in. It changes when a source [gains splits](growth), and when a drained job reads on.
+/// The generation that the worker is in. It changes when a source [gains splits](growth), and when a drained job reads on.
 struct Current {
     shared: Arc<Shared>,
     /// Whether the worker has left it, and may be on its way to another.
@@ -39,8 +39,8 @@ struct Current {
 
 pub(crate) async fn start(plan: Plan, settings: Settings, store: Arc<dyn Store>) -> Result<JobHandle> {
     let (mask, span) = (settings.mask.clone(), tracing::info_span!("job", job = %settings.name));
-    let lives = Lives { plan: &plan, settings: &settings, store: &*store };
-    let manifest = lives.open().instrument(span.clone()).await.map_err(|error| mask.hide_in(error))?;
+    let generations = Generations { plan: &plan, settings: &settings, store: &*store };
+    let manifest = generations.open().instrument(span.clone()).await.map_err(|error| mask.hide_in(error))?;
     let shared = enter(Arc::new(plan), Arc::new(settings), store, manifest).await?;
     let current = Arc::new(Watched::new(Current { shared, is_left: false }));
     let stop = CancellationToken::new();
@@ -55,15 +55,15 @@ async fn enter(
     store: Arc<dyn Store>,
     manifest: Manifest,
 ) -> Result<Arc<Shared>> {
-    let tasks = manifest.tasks().map(|id| (id, Standing::default())).collect();
-    let board = Board { tasks, paused: settings.paused, ..Board::default() };
+    let tasks = manifest.tasks().map(|id| (id, TaskView::default())).collect();
+    let view = JobView { tasks, paused: settings.paused, ..JobView::default() };
     let mut shared = Shared {
         job: manifest.job(&settings.name),
         plan,
         settings,
         store,
         manifest,
-        board: Watched::new(board),
+        view: Watched::new(view),
         flushes: Watched::new(0),
         is_drained: false,
     };
@@ -82,7 +82,7 @@ async fn has_drained_a_queue(shared: &Shared) -> Result<bool> {
 }
 
 async fn run(current: Arc<Watched<Current>>, stop: CancellationToken) -> Result<Summary> {
-    let summary = run_lives(&current, stop).await;
+    let summary = run_generations(&current, stop).await;
     let shared = current.lock().shared.clone();
     if !shared.store.is_lasting()
         && let Err(error) = shared.plan.forget_sources(&shared.job.name, false).await
@@ -92,7 +92,7 @@ async fn run(current: Arc<Watched<Current>>, stop: CancellationToken) -> Result<
     summary
 }
 
-async fn run_lives(current: &Watched<Current>, stop: CancellationToken) -> Result<Summary> {
+async fn run_generations(current: &Watched<Current>, stop: CancellationToken) -> Result<Summary> {
     loop {
         let (shared, leave, mut found) = (current.lock().shared.clone(), stop.child_token(), None);
         let watch = async {
@@ -106,13 +106,8 @@ async fn run_lives(current: &Watched<Current>, stop: CancellationToken) -> Resul
             never = watch => never,
         };
         let summary = |outcome| {
-            let board = shared.board.lock();
-            Ok(Summary {
-                outcome,
-                run: board.run,
-                total: board.total(),
-                has_undelivered: board.has_undelivered,
-            })
+            let view = shared.view.lock();
+            Ok(Summary { outcome, run: view.run, total: view.total(), has_undelivered: view.has_undelivered })
         };
         let reads_on = shared.is_drained && matches!(outcome, Outcome::Finished | Outcome::AlreadyFinished);
         if stop.is_cancelled() || !(reads_on || matches!(outcome, Outcome::Stopped | Outcome::Replaced)) {
@@ -121,8 +116,8 @@ async fn run_lives(current: &Watched<Current>, stop: CancellationToken) -> Resul
         current.change(|current| current.is_left = true);
         let moving = async {
             let manifest = match reads_on {
-                true => Some(shared.lives().read_on_after(shared.job.life).await?),
-                false => growth::next_life(&shared, found).await?,
+                true => Some(shared.generations().read_on_after(shared.job.generation).await?),
+                false => growth::next_generation(&shared, found).await?,
             };
             let Some(manifest) = manifest else { return Ok(None) };
             enter(shared.plan.clone(), shared.settings.clone(), shared.store.clone(), manifest)
@@ -135,7 +130,7 @@ async fn run_lives(current: &Watched<Current>, stop: CancellationToken) -> Resul
             None => return summary(Outcome::Stopped),
         };
         current.change(|current| {
-            let (old, mut new) = (shared.board.lock(), next.board.lock());
+            let (old, mut new) = (shared.view.lock(), next.view.lock());
             (new.paused, new.run) = (old.paused, old.run);
             *current = Current { shared: next.clone(), is_left: false };
         });
@@ -168,12 +163,12 @@ impl JobHandle {
 
     /// Stops this worker's sources from taking more records. Those already taken go on through the job.
     pub fn pause(&self) {
-        self.current.lock().shared.board.change(|board| board.paused = true);
+        self.current.lock().shared.view.change(|view| view.paused = true);
     }
 
     /// Ends a [`pause`](Self::pause).
     pub fn resume(&self) {
-        self.current.lock().shared.board.change(|board| board.paused = false);
+        self.current.lock().shared.view.change(|view| view.paused = false);
     }
 
     /// Commits now, and returns when every record taken so far has been through every step, and the results are
@@ -200,7 +195,7 @@ impl JobHandle {
     /// How the job stands.
     pub fn status(&self) -> JobStatus {
         let shared = self.current.lock().shared.clone();
-        shared.board.lock().status(&shared.manifest)
+        shared.view.lock().status(&shared.manifest)
     }
 }
 

@@ -20,7 +20,7 @@ use super::{Outcome, report};
 use crate::graph::plan::StageId;
 use crate::shared::manifest::{Manifest, Phase};
 use crate::shared::tail::reports_topic;
-use crate::shared::view::{Board, Standing};
+use crate::shared::view::{JobView, TaskView};
 use crate::shared::{Shared, panicked, try_release, went_back_in_time};
 use crate::task;
 
@@ -46,7 +46,7 @@ impl Worker {
 
     pub(super) async fn run(mut self, stop: CancellationToken) -> Result<Outcome> {
         let shared = self.shared.clone();
-        if shared.board.lock().tasks.values().all(|task| task.finished) {
+        if shared.view.lock().tasks.values().all(|task| task.finished) {
             return Ok(Outcome::AlreadyFinished);
         }
         let (name, mut stopped_at) = (self.name.clone(), None);
@@ -54,7 +54,7 @@ impl Worker {
             stop.cancelled().await;
             stopped_at = Some(Instant::now());
             let closed = timeout(shared.settings.stop_timeout, close(&shared)).await;
-            shared.board.lock().has_undelivered = closed.is_err();
+            shared.view.lock().has_undelivered = closed.is_err();
             closed.unwrap_or(Ok(()))
         };
         let mut outcome = tokio::select! {
@@ -74,7 +74,7 @@ impl Worker {
             let ended = self.end_tasks(stopped_at.unwrap_or_else(Instant::now) + patience).await;
             outcome = ended.and(outcome);
         }
-        if shared.board.lock().has_undelivered && shared.store.is_lasting() {
+        if shared.view.lock().has_undelivered && shared.store.is_lasting() {
             let job = &shared.job.name;
             tracing::warn!(
                 "job {job} stopped with results undelivered; the next run on this store delivers them"
@@ -93,7 +93,7 @@ impl Worker {
             while let Some(ended) = self.running.try_join_next() {
                 self.task_ended(ended).await?;
             }
-            if self.running.is_empty() && shared.board.lock().tasks.values().all(|task| task.finished) {
+            if self.running.is_empty() && shared.view.lock().tasks.values().all(|task| task.finished) {
                 return Ok(());
             }
             let is_owed = match self.look().await {
@@ -116,10 +116,10 @@ impl Worker {
         let on_hold = workers.iter().any(|name| name.starts_with(HOLD));
         workers.retain(|name| name.contains('/'));
         workers.sort();
-        shared.board.change(|board| (board.workers, board.on_hold) = (workers.len(), on_hold));
+        shared.view.change(|view| (view.workers, view.on_hold) = (workers.len(), on_hold));
         if !self.is_ready().await? {
             // Stage by stage, so that no task is left with a full inbox to deliver to.
-            let first = self.claims.keys().find(|id| shared.board.lock().tasks[id].here).map(|id| id.stage);
+            let first = self.claims.keys().find(|id| shared.view.lock().tasks[id].here).map(|id| id.stage);
             self.claims
                 .iter()
                 .filter(|(id, _)| Some(id.stage) == first)
@@ -132,10 +132,9 @@ impl Worker {
         let mut earlier_tasks = 0;
         // Later stages first, so that no task starts to send before its readers are there.
         for (stage, of) in shared.manifest.stages.iter().enumerate().rev() {
-            let open: Vec<(TaskId, Standing)> = {
-                let board = shared.board.lock();
-                board
-                    .stage(stage)
+            let open: Vec<(TaskId, TaskView)> = {
+                let view = shared.view.lock();
+                view.stage(stage)
                     .filter(|(_, task)| !task.finished)
                     .map(|(&id, task)| (id, task.clone()))
                     .collect()
@@ -168,12 +167,12 @@ impl Worker {
         let Shared { store, job, .. } = &*self.shared;
         match Manifest::read(&**store, &job.name).await? {
             // This worker saw it ready, so its tasks exist, and a failover has taken back only that last step.
-            Some((stored, found)) if found.life == job.life && found.phase == Phase::Creating => {
+            Some((stored, found)) if found.generation == job.generation && found.phase == Phase::Creating => {
                 store
                     .swap_manifest(&job.name, Some(stored), Some(found.in_phase(Phase::Ready).encode()?))
                     .await
             }
-            Some((stored, found)) if found.life == job.life => {
+            Some((stored, found)) if found.generation == job.generation => {
                 call_off_if_abandoned(&**store, &job.name, stored, &found).await?;
                 Ok(found.phase == Phase::Ready)
             }
@@ -186,7 +185,7 @@ impl Worker {
     async fn is_replaced(&self) -> bool {
         let Shared { store, job, .. } = &*self.shared;
         let found = Manifest::read(&**store, &job.name).await;
-        matches!(found, Ok(Some((_, found))) if found.life != job.life || found.phase == Phase::Deleting)
+        matches!(found, Ok(Some((_, found))) if found.generation != job.generation || found.phase == Phase::Deleting)
     }
 
     /// How many of a stage's unfinished tasks are this worker's. Every worker works out the same division, and
@@ -225,8 +224,8 @@ impl Worker {
             self.give_back(id).await;
             return Ok(false);
         }
-        shared.board.change(|board| {
-            let task = board.task(id);
+        shared.view.change(|view| {
+            let task = view.task(id);
             task.waking = task.is_resting() && shared.split(id).is_some();
             (task.here, task.leased, task.caught_up, task.admitted) = (true, true, false, 0);
         });
@@ -243,7 +242,7 @@ impl Worker {
             }
             outcome => outcome?,
         }
-        self.shared.board.change(|board| (board.task(id).here, board.task(id).at_bound) = (false, false));
+        self.shared.view.change(|view| (view.task(id).here, view.task(id).at_bound) = (false, false));
         self.give_back(id).await;
         Ok(())
     }
@@ -262,7 +261,7 @@ impl Worker {
                 Ok(Some(ended)) => self.task_ended(ended).await?,
                 Ok(None) => return Ok(()),
                 Err(_) => {
-                    self.shared.board.lock().has_undelivered = true;
+                    self.shared.view.lock().has_undelivered = true;
                     return Ok(());
                 }
             }
@@ -273,7 +272,7 @@ impl Worker {
         let Shared { store, job, .. } = &*self.shared;
         let releases = join_all(self.claims.values().map(|(lease, _)| try_release(store.release(lease))));
         let topic = reports_topic(job);
-        let withdraw = store.pin(&topic, &self.name, Default::default(), Duration::ZERO);
+        let withdraw = store.put_report(&topic, &self.name, Default::default(), Duration::ZERO);
         tokio::join!(
             releases,
             try_release(store.heartbeat(job, &self.name, Duration::ZERO)),
@@ -282,38 +281,38 @@ impl Worker {
     }
 }
 
-/// Brings the board up to date on the tasks that are not running here.
+/// Brings the view up to date on the tasks that are not running here.
 pub(super) async fn observe(shared: &Shared) -> Result<()> {
     // A failover can bring back a finished task's outbox. Workers that disagree on which tasks are open would each
     // leave them to the other, so one that has nothing to do looks at them all again.
-    let is_idle = !shared.board.lock().tasks.values().any(|task| task.here);
+    let is_idle = !shared.view.lock().tasks.values().any(|task| task.here);
     let is_elsewhere =
-        |(&id, task): (&TaskId, &Standing)| (!task.here && (is_idle || !task.finished)).then_some(id);
-    let elsewhere: Vec<TaskId> = shared.board.lock().tasks.iter().filter_map(is_elsewhere).collect();
+        |(&id, task): (&TaskId, &TaskView)| (!task.here && (is_idle || !task.finished)).then_some(id);
+    let elsewhere: Vec<TaskId> = shared.view.lock().tasks.iter().filter_map(is_elsewhere).collect();
     let heads = try_join_all(elsewhere.iter().map(|&id| shared.head(id))).await?;
-    shared.board.change_if(|board| {
+    shared.view.change_if(|view| {
         elsewhere
             .iter()
             .zip(&heads)
-            .for_each(|(&id, (head, progress))| board.task(id).observed(head, progress));
+            .for_each(|(&id, (head, progress))| view.task(id).observed(head, progress));
         !heads.is_empty()
     });
     Ok(())
 }
 
-/// A parcel that the store has lost shows as a gap before the next one. After a task's last parcel there is none,
+/// A batch that the store has lost shows as a gap before the next one. After a task's last batch there is none,
 /// and its reader would wait for ever.
 async fn require_ends_of_input(shared: &Shared) -> Result<()> {
     let stages = &shared.plan.layout.stages;
     let all_sent: Vec<TaskId> = {
-        let board = shared.board.lock();
+        let view = shared.view.lock();
         let has_all = |&stage: &StageId| {
             let feeders =
                 (0..stage).filter(|&earlier| stages[earlier].feeds.values().any(|&fed| fed == stage));
             let feeders: Vec<_> = feeders.collect();
-            !feeders.is_empty() && board.stages(&feeders).all(|task| task.finished)
+            !feeders.is_empty() && view.stages(&feeders).all(|task| task.finished)
         };
-        let tasks = (0..stages.len()).filter(has_all).flat_map(|stage| board.stage(stage));
+        let tasks = (0..stages.len()).filter(has_all).flat_map(|stage| view.stage(stage));
         tasks.filter(|(_, task)| !task.finished).map(|(&id, _)| id).collect()
     };
     let require = async |id| {
@@ -332,7 +331,7 @@ async fn require_ends_of_input(shared: &Shared) -> Result<()> {
 async fn catch_up(shared: &Shared) -> Result<()> {
     let started = Instant::now();
     // What another worker last committed counts only once its lease shows that it is still alive.
-    let is_done = |task: &Standing| {
+    let is_done = |task: &TaskView| {
         task.at_bound
             || (!task.here && task.leased && task.caught_up && started.elapsed() > task.lease + LOOK_EVERY)
     };
@@ -342,15 +341,15 @@ async fn catch_up(shared: &Shared) -> Result<()> {
 
 /// Stops the reading. A worker that has the job to itself then lets what was read reach the sinks.
 async fn close(shared: &Shared) -> Result<()> {
-    shared.board.change(|board| board.closing = true);
+    shared.view.change(|view| view.closing = true);
     until_splits(shared, |task| task.at_bound || !task.here).await;
-    let is_alone = shared.board.lock().tasks.values().all(|task| task.here || task.finished);
+    let is_alone = shared.view.lock().tasks.values().all(|task| task.here || task.finished);
     if is_alone { flush(shared).await } else { Ok(()) }
 }
 
-async fn until_splits(shared: &Shared, is_done: impl Fn(&Standing) -> bool) {
-    let all_done = |board: &Board| {
-        board.tasks.iter().all(|(&id, task)| shared.split(id).is_none() || task.finished || is_done(task))
+async fn until_splits(shared: &Shared, is_done: impl Fn(&TaskView) -> bool) {
+    let all_done = |view: &JobView| {
+        view.tasks.iter().all(|(&id, task)| shared.split(id).is_none() || task.finished || is_done(task))
     };
-    shared.board.until(all_done).await;
+    shared.view.until(all_done).await;
 }

@@ -10,8 +10,8 @@ mod savepoint;
 mod status;
 mod stored;
 
-pub use bottleneck::{Holdup, HoldupKind};
-pub(crate) use generation::{Lives, delete};
+pub use bottleneck::{Bottleneck, BottleneckKind};
+pub(crate) use generation::{Generations, delete};
 pub use handle::JobHandle;
 pub(crate) use handle::start;
 pub use savepoint::{Fate, Savepoint, Savepoints, StateFate};

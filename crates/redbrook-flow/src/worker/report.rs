@@ -12,10 +12,10 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
 use crate::graph::Role;
-use crate::shared::meters::{Activity, Blockage};
+use crate::shared::meters::{Activity, Backpressure};
 use crate::shared::progress::Destination;
-use crate::shared::tail::{self, NOTICE_LIFE, reports_topic};
-use crate::shared::view::Board;
+use crate::shared::tail::{self, REPORT_TTL, reports_topic};
+use crate::shared::view::JobView;
 use crate::shared::{Shared, replay};
 
 const REPORT_EVERY: Duration = Duration::from_secs(1);
@@ -23,7 +23,8 @@ const ASK_LAG_EVERY: Duration = Duration::from_secs(2);
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Report {
-    life: u64,
+    #[serde(rename = "life")]
+    generation: u64,
     pub paused: bool,
     pub waiting: Option<String>,
     tasks: Vec<(TaskId, Activity)>,
@@ -31,14 +32,14 @@ pub(super) struct Report {
 
 /// The reports of a job's workers, and whether someone is watching its output.
 pub(super) async fn read(store: &dyn Store, job: &JobId) -> Result<(Vec<Report>, bool)> {
-    let notices = store.notices(&reports_topic(job)).await?;
+    let stored = store.reports(&reports_topic(job)).await?;
     // A newer worker's report may be beyond this build, and the job's status is still worth having.
-    let reports = notices.iter().filter_map(|(_, notice)| serde_json::from_slice::<Report>(notice).ok());
-    let is_watched = notices.iter().any(|(name, _)| name == tail::REQUEST);
-    Ok((reports.filter(|report| report.life == job.life).collect(), is_watched))
+    let reports = stored.iter().filter_map(|(_, json)| serde_json::from_slice::<Report>(json).ok());
+    let is_watched = stored.iter().any(|(name, _)| name == tail::REQUEST);
+    Ok((reports.filter(|report| report.generation == job.generation).collect(), is_watched))
 }
 
-impl Board {
+impl JobView {
     /// Takes what other workers say of their tasks.
     pub(super) fn hear(&mut self, reports: Vec<Report>) {
         let mut heard: BTreeMap<_, _> = reports.into_iter().flat_map(|report| report.tasks).collect();
@@ -84,22 +85,22 @@ pub(super) async fn keep_reporting(shared: &Shared, worker: &str) -> Infallible 
 async fn exchange(shared: &Shared, worker: &str, report: &Report) -> Result<()> {
     let Shared { store, job, .. } = shared;
     let json = serde_json::to_vec(report).map_err(Error::failed)?;
-    store.pin(&reports_topic(job), worker, json.into(), NOTICE_LIFE).await?;
+    store.put_report(&reports_topic(job), worker, json.into(), REPORT_TTL).await?;
     let (reports, is_watched) = read(&**store, job).await?;
-    shared.board.lock().hear(reports);
+    shared.view.lock().hear(reports);
     tail::publish(shared, worker, is_watched).await?;
     replay::look(shared).await
 }
 
 fn measure(shared: &Shared, worker: &str, elapsed: Duration) -> Report {
-    let (mut board, seconds) = (shared.board.lock(), elapsed.as_secs_f64().max(1e-3));
+    let (mut view, seconds) = (shared.view.lock(), elapsed.as_secs_f64().max(1e-3));
     let mut tasks = Vec::new();
-    for (&id, task) in board.tasks.iter_mut().filter(|(_, task)| task.here) {
+    for (&id, task) in view.tasks.iter_mut().filter(|(_, task)| task.here) {
         let meters = &mut task.meters;
         let oldest =
             meters.deliveries.iter().min_by_key(|(to, began)| (matches!(to, Destination::Inbox(_)), **began));
         let blocked =
-            oldest.filter(|(_, began)| began.elapsed() > REPORT_EVERY).map(|(to, began)| Blockage {
+            oldest.filter(|(_, began)| began.elapsed() > REPORT_EVERY).map(|(to, began)| Backpressure {
                 on: match to {
                     Destination::Inbox(task) => format!("task {task}"),
                     Destination::Sink { node, .. } => shared.plan.nodes[*node].detail.clone(),
@@ -120,18 +121,18 @@ fn measure(shared: &Shared, worker: &str, elapsed: Duration) -> Report {
         tasks.push((id, task.activity.insert(activity).clone()));
     }
     Report {
-        life: shared.job.life,
-        paused: board.paused,
-        waiting: board.outages.values().next().cloned(),
+        generation: shared.job.generation,
+        paused: view.paused,
+        waiting: view.outages.values().next().cloned(),
         tasks,
     }
 }
 
 async fn ask_lag(shared: &Shared, task: TaskId) {
     let Role::Source(source) = &shared.plan.nodes[shared.stage(task).head()].role else { return };
-    let position = Some(&shared.board.lock().tasks[&task]).filter(|it| it.here).map(|it| it.position.clone());
+    let position = Some(&shared.view.lock().tasks[&task]).filter(|it| it.here).map(|it| it.position.clone());
     let Some(position) = position else { return };
     // A source that cannot be reached is reported by its reader, and its lag is unknown meanwhile.
     let lag = source.lag(shared.split_at(task, position)).await.unwrap_or_default();
-    shared.board.lock().task(task).meters.lag = lag;
+    shared.view.lock().task(task).meters.lag = lag;
 }

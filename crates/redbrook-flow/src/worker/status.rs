@@ -2,14 +2,14 @@
 
 use redbrook_core::source::Lag;
 use redbrook_core::{TaskId, Timestamp};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::Holdup;
+use super::Bottleneck;
 use crate::frontier::Frontier;
 use crate::operators::contract::Counts;
 use crate::shared::manifest::{Manifest, StageManifest};
 use crate::shared::meters::Activity;
-use crate::shared::view::{Board, Standing};
+use crate::shared::view::{JobView, TaskView};
 
 /// Why a run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -47,7 +47,8 @@ pub struct Summary {
 #[non_exhaustive]
 pub struct JobStatus {
     /// What holds the job back most.
-    pub holdup: Holdup,
+    #[serde(rename = "holdup")]
+    pub bottleneck: Bottleneck,
     /// What this worker has committed in this run, or nothing if the status is the store's.
     #[serde(skip)]
     pub run: Counts,
@@ -124,29 +125,30 @@ pub struct TaskStatus {
     pub activity: Option<Activity>,
 }
 
-impl Board {
+impl JobView {
     pub(super) fn status(&self, manifest: &Manifest) -> JobStatus {
-        let splits = || self.tasks.iter().filter_map(|(&id, standing)| Some((manifest.split(id)?, standing)));
-        let shares: Option<Vec<_>> = splits().map(|(_, standing)| standing.share).collect();
+        let splits =
+            || self.tasks.iter().filter_map(|(&id, task_view)| Some((manifest.split(id)?, task_view)));
+        let shares: Option<Vec<_>> = splits().map(|(_, task_view)| task_view.share).collect();
         let share =
             shares.map(|shares| shares.iter().fold((0, 0), |sum, (read, size)| (sum.0 + read, sum.1 + size)));
-        let frontier = Frontier::of(splits().filter_map(|(_, standing)| standing.frontier));
+        let frontier = Frontier::of(splits().filter_map(|(_, task_view)| task_view.frontier));
         let holder =
-            splits().find(|(_, standing)| standing.frontier == Some(frontier) && !frontier.has_ended());
-        let task = |(&id, standing): (&TaskId, &Standing)| TaskStatus {
+            splits().find(|(_, task_view)| task_view.frontier == Some(frontier) && !frontier.has_ended());
+        let task = |(&id, task_view): (&TaskId, &TaskView)| TaskStatus {
             id,
             step: manifest.stages[id.stage as usize].head.clone(),
             split: manifest.split(id).map(str::to_owned),
-            here: standing.here,
-            finished: standing.finished,
-            idle: standing.is_idle(),
-            watermark: standing.watermark(),
-            commits: standing.epoch,
-            state_fields: standing.state_fields as u64,
-            counts: standing.delivered_counts(),
-            leased: standing.leased,
-            caught_up: standing.caught_up,
-            activity: standing.activity.clone().filter(|_| standing.leased && !standing.finished),
+            here: task_view.here,
+            finished: task_view.finished,
+            idle: task_view.is_idle(),
+            watermark: task_view.watermark(),
+            commits: task_view.epoch,
+            state_fields: task_view.state_fields as u64,
+            counts: task_view.delivered_counts(),
+            leased: task_view.leased,
+            caught_up: task_view.caught_up,
+            activity: task_view.activity.clone().filter(|_| task_view.leased && !task_view.finished),
         };
         let tasks: Vec<_> = self.tasks.iter().map(task).collect();
         let sources =
@@ -155,7 +157,7 @@ impl Board {
         lag.bytes = sources().filter_map(|it| it.lag.bytes).reduce(u64::saturating_add);
         lag.seconds = sources().filter_map(|it| it.lag.seconds).reduce(f64::max);
         let status = JobStatus {
-            holdup: Holdup::default(),
+            bottleneck: Bottleneck::default(),
             run: self.run,
             total: self.total(),
             share: share
@@ -163,16 +165,16 @@ impl Board {
                 .map(|(read, size)| (read as f64 / size as f64).min(1.0)),
             paused: self.paused,
             waiting: self.outages.values().next().cloned(),
-            watermark: holder.and_then(|(_, standing)| standing.watermark()),
+            watermark: holder.and_then(|(_, task_view)| task_view.watermark()),
             held_by: holder.map(|(split, _)| split.to_owned()),
             workers: self.workers,
             per_second: sources().fold(0.0, |sum, it| sum + it.per_second),
             lag,
-            dead_letters: self.tasks.values().map(|standing| standing.dead_letters).sum(),
+            dead_letters: self.tasks.values().map(|task_view| task_view.dead_letters).sum(),
             stages: manifest.stages.iter().map(|stage| describe(stage, manifest)).collect(),
             tasks,
         };
-        JobStatus { holdup: Holdup::of(&status), ..status }
+        JobStatus { bottleneck: Bottleneck::of(&status), ..status }
     }
 }
 

@@ -10,7 +10,7 @@ const TASK: TaskId = TaskId { stage: 0, index: 0 };
 const HOUR: Duration = Duration::from_secs(3600);
 
 fn job() -> JobId {
-    JobId { name: "orders".into(), life: 7 }
+    JobId { name: "orders".into(), generation: 7 }
 }
 
 async fn claim(store: &impl Store, token: u64) -> Lease {
@@ -98,7 +98,7 @@ mod folder {
     use std::path::Path;
 
     use redbrook_core::Marker;
-    use redbrook_core::store::{Head, Parcel, Posted};
+    use redbrook_core::store::{Batch, Head, Posted};
     use redbrook_flow::FolderStore;
     use tempfile::{TempDir, tempdir};
 
@@ -128,7 +128,7 @@ mod folder {
         let parent = tempdir().unwrap();
         let folder = parent.path().join("not/made/yet");
         let marker = Marker { epoch: 1, nonce: 9 };
-        let parcel = Parcel { producer: TASK, previous: Marker::NONE, marker, payload: "rows".into() };
+        let batch = Batch { producer: TASK, previous: Marker::NONE, marker, payload: "rows".into() };
         let store = FolderStore::open(&folder).await.unwrap();
         let old = claim(&store, 1).await;
         let commit = Commit {
@@ -138,7 +138,7 @@ mod folder {
             ..setting(1, "5".into())
         };
         store.commit(&old, &commit).await.unwrap();
-        store.post(&job(), TASK, &parcel, 1).await.unwrap();
+        store.post(&job(), TASK, &batch, 1).await.unwrap();
         store.swap_manifest("orders", None, Some("plan".into())).await.unwrap();
         store.heartbeat(&job(), "old", HOUR).await.unwrap();
         drop(store);
@@ -151,8 +151,8 @@ mod folder {
         assert_eq!(stored_value(&store).await, "5");
         assert_eq!(store.outbox(&job(), TASK).await.unwrap(), [(1, "out".into())]);
         assert_eq!(store.dead_letters(&job(), TASK, Default::default()).await.unwrap()[0].1, "{}");
-        assert_eq!(store.post(&job(), TASK, &parcel, 1).await.unwrap(), Posted::Holds(marker));
-        assert_eq!(store.inbox(&job(), TASK).await.unwrap().next().await.unwrap()[0].1, parcel);
+        assert_eq!(store.post(&job(), TASK, &batch, 1).await.unwrap(), Posted::Holds(marker));
+        assert_eq!(store.inbox(&job(), TASK).await.unwrap().next().await.unwrap()[0].1, batch);
         assert_eq!(store.heartbeat(&job(), "new", HOUR).await.unwrap(), ["new"]);
         assert_eq!(store.renew(&old, HOUR).await.unwrap_err().kind(), ErrorKind::Fenced);
     }

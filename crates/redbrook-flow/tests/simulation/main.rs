@@ -110,10 +110,10 @@ catches! {
     it_catches_no_wait_after_a_post: WaitAfterPost,
     it_catches_no_wait_after_a_delivery_to_a_sink: WaitAfterSinkDelivery,
     it_catches_a_reader_that_goes_on_after_a_failover: ReaderRestarts,
-    it_catches_an_id_that_names_two_parcels: UniqueParcelIds,
+    it_catches_an_id_that_names_two_batches: UniqueBatchIds,
 }
 
-/// A task skips the parcels that it has taken before. But a finished task takes none, so repeats can fill its inbox.
+/// A task skips the batches that it has taken before. But a finished task takes none, so repeats can fill its inbox.
 #[test]
 fn an_inbox_without_markers_can_block_a_job_but_changes_no_row() {
     let rules = Without(&[Rule::InboxMarker]);

@@ -14,10 +14,10 @@ pub(crate) enum Rule {
     WaitAfterSinkDelivery,
     /// After the writes that make a job: its manifest and its tasks.
     WaitAfterCreation,
-    /// An inbox's reader fails after a failover, so that the task reads again from the oldest parcel.
+    /// An inbox's reader fails after a failover, so that the task reads again from the oldest batch.
     ReaderRestarts,
-    /// An id never names two parcels, even when a failover rolls the inbox's counter back.
-    UniqueParcelIds,
+    /// An id never names two batches, even when a failover rolls the inbox's counter back.
+    UniqueBatchIds,
 }
 
 /// Every rule but these.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use redbrook_core::store::{
-    Commit, Field, Head, Inbox, Lease, LetterId, Page, Parcel, ParcelId, Posted, Reach, Store,
+    Batch, BatchId, Commit, Field, Head, Inbox, Lease, LetterId, Page, Posted, Reach, Store,
 };
 use redbrook_core::{DeadLetter, Error, JobId, Result, TaskId};
 use tokio::time::Instant;
@@ -18,8 +18,8 @@ use crate::task::Task;
 
 const SHARDS: usize = 3;
 
-/// By board and name, each with its end.
-type Notices = BTreeMap<(String, String), (Bytes, Instant)>;
+/// By topic and name, each with its end.
+type Reports = BTreeMap<(String, String), (Bytes, Instant)>;
 
 /// Tasks are shared between its copies until they change.
 #[derive(Clone, Default)]
@@ -29,7 +29,7 @@ struct Keys {
     /// When the time that each step has booked ends.
     bookings: BTreeMap<(JobId, String), Instant>,
     tasks: BTreeMap<(TaskId, JobId), Arc<Task>>,
-    notices: Arc<Notices>,
+    reports: Arc<Reports>,
 }
 
 #[derive(Clone)]
@@ -49,7 +49,7 @@ impl ShardedStore {
         self.shards.iter().map(|shard| shard as _)
     }
 
-    /// Of every task of every life, at one instant.
+    /// Of every task of every generation, at one instant.
     pub(crate) fn all_dead_letters(&self) -> Vec<DeadLetter> {
         let tasks = self.shards.iter().flat_map(|shard| shard.read(|keys| Ok(keys.tasks.clone())).unwrap());
         let letters = tasks.flat_map(|(_, task)| task.dead_letters.clone().into_values());
@@ -62,7 +62,7 @@ impl ShardedStore {
     }
 
     fn shard(&self, job: &JobId, task: TaskId) -> &Shard<Keys> {
-        &self.shards[(job.life % 16 + u64::from(task.stage * 2 + task.index)) as usize % SHARDS]
+        &self.shards[(job.generation % 16 + u64::from(task.stage * 2 + task.index)) as usize % SHARDS]
     }
 
     fn read<T>(&self, job: &JobId, id: TaskId, read: impl FnOnce(&Task) -> T) -> Result<T> {
@@ -221,17 +221,17 @@ impl Store for ShardedStore {
         self.write_as_owner(lease, None, forget).await
     }
 
-    async fn post(&self, job: &JobId, id: TaskId, parcel: &Parcel, room: usize) -> Result<Posted> {
+    async fn post(&self, job: &JobId, id: TaskId, batch: &Batch, room: usize) -> Result<Posted> {
         let post = |task: &mut Task| {
             self.shard(job, id).news.notify_waiters();
-            Ok(task.post(parcel, room.min(self.room), self.rules))
+            Ok(task.post(batch, room.min(self.room), self.rules))
         };
         self.write(job, id, Some(Rule::WaitAfterPost), post).await
     }
 
     async fn inbox(&self, job: &JobId, task: TaskId) -> Result<Box<dyn Inbox>> {
         let failovers = self.shard(job, task).failovers();
-        let reader = Reader { store: self.clone(), job: job.clone(), task, failovers, from: ParcelId(0, 0) };
+        let reader = Reader { store: self.clone(), job: job.clone(), task, failovers, from: BatchId(0, 0) };
         self.read(job, task, |_| Box::new(reader) as _)
     }
 
@@ -254,20 +254,20 @@ impl Store for ShardedStore {
         self.home().read(|keys| Ok(keys.manifests.keys().cloned().collect()))
     }
 
-    async fn pin(&self, board: &str, name: &str, notice: Bytes, ttl: Duration) -> Result<()> {
-        let pin = |keys: &mut Keys| {
-            let (notices, now) = (Arc::make_mut(&mut keys.notices), Instant::now());
-            notices.insert((board.into(), name.into()), (notice, now + ttl));
-            notices.retain(|_, (_, end)| *end > now);
+    async fn put_report(&self, topic: &str, name: &str, report: Bytes, ttl: Duration) -> Result<()> {
+        let put_report = |keys: &mut Keys| {
+            let (reports, now) = (Arc::make_mut(&mut keys.reports), Instant::now());
+            reports.insert((topic.into(), name.into()), (report, now + ttl));
+            reports.retain(|_, (_, end)| *end > now);
             Ok(())
         };
-        self.home().write(false, pin).await
+        self.home().write(false, put_report).await
     }
 
-    async fn notices(&self, board: &str) -> Result<Vec<(String, Bytes)>> {
+    async fn reports(&self, topic: &str) -> Result<Vec<(String, Bytes)>> {
         self.home().read(|keys| {
-            let live = keys.notices.iter().filter(|((on, _), (_, end))| on == board && *end > Instant::now());
-            Ok(live.map(|((_, name), (notice, _))| (name.clone(), notice.clone())).collect())
+            let live = keys.reports.iter().filter(|((on, _), (_, end))| on == topic && *end > Instant::now());
+            Ok(live.map(|((_, name), (report, _))| (name.clone(), report.clone())).collect())
         })
     }
 }
@@ -278,24 +278,24 @@ struct Reader {
     task: TaskId,
     /// As many as its shard had had when it began.
     failovers: u32,
-    from: ParcelId,
+    from: BatchId,
 }
 
 #[async_trait]
 impl Inbox for Reader {
-    async fn next(&mut self) -> Result<Vec<(ParcelId, Parcel)>> {
+    async fn next(&mut self) -> Result<Vec<(BatchId, Batch)>> {
         let shard = self.store.shard(&self.job, self.task);
         loop {
             let news = shard.news.notified();
             if shard.failovers() != self.failovers && self.store.rules.keeps(Rule::ReaderRestarts) {
                 return Err(Error::unavailable("the reader's connection was replaced"));
             }
-            let parcels: Vec<_> = self.store.read(&self.job, self.task, |task| {
-                task.inbox.range(self.from..).map(|(id, parcel)| (*id, parcel.clone())).collect()
+            let batches: Vec<_> = self.store.read(&self.job, self.task, |task| {
+                task.inbox.range(self.from..).map(|(id, batch)| (*id, batch.clone())).collect()
             })?;
-            if let Some((ParcelId(count, digest), _)) = parcels.last() {
-                self.from = ParcelId(*count, digest + 1);
-                return Ok(parcels);
+            if let Some((BatchId(count, digest), _)) = batches.last() {
+                self.from = BatchId(*count, digest + 1);
+                return Ok(batches);
             }
             news.await;
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use bytes::Bytes;
-use redbrook_core::store::{Commit, Field, Head, LetterId, Page, Parcel, ParcelId, Posted, Token};
+use redbrook_core::store::{Batch, BatchId, Commit, Field, Head, LetterId, Page, Posted, Token};
 use redbrook_core::{Error, Marker, Result, TaskId};
 use tokio::time::Instant;
 
@@ -18,7 +18,7 @@ pub(crate) struct Task {
     /// With the time when its lease ends.
     pub owner: Option<(Token, Instant)>,
     pub outbox: BTreeMap<u64, Bytes>,
-    pub inbox: BTreeMap<ParcelId, Parcel>,
+    pub inbox: BTreeMap<BatchId, Batch>,
     pub state: BTreeMap<String, BTreeMap<Bytes, Bytes>>,
     pub dead_letters: BTreeMap<LetterId, Bytes>,
     letters_made: u64,
@@ -86,10 +86,10 @@ impl Task {
         Ok(())
     }
 
-    pub(crate) fn post(&mut self, parcel: &Parcel, room: usize, rules: Without) -> Posted {
-        let Parcel { producer, marker, .. } = *parcel;
+    pub(crate) fn post(&mut self, batch: &Batch, room: usize, rules: Without) -> Posted {
+        let Batch { producer, marker, .. } = *batch;
         let held = self.markers.get(&producer).copied().unwrap_or_default();
-        if held != parcel.previous && rules.keeps(Rule::InboxMarker) {
+        if held != batch.previous && rules.keeps(Rule::InboxMarker) {
             return Posted::Holds(held);
         }
         let waiting = self.inbox.values().filter(|waiting| waiting.producer == producer);
@@ -97,8 +97,8 @@ impl Task {
             return Posted::Full;
         }
         self.posted += 1;
-        let digest = if rules.keeps(Rule::UniqueParcelIds) { marker.nonce.into() } else { 0 };
-        self.inbox.insert(ParcelId(self.posted, digest), parcel.clone());
+        let digest = if rules.keeps(Rule::UniqueBatchIds) { marker.nonce.into() } else { 0 };
+        self.inbox.insert(BatchId(self.posted, digest), batch.clone());
         self.markers.insert(producer, marker);
         Posted::Taken
     }

@@ -61,7 +61,7 @@ pub(crate) async fn sample(path: &Path, count: usize) -> redbrook_core::Result<V
         Node::parse(&settings, &|_| None).and_then(|tree| Model::deserialize(&tree)?.compile(&mut decoding));
     let text = text.map_err(|problem| problem.help("end the file's name in .csv, .tsv, .jsonl or .json"));
     let format = text.map_err(Error::invalid)?.format(RecordReader::new(&decoding, &FieldSet::whole()));
-    let (file, job) = (FileSource::new(path, format), JobId { name: "sample".into(), life: 0 });
+    let (file, job) = (FileSource::new(path, format), JobId { name: "sample".into(), generation: 0 });
     let first = file.splits().await?.into_iter().next().unwrap_or_default();
     let (mut reader, mut records, mut seen) =
         (file.open(Split::new(job, first, None, Extent::All)).await?, Vec::new(), 0);

@@ -147,7 +147,7 @@ mod tests {
     async fn open(count: Option<u64>, per_second: Option<f64>, from: u64, extent: Extent) -> SequenceReader {
         let sequence = Sequence { name: "numbers", items: Arc::new(Numbers), count, per_second };
         sequence
-            .open(Split::new(JobId { name: "test".into(), life: 1 }, "numbers", Some(from), extent))
+            .open(Split::new(JobId { name: "test".into(), generation: 1 }, "numbers", Some(from), extent))
             .await
             .unwrap()
     }

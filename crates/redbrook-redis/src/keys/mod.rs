@@ -52,34 +52,34 @@ impl Keys<'_> {
         format!("{}:{{manifests}}:names", self.0)
     }
 
-    pub(crate) fn board(self, board: &str) -> String {
-        format!("{}:{{{}}}:notices", self.0, Escaped(board))
+    pub(crate) fn reports(self, topic: &str) -> String {
+        format!("{}:{{{}}}:notices", self.0, Escaped(topic))
     }
 
     pub(crate) fn workers(self, job: &JobId) -> String {
-        format!("{}:{{{}}}:workers", self.0, Life(job))
+        format!("{}:{{{}}}:workers", self.0, Generation(job))
     }
 
     pub(crate) fn replicas(self, job: &JobId) -> String {
-        format!("{}:{{{}}}:replicas", self.0, Life(job))
+        format!("{}:{{{}}}:replicas", self.0, Generation(job))
     }
 
     pub(crate) fn bookings(self, job: &JobId, step: &str) -> String {
-        format!("{}:{{{}}}:booked:{step}", self.0, Life(job))
+        format!("{}:{{{}}}:booked:{step}", self.0, Generation(job))
     }
 
     pub(crate) fn task(self, job: &JobId, task: TaskId) -> TaskKeys {
-        TaskKeys(format!("{}:{{{}:{task}}}", self.0, Life(job)))
+        TaskKeys(format!("{}:{{{}:{task}}}", self.0, Generation(job)))
     }
 
     /// Where a job's tasks keep the markers of their deliveries to a key of the user's, in that key's slot.
     pub(crate) fn markers(self, job: &JobId, destination: &Destination) -> String {
-        format!("{}:{{{}}}:markers:{}:{}", self.0, destination.tag, Life(job), destination.key)
+        format!("{}:{{{}}}:markers:{}:{}", self.0, destination.tag, Generation(job), destination.key)
     }
 
     /// The same for deliveries to any key of a slot.
     pub(crate) fn slot_markers(self, job: &JobId, slot: u16) -> String {
-        format!("{}:{{{}}}:slot-markers:{}", self.0, SLOT_TAGS[usize::from(slot)], Life(job))
+        format!("{}:{{{}}}:slot-markers:{}", self.0, SLOT_TAGS[usize::from(slot)], Generation(job))
     }
 
     /// The items that a job has taken from a list and not yet committed. They outlive a reset and an upgrade.
@@ -149,11 +149,11 @@ impl Destination {
     }
 }
 
-struct Life<'a>(&'a JobId);
+struct Generation<'a>(&'a JobId);
 
-impl fmt::Display for Life<'_> {
+impl fmt::Display for Generation<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{:016x}", Escaped(&self.0.name), self.0.life)
+        write!(f, "{}:{:016x}", Escaped(&self.0.name), self.0.generation)
     }
 }
 
@@ -179,7 +179,7 @@ mod tests {
         ["a", "", ":", "a:b", "a%3Ab", "{", "}", "{}", "{a}", "a{b}c", "a}b{c}", "{}{a}", "{{a}}"];
 
     fn job(name: &str) -> JobId {
-        JobId { name: name.into(), life: 7 }
+        JobId { name: name.into(), generation: 7 }
     }
 
     #[test]

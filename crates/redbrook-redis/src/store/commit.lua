@@ -1,6 +1,6 @@
 -- Applies a commit. KEYS from the fifth: the hashes of the steps that changed.
 -- ARGV: token, epoch, the epoch before, progress, the name of each of those steps, and then lists, each led by its
--- length: the output, the consumed parcels, the dead letters, the ids of those replayed, and for each step what is set
+-- length: the output, the consumed batches, the dead letters, the ids of those replayed, and for each step what is set
 -- and what is removed.
 local token, epoch, epoch_before, progress = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
 

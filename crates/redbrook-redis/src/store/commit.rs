@@ -16,12 +16,8 @@ pub(super) fn command(keys: &TaskKeys, token: Token, commit: &Commit) -> Command
 
     push_list(&mut command, commit.output.as_slice());
     command.push_arg(commit.consumed.len() * 3);
-    for parcel in &commit.consumed {
-        command.push_arg((
-            format!("{}-{}", parcel.id.0, parcel.id.1),
-            parcel.producer.to_string(),
-            parcel.size,
-        ));
+    for batch in &commit.consumed {
+        command.push_arg((format!("{}-{}", batch.id.0, batch.id.1), batch.producer.to_string(), batch.size));
     }
     push_list(&mut command, &commit.dead_letters);
     command.push_arg(commit.replayed.len());

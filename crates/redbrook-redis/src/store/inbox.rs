@@ -1,9 +1,9 @@
-//! A task's inbox: a stream with an entry for each parcel.
+//! A task's inbox: a stream with an entry for each batch.
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use redbrook_client::{Address, Command, Dedicated};
-use redbrook_core::store::{Inbox, Parcel, ParcelId};
+use redbrook_core::store::{Batch, BatchId, Inbox};
 use redbrook_core::{Error, Result, TaskId};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -12,12 +12,12 @@ use crate::entries::{Entry, EntryId, Fields, Pager};
 use crate::error::explain;
 use crate::keys::TaskKeys;
 
-const MOST_PARCELS: usize = 64;
+const MOST_BATCHES: usize = 64;
 
-pub(super) fn post(keys: &TaskKeys, parcel: &Parcel, room: usize) -> Command {
-    let (producer, marker) = (parcel.producer.to_string(), parcel.marker.to_string());
+pub(super) fn post(keys: &TaskKeys, batch: &Batch, room: usize) -> Command {
+    let (producer, marker) = (batch.producer.to_string(), batch.marker.to_string());
     let digest = xxh3_64(format!("{producer} {marker}").as_bytes());
-    let arguments = (producer, parcel.previous.to_string(), marker, &parcel.payload[..], digest, room);
+    let arguments = (producer, batch.previous.to_string(), marker, &batch.payload[..], digest, room);
     POST.command().keys(keys.fixed()).arg(arguments)
 }
 
@@ -32,17 +32,17 @@ pub(super) struct InboxReader {
 
 impl InboxReader {
     pub(super) fn new(key: String, connection: Dedicated) -> Self {
-        Self { key, connection, pager: Pager::new(MOST_PARCELS), after: EntryId::default(), first_link: None }
+        Self { key, connection, pager: Pager::new(MOST_BATCHES), after: EntryId::default(), first_link: None }
     }
 }
 
 #[async_trait]
 impl Inbox for InboxReader {
-    async fn next(&mut self) -> Result<Vec<(ParcelId, Parcel)>> {
+    async fn next(&mut self) -> Result<Vec<(BatchId, Batch)>> {
         let read = self.pager.command(&self.key, self.after, true);
         let reply = self.connection.call_raw(read).await.map_err(explain)?;
 
-        // Another server may have an older inbox, whose next parcels would come before the last one read here.
+        // Another server may have an older inbox, whose next batches would come before the last one read here.
         let link = (self.connection.connections_opened(), self.connection.node().cloned());
         if *self.first_link.get_or_insert_with(|| link.clone()) != link {
             return Err(Error::unavailable(format!("the connection that reads {} was replaced", self.key)));
@@ -52,19 +52,19 @@ impl Inbox for InboxReader {
         let mut read = || {
             let Entry { id, fields } = Entry::read(&mut cursor)?;
             self.after = id;
-            let parcel = parcel(&reply, &fields).ok_or_else(|| {
-                Error::damaged(format!("entry {id} of {} is not a parcel; remove it with XDEL", self.key))
+            let batch = batch(&reply, &fields).ok_or_else(|| {
+                Error::damaged(format!("entry {id} of {} is not a batch; remove it with XDEL", self.key))
             })?;
-            Ok((ParcelId(id.millis, id.sequence), parcel))
+            Ok((BatchId(id.millis, id.sequence), batch))
         };
         (0..count).map(|_| read()).collect()
     }
 }
 
-fn parcel(reply: &Bytes, fields: &Fields<'_>) -> Option<Parcel> {
+fn batch(reply: &Bytes, fields: &Fields<'_>) -> Option<Batch> {
     let text = |name| str::from_utf8(fields.get(name)?).ok();
     let (stage, index) = text("producer")?.split_once('.')?;
-    Some(Parcel {
+    Some(Batch {
         producer: TaskId { stage: stage.parse().ok()?, index: index.parse().ok()? },
         previous: text("previous")?.parse().ok()?,
         marker: text("marker")?.parse().ok()?,

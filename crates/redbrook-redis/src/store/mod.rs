@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use redbrook_client::Command;
 use redbrook_client::resp::Cursor;
-use redbrook_core::store::{Commit, Field, Head, Inbox, Lease, LetterId, Page, Parcel, Posted, Reach, Store};
+use redbrook_core::store::{Batch, Commit, Field, Head, Inbox, Lease, LetterId, Page, Posted, Reach, Store};
 use redbrook_core::{JobId, Result, TaskId};
 
 use self::inbox::InboxReader;
@@ -123,14 +123,18 @@ impl Store for RedisStore {
         self.server.call(Command::new("SMEMBERS").key(self.server.keys().names())).await
     }
 
-    async fn pin(&self, board: &str, name: &str, notice: Bytes, ttl: Duration) -> Result<()> {
+    async fn put_report(&self, topic: &str, name: &str, report: Bytes, ttl: Duration) -> Result<()> {
         self.server
-            .call(PIN.command().key(self.server.keys().board(board)).arg((name, &notice[..], millis(ttl))))
+            .call(PUT_REPORT.command().key(self.server.keys().reports(topic)).arg((
+                name,
+                &report[..],
+                millis(ttl),
+            )))
             .await
     }
 
-    async fn notices(&self, board: &str) -> Result<Vec<(String, Bytes)>> {
-        self.server.call(NOTICES.command().key(self.server.keys().board(board))).await
+    async fn reports(&self, topic: &str) -> Result<Vec<(String, Bytes)>> {
+        self.server.call(REPORTS.command().key(self.server.keys().reports(topic))).await
     }
 
     async fn create_task(&self, job: &JobId, task: TaskId) -> Result<()> {
@@ -218,8 +222,8 @@ impl Store for RedisStore {
         self.server.call(self.as_owner(&FORGET, lease).arg(format!("{epoch}-1"))).await
     }
 
-    async fn post(&self, job: &JobId, task: TaskId, parcel: &Parcel, room: usize) -> Result<Posted> {
-        let answer: String = self.server.write(job, inbox::post(&self.keys(job, task), parcel, room)).await?;
+    async fn post(&self, job: &JobId, task: TaskId, batch: &Batch, room: usize) -> Result<Posted> {
+        let answer: String = self.server.write(job, inbox::post(&self.keys(job, task), batch, room)).await?;
         Ok(match answer.as_str() {
             "taken" => Posted::Taken,
             "full" => Posted::Full,

@@ -1,4 +1,4 @@
--- Appends a parcel to a task's inbox. Returns 'taken', 'full', or the marker held if it is not the previous one.
+-- Appends a batch to a task's inbox. Returns 'taken', 'full', or the marker held if it is not the previous one.
 local producer, previous, marker, payload, digest, room = unpack(ARGV)
 local problem = check_task()
 if problem then
@@ -12,7 +12,7 @@ end
 if (tonumber(redis.call('HGET', head, 'waiting:' .. producer)) or 0) >= tonumber(room) then
   return 'full'
 end
--- The counter orders the parcels. A failover can roll it back; the digest then keeps two parcels' ids apart.
+-- The counter orders the batches. A failover can roll it back; the digest then keeps two batches' ids apart.
 local id = string.format('%d-%s', redis.call('HINCRBY', head, 'posted', 1), digest)
 redis.call('XADD', inbox, id, 'producer', producer, 'previous', previous, 'marker', marker, 'payload', payload)
 redis.call('HSET', head, 'marker:' .. producer, marker)

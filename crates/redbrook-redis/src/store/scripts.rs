@@ -10,8 +10,8 @@ macro_rules! task_script {
 
 pub(super) static SWAP_MANIFEST: Script = script!("allow-oom", "swap_manifest.lua");
 pub(super) static LIST_NAME: Script = script!("allow-oom", "list_name.lua");
-pub(super) static PIN: Script = script!("allow-oom", "../now.lua", "pin.lua");
-pub(super) static NOTICES: Script = script!("no-writes", "../now.lua", "notices.lua");
+pub(super) static PUT_REPORT: Script = script!("allow-oom", "../now.lua", "put_report.lua");
+pub(super) static REPORTS: Script = script!("no-writes", "../now.lua", "reports.lua");
 pub(super) static BOOK: Script = script!("allow-oom", "book.lua");
 pub(super) static HEARTBEAT: Script = script!("allow-oom", "../now.lua", "heartbeat.lua");
 

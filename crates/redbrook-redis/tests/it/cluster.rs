@@ -91,22 +91,22 @@ async fn what_was_confirmed_survives_the_death_of_the_primary() {
     let store = Redis::new(&cluster.url()).unwrap().store();
     let lease = owned(&store).await;
     persist(async || store.commit(&lease, &commit(1, 0..100, 0..0)).await).await;
-    persist(async || store.post(&job(), TASK, &parcel(1), ROOMY).await).await;
+    persist(async || store.post(&job(), TASK, &batch(1), ROOMY).await).await;
     let mut inbox = store.inbox(&job(), TASK).await.unwrap();
-    let parcels = inbox.next().await.unwrap();
+    let batches = inbox.next().await.unwrap();
 
     let primary = cluster.primary_of(key_slot(TASK_KEYS));
     cluster.configure("cluster-node-timeout", "2000");
     cluster.node_mut(primary).kill();
     assert_eq!(sizes(&store).await, [1, 1, 100, 1]);
     assert_error(inbox.next().await, ErrorKind::Unavailable, &[]);
-    assert_eq!(store.inbox(&job(), TASK).await.unwrap().next().await.unwrap(), parcels);
+    assert_eq!(store.inbox(&job(), TASK).await.unwrap().next().await.unwrap(), batches);
 
     // The new primary has no replica until the old one is back.
     let next = commit(2, 100..101, 0..0);
     assert_error(store.commit(&lease, &next).await, ErrorKind::Unavailable, &["only 0 of the 1 replicas"]);
     cluster.node_mut(primary).restart();
     persist(async || store.commit(&lease, &next).await).await;
-    assert_eq!(store.post(&job(), TASK, &parcel(1), ROOMY).await, Ok(Posted::Holds(marker(1))));
+    assert_eq!(store.post(&job(), TASK, &batch(1), ROOMY).await, Ok(Posted::Holds(marker(1))));
     assert_eq!(sizes(&store).await, [2, 2, 101, 2]);
 }

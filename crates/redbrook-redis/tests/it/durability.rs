@@ -16,11 +16,11 @@ async fn with_a_frozen_replica_no_write_and_no_repeat_returns_but_leases_go_on()
     let redis = Redis::new(&primary.url()).unwrap();
     let (store, sink, job) = (redis.store(), redis.stream("out").json::<u64>(), job());
     let lease = owned(&store).await;
-    let (commit, parcel, delivery) = (commit(1, 0..1, 0..0), parcel(1), delivery(&sink, 1, &[5]));
+    let (commit, batch, delivery) = (commit(1, 0..1, 0..0), batch(1), delivery(&sink, 1, &[5]));
     let writes = async || {
         let (committed, posted, delivered, acquired, made, swapped) = tokio::join!(
             store.commit(&lease, &commit),
-            store.post(&job, TASK, &parcel, ROOMY),
+            store.post(&job, TASK, &batch, ROOMY),
             sink.deliver(&delivery),
             store.acquire(&lease, LONG),
             store.create_task(&job, TASK),
@@ -45,7 +45,7 @@ async fn with_a_frozen_replica_no_write_and_no_repeat_returns_but_leases_go_on()
 
     replica.thaw();
     persist(async || store.commit(&lease, &commit).await).await;
-    assert_eq!(store.post(&job, TASK, &parcel, ROOMY).await, Ok(Posted::Holds(marker(1))));
+    assert_eq!(store.post(&job, TASK, &batch, ROOMY).await, Ok(Posted::Holds(marker(1))));
     assert_eq!(sink.deliver(&delivery).await, Ok(Receipt::Holds(marker(1))));
     assert_eq!(replica.query::<u64>(&["HGET", &format!("{TASK_KEYS}:head"), "epoch"]), 1);
     assert_eq!(replica.query::<u64>(&["XLEN", "out"]), 1);

@@ -234,7 +234,7 @@ async fn a_store_that_goes_back_in_time_stops_the_job_with_that_cause() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn missing_state_is_an_error_and_a_reset_leaves_no_key_of_the_old_life() {
+async fn missing_state_is_an_error_and_a_reset_leaves_no_key_of_the_old_generation() {
     let (server, redis) = started();
     feed(&redis, 0..400).await;
     revenue(&redis, &redis).extent(Extent::CatchUp).run(redis.store()).await.unwrap();
@@ -244,8 +244,8 @@ async fn missing_state_is_an_error_and_a_reset_leaves_no_key_of_the_old_life() {
 
     server.query::<()>(&["DEL", "revenue"]);
     let job = revenue(&redis, &redis).reset(true).start(redis.store()).await.unwrap();
-    let life = state.split(':').nth(2).unwrap();
-    assert_eq!(server.query::<Vec<String>>(&["KEYS", &format!("*{life}*")]), [""; 0]);
+    let generation = state.split(':').nth(2).unwrap();
+    assert_eq!(server.query::<Vec<String>>(&["KEYS", &format!("*{generation}*")]), [""; 0]);
     assert_exact(job, &redis, 400).await;
 }
 

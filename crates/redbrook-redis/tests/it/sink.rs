@@ -20,13 +20,13 @@ async fn a_delivery_is_written_only_after_the_one_before_it() {
 }
 
 #[tokio::test]
-async fn each_life_task_and_step_has_its_own_marker_until_the_job_is_forgotten() {
+async fn each_generation_task_and_step_has_its_own_marker_until_the_job_is_forgotten() {
     let (server, redis) = started();
     let sink = redis.stream("out").json::<u64>();
     let mut deliveries = [1, 2, 3, 4].map(|record| delivery(&sink, 1, &[record]));
     deliveries[1].task.index += 1;
     deliveries[2].step = "other".into();
-    deliveries[3].job.life += 1;
+    deliveries[3].job.generation += 1;
     for delivery in &deliveries {
         assert_eq!(sink.deliver(delivery).await, Ok(Receipt::Taken));
     }

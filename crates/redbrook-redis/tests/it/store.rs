@@ -61,7 +61,7 @@ async fn a_lost_reply_to_any_write_does_no_harm() {
         with_lost_reply!(store.renew(&lease, LONG));
         with_lost_reply!(store.commit(&lease, &commit(1, 0..5, 0..0)));
         assert_eq!(sizes(&store).await, [1, 1, 5, 1]);
-        assert_eq!(with_lost_reply!(store.post(&job, TASK, &parcel(1), ROOMY)), Posted::Holds(marker(1)));
+        assert_eq!(with_lost_reply!(store.post(&job, TASK, &batch(1), ROOMY)), Posted::Holds(marker(1)));
         assert_eq!(store.head(&job, TASK).await.unwrap().inbox, 1);
         with_lost_reply!(store.forget(&lease, 1));
         with_lost_reply!(store.release(&lease));
@@ -84,7 +84,7 @@ async fn at_maxmemory_only_a_source_commit_is_refused_and_whole() {
         let lease = owned(&store).await;
         store.renew(&lease, LONG).await.unwrap();
         store.heartbeat(&job(), "worker", LONG).await.unwrap();
-        assert_eq!(store.post(&job(), TASK, &parcel(1), ROOMY).await, Ok(Posted::Taken));
+        assert_eq!(store.post(&job(), TASK, &batch(1), ROOMY).await, Ok(Posted::Taken));
         assert_eq!(store.inbox(&job(), TASK).await.unwrap().next().await.unwrap().len(), 1);
         store.commit(&lease, &commit(1, 0..10, 0..0)).await.unwrap();
         store.forget(&lease, 1).await.unwrap();
@@ -187,17 +187,17 @@ async fn a_server_that_refuses_writes_for_now_is_unavailable() {
 }
 
 #[tokio::test]
-async fn after_a_rollback_no_id_names_another_parcel() {
+async fn after_a_rollback_no_id_names_another_batch() {
     let (mut server, redis) = started();
     let store = redis.store();
     let lease = owned(&store).await;
     server.query::<()>(&["SAVE"]);
-    store.post(&job(), TASK, &parcel(1), ROOMY).await.unwrap();
+    store.post(&job(), TASK, &batch(1), ROOMY).await.unwrap();
     let mut inbox = store.inbox(&job(), TASK).await.unwrap();
     let (lost_id, lost) = inbox.next().await.unwrap().remove(0);
 
     server.restart();
-    let mut other = parcel(1);
+    let mut other = batch(1);
     other.producer.index = 1;
     assert_eq!(persist(async || store.post(&job(), TASK, &other, ROOMY).await).await, Posted::Taken);
     assert_error(inbox.next().await, ErrorKind::Unavailable, &[]);
@@ -208,8 +208,8 @@ async fn after_a_rollback_no_id_names_another_parcel() {
     })
     .await;
     let mut inbox = persist(async || store.inbox(&job(), TASK).await).await;
-    let (id, parcel) = inbox.next().await.unwrap().remove(0);
-    assert_eq!((id.0, parcel), (lost_id.0, other));
+    let (id, batch) = inbox.next().await.unwrap().remove(0);
+    assert_eq!((id.0, batch), (lost_id.0, other));
 }
 
 #[tokio::test]
@@ -217,11 +217,11 @@ async fn an_inbox_reader_gives_up_when_its_connection_is_replaced() {
     let (server, redis) = started();
     let store = redis.store();
     owned(&store).await;
-    store.post(&job(), TASK, &parcel(1), ROOMY).await.unwrap();
+    store.post(&job(), TASK, &batch(1), ROOMY).await.unwrap();
     let mut inbox = store.inbox(&job(), TASK).await.unwrap();
     assert_eq!(inbox.next().await.unwrap().len(), 1);
     server.kill_connections();
-    persist(async || store.post(&job(), TASK, &parcel(2), ROOMY).await).await;
+    persist(async || store.post(&job(), TASK, &batch(2), ROOMY).await).await;
     assert_error(inbox.next().await, ErrorKind::Unavailable, &[]);
 }
 

@@ -7,8 +7,8 @@ use std::{io, ops};
 use bytes::Bytes;
 use redbrook_client::Command;
 use redbrook_core::sink::{Delivery, Opening};
-use redbrook_core::source::{Batch, Extent, Flow, Reader, Split};
-use redbrook_core::store::{Commit, Lease, Parcel, StateChanges, Store, Token};
+use redbrook_core::source::{self, Extent, Flow, Reader, Split};
+use redbrook_core::store::{Batch, Commit, Lease, StateChanges, Store, Token};
 use redbrook_core::{ErrorKind, JobId, Marker, Result, Sink, Source, TaskId};
 use redbrook_redis::stream::StreamPosition;
 use redbrook_redis::{Redis, RedisStore};
@@ -24,7 +24,7 @@ pub(crate) const TASK_KEYS: &str = "rb:{job:0000000000000007:1.0}";
 pub(crate) static CLUSTER: LazyLock<Cluster> = LazyLock::new(Cluster::start);
 
 pub(crate) fn job() -> JobId {
-    JobId { name: "job".into(), life: 7 }
+    JobId { name: "job".into(), generation: 7 }
 }
 
 pub(crate) fn started() -> (Server, Redis) {
@@ -113,10 +113,10 @@ pub(crate) fn marker(epoch: u64) -> Marker {
     Marker { epoch, nonce: 9 * epoch as u32 }
 }
 
-pub(crate) fn parcel(epoch: u64) -> Parcel {
+pub(crate) fn batch(epoch: u64) -> Batch {
     let producer = TaskId { stage: 0, index: 0 };
-    let payload = format!("parcel {epoch}").into();
-    Parcel { producer, previous: marker(epoch - 1), marker: marker(epoch), payload }
+    let payload = format!("batch {epoch}").into();
+    Batch { producer, previous: marker(epoch - 1), marker: marker(epoch), payload }
 }
 
 pub(crate) fn delivery<S: Sink>(sink: &S, epoch: u64, records: &[S::Item]) -> Delivery {
@@ -171,7 +171,7 @@ impl<S: Source<Position = StreamPosition, Item: Debug>> Reading<S> {
         Self::open(source, position, Extent::All).await.unwrap()
     }
 
-    pub(crate) async fn batch(&mut self, limit: usize) -> Result<Batch<S::Item, StreamPosition>> {
+    pub(crate) async fn batch(&mut self, limit: usize) -> Result<source::Batch<S::Item, StreamPosition>> {
         let batch = tokio::time::timeout(PATIENCE, self.reader.read(limit)).await.expect("no batch came")?;
         assert!(batch.records.len() + batch.unreadable.len() <= limit);
         self.position = Some(batch.position.clone());

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use redbrook_core::store::{
-    Commit, Consumed, Head, Inbox, Lease, LetterId, Parcel, ParcelId, Posted, StateChanges, Store, Token,
+    Batch, BatchId, Commit, Consumed, Head, Inbox, Lease, LetterId, Posted, StateChanges, Store, Token,
 };
 use redbrook_core::{ErrorKind, JobId, Marker, Result, TaskId};
 
@@ -29,7 +29,7 @@ pub(super) const STEP: &str = "count";
 pub(super) type Fields = BTreeMap<Vec<u8>, Vec<u8>>;
 
 pub(super) fn new_job() -> JobId {
-    JobId { name: format!("job-{:x}", fastrand::u64(..)).into(), life: fastrand::u64(..) }
+    JobId { name: format!("job-{:x}", fastrand::u64(..)).into(), generation: fastrand::u64(..) }
 }
 
 /// A task and a claim on it. Its methods panic where the store fails.
@@ -81,24 +81,24 @@ impl<'a> Task<'a> {
         self.store.commit(&self.lease, &commit).await.unwrap();
     }
 
-    pub(super) async fn consume(&self, epoch: u64, parcels: &[(ParcelId, Parcel)]) {
-        self.commit(Commit { epoch, consumed: consumed(parcels), ..Commit::default() }).await;
+    pub(super) async fn consume(&self, epoch: u64, batches: &[(BatchId, Batch)]) {
+        self.commit(Commit { epoch, consumed: consumed(batches), ..Commit::default() }).await;
     }
 
-    pub(super) async fn post(&self, parcel: &Parcel, room: usize) -> Posted {
-        self.store.post(&self.lease.job, self.lease.task, parcel, room).await.unwrap()
+    pub(super) async fn post(&self, batch: &Batch, room: usize) -> Posted {
+        self.store.post(&self.lease.job, self.lease.task, batch, room).await.unwrap()
     }
 
-    pub(super) async fn deliver(&self, parcel: &Parcel) {
-        assert_eq!(self.post(parcel, ROOMY).await, Posted::Taken);
+    pub(super) async fn deliver(&self, batch: &Batch) {
+        assert_eq!(self.post(batch, ROOMY).await, Posted::Taken);
     }
 
     pub(super) async fn inbox(&self) -> Box<dyn Inbox> {
         self.store.inbox(&self.lease.job, self.lease.task).await.unwrap()
     }
 
-    /// What a new reader gets, which must be `count` parcels.
-    pub(super) async fn waiting(&self, count: usize) -> Vec<(ParcelId, Parcel)> {
+    /// What a new reader gets, which must be `count` batches.
+    pub(super) async fn waiting(&self, count: usize) -> Vec<(BatchId, Batch)> {
         read(&mut *self.inbox().await, count).await
     }
 
@@ -150,7 +150,7 @@ impl<'a> Task<'a> {
     pub(super) async fn fill(&self) {
         assert!(self.acquire(LONG).await);
         self.commit(busy_commit(1, "filled")).await;
-        self.deliver(&parcel(PRODUCER, 1, "filled")).await;
+        self.deliver(&batch(PRODUCER, 1, "filled")).await;
     }
 }
 
@@ -183,30 +183,30 @@ pub(super) fn fields(pairs: &[(&str, &str)]) -> Fields {
     pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect()
 }
 
-/// The parcel of a producer that has sent one in each epoch.
-pub(super) fn parcel(producer: TaskId, epoch: u64, payload: impl Into<Vec<u8>>) -> Parcel {
+/// The batch of a producer that has sent one in each epoch.
+pub(super) fn batch(producer: TaskId, epoch: u64, payload: impl Into<Vec<u8>>) -> Batch {
     let marker = |epoch| if epoch == 0 { Marker::NONE } else { Marker { epoch, nonce: u32::MAX } };
-    Parcel { producer, previous: marker(epoch - 1), marker: marker(epoch), payload: payload.into().into() }
+    Batch { producer, previous: marker(epoch - 1), marker: marker(epoch), payload: payload.into().into() }
 }
 
-pub(super) fn consumed(parcels: &[(ParcelId, Parcel)]) -> Vec<Consumed> {
-    parcels
+pub(super) fn consumed(batches: &[(BatchId, Batch)]) -> Vec<Consumed> {
+    batches
         .iter()
-        .map(|(id, parcel)| Consumed { id: *id, producer: parcel.producer, size: parcel.payload.len() })
+        .map(|(id, batch)| Consumed { id: *id, producer: batch.producer, size: batch.payload.len() })
         .collect()
 }
 
-/// Reads until it has `count` parcels, and panics if that brings more.
-pub(super) async fn read(inbox: &mut dyn Inbox, count: usize) -> Vec<(ParcelId, Parcel)> {
-    let mut parcels = Vec::new();
+/// Reads until it has `count` batches, and panics if that brings more.
+pub(super) async fn read(inbox: &mut dyn Inbox, count: usize) -> Vec<(BatchId, Batch)> {
+    let mut batches = Vec::new();
     let reading = async {
-        while parcels.len() < count {
-            parcels.extend(inbox.next().await.unwrap());
+        while batches.len() < count {
+            batches.extend(inbox.next().await.unwrap());
         }
     };
-    tokio::time::timeout(crate::PATIENCE, reading).await.expect("the parcels should arrive");
-    assert_eq!(parcels.len(), count);
-    parcels
+    tokio::time::timeout(crate::PATIENCE, reading).await.expect("the batches should arrive");
+    assert_eq!(batches.len(), count);
+    batches
 }
 
 #[track_caller]

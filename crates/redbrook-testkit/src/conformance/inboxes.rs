@@ -1,58 +1,57 @@
-//! Parcels, their markers, and the room of their producers.
+//! Batches, their markers, and the room of their producers.
 
 use std::collections::BTreeSet;
 
 use redbrook_core::Marker;
-use redbrook_core::store::{Parcel, Posted, Store};
+use redbrook_core::store::{Batch, Posted, Store};
 
 use super::fixture::*;
 
-/// Parcels of several producers come in the order of posting, each with an id of its own.
-pub async fn parcels_arrive_whole_and_in_order(store: &dyn Store) {
+/// Batches of several producers come in the order of posting, each with an id of its own.
+pub async fn batches_arrive_whole_and_in_order(store: &dyn Store) {
     let task = Task::owned(store).await;
     let payloads = [vec![], b"\0\xff\r\n".into(), vec![7; 5 << 20]].into_iter();
     let mut posted = Vec::new();
     for (epoch, payload) in (1..).zip(payloads.chain((0..10).map(|n| vec![n]))) {
-        posted.extend([parcel(OTHER_PRODUCER, epoch, payload), parcel(PRODUCER, epoch, "between")]);
+        posted.extend([batch(OTHER_PRODUCER, epoch, payload), batch(PRODUCER, epoch, "between")]);
     }
-    for parcel in &posted {
-        task.deliver(parcel).await;
+    for batch in &posted {
+        task.deliver(batch).await;
     }
     assert_eq!(task.head().await.inbox, posted.len() as u64);
-    let (ids, parcels): (BTreeSet<_>, Vec<_>) = task.waiting(posted.len()).await.into_iter().unzip();
-    assert!(parcels == posted);
+    let (ids, batches): (BTreeSet<_>, Vec<_>) = task.waiting(posted.len()).await.into_iter().unzip();
+    assert!(batches == posted);
     assert_eq!(ids.len(), posted.len());
 }
 
-/// A repeat, a gap and a parcel from another history are all answered with the kept marker.
-pub async fn a_parcel_must_follow_the_kept_marker(store: &dyn Store) {
+/// A repeat, a gap and a batch from another history are all answered with the kept marker.
+pub async fn a_batch_must_follow_the_kept_marker(store: &dyn Store) {
     let task = Task::owned(store).await;
-    let [first, second, third] = [1, 2, 3].map(|epoch| parcel(PRODUCER, epoch, "x"));
+    let [first, second, third] = [1, 2, 3].map(|epoch| batch(PRODUCER, epoch, "x"));
     assert_eq!(task.post(&second, ROOMY).await, Posted::Holds(Marker::NONE));
     task.deliver(&first).await;
 
-    let forked = Parcel { previous: Marker { nonce: 5, ..first.marker }, ..second.clone() };
+    let forked = Batch { previous: Marker { nonce: 5, ..first.marker }, ..second.clone() };
     for refused in [&first, &third, &forked] {
         assert_eq!(task.post(refused, ROOMY).await, Posted::Holds(first.marker));
     }
     assert_eq!(task.head().await.inbox, 1);
 
     // Not every commit sends to every inbox, so epochs may skip.
-    let later = Parcel { marker: Marker { epoch: u64::MAX, nonce: 0 }, ..second };
+    let later = Batch { marker: Marker { epoch: u64::MAX, nonce: 0 }, ..second };
     task.deliver(&later).await;
     assert_eq!(task.post(&later, ROOMY).await, Posted::Holds(later.marker));
 }
 
-/// Room is judged by what already waits, so a parcel of any size can pass. `Holds` comes before `Full`.
+/// Room is judged by what already waits, so a batch of any size can pass. `Holds` comes before `Full`.
 pub async fn each_producer_has_its_own_room(store: &dyn Store) {
     let task = Task::owned(store).await;
-    let [first, second, third] =
-        [(1, 9), (2, 1), (3, 50)].map(|(n, size)| parcel(PRODUCER, n, vec![0; size]));
+    let [first, second, third] = [(1, 9), (2, 1), (3, 50)].map(|(n, size)| batch(PRODUCER, n, vec![0; size]));
     assert_eq!(task.post(&first, 10).await, Posted::Taken);
     assert_eq!(task.post(&second, 10).await, Posted::Taken);
     assert_eq!(task.post(&third, 10).await, Posted::Full);
     assert_eq!(task.post(&second, 10).await, Posted::Holds(second.marker));
-    assert_eq!(task.post(&parcel(OTHER_PRODUCER, 1, [0; 50]), 10).await, Posted::Taken);
+    assert_eq!(task.post(&batch(OTHER_PRODUCER, 1, [0; 50]), 10).await, Posted::Taken);
 
     let waiting = task.waiting(3).await;
     task.consume(1, &waiting[2..]).await;
@@ -61,12 +60,12 @@ pub async fn each_producer_has_its_own_room(store: &dyn Store) {
     assert_eq!(task.post(&third, 10).await, Posted::Taken);
 }
 
-/// A reader that waits holds up no other call, and gets each parcel once.
+/// A reader that waits holds up no other call, and gets each batch once.
 pub async fn a_post_wakes_a_waiting_reader(store: &dyn Store) {
     let task = Task::owned(store).await;
     let mut inbox = task.inbox().await;
     for epoch in 1..=3 {
-        let sent = parcel(PRODUCER, epoch, "wake up");
+        let sent = batch(PRODUCER, epoch, "wake up");
         let posting = async {
             // Nothing shows that a reader has begun to wait. One that has not must pass too.
             tokio::time::sleep(SHORT).await;
@@ -78,10 +77,10 @@ pub async fn a_post_wakes_a_waiting_reader(store: &dyn Store) {
 }
 
 /// Reading removes nothing; a commit does. Ids stay the same from reader to reader.
-pub async fn a_new_reader_starts_at_the_oldest_unconsumed_parcel(store: &dyn Store) {
+pub async fn a_new_reader_starts_at_the_oldest_unconsumed_batch(store: &dyn Store) {
     let task = Task::owned(store).await;
     for epoch in 1..=4 {
-        task.deliver(&parcel(PRODUCER, epoch, "x")).await;
+        task.deliver(&batch(PRODUCER, epoch, "x")).await;
     }
     let all = task.waiting(4).await;
     assert_eq!(task.waiting(4).await, all);
@@ -91,10 +90,10 @@ pub async fn a_new_reader_starts_at_the_oldest_unconsumed_parcel(store: &dyn Sto
     assert_eq!(task.waiting(2).await, [all[1].clone(), all[3].clone()]);
 }
 
-/// A parcel that is gone is passed over, in a repeat and in a later commit.
-pub async fn a_parcel_consumed_twice_gives_room_once(store: &dyn Store) {
+/// A batch that is gone is passed over, in a repeat and in a later commit.
+pub async fn a_batch_consumed_twice_gives_room_once(store: &dyn Store) {
     let task = Task::owned(store).await;
-    let [first, second, third] = [1, 2, 3].map(|epoch| parcel(PRODUCER, epoch, [0; 10]));
+    let [first, second, third] = [1, 2, 3].map(|epoch| batch(PRODUCER, epoch, [0; 10]));
     task.deliver(&first).await;
     task.deliver(&second).await;
     let waiting = task.waiting(2).await;
@@ -107,13 +106,13 @@ pub async fn a_parcel_consumed_twice_gives_room_once(store: &dyn Store) {
     assert_eq!(task.post(&third, 11).await, Posted::Taken);
 }
 
-/// Consuming every parcel forgets neither what was taken nor where a reader stands.
+/// Consuming every batch forgets neither what was taken nor where a reader stands.
 pub async fn an_emptied_inbox_keeps_its_markers_and_reuses_no_id(store: &dyn Store) {
     let task = Task::owned(store).await;
     let mut inbox = task.inbox().await;
     let mut ids = BTreeSet::new();
     for epoch in 1..=3 {
-        let sent = parcel(PRODUCER, epoch, "x");
+        let sent = batch(PRODUCER, epoch, "x");
         assert_eq!(task.post(&sent, 1).await, Posted::Taken);
         let received = read(&mut *inbox, 1).await;
         assert!(ids.insert(received[0].0));

@@ -50,14 +50,14 @@ async fn beat(store: &dyn Store, job: &JobId, worker: &str, ttl: Duration) -> Ve
     alive
 }
 
-/// A worker is listed once, for one life of one job, until it leaves or its time runs out.
+/// A worker is listed once, for one generation of one job, until it leaves or its time runs out.
 pub async fn heartbeats_list_the_living(store: &dyn Store) {
     let job = new_job();
     assert_eq!(beat(store, &job, "a", LONG).await, ["a"]);
     assert_eq!(beat(store, &job, "b", LONG).await, ["a", "b"]);
     assert_eq!(beat(store, &job, "b", LONG).await, ["a", "b"]);
     assert_eq!(beat(store, &job, "stranger", Duration::ZERO).await, ["a", "b"]);
-    assert_eq!(beat(store, &JobId { life: !job.life, ..job.clone() }, "c", LONG).await, ["c"]);
+    assert_eq!(beat(store, &JobId { generation: !job.generation, ..job.clone() }, "c", LONG).await, ["c"]);
 
     beat(store, &job, "b", SHORT).await;
     eventually("a silent worker to drop out", async || beat(store, &job, "a", LONG).await == ["a"]).await;
@@ -84,7 +84,7 @@ async fn assert_missing(store: &dyn Store, lease: &Lease) {
     assert_fails(store.commit(lease, &busy_commit(1, "lost")).await, Damaged);
     assert_fails(store.forget(lease, 1).await, Damaged);
     assert_fails(store.release(lease).await, Damaged);
-    assert_fails(store.post(job, task, &parcel(PRODUCER, 1, "lost"), ROOMY).await, Damaged);
+    assert_fails(store.post(job, task, &batch(PRODUCER, 1, "lost"), ROOMY).await, Damaged);
     assert_fails(store.inbox(job, task).await.map(drop), Damaged);
     assert_fails(store.outbox(job, task).await, Damaged);
     assert_fails(store.state(job, task, STEP, None).await, Damaged);
@@ -93,11 +93,11 @@ async fn assert_missing(store: &dyn Store, lease: &Lease) {
     assert_fails(store.head(job, task).await, Damaged);
 }
 
-/// Also shows that the task has no marker and no parcel.
+/// Also shows that the task has no marker and no batch.
 async fn assert_starts_afresh(store: &dyn Store, job: &JobId, task: TaskId) {
     let task = Task::create(store, job, task).await;
     assert_eq!(task.contents().await, Contents::default());
-    let first = parcel(PRODUCER, 1, "fresh");
+    let first = batch(PRODUCER, 1, "fresh");
     assert_eq!(task.post(&first, 1).await, Posted::Taken);
     assert_eq!(task.waiting(1).await[0].1, first);
 }
@@ -109,25 +109,25 @@ pub async fn a_missing_task_is_damage(store: &dyn Store) {
     assert_starts_afresh(store, &lease.job, TASK).await;
 }
 
-/// Nothing of a task shows in another task, in another life of its job, or in another job.
-pub async fn tasks_and_lives_are_kept_apart(store: &dyn Store) {
+/// Nothing of a task shows in another task, in another generation of its job, or in another job.
+pub async fn tasks_and_generations_are_kept_apart(store: &dyn Store) {
     let job = new_job();
     let task = Task::create(store, &job, TASK).await;
     task.fill().await;
     let before = task.contents().await;
 
     assert_starts_afresh(store, &job, OTHER_TASK).await;
-    assert_starts_afresh(store, &JobId { life: job.life ^ 1, ..job.clone() }, TASK).await;
+    assert_starts_afresh(store, &JobId { generation: job.generation ^ 1, ..job.clone() }, TASK).await;
     assert_starts_afresh(store, &JobId { name: format!("{}.2", job.name).into(), ..job }, TASK).await;
     assert_eq!(task.contents().await, before);
 }
 
-/// Deleting takes a life's tasks and workers, passes over what is missing, and touches nothing else.
+/// Deleting takes a generation's tasks and workers, passes over what is missing, and touches nothing else.
 pub async fn deleting_a_job_leaves_nothing_of_it(store: &dyn Store) {
     let job = new_job();
-    let next_life = JobId { life: job.life ^ 1, ..job.clone() };
+    let next_generation = JobId { generation: job.generation ^ 1, ..job.clone() };
     let doomed = [Task::create(store, &job, TASK).await, Task::create(store, &job, OTHER_TASK).await];
-    let survivor = Task::create(store, &next_life, TASK).await;
+    let survivor = Task::create(store, &next_generation, TASK).await;
     for task in doomed.iter().chain([&survivor]) {
         task.fill().await;
         beat(store, &task.lease.job, "old", LONG).await;
@@ -143,7 +143,7 @@ pub async fn deleting_a_job_leaves_nothing_of_it(store: &dyn Store) {
         assert_starts_afresh(store, &job, task.lease.task).await;
     }
     assert_eq!(beat(store, &job, "new", LONG).await, ["new"]);
-    assert_eq!(beat(store, &next_life, "new", LONG).await, ["new", "old"]);
+    assert_eq!(beat(store, &next_generation, "new", LONG).await, ["new", "old"]);
     assert_eq!(survivor.contents().await, before);
     assert_eq!(store.manifest(&job.name).await.unwrap().unwrap(), "kept");
 }
@@ -169,16 +169,16 @@ pub async fn names_follow_manifests(store: &dyn Store) {
     assert!(!store.names().await.unwrap().contains(&name));
 }
 
-/// A notice stays on its own board until it is replaced, is taken off, or runs out.
-pub async fn notices_are_replaced_and_run_out(store: &dyn Store) {
-    let board = format!("of:{}", new_job().name);
+/// A report stays under its own topic until it is replaced, is taken off, or runs out.
+pub async fn reports_are_replaced_and_run_out(store: &dyn Store) {
+    let topic = format!("of:{}", new_job().name);
     for (name, text, ttl) in
         [("a", "old", LONG), ("a", "1:new\0", LONG), ("b", "brief", SHORT), ("c", "", LONG)]
     {
-        store.pin(&board, name, text.into(), ttl).await.unwrap();
+        store.put_report(&topic, name, text.into(), ttl).await.unwrap();
     }
-    store.pin(&board, "c", "".into(), Duration::ZERO).await.unwrap();
+    store.put_report(&topic, "c", "".into(), Duration::ZERO).await.unwrap();
     let left = [("a".to_owned(), bytes::Bytes::from("1:new\0"))];
-    eventually("the brief notice to run out", async || store.notices(&board).await.unwrap() == left).await;
-    assert!(store.notices(&format!("{board}2")).await.unwrap().is_empty());
+    eventually("the brief report to run out", async || store.reports(&topic).await.unwrap() == left).await;
+    assert!(store.reports(&format!("{topic}2")).await.unwrap().is_empty());
 }

@@ -23,11 +23,11 @@ macro_rules! store_conformance {
             jobs::one_of_two_racing_manifests_wins
             jobs::heartbeats_list_the_living
             jobs::names_follow_manifests
-            jobs::notices_are_replaced_and_run_out
+            jobs::reports_are_replaced_and_run_out
             jobs::bookings_follow_one_another
             jobs::a_task_starts_empty_and_is_made_once
             jobs::a_missing_task_is_damage
-            jobs::tasks_and_lives_are_kept_apart
+            jobs::tasks_and_generations_are_kept_apart
             jobs::deleting_a_job_leaves_nothing_of_it
             leases::a_running_lease_keeps_others_out
             leases::one_of_two_racing_claims_wins
@@ -45,12 +45,12 @@ macro_rules! store_conformance {
             state::one_field_is_read_by_its_name
             state::steps_are_kept_apart
             state::pages_hold_every_field
-            inboxes::parcels_arrive_whole_and_in_order
-            inboxes::a_parcel_must_follow_the_kept_marker
+            inboxes::batches_arrive_whole_and_in_order
+            inboxes::a_batch_must_follow_the_kept_marker
             inboxes::each_producer_has_its_own_room
             inboxes::a_post_wakes_a_waiting_reader
-            inboxes::a_new_reader_starts_at_the_oldest_unconsumed_parcel
-            inboxes::a_parcel_consumed_twice_gives_room_once
+            inboxes::a_new_reader_starts_at_the_oldest_unconsumed_batch
+            inboxes::a_batch_consumed_twice_gives_room_once
             inboxes::an_emptied_inbox_keeps_its_markers_and_reuses_no_id
         }
     };

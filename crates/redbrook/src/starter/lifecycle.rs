@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::parts::{Part, Running, Step};
 use super::signals::Signals;
-use super::status::Life;
+use super::status::Phase;
 use super::{App, Stop, settings};
 
 const DEREGISTRATION_TIMEOUT: Duration = Duration::from_secs(2);
@@ -70,14 +70,15 @@ impl App {
                 return Ok(());
             }
         }
-        self.status.shown().life = Life::Running;
+        self.status.shown().phase = Phase::Running;
         tracing::info!("{} has started", self.settings.name());
         Ok(())
     }
 
     async fn stop(self, running: &mut Running) {
         let settings::Shutdown { delay, timeout: limit } = self.settings.keys.shutdown;
-        let had_started = std::mem::replace(&mut self.status.shown().life, Life::Stopping) == Life::Running;
+        let had_started =
+            std::mem::replace(&mut self.status.shown().phase, Phase::Stopping) == Phase::Running;
         let was_registered = self.status.shown().registration.strong_count() > 0;
         tracing::info!("{} is stopping", self.settings.name());
         running.stop(Step::Registration, limit).await;

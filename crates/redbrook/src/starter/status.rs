@@ -31,7 +31,7 @@ pub(super) struct Status {
 
 #[derive(Clone, Default)]
 pub(super) struct Shown {
-    pub(super) life: Life,
+    pub(super) phase: Phase,
     pub(super) registration: Weak<Mutex<Option<Registration>>>,
     /// By topic and group.
     pub(super) consumers: BTreeMap<(String, String), Vec<ConsumerHandle>>,
@@ -42,7 +42,7 @@ pub(super) struct Shown {
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Life {
+pub(super) enum Phase {
     #[default]
     Starting,
     Running,
@@ -68,12 +68,12 @@ impl Status {
 
     /// Why it should get no traffic, by the name of what is wrong.
     async fn problems(&self) -> BTreeMap<String, String> {
-        let Shown { life, registration, checks, .. } = self.shown().clone();
+        let Shown { phase, registration, checks, .. } = self.shown().clone();
         let mut problems = BTreeMap::new();
-        match life {
-            Life::Starting => problems.insert("app".into(), "starting".into()),
-            Life::Stopping => problems.insert("app".into(), "stopping".into()),
-            Life::Running => None,
+        match phase {
+            Phase::Starting => problems.insert("app".into(), "starting".into()),
+            Phase::Stopping => problems.insert("app".into(), "stopping".into()),
+            Phase::Running => None,
         };
         let health = self.client.status().health;
         problems.extend((health != Health::Ok).then(|| ("redis".into(), health.to_string())));
@@ -95,7 +95,7 @@ impl Status {
             "redbrook_app_running",
             "Whether it has started and is not stopping.",
             &[],
-            shown.life == Life::Running,
+            shown.phase == Phase::Running,
         );
         metrics.client(&self.client);
         for ((topic, group), handles) in &shown.consumers {

@@ -133,7 +133,7 @@ mod tests {
             producer.send(&topic, &Message::new(payload)).await.unwrap();
         }
         let split =
-            Split::new(JobId { name: "job".into(), life: 1 }, format!("{topic}:0"), None, Extent::All);
+            Split::new(JobId { name: "job".into(), generation: 1 }, format!("{topic}:0"), None, Extent::All);
         let mut reader = KafkaSource::<u32>::json(&kafka, &topic).open(split).await.unwrap();
         let next = async |reader: &mut KafkaReader<u32>| {
             reader.polled_at -= ABSENCE;

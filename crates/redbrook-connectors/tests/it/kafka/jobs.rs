@@ -162,7 +162,7 @@ async fn a_position_that_is_only_an_offset_opens_and_learns_its_topic() {
     let site = Site::mocked(1, "");
     site.send_numbers(0..5, 1).await;
     let split = |position| {
-        let job = JobId { name: "copy".into(), life: 1 };
+        let job = JobId { name: "copy".into(), generation: 1 };
         Split::new(job, format!("{}:0", site.topic), Some(position), Extent::CatchUp)
     };
     let stored = |offset| serde_json::from_value(serde_json::json!({"offset": offset})).unwrap();
@@ -212,7 +212,7 @@ async fn a_repeated_delivery_carries_the_same_ids() {
         sink.encode(&number, &mut record).unwrap();
         record
     };
-    let (job, task) = (JobId { name: "write".into(), life: 7 }, TaskId { stage: 0, index: 0 });
+    let (job, task) = (JobId { name: "write".into(), generation: 7 }, TaskId { stage: 0, index: 0 });
     let delivery =
         Delivery::new(job, task, Marker { epoch: 1, nonce: 1 }, Records::from_iter([1, 2].map(encode)));
     sink.deliver(&delivery).await.unwrap();

@@ -12,7 +12,7 @@ use redbrook_testkit::brokers::{Log, patiently};
 use super::support::*;
 
 fn job() -> JobId {
-    JobId { name: "revenue".into(), life: 1 }
+    JobId { name: "revenue".into(), generation: 1 }
 }
 
 pub(super) fn split(position: Option<RabbitMqPosition>, extent: Extent) -> Split<RabbitMqPosition> {

@@ -1,7 +1,5 @@
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Table, rule_node};
 use crate::api::stream::Stream;
 use crate::data::{Data, Key};

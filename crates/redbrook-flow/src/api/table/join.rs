@@ -1,5 +1,3 @@
-use serde::{Deserialize, Serialize};
-
 use super::{Table, rule_node};
 use crate::data::{Data, Key};
 use crate::operators::table::join::{ByKey, Input, Row};

@@ -1,5 +1,3 @@
-use serde::{Deserialize, Serialize};
-
 use super::{Table, rule_node};
 use crate::api::stream::Stream;
 use crate::data::{Data, Key};

@@ -52,12 +52,12 @@ impl Buffer {
 
 /// Runs of records that are joined at the end.
 #[derive(Default)]
-pub(crate) struct Pile {
+pub(crate) struct SinkBuffer {
     runs: Vec<Records>,
     size: (usize, usize),
 }
 
-impl Pile {
+impl SinkBuffer {
     pub(crate) fn add(&mut self, run: Records) {
         self.size = (self.size.0 + run.bytes().len(), self.size.1 + run.len());
         self.runs.push(run);

@@ -10,11 +10,11 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::NodeId;
-use super::buffer::{Buffer, Pile};
+use super::buffer::{Buffer, SinkBuffer};
 use crate::data;
 use crate::frontier::Frontier;
 
-/// The shortest time between two rounds of parcels that carry nothing but a watermark.
+/// The shortest time between two rounds of batches that carry nothing but a watermark.
 const ANNOUNCE_EVERY: Duration = Duration::from_millis(100);
 
 /// What one exchange sends to one task in one commit.
@@ -33,7 +33,7 @@ pub(crate) struct Section {
 pub(crate) struct Channel {
     stage: u32,
     pub frontier: Frontier,
-    /// Whether the next commit must have a parcel for each task, even an empty one.
+    /// Whether the next commit must have a batch for each task, even an empty one.
     pub is_due: bool,
     /// For each task: its records, and the frontier that it was last told, if that is known.
     lanes: Vec<(Buffer, Option<Frontier>)>,
@@ -53,7 +53,7 @@ impl Channel {
 
 /// A commit's output.
 pub(crate) struct Taken {
-    pub parcels: BTreeMap<TaskId, Vec<Section>>,
+    pub batches: BTreeMap<TaskId, Vec<Section>>,
     /// By the sink's node and its destination.
     pub sinks: Vec<((NodeId, usize), Records)>,
 }
@@ -61,7 +61,7 @@ pub(crate) struct Taken {
 #[derive(Default)]
 pub(crate) struct Outgoing {
     channels: BTreeMap<NodeId, Channel>,
-    sinks: BTreeMap<(NodeId, usize), Pile>,
+    sinks: BTreeMap<(NodeId, usize), SinkBuffer>,
     last_announcement: Option<Instant>,
 }
 
@@ -79,7 +79,7 @@ impl Outgoing {
         self.channels.get_mut(&exchange).expect("a task has a channel for each exchange of its stage")
     }
 
-    pub(crate) fn sink(&mut self, node: NodeId, destination: usize) -> &mut Pile {
+    pub(crate) fn sink(&mut self, node: NodeId, destination: usize) -> &mut SinkBuffer {
         self.sinks.entry((node, destination)).or_default()
     }
 
@@ -87,7 +87,7 @@ impl Outgoing {
     pub(crate) fn size(&self) -> (usize, usize) {
         let lanes =
             self.channels.values().flat_map(|channel| channel.lanes.iter().map(|(buffer, _)| buffer.size()));
-        let sizes = lanes.chain(self.sinks.values().map(Pile::size));
+        let sizes = lanes.chain(self.sinks.values().map(SinkBuffer::size));
         sizes.fold((0, 0), |(all, most), (bytes, records)| (all + bytes, most.max(records)))
     }
 
@@ -102,7 +102,7 @@ impl Outgoing {
         if announce && self.announcement_due().is_some() {
             self.last_announcement = Some(Instant::now());
         }
-        let mut parcels = BTreeMap::<TaskId, Vec<Section>>::new();
+        let mut batches = BTreeMap::<TaskId, Vec<Section>>::new();
         for (&exchange, Channel { stage, frontier, is_due, lanes }) in &mut self.channels {
             let is_due = std::mem::take(is_due);
             for (index, (buffer, told)) in (0..).zip(lanes) {
@@ -110,12 +110,12 @@ impl Outgoing {
                     let records = buffer.take();
                     let (count, records) = (records.len(), records.bytes().clone());
                     let section = Section { exchange, frontier: *frontier, count, records, is_behind };
-                    parcels.entry(TaskId { stage: *stage, index }).or_default().push(section);
+                    batches.entry(TaskId { stage: *stage, index }).or_default().push(section);
                     *told = Some(*frontier);
                 }
             }
         }
         let sinks = std::mem::take(&mut self.sinks).into_iter().map(|(to, buffer)| (to, buffer.join()));
-        Taken { parcels, sinks: sinks.collect() }
+        Taken { batches, sinks: sinks.collect() }
     }
 }

@@ -13,7 +13,7 @@ use crate::frontier::has_passed;
 use crate::state::{Changes, Field, Sorted, Table};
 
 /// A record's place among those of its key. The number parts records that one `flat_map` gave the same stamp.
-type Slot = (Stamp, u32);
+type Place = (Stamp, u32);
 
 /// How far from a record's time its partners may be.
 #[derive(Clone, Copy)]
@@ -37,14 +37,14 @@ struct Held<T> {
 /// can overlap: of two records, the one that comes to the other second makes their pair.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum Search {
-    After(Option<Slot>),
+    After(Option<Place>),
     Done,
 }
 
 impl Search {
-    fn has_been_to(self, slot: Slot) -> bool {
+    fn has_been_to(self, place: Place) -> bool {
         match self {
-            Self::After(last) => last >= Some(slot),
+            Self::After(last) => last >= Some(place),
             Self::Done => true,
         }
     }
@@ -53,11 +53,11 @@ impl Search {
 pub(super) struct Side<K, T> {
     reach: Reach,
     keeps_singles: bool,
-    held: Sorted<K, Slot, Held<T>>,
+    held: Sorted<K, Place, Held<T>>,
     /// All of `held`, earliest first.
-    by_time: BTreeSet<(Slot, K)>,
+    by_time: BTreeSet<(Place, K)>,
     /// Those whose search is not done.
-    searching: BTreeSet<(Slot, K)>,
+    searching: BTreeSet<(Place, K)>,
 }
 
 impl<K: Key, T> Side<K, T> {
@@ -69,11 +69,11 @@ impl<K: Key, T> Side<K, T> {
     /// A record whose key the other side lacks has no search to make.
     pub(super) fn add<U>(&mut self, key: K, stamp: Stamp, record: T, other: &Side<K, U>) {
         let twin = self.held.of(&key).and_then(|held| held.range((stamp, 0)..=(stamp, u32::MAX)).next_back());
-        let slot = (stamp, twin.map_or(0, |((_, number), _)| number + 1));
+        let place = (stamp, twin.map_or(0, |((_, number), _)| number + 1));
         let search = if other.held.of(&key).is_some() { Search::After(None) } else { Search::Done };
         let held = Held { record, is_single: self.keeps_singles, search };
-        self.index(&key, slot, held.search);
-        self.held.insert(key, slot, held);
+        self.index(&key, place, held.search);
+        self.held.insert(key, place, held);
     }
 
     /// Goes on with the unfinished searches, looking at no more than `budget` records. `offer` is shown two records
@@ -85,8 +85,8 @@ impl<K: Key, T> Side<K, T> {
         mut offer: impl FnMut((Stamp, &T), (Stamp, &U)) -> bool,
     ) {
         while *budget > 0
-            && let Some((slot @ (stamp, _), key)) = self.searching.pop_first()
-            && let Some(held) = self.held.get_mut(&key, &slot)
+            && let Some((place @ (stamp, _), key)) = self.searching.pop_first()
+            && let Some(held) = self.held.get_mut(&key, &place)
         {
             let first = match held.search {
                 Search::After(Some(last)) => Excluded(last),
@@ -95,25 +95,25 @@ impl<K: Key, T> Side<K, T> {
             let last = Included((Stamp::last_at(stamp.time + self.reach.ahead), u32::MAX));
             let mut near = other.held.of(&key).into_iter().flat_map(|held| held.range((first, last)));
             let mut partnered = Vec::new();
-            for (&their_slot, theirs) in near.by_ref().take(*budget) {
+            for (&their_place, theirs) in near.by_ref().take(*budget) {
                 *budget -= 1;
-                held.search = Search::After(Some(their_slot));
-                if theirs.search.has_been_to(slot)
-                    && offer((stamp, &held.record), (their_slot.0, &theirs.record))
+                held.search = Search::After(Some(their_place));
+                if theirs.search.has_been_to(place)
+                    && offer((stamp, &held.record), (their_place.0, &theirs.record))
                 {
                     held.is_single = false;
-                    partnered.extend(theirs.is_single.then_some(their_slot));
+                    partnered.extend(theirs.is_single.then_some(their_place));
                 }
             }
             let is_done = near.next().is_none();
             drop(near);
-            for slot in partnered {
-                other.held.get_mut(&key, &slot).into_iter().for_each(|theirs| theirs.is_single = false);
+            for place in partnered {
+                other.held.get_mut(&key, &place).into_iter().for_each(|theirs| theirs.is_single = false);
             }
             if is_done {
                 held.search = Search::Done;
             } else {
-                self.searching.insert((slot, key));
+                self.searching.insert((place, key));
             }
         }
     }
@@ -127,11 +127,11 @@ impl<K: Key, T> Side<K, T> {
     ) {
         while *budget > 0
             && self.earliest_expired(watermark).is_some()
-            && let Some((slot, key)) = self.by_time.pop_first()
+            && let Some((place, key)) = self.by_time.pop_first()
         {
             *budget -= 1;
-            if let Some(held) = self.held.remove(&key, &slot).filter(|held| held.is_single) {
-                single(slot.0, held.record);
+            if let Some(held) = self.held.remove(&key, &place).filter(|held| held.is_single) {
+                single(place.0, held.record);
             }
         }
     }
@@ -153,10 +153,10 @@ impl<K: Key, T> Side<K, T> {
         self.by_time.first().map(|((stamp, _), _)| stamp.time)
     }
 
-    fn index(&mut self, key: &K, slot: Slot, search: Search) {
-        self.by_time.insert((slot, key.clone()));
+    fn index(&mut self, key: &K, place: Place, search: Search) {
+        self.by_time.insert((place, key.clone()));
         if search != Search::Done {
-            self.searching.insert((slot, key.clone()));
+            self.searching.insert((place, key.clone()));
         }
     }
 }
@@ -176,9 +176,9 @@ impl<K: Key, T: Data> Table for Side<K, T> {
 
     fn restore(&mut self, field: &Field<'_>) -> Result<()> {
         self.held.restore(field)?;
-        let (key, slot) = field.name()?;
-        if let Some(search) = self.held.of(&key).and_then(|held| held.get(&slot)).map(|held| held.search) {
-            self.index(&key, slot, search);
+        let (key, place) = field.name()?;
+        if let Some(search) = self.held.of(&key).and_then(|held| held.get(&place)).map(|held| held.search) {
+            self.index(&key, place, search);
         }
         Ok(())
     }

@@ -1,10 +1,10 @@
-//! The input of a keyed task: parcels from the tasks of earlier stages.
+//! The input of a keyed task: batches from the tasks of earlier stages.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use redbrook_core::store::{Commit, Consumed, Parcel, ParcelId};
+use redbrook_core::store::{Batch, BatchId, Commit, Consumed};
 use redbrook_core::{Result, TaskId};
 use tokio::sync::mpsc;
 
@@ -20,13 +20,13 @@ use crate::task::publisher::INBOX_ROOM;
 pub(super) struct InboxFeed {
     shared: Arc<Shared>,
     task: TaskId,
-    parcels: ReadAhead<(ParcelId, Parcel)>,
-    next: Option<(ParcelId, Parcel)>,
+    batches: ReadAhead<(BatchId, Batch)>,
+    next: Option<(BatchId, Batch)>,
     producers: BTreeMap<TaskId, Producer>,
     consumed: Vec<Consumed>,
     /// The bytes of `consumed`, for each producer.
     taken: BTreeMap<TaskId, usize>,
-    /// As the last parcel said.
+    /// As the last batch said.
     sender_is_behind: bool,
 }
 
@@ -41,11 +41,11 @@ impl InboxFeed {
                 producers.entry(producer).or_default().frontiers.entry(exchange).or_default();
             }
         }
-        let parcels = ReadAhead::start(16, |sender| read(shared.clone(), task, sender));
+        let batches = ReadAhead::start(16, |sender| read(shared.clone(), task, sender));
         Self {
             shared: shared.clone(),
             task,
-            parcels,
+            batches,
             next: None,
             producers,
             consumed: Vec::new(),
@@ -54,26 +54,26 @@ impl InboxFeed {
         }
     }
 
-    fn take(&mut self, id: ParcelId, parcel: Parcel, inputs: &mut [Input], task: &mut Context) -> Result<()> {
-        let from = parcel.producer;
+    fn take(&mut self, id: BatchId, batch: Batch, inputs: &mut [Input], task: &mut Context) -> Result<()> {
+        let from = batch.producer;
         let stranger =
             || data::unreadable(format!("task {} does not expect this from task {from}", self.task));
-        self.consumed.push(Consumed { id, producer: from, size: parcel.payload.len() });
-        *self.taken.entry(from).or_default() += parcel.payload.len();
+        self.consumed.push(Consumed { id, producer: from, size: batch.payload.len() });
+        *self.taken.entry(from).or_default() += batch.payload.len();
         let producer = self.producers.get_mut(&from).ok_or_else(stranger)?;
-        // A failover, or a reader that starts again, can bring a parcel twice.
-        if parcel.marker.epoch <= producer.marker.epoch {
+        // A failover, or a reader that starts again, can bring a batch twice.
+        if batch.marker.epoch <= producer.marker.epoch {
             return Ok(());
         }
-        if parcel.previous != producer.marker {
+        if batch.previous != producer.marker {
             let evidence =
-                format!("the inbox of task {} lacks batch {} of task {from}", self.task, parcel.previous);
+                format!("the inbox of task {} lacks batch {} of task {from}", self.task, batch.previous);
             return Err(went_back_in_time(&self.shared, &evidence));
         }
-        producer.marker = parcel.marker;
+        producer.marker = batch.marker;
         let nodes = &self.shared.plan.nodes;
         let exchanges = &nodes[self.shared.stage(self.task).head()].inputs;
-        for section in data::decode::<Vec<Section>>(&parcel.payload)? {
+        for section in data::decode::<Vec<Section>>(&batch.payload)? {
             let input =
                 exchanges.iter().position(|input| input.node == section.exchange).ok_or_else(stranger)?;
             self.sender_is_behind = section.is_behind;
@@ -91,14 +91,14 @@ impl InboxFeed {
 impl Feed for InboxFeed {
     async fn ready(&mut self) -> Result<()> {
         if self.next.is_none() {
-            self.next = self.parcels.next().await?;
+            self.next = self.batches.next().await?;
         }
         Ok(())
     }
 
     fn fill(&mut self, inputs: &mut [Input], task: &mut Context) -> Result<bool> {
         let next = self.next.take();
-        let moved = next.map(|(id, parcel)| self.take(id, parcel, inputs, task)).transpose()?.is_some();
+        let moved = next.map(|(id, batch)| self.take(id, batch, inputs, task)).transpose()?.is_some();
         let exchanges = &self.shared.plan.nodes[self.shared.stage(self.task).head()].inputs;
         for (input, exchange) in inputs.iter_mut().zip(exchanges) {
             let told = self.producers.values().filter_map(|producer| producer.frontiers.get(&exchange.node));
@@ -108,7 +108,7 @@ impl Feed for InboxFeed {
     }
 
     fn expects_more(&self) -> bool {
-        !self.parcels.is_empty()
+        !self.batches.is_empty()
     }
 
     fn is_fed_from_a_backlog(&self) -> bool {
@@ -120,7 +120,7 @@ impl Feed for InboxFeed {
     }
 
     fn is_dry(&self) -> bool {
-        self.parcels.is_empty()
+        self.batches.is_empty()
     }
 
     fn is_at_bound(&self) -> bool {
@@ -134,17 +134,17 @@ impl Feed for InboxFeed {
     }
 }
 
-/// After an error it starts again from the oldest parcel, since a failover may have changed what follows.
-async fn read(shared: Arc<Shared>, task: TaskId, sender: mpsc::Sender<(ParcelId, Parcel)>) -> Result<()> {
+/// After an error it starts again from the oldest batch, since a failover may have changed what follows.
+async fn read(shared: Arc<Shared>, task: TaskId, sender: mpsc::Sender<(BatchId, Batch)>) -> Result<()> {
     let mut outage = shared.outage();
     loop {
         let mut inbox = shared.persist(|| shared.store.inbox(&shared.job, task)).await?;
         let error = loop {
             match inbox.next().await {
                 Err(error) => break error,
-                Ok(parcels) => {
-                    for parcel in outage.over(parcels) {
-                        if sender.send(parcel).await.is_err() {
+                Ok(batches) => {
+                    for batch in outage.over(batches) {
+                        if sender.send(batch).await.is_err() {
                             return Ok(());
                         }
                     }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use redbrook_core::Timestamp;
 
 use crate::graph::plan::Stage;
-use crate::shared::view::Board;
+use crate::shared::view::JobView;
 
 /// How many records a split may read beyond the watermark of the slowest. Memory goes by records rather than by
 /// time, so this needs no tuning to the data.
@@ -26,17 +26,17 @@ impl Pace {
         }
     }
 
-    pub(super) fn may_read(&mut self, stage: &Stage, board: &Board) -> bool {
+    pub(super) fn may_read(&mut self, stage: &Stage, view: &JobView) -> bool {
         // A split with no backlog cannot be hurried, so waiting for it would only starve this one.
-        let behind = board.stages(&stage.peers).filter(|peer| peer.has_backlog());
+        let behind = view.stages(&stage.peers).filter(|peer| peer.has_backlog());
         let slowest =
             behind.map(|peer| peer.frontier.unwrap_or_default().watermark).min().unwrap_or(Timestamp::MAX);
         while let Some((_, records)) = self.ahead.pop_front_if(|(watermark, _)| *watermark <= slowest) {
             self.records_ahead -= records;
         }
         self.records_ahead < MOST_AHEAD
-            && !board.stages(&stage.peers).any(|peer| peer.waking)
-            && !board
+            && !view.stages(&stage.peers).any(|peer| peer.waking)
+            && !view
                 .stages(&stage.tables)
                 .any(|table| table.has_backlog() || (table.waking && !table.finished))
     }

@@ -12,7 +12,7 @@ use crate::event::Stamp;
 use crate::operators::source::AnySource;
 use crate::shared::Shared;
 use crate::shared::replay::{self, Request};
-use crate::shared::view::{Board, Standing};
+use crate::shared::view::{JobView, TaskView};
 
 pub(super) struct Replayer<'a> {
     pub shared: &'a Shared,
@@ -21,29 +21,29 @@ pub(super) struct Replayer<'a> {
     pub arrivals: &'a mpsc::Sender<Arrival>,
     /// How many records the split has had replayed.
     pub count: u64,
-    /// The board may show a request for a while after it is done.
+    /// The view may show a request for a while after it is done.
     pub done: BTreeSet<u64>,
 }
 
 impl Replayer<'_> {
     pub(super) async fn forever(mut self) -> Result<Infallible> {
         loop {
-            self.shared.board.until(|board| self.next(board).is_some()).await;
+            self.shared.view.until(|view| self.next(view).is_some()).await;
             self.those_waiting().await?;
         }
     }
 
     pub(super) async fn those_waiting(&mut self) -> Result<()> {
-        let Shared { store, job, board, settings, .. } = self.shared;
+        let Shared { store, job, view, settings, .. } = self.shared;
         loop {
-            let Some(request) = self.next(&board.lock()).cloned() else { return Ok(()) };
-            let Standing { replayed: before, rejected_again: rejected_before, .. } =
-                board.lock().tasks[&self.task];
+            let Some(request) = self.next(&view.lock()).cloned() else { return Ok(()) };
+            let TaskView { replayed: before, rejected_again: rejected_before, .. } =
+                view.lock().tasks[&self.task];
             let mut sent = 0;
             let outcome = self.carry_out(&request, &mut sent).await;
             // Until their commit the letters are still there, and the next request could take them a second time.
-            board.until(|board| board.tasks[&self.task].replayed >= before + sent).await;
-            let rejected_again = (board.lock().tasks[&self.task].rejected_again - rejected_before).min(sent);
+            view.until(|view| view.tasks[&self.task].replayed >= before + sent).await;
+            let rejected_again = (view.lock().tasks[&self.task].rejected_again - rejected_before).min(sent);
             let outcome = outcome.map(|()| sent).map_err(|error| settings.mask.hide(error));
             let answer = |requests: &mut Vec<Request>| {
                 if let Some(own) = requests.iter_mut().find(|other| other.id == request.id) {
@@ -51,13 +51,13 @@ impl Replayer<'_> {
                 }
             };
             self.shared.persist(|| replay::edit(&**store, &job.name, answer)).await?;
-            self.done.retain(|id| board.lock().replays.iter().any(|request| request.id == *id));
+            self.done.retain(|id| view.lock().replays.iter().any(|request| request.id == *id));
             self.done.insert(request.id);
         }
     }
 
-    fn next<'b>(&self, board: &'b Board) -> Option<&'b Request> {
-        board.replays.iter().find(|request| request.task == self.task && !self.done.contains(&request.id))
+    fn next<'b>(&self, view: &'b JobView) -> Option<&'b Request> {
+        view.replays.iter().find(|request| request.task == self.task && !self.done.contains(&request.id))
     }
 
     async fn carry_out(&mut self, request: &Request, sent: &mut u64) -> Result<()> {
@@ -82,7 +82,7 @@ impl Replayer<'_> {
             let (ids, letters): (Vec<_>, Vec<_>) = letters.unzip();
             let Some(first) = letters.first() else { continue };
             // A broker's time is not kept. The split's watermark is a time that is not late, and moves nothing.
-            let watermark = shared.board.lock().tasks[&task].frontier.map(|frontier| frontier.watermark);
+            let watermark = shared.view.lock().tasks[&task].frontier.map(|frontier| frontier.watermark);
             let time = watermark.filter(|&time| time > Timestamp::MIN).unwrap_or(first.at);
             let stamp = Stamp::new(time, shared.split_number(task), Stamp::FIRST_REPLAYED + self.count);
             let records = self.source.reread(shared.split(task).unwrap_or_default(), &letters, stamp).await?;

@@ -20,7 +20,7 @@ use crate::operators::contract::{Context, Input};
 use crate::operators::source::{AnySource, Read, Stamped};
 use crate::shared::Shared;
 use crate::shared::progress::{Progress, SplitProgress};
-use crate::shared::view::Board;
+use crate::shared::view::JobView;
 
 const BATCHES_AHEAD: usize = 4;
 
@@ -74,23 +74,23 @@ impl SplitFeed {
         }
     }
 
-    /// Runs under the board's lock, so that a batch is either counted before a pause or waits for its end.
-    fn admit(&mut self, board: &mut Board) {
+    /// Runs under the view's lock, so that a batch is either counted before a pause or waits for its end.
+    fn admit(&mut self, view: &mut JobView) {
         let batch = match &self.next {
             Some(Arrival::Batch(batch)) => &batch.records,
             Some(Arrival::Replay(..)) => {
                 return self.admitted =
-                    self.pace.may_read(self.shared.stage(self.task), board) || board.closing;
+                    self.pace.may_read(self.shared.stage(self.task), view) || view.closing;
             }
             _ => return self.admitted = true,
         };
-        let watermark = board.task(self.task).frontier.unwrap_or_default().watermark;
+        let watermark = view.task(self.task).frontier.unwrap_or_default().watermark;
         self.pace.has_read(std::mem::take(&mut self.unpaced), watermark);
         let records = batch.count + batch.unreadable.len() as u64;
-        let keeps_pace = self.pace.may_read(self.shared.stage(self.task), board);
-        self.admitted = !board.paused && (keeps_pace || records == 0 || board.closing);
+        let keeps_pace = self.pace.may_read(self.shared.stage(self.task), view);
+        self.admitted = !view.paused && (keeps_pace || records == 0 || view.closing);
         if self.admitted {
-            board.task(self.task).admitted += records;
+            view.task(self.task).admitted += records;
         }
     }
 
@@ -128,8 +128,8 @@ impl SplitFeed {
     }
 
     fn job_watermark(&self) -> Timestamp {
-        let board = self.shared.board.lock();
-        let peers = board.stages(&self.shared.stage(self.task).clocks);
+        let view = self.shared.view.lock();
+        let peers = view.stages(&self.shared.stage(self.task).clocks);
         let frontier = Frontier::of(peers.map(|peer| peer.frontier.unwrap_or_default()));
         if frontier.has_ended() { Timestamp::MIN } else { frontier.watermark }
     }
@@ -143,10 +143,10 @@ impl Feed for SplitFeed {
         }
         let shared = self.shared.clone();
         loop {
-            let changed = shared.board.changed();
+            let changed = shared.view.changed();
             let (closing, paused) = {
-                let board = shared.board.lock();
-                (board.closing, board.paused)
+                let view = shared.view.lock();
+                (view.closing, view.paused)
             };
             if closing {
                 self.arrivals.stop_reading();
@@ -155,7 +155,7 @@ impl Feed for SplitFeed {
                 }
             }
             if self.next.is_some() && !self.admitted {
-                self.admit(&mut shared.board.lock());
+                self.admit(&mut shared.view.lock());
             }
             if self.admitted {
                 return Ok(());
@@ -196,7 +196,7 @@ impl Feed for SplitFeed {
         };
         task.job_watermark = self.job_watermark();
         if self.progress.caught_up != before.0.caught_up {
-            self.shared.board.change(|board| board.task(self.task).caught_up = self.progress.caught_up);
+            self.shared.view.change(|view| view.task(self.task).caught_up = self.progress.caught_up);
         }
         Ok((&self.progress, task.counts, self.at_bound) != (&before.0, before.1, before.2))
     }

@@ -1,12 +1,12 @@
-//! A job whose source gains splits moves to a new life that has them, as in an upgrade, and needs no leave for that.
+//! A job whose source gains splits moves to a new generation that has them, as in an upgrade, and needs no permission for that.
 //!
-//! The worker that notices builds the new life. The others find theirs replaced, and follow.
+//! The worker that notices builds the new generation. The others find theirs replaced, and follow.
 
 use futures_util::future::select_all;
 use redbrook_core::source::Extent;
 use redbrook_core::{ErrorKind, Result};
 
-use super::Lives;
+use super::Generations;
 use crate::graph::Role;
 use crate::graph::plan::Plan;
 use crate::operators::source::AnySource;
@@ -56,9 +56,9 @@ pub(super) fn keep_known(plan: &Plan, known: &Manifest, wanted: &Manifest) -> Ma
 }
 
 /// A drained job is complete, and only the host of a job's local files can deliver what is owed to them.
-pub(super) async fn is_possible(lives: &Lives<'_>, found: &Manifest) -> Result<bool> {
-    let Lives { plan, settings, store } = *lives;
-    if lives.has_files_elsewhere(found) {
+pub(super) async fn is_possible(generations: &Generations<'_>, found: &Manifest) -> Result<bool> {
+    let Generations { plan, settings, store } = *generations;
+    if generations.has_files_elsewhere(found) {
         return Ok(false);
     }
     let job = found.job(&settings.name);
@@ -87,7 +87,7 @@ async fn watch_one(shared: &Shared, stage: usize, source: &dyn AnySource) -> Man
         let look = async {
             wanted.clone_from(&shared.manifest);
             let has_grown = extend(&mut wanted.stages[stage], &source.splits().await?);
-            Result::<bool>::Ok(has_grown && is_possible(&shared.lives(), &shared.manifest).await?)
+            Result::<bool>::Ok(has_grown && is_possible(&shared.generations(), &shared.manifest).await?)
         };
         match look.await {
             Ok(true) => return wanted,
@@ -100,9 +100,9 @@ async fn watch_one(shared: &Shared, stage: usize, source: &dyn AnySource) -> Man
     }
 }
 
-/// The life to go on in, after a worker has left its own: one with the splits that it `found`, or that another did.
+/// The generation to go on in, after a worker has left its own: one with the splits that it `found`, or that another did.
 /// There is none if the job was upgraded, restored, reset or deleted meanwhile.
-pub(crate) async fn next_life(shared: &Shared, found: Option<Manifest>) -> Result<Option<Manifest>> {
+pub(crate) async fn next_generation(shared: &Shared, found: Option<Manifest>) -> Result<Option<Manifest>> {
     if growing(&shared.plan).next().is_none() {
         return Ok(None);
     }
@@ -110,7 +110,7 @@ pub(crate) async fn next_life(shared: &Shared, found: Option<Manifest>) -> Resul
     loop {
         let stored = shared.persist(|| Manifest::read(&*shared.store, &shared.job.name)).await?;
         let wanted = match stored.map(|(_, stored)| stored).filter(|stored| stored.phase != Phase::Deleting) {
-            Some(stored) if stored.life == shared.job.life => found.transpose()?,
+            Some(stored) if stored.generation == shared.job.generation => found.transpose()?,
             Some(stored) if is_growth(&shared.plan, &shared.manifest, &stored) => Some(stored),
             _ => None,
         };
@@ -118,7 +118,7 @@ pub(crate) async fn next_life(shared: &Shared, found: Option<Manifest>) -> Resul
         tracing::info!("job {} has new splits to read, and pauses to take them on", shared.job.name);
         wanted.phase = Phase::Creating;
         wanted.leftovers.clear();
-        match shared.lives().grow(&wanted).await {
+        match shared.generations().grow(&wanted).await {
             // Another worker may have been quicker with another change. If not, the next round gives this error.
             Err(error) if error.kind() == ErrorKind::Invalid => found = Some(Err(error)),
             grown => return grown.map(Some),
@@ -127,7 +127,7 @@ pub(crate) async fn next_life(shared: &Shared, found: Option<Manifest>) -> Resul
 }
 
 impl Shared {
-    pub(crate) fn lives(&self) -> Lives<'_> {
-        Lives { plan: &self.plan, settings: &self.settings, store: &*self.store }
+    pub(crate) fn generations(&self) -> Generations<'_> {
+        Generations { plan: &self.plan, settings: &self.settings, store: &*self.store }
     }
 }

@@ -1,4 +1,4 @@
-//! Finds the life of a job that a plan may run: the stored one, a new one, or one made by an upgrade or a restore.
+//! Finds the generation of a job that a plan may run: the stored one, a new one, or one made by an upgrade or a restore.
 //!
 //! Each change is one swap of the manifest, so it happens whole or not at all, and of two workers one wins.
 
@@ -13,7 +13,7 @@ use redbrook_core::{Error, ErrorKind, JobId, Result};
 use tokio::time::sleep;
 
 use super::StateFate;
-use super::savepoint::{self, Import, Pieces};
+use super::savepoint::{self, ArchiveReader, Import};
 use crate::graph::plan::Plan;
 use crate::graph::{Node, Role};
 use crate::shared::manifest::{Leftover, Manifest, Phase};
@@ -24,42 +24,45 @@ const POLL: Duration = Duration::from_millis(50);
 const RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
-pub(crate) struct Lives<'a> {
+pub(crate) struct Generations<'a> {
     pub plan: &'a Plan,
     pub settings: &'a Settings,
     pub store: &'a dyn Store,
 }
 
-/// What may be done to the stored life.
+/// What may be done to the stored generation.
 #[derive(Default)]
-struct Leave<'a> {
+struct Permission<'a> {
     reset: bool,
     upgrade: bool,
     restore: Option<&'a Origin>,
-    /// The finished life to read on from.
+    /// The finished generation to read on from.
     drained: Option<u64>,
 }
 
-/// What a new life starts from.
+/// What a new generation starts from.
 enum Basis<'a, 'b> {
     /// All that the old one has.
     State,
     /// Where the old one, which has finished, had got to in its queues and sinks.
     Positions,
-    Savepoint(&'a mut Pieces<'b>),
+    Savepoint(&'a mut ArchiveReader<'b>),
 }
 
-impl Lives<'_> {
+impl Generations<'_> {
     pub(crate) async fn open(&self) -> Result<Manifest> {
         let wanted = Manifest::new(self.plan, self.settings).await?;
         let Settings { reset, upgrade, restore, .. } = self.settings;
-        let drained = self.drained_life().await?;
-        self.reach(&wanted, Leave { reset: *reset, upgrade: *upgrade, restore: restore.as_ref(), drained })
-            .await
+        let drained = self.drained_generation().await?;
+        self.reach(
+            &wanted,
+            Permission { reset: *reset, upgrade: *upgrade, restore: restore.as_ref(), drained },
+        )
+        .await
     }
 
-    /// The stored life, if it has finished and the job reads on. It has no state left, so the plan may differ.
-    async fn drained_life(&self) -> Result<Option<u64>> {
+    /// The stored generation, if it has finished and the job reads on. It has no state left, so the plan may differ.
+    async fn drained_generation(&self) -> Result<Option<u64>> {
         let Self { plan, settings, store } = *self;
         if !settings.reads_on || settings.reset || plan.consumed_sources().next().is_none() {
             return Ok(None);
@@ -74,13 +77,13 @@ impl Lives<'_> {
                 return Ok(None);
             }
         }
-        Ok(Some(found.life))
+        Ok(Some(found.generation))
     }
 
-    /// The life that [reads on](crate::Job::read_on) where a finished one ended.
-    pub(super) async fn read_on_after(&self, life: u64) -> Result<Manifest> {
+    /// The generation that [reads on](crate::Job::read_on) where a finished one ended.
+    pub(super) async fn read_on_after(&self, generation: u64) -> Result<Manifest> {
         let wanted = Manifest::new(self.plan, self.settings).await?;
-        self.reach(&wanted, Leave { drained: Some(life), ..Leave::default() }).await
+        self.reach(&wanted, Permission { drained: Some(generation), ..Permission::default() }).await
     }
 
     pub(crate) async fn preview(&self) -> Result<Vec<StateFate>> {
@@ -90,16 +93,16 @@ impl Lives<'_> {
         savepoint::preview(self.store, name, found, &wanted).await
     }
 
-    /// The life that has the splits of `wanted`. What the user allowed at the start does not apply again.
+    /// The generation that has the splits of `wanted`. What the user allowed at the start does not apply again.
     pub(super) async fn grow(&self, wanted: &Manifest) -> Result<Manifest> {
-        self.reach(wanted, Leave::default()).await
+        self.reach(wanted, Permission::default()).await
     }
 
-    async fn reach(&self, wanted: &Manifest, mut leave: Leave<'_>) -> Result<Manifest> {
-        // Each further try would stop the old version again, which a deployment must leave running.
-        let (may_wait, mut has_warned) = (!leave.upgrade || wanted.revision.is_none(), false);
+    async fn reach(&self, wanted: &Manifest, mut permission: Permission<'_>) -> Result<Manifest> {
+        // Each further try would stop the old version again, which a deployment must permission running.
+        let (may_wait, mut has_warned) = (!permission.upgrade || wanted.revision.is_none(), false);
         loop {
-            match self.settle(wanted, &mut leave).await {
+            match self.settle(wanted, &mut permission).await {
                 Err(error) if error.kind() == ErrorKind::Unavailable && may_wait => {
                     if !std::mem::replace(&mut has_warned, true) {
                         tracing::warn!(
@@ -115,8 +118,9 @@ impl Lives<'_> {
         }
     }
 
-    async fn settle(&self, wanted: &Manifest, leave: &mut Leave<'_>) -> Result<Manifest> {
-        let (Self { settings, store, .. }, Leave { reset, upgrade, restore, drained }) = (*self, leave);
+    async fn settle(&self, wanted: &Manifest, permission: &mut Permission<'_>) -> Result<Manifest> {
+        let (Self { settings, store, .. }, Permission { reset, upgrade, restore, drained }) =
+            (*self, permission);
         let name = &settings.name;
         let mut restore = match restore {
             Some(origin) => Some(self.open_savepoint(origin, wanted, *upgrade).await?),
@@ -133,7 +137,7 @@ impl Lives<'_> {
             if !is_settled && !store.swap_manifest(name, Some(stored.clone()), Some(stored.clone())).await? {
                 continue;
             }
-            let reads_on = *drained == Some(found.life);
+            let reads_on = *drained == Some(found.generation);
             let wanted = &match *upgrade || reads_on {
                 true => wanted.clone(),
                 false => growth::keep_known(self.plan, &found, wanted),
@@ -186,7 +190,7 @@ impl Lives<'_> {
         }
     }
 
-    /// Whether a life uses the local files of another host than this worker's.
+    /// Whether a generation uses the local files of another host than this worker's.
     pub(super) fn has_files_elsewhere(&self, found: &Manifest) -> bool {
         self.store.reach() == Reach::Network
             && found.host != self.settings.host
@@ -195,7 +199,7 @@ impl Lives<'_> {
 
     fn fresh(&self, wanted: &Manifest) -> Manifest {
         let mut fresh = wanted.clone();
-        fresh.life = fastrand::u64(..);
+        fresh.generation = fastrand::u64(..);
         fresh
     }
 
@@ -225,20 +229,25 @@ impl Lives<'_> {
         }
     }
 
-    async fn open_savepoint(&self, origin: &Origin, wanted: &Manifest, upgrade: bool) -> Result<Pieces<'_>> {
-        let pieces = Pieces::open(self.store, &self.settings.name, origin).await?;
-        let wanted = &growth::keep_known(self.plan, pieces.manifest(), wanted);
-        let has_grown = growth::is_growth(self.plan, pieces.manifest(), wanted);
-        self.needs_upgrade(pieces.manifest(), wanted, upgrade || has_grown)?;
-        Ok(pieces)
+    async fn open_savepoint(
+        &self,
+        origin: &Origin,
+        wanted: &Manifest,
+        upgrade: bool,
+    ) -> Result<ArchiveReader<'_>> {
+        let archive = ArchiveReader::open(self.store, &self.settings.name, origin).await?;
+        let wanted = &growth::keep_known(self.plan, archive.manifest(), wanted);
+        let has_grown = growth::is_growth(self.plan, archive.manifest(), wanted);
+        self.needs_upgrade(archive.manifest(), wanted, upgrade || has_grown)?;
+        Ok(archive)
     }
 
-    async fn delete(&self, lives: &[Leftover]) -> Result<()> {
-        delete_lives(self.store, &self.settings.name, lives, &self.plan.nodes).await
+    async fn delete(&self, generations: &[Leftover]) -> Result<()> {
+        delete_generations(self.store, &self.settings.name, generations, &self.plan.nodes).await
     }
 
     /// Builds `new`, and puts it in the place of `old`. Says whether this worker got to try. After an error the old
-    /// life is as it was, and its workers go on.
+    /// generation is as it was, and its workers go on.
     async fn replace(
         &self,
         stored: Bytes,
@@ -247,7 +256,7 @@ impl Lives<'_> {
         from: Basis<'_, '_>,
     ) -> Result<bool> {
         let (store, name) = (self.store, &self.settings.name);
-        let me = format!("replace:{:016x}", new.life);
+        let me = format!("replace:{:016x}", new.generation);
         let mut replacing = old.in_phase(Phase::Replacing(me.clone()));
         replacing.leftovers.push(new.as_leftover());
         let replace = async {
@@ -271,7 +280,7 @@ impl Lives<'_> {
 
     async fn build(&self, old: &Manifest, new: &Manifest, from: Basis<'_, '_>) -> Result<()> {
         let job = old.job(&self.settings.name);
-        let source = if let Basis::Savepoint(pieces) = &from { pieces.manifest() } else { old };
+        let source = if let Basis::Savepoint(archive) = &from { archive.manifest() } else { old };
         let mut import = Import::begin(
             self.plan,
             self.settings,
@@ -298,7 +307,7 @@ impl Lives<'_> {
         }
         let is_restore = matches!(from, Basis::Savepoint(_));
         match from {
-            Basis::Savepoint(pieces) => pieces.copy_to(&mut import).await?,
+            Basis::Savepoint(archive) => archive.copy_to(&mut import).await?,
             Basis::State | Basis::Positions => {
                 import.deliver_for(&job).await?;
                 savepoint::copy(self.store, &job, old, &mut import).await?;
@@ -315,8 +324,13 @@ pub(crate) async fn delete(store: &dyn Store, name: &str, nodes: &[Node]) -> Res
     while let Some((stored, found)) = Manifest::read(store, name).await? {
         let next = match found.phase {
             Phase::Deleting => {
-                delete_lives(store, name, &[&found.leftovers[..], &[found.as_leftover()]].concat(), nodes)
-                    .await?;
+                delete_generations(
+                    store,
+                    name,
+                    &[&found.leftovers[..], &[found.as_leftover()]].concat(),
+                    nodes,
+                )
+                .await?;
                 None
             }
             _ => Some(found.in_phase(Phase::Deleting).encode()?),
@@ -326,9 +340,14 @@ pub(crate) async fn delete(store: &dyn Store, name: &str, nodes: &[Node]) -> Res
     replay::edit(store, name, |requests| requests.clear()).await
 }
 
-async fn delete_lives(store: &dyn Store, name: &str, lives: &[Leftover], nodes: &[Node]) -> Result<()> {
-    for leftover in lives {
-        let job = JobId { name: name.into(), life: leftover.life };
+async fn delete_generations(
+    store: &dyn Store,
+    name: &str,
+    generations: &[Leftover],
+    nodes: &[Node],
+) -> Result<()> {
+    for leftover in generations {
+        let job = JobId { name: name.into(), generation: leftover.generation };
         store.delete_job(&job, &leftover.tasks).await?;
         for node in nodes {
             if let Role::Sink(sink) = &node.role {

@@ -1,7 +1,7 @@
-//! A savepoint's pieces, in the store or in a file. Each has a checksum.
+//! A savepoint's parts, in the store or in a file. Each has a checksum.
 //!
 //! In the store they are the numbered state fields of a job with one task, so any store can hold them. A file is a
-//! line of text, and then each piece after its length.
+//! line of text, and then each part after its length.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -15,7 +15,7 @@ use redbrook_core::store::{Commit, Lease, StateChanges, Store, Token};
 use redbrook_core::{Error, JobId, Result, TaskId};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Piece, PieceSink, catalogue};
+use super::{PartSink, SavepointPart, catalogue};
 use crate::data;
 use crate::shared::manifest::{Manifest, from_json};
 use crate::shared::{Origin, panicked};
@@ -41,47 +41,47 @@ enum Medium<'a> {
 
 pub(super) struct Writer<'a> {
     medium: Medium<'a>,
-    pieces: u64,
+    parts: u64,
     pub bytes: u64,
 }
 
 impl<'a> Writer<'a> {
     pub(super) async fn in_store(store: &'a dyn Store, job: JobId) -> Result<Self> {
         store.create_task(&job, TASK).await?;
-        // No one else knows this life, so the lease is never taken away.
+        // No one else knows this generation, so the lease is never taken away.
         let lease = Lease { job, task: TASK, token: Token(fastrand::u64(..)) };
         store.acquire(&lease, Duration::from_secs(1)).await?;
-        Ok(Self { medium: Medium::Store(store, lease), pieces: 0, bytes: 0 })
+        Ok(Self { medium: Medium::Store(store, lease), parts: 0, bytes: 0 })
     }
 
     pub(super) async fn to_file(path: &Path) -> Result<Self> {
         let create =
             |path: &Path| File::create(path).and_then(|mut file| file.write_all(FIRST_LINE).map(|()| file));
         let file = Arc::new(on_disk(path, create).await?);
-        Ok(Self { medium: Medium::File(file, path.to_owned()), pieces: 0, bytes: 0 })
+        Ok(Self { medium: Medium::File(file, path.to_owned()), parts: 0, bytes: 0 })
     }
 }
 
 #[async_trait]
-impl PieceSink for Writer<'_> {
-    async fn put(&mut self, piece: Piece) -> Result<()> {
-        let encoded = data::encode(&piece)?;
+impl PartSink for Writer<'_> {
+    async fn put(&mut self, part: SavepointPart) -> Result<()> {
+        let encoded = data::encode(&part)?;
         let frame = [&xxh3_64(&encoded).to_be_bytes()[..], &encoded].concat();
-        self.pieces += 1;
+        self.parts += 1;
         self.bytes += frame.len() as u64;
         match &self.medium {
             Medium::Store(store, lease) => {
-                let set = vec![(self.pieces.to_string().into(), frame.into())];
+                let set = vec![(self.parts.to_string().into(), frame.into())];
                 let state = vec![StateChanges { step: STEP.to_owned(), set, removed: Vec::new() }];
                 store
                     .commit(
                         lease,
-                        &Commit { epoch: self.pieces, state, from_source: true, ..Commit::default() },
+                        &Commit { epoch: self.parts, state, from_source: true, ..Commit::default() },
                     )
                     .await
             }
             Medium::File(file, path) => {
-                let (file, is_last) = (file.clone(), matches!(piece, Piece::End));
+                let (file, is_last) = (file.clone(), matches!(part, SavepointPart::End));
                 on_disk(path, move |_| {
                     (&*file).write_all(&(frame.len() as u64).to_be_bytes())?;
                     (&*file).write_all(&frame)?;
@@ -94,7 +94,7 @@ impl PieceSink for Writer<'_> {
 }
 
 /// A savepoint, open for reading.
-pub(in crate::worker) struct Pieces<'a> {
+pub(in crate::worker) struct ArchiveReader<'a> {
     reader: Reader<'a>,
     manifest: Manifest,
 }
@@ -102,10 +102,10 @@ pub(in crate::worker) struct Pieces<'a> {
 struct Reader<'a> {
     medium: Medium<'a>,
     name: String,
-    pieces: u64,
+    parts: u64,
 }
 
-impl<'a> Pieces<'a> {
+impl<'a> ArchiveReader<'a> {
     pub(in crate::worker) async fn open(store: &'a dyn Store, job: &str, origin: &Origin) -> Result<Self> {
         let (medium, name) = match origin {
             Origin::Named(name) => {
@@ -129,8 +129,8 @@ impl<'a> Pieces<'a> {
                 (Medium::File(Arc::new(on_disk(path, open).await?), path.clone()), path.display().to_string())
             }
         };
-        let mut reader = Reader { medium, name, pieces: 0 };
-        let Piece::Manifest(json) = reader.next().await? else { return Err(reader.damaged()) };
+        let mut reader = Reader { medium, name, parts: 0 };
+        let SavepointPart::Manifest(json) = reader.next().await? else { return Err(reader.damaged()) };
         Ok(Self { manifest: from_json(&format!("savepoint {}", reader.name), &json)?, reader })
     }
 
@@ -138,22 +138,22 @@ impl<'a> Pieces<'a> {
         &self.manifest
     }
 
-    pub(in crate::worker) async fn copy_to(&mut self, sink: &mut dyn PieceSink) -> Result<()> {
+    pub(in crate::worker) async fn copy_to(&mut self, sink: &mut dyn PartSink) -> Result<()> {
         loop {
             match self.reader.next().await? {
-                Piece::End => return Ok(()),
-                piece => sink.put(piece).await?,
+                SavepointPart::End => return Ok(()),
+                part => sink.put(part).await?,
             }
         }
     }
 }
 
 impl Reader<'_> {
-    async fn next(&mut self) -> Result<Piece> {
-        self.pieces += 1;
+    async fn next(&mut self) -> Result<SavepointPart> {
+        self.parts += 1;
         let frame = match &self.medium {
             Medium::Store(store, lease) => {
-                store.field(&lease.job, TASK, STEP, self.pieces.to_string().into()).await?
+                store.field(&lease.job, TASK, STEP, self.parts.to_string().into()).await?
             }
             Medium::File(file, path) => {
                 let file = file.clone();
@@ -171,8 +171,8 @@ impl Reader<'_> {
     }
 
     fn damaged(&self) -> Error {
-        let Self { name, pieces, .. } = self;
-        Error::damaged(format!("savepoint {name} is damaged or cut short at piece {pieces}; use another one"))
+        let Self { name, parts, .. } = self;
+        Error::damaged(format!("savepoint {name} is damaged or cut short at piece {parts}; use another one"))
     }
 }
 

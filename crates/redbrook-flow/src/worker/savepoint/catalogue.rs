@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::archive::{TASK, Writer, on_disk};
 use super::copy::{HOLD, at_rest, copy, epochs};
-use super::{Piece, PieceSink, listed_as};
+use super::{PartSink, SavepointPart, listed_as};
 use crate::graph::plan::check_name;
 use crate::shared::manifest::{from_json, ready_manifest};
 
@@ -44,7 +44,8 @@ pub struct Savepoint {
 #[derive(Clone, Serialize, Deserialize)]
 struct Entry {
     savepoint: Savepoint,
-    life: u64,
+    #[serde(rename = "life")]
+    generation: u64,
     /// False while it is written or deleted.
     is_whole: bool,
 }
@@ -71,30 +72,31 @@ impl Savepoints {
                 && (entry.savepoint.name == name || entry.savepoint.taken_at + ABANDONED_AFTER < taken_at)
         })
         .await?;
-        let (life, mut savepoint) =
+        let (generation, mut savepoint) =
             (fastrand::u64(..), Savepoint { name: name.to_owned(), taken_at, bytes: 0 });
         self.edit(|entries| {
-            if entries.iter().any(|entry| entry.savepoint.name == name && entry.life != life) {
+            if entries.iter().any(|entry| entry.savepoint.name == name && entry.generation != generation) {
                 let job = &self.job;
                 return Err(Error::invalid(format!(
                     "job {job} has a savepoint {name}; delete it, or use another name"
                 )));
             }
-            entries.push(Entry { savepoint: savepoint.clone(), life, is_whole: false });
+            entries.push(Entry { savepoint: savepoint.clone(), generation, is_whole: false });
             Ok(())
         })
         .await?;
-        let written =
-            async { self.write(Writer::in_store(&*self.store, archive_id(&self.job, life)).await?).await };
+        let written = async {
+            self.write(Writer::in_store(&*self.store, archive_id(&self.job, generation)).await?).await
+        };
         savepoint.bytes = match written.await {
             Ok(bytes) => bytes,
-            Err(error) => return self.remove(|entry| entry.life == life).await.and(Err(error)),
+            Err(error) => return self.remove(|entry| entry.generation == generation).await.and(Err(error)),
         };
         self.edit(|entries| {
-            let entry = entries.iter_mut().find(|entry| entry.life == life);
+            let entry = entries.iter_mut().find(|entry| entry.generation == generation);
             let entry =
                 entry.ok_or_else(|| Error::failed(format!("savepoint {name} was taken twice at once")))?;
-            *entry = Entry { savepoint: savepoint.clone(), life, is_whole: true };
+            *entry = Entry { savepoint: savepoint.clone(), generation, is_whole: true };
             Ok(())
         })
         .await?;
@@ -119,8 +121,8 @@ impl Savepoints {
 
     /// Deletes one from the store.
     pub async fn delete(&self, name: &str) -> Result<()> {
-        let life = find(&*self.store, &self.job, name).await?.life;
-        self.remove(|entry| entry.life == life).await
+        let generation = find(&*self.store, &self.job, name).await?.generation;
+        self.remove(|entry| entry.generation == generation).await
     }
 
     /// Deletes all but the newest `count`, and gives those that it deleted.
@@ -137,7 +139,7 @@ impl Savepoints {
         let job = manifest.job(&self.job);
         let write = async {
             let before = at_rest(store, &job, &manifest).await?;
-            writer.put(Piece::Manifest(manifest.encode()?)).await?;
+            writer.put(SavepointPart::Manifest(manifest.encode()?)).await?;
             let copied = copy(store, &job, &manifest, &mut writer).await;
             if epochs(store, &job, &manifest).await? != before {
                 return Err(Error::failed(format!(
@@ -148,26 +150,26 @@ impl Savepoints {
             copied
         };
         listed_as(store, &job, &format!("{HOLD}{:016x}", fastrand::u64(..)), HOLD_TTL, write).await?;
-        writer.put(Piece::End).await?;
+        writer.put(SavepointPart::End).await?;
         Ok(writer.bytes)
     }
 
     async fn remove(&self, is_doomed: impl Fn(&Entry) -> bool) -> Result<()> {
         let (_, entries) = read(&*self.store, &self.job).await?;
-        for life in
-            entries.iter().filter(|entry| is_doomed(entry)).map(|entry| entry.life).collect::<Vec<_>>()
+        for generation in
+            entries.iter().filter(|entry| is_doomed(entry)).map(|entry| entry.generation).collect::<Vec<_>>()
         {
             self.edit(|entries| {
                 entries
                     .iter_mut()
-                    .filter(|entry| entry.life == life)
+                    .filter(|entry| entry.generation == generation)
                     .for_each(|entry| entry.is_whole = false);
                 Ok(())
             })
             .await?;
-            self.store.delete_job(&archive_id(&self.job, life), &[TASK]).await?;
+            self.store.delete_job(&archive_id(&self.job, generation), &[TASK]).await?;
             self.edit(|entries| {
-                entries.retain(|entry| entry.life != life);
+                entries.retain(|entry| entry.generation != generation);
                 Ok(())
             })
             .await?;
@@ -188,8 +190,8 @@ impl Savepoints {
     }
 }
 
-fn archive_id(job: &str, life: u64) -> JobId {
-    JobId { name: format!("{job}{SUFFIX}").into(), life }
+fn archive_id(job: &str, generation: u64) -> JobId {
+    JobId { name: format!("{job}{SUFFIX}").into(), generation }
 }
 
 async fn read(store: &dyn Store, job: &str) -> Result<(Option<Bytes>, Vec<Entry>)> {
@@ -199,13 +201,13 @@ async fn read(store: &dyn Store, job: &str) -> Result<(Option<Bytes>, Vec<Entry>
     Ok((stored, catalogue.map(|catalogue| catalogue.entries).unwrap_or_default()))
 }
 
-/// Where the pieces of a savepoint are.
+/// Where the parts of a savepoint are.
 pub(super) async fn find(store: &dyn Store, job: &str, name: &str) -> Result<JobId> {
     let (_, mut entries) = read(store, job).await?;
     entries.retain(|entry| entry.is_whole);
     let names: Vec<_> = entries.iter().map(|entry| &entry.savepoint.name).collect();
     match entries.iter().find(|entry| entry.savepoint.name == name) {
-        Some(entry) => Ok(archive_id(job, entry.life)),
+        Some(entry) => Ok(archive_id(job, entry.generation)),
         None => Err(Error::invalid(format!("job {job} has no savepoint {name:?}; it has {names:?}"))),
     }
 }

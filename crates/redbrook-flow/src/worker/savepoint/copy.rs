@@ -7,12 +7,12 @@ use redbrook_core::store::Store;
 use redbrook_core::{Error, JobId, Result, TaskId};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Piece, PieceSink};
+use super::{PartSink, SavepointPart};
 use crate::data;
 use crate::operators::contract::Section;
 use crate::shared::manifest::Manifest;
 use crate::shared::progress::{Destination, Progress};
-use crate::task::outbox::Output;
+use crate::task::outbox::OutboxEntry;
 use crate::task::state_reader::StateReader;
 
 /// While a name that starts like this is listed among a job's workers, they make no commit.
@@ -21,7 +21,7 @@ pub(in crate::worker) const HOLD: &str = "hold:";
 const QUIET: Duration = Duration::from_millis(400);
 const PATIENCE: Duration = Duration::from_secs(30);
 
-pub(super) async fn outbox(store: &dyn Store, job: &JobId, task: TaskId) -> Result<Vec<Output>> {
+pub(super) async fn outbox(store: &dyn Store, job: &JobId, task: TaskId) -> Result<Vec<OutboxEntry>> {
     store.outbox(job, task).await?.iter().map(|(_, entry)| data::decode(entry)).collect()
 }
 
@@ -40,9 +40,9 @@ pub(super) async fn at_rest(store: &dyn Store, job: &JobId, manifest: &Manifest)
         sleep(QUIET).await;
         let mut owes_a_sink = false;
         for task in manifest.tasks() {
-            let mut shipments =
-                outbox(store, job, task).await?.into_iter().flat_map(|output| output.shipments);
-            owes_a_sink |= shipments.any(|shipment| matches!(shipment.to, Destination::Sink { .. }));
+            let mut dispatches =
+                outbox(store, job, task).await?.into_iter().flat_map(|output| output.dispatches);
+            owes_a_sink |= dispatches.any(|dispatch| matches!(dispatch.to, Destination::Sink { .. }));
         }
         let now = epochs(store, job, manifest).await?;
         if now == before && !owes_a_sink {
@@ -61,24 +61,24 @@ pub(in crate::worker) async fn copy(
     store: &dyn Store,
     job: &JobId,
     manifest: &Manifest,
-    sink: &mut dyn PieceSink,
+    sink: &mut dyn PartSink,
 ) -> Result<()> {
-    // Outboxes first: a parcel that moves meanwhile is then seen twice rather than not at all.
+    // Outboxes first: a batch that moves meanwhile is then seen twice rather than not at all.
     let mut in_flight = BTreeMap::<TaskId, BTreeMap<_, _>>::new();
     let mut tasks = Vec::new();
     for task in manifest.tasks() {
-        for Output { marker, shipments } in outbox(store, job, task).await? {
-            for shipment in shipments {
-                if let Destination::Inbox(to) = shipment.to {
+        for OutboxEntry { marker, dispatches } in outbox(store, job, task).await? {
+            for dispatch in dispatches {
+                if let Destination::Inbox(to) = dispatch.to {
                     in_flight
                         .entry(to)
                         .or_default()
-                        .insert((marker.epoch, task), shipment.records.bytes().clone());
+                        .insert((marker.epoch, task), dispatch.records.bytes().clone());
                 }
             }
         }
         let progress = Progress::of(&store.head(job, task).await?)?;
-        sink.put(Piece::Task(task, Box::new(progress.clone()))).await?;
+        sink.put(SavepointPart::Task(task, Box::new(progress.clone()))).await?;
         tasks.push((task, progress));
     }
     for (task, progress) in tasks {
@@ -86,25 +86,25 @@ pub(in crate::worker) async fn copy(
         for (place, (node, &step)) in progress.nodes.iter().zip(steps).enumerate() {
             let mut state = StateReader::new(store, job, task, &manifest.steps[step].id, node.fields);
             while let Some(fields) = state.next().await? {
-                sink.put(Piece::State(task, place, fields)).await?;
+                sink.put(SavepointPart::State(task, place, fields)).await?;
             }
         }
-        let mut parcels = in_flight.remove(&task).unwrap_or_default();
+        let mut batches = in_flight.remove(&task).unwrap_or_default();
         let mut waiting = store.head(job, task).await?.inbox;
         let mut inbox = store.inbox(job, task).await?;
         while waiting > 0 {
             let vanished = |_| Error::failed(format!("the inbox of task {task} changed while it was copied"));
-            for (_, parcel) in timeout(PATIENCE, inbox.next()).await.map_err(vanished)?? {
+            for (_, batch) in timeout(PATIENCE, inbox.next()).await.map_err(vanished)?? {
                 waiting = waiting.saturating_sub(1);
-                parcels.insert((parcel.marker.epoch, parcel.producer), parcel.payload);
+                batches.insert((batch.marker.epoch, batch.producer), batch.payload);
             }
         }
-        for ((epoch, producer), payload) in parcels {
+        for ((epoch, producer), payload) in batches {
             if progress.producers.get(&producer).is_none_or(|taken| taken.marker.epoch < epoch) {
                 let mut sections = data::decode::<Vec<Section>>(&payload)?;
                 sections.retain(|section| section.count > 0);
                 for section in sections {
-                    sink.put(Piece::InFlight(task, section)).await?;
+                    sink.put(SavepointPart::InFlight(task, section)).await?;
                 }
             }
         }

@@ -8,13 +8,13 @@ use crate::shared::manifest::{Manifest, StepManifest};
 pub(super) struct Mapping<'a> {
     pub old: Manifest,
     pub new: &'a Manifest,
-    /// Whether the old life has finished, so that a step may change in any way.
+    /// Whether the old generation has finished, so that a step may change in any way.
     pub is_finished: bool,
 }
 
 /// Who takes over from an old task.
 #[derive(Clone, Copy)]
-pub(super) enum Heir {
+pub(super) enum Successor {
     /// Its split, or its keyed step, is gone.
     None,
     Task(TaskId),
@@ -25,7 +25,7 @@ pub(super) enum Heir {
     },
 }
 
-impl Heir {
+impl Successor {
     pub(super) fn tasks(self) -> Vec<TaskId> {
         match self {
             Self::None => Vec::new(),
@@ -36,7 +36,7 @@ impl Heir {
 }
 
 impl Mapping<'_> {
-    pub(super) fn heir(&self, task: TaskId) -> Result<Heir> {
+    pub(super) fn successor(&self, task: TaskId) -> Result<Successor> {
         let old = self
             .old
             .stages
@@ -50,17 +50,17 @@ impl Mapping<'_> {
                 Some((new.steps[0], TaskId { stage, index }))
             });
             let has_id_or_name = |step: &StepManifest| step.id == head.id || step.detail == head.detail;
-            return Ok(self.best(head, readers, has_id_or_name).map_or(Heir::None, Heir::Task));
+            return Ok(self.best(head, readers, has_id_or_name).map_or(Successor::None, Successor::Task));
         }
         let found = match head.kind.as_str() {
             "sink" => self.sink(old.steps[0]).and_then(|sink| stages.find(|(_, new)| new.steps[0] == sink)),
             _ => stages.find(|(_, new)| new.head == head.id),
         };
-        let Some((stage, new)) = found else { return Ok(Heir::None) };
+        let Some((stage, new)) = found else { return Ok(Successor::None) };
         let now = &self.new.steps[new.steps[0]];
         if (&head.kind, &head.detail) != (&now.kind, &now.detail) {
             if self.is_finished {
-                return Ok(Heir::None);
+                return Ok(Successor::None);
             }
             return Err(Error::invalid(format!(
                 "step {} was {head} and is now {now}, so its state cannot be carried over; give it a new id to start it \
@@ -69,8 +69,8 @@ impl Mapping<'_> {
             )));
         }
         Ok(match new.tasks == old.tasks {
-            true => Heir::Task(TaskId { stage, index: task.index }),
-            false => Heir::ByKey { stage, tasks: new.tasks },
+            true => Successor::Task(TaskId { stage, index: task.index }),
+            false => Successor::ByKey { stage, tasks: new.tasks },
         })
     }
 

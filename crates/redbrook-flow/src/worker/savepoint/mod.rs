@@ -1,5 +1,5 @@
-//! Copies of a job's state. A savepoint, a restore and an upgrade all move the same sequence of [`Piece`]s: out
-//! of a job or an [`archive`], and into an archive or, through an [`Import`], a new life of the job.
+//! Copies of a job's state. A savepoint, a restore and an upgrade all move the same sequence of [`SavepointPart`]s: out
+//! of a job or an [`archive`], and into an archive or, through an [`Import`], a new generation of the job.
 
 mod archive;
 mod catalogue;
@@ -19,7 +19,7 @@ use crate::operators::contract::Section;
 use crate::shared::progress::Progress;
 use crate::shared::try_release;
 
-pub(super) use self::archive::Pieces;
+pub(super) use self::archive::ArchiveReader;
 pub use self::catalogue::{Savepoint, Savepoints};
 pub(super) use self::copy::{HOLD, copy};
 pub(super) use self::import::{Import, reencoding};
@@ -27,7 +27,7 @@ pub(super) use self::preview::preview;
 pub use self::preview::{Fate, StateFate};
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Piece {
+pub(super) enum SavepointPart {
     /// The job's manifest, as JSON. It opens an archive.
     Manifest(bytes::Bytes),
     /// All of these come before any state.
@@ -41,8 +41,8 @@ pub(super) enum Piece {
 }
 
 #[async_trait]
-pub(super) trait PieceSink: Send {
-    async fn put(&mut self, piece: Piece) -> Result<()>;
+pub(super) trait PartSink: Send {
+    async fn put(&mut self, part: SavepointPart) -> Result<()>;
 }
 
 /// Does `work` while listed among a job's workers as `name`. Workers act on such names, and a listing runs out by

@@ -6,7 +6,7 @@ use redbrook_core::Result;
 use redbrook_core::store::Store;
 use serde::{Deserialize, Serialize};
 
-use super::mapping::{Heir, Mapping};
+use super::mapping::{Mapping, Successor};
 use crate::shared::manifest::{Manifest, StepManifest};
 use crate::shared::progress::Progress;
 
@@ -53,11 +53,11 @@ pub(in crate::worker) async fn preview(
     for (mapping, task) in
         mapping.iter().flat_map(|mapping| mapping.old.tasks().map(move |task| (mapping, task)))
     {
-        let (heir, stage) = (mapping.heir(task)?, &mapping.old.stages[task.stage as usize]);
-        let new_stage = match heir {
-            Heir::None => None,
-            Heir::Task(heir) => kept_splits.insert(heir).then_some(heir.stage),
-            Heir::ByKey { stage, .. } => Some(stage),
+        let (successor, stage) = (mapping.successor(task)?, &mapping.old.stages[task.stage as usize]);
+        let new_stage = match successor {
+            Successor::None => None,
+            Successor::Task(successor) => kept_splits.insert(successor).then_some(successor.stage),
+            Successor::ByKey { stage, .. } => Some(stage),
         };
         let fate = |is_kept| if is_kept { Fate::Kept } else { Fate::Dropped };
         if let Some(split) = mapping.old.split(task) {

@@ -91,7 +91,7 @@ impl StoredJob {
             if self.check_replay(task, letters.as_deref()).await? {
                 requests.push(Request {
                     id: fastrand::u64(..),
-                    life: self.job.life,
+                    generation: self.job.generation,
                     task,
                     letters,
                     outcome: None,
@@ -101,7 +101,7 @@ impl StoredJob {
         }
         let is_own = |request: &Request| requests.iter().any(|own| own.id == request.id);
         let add = |all: &mut Vec<Request>| {
-            all.retain(|other| other.life == self.job.life && !is_own(other));
+            all.retain(|other| other.generation == self.job.generation && !is_own(other));
             if all.len() >= MOST_REQUESTS {
                 all.retain(|other| other.outcome.is_none());
             }

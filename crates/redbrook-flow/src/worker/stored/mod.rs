@@ -16,7 +16,7 @@ use crate::operators::table::rows::{EXPOSED, row_field};
 use crate::shared::manifest::{Manifest, find_manifest, ready_manifest};
 use crate::shared::progress::Progress;
 use crate::shared::tail::{self, OutputSample};
-use crate::shared::view::Board;
+use crate::shared::view::JobView;
 
 pub use self::letters::{DeadLetterId, KeptLetter};
 pub use self::state::StateEntry;
@@ -88,14 +88,14 @@ impl StoredJob {
         let Self { store, job, manifest } = self;
         let heads = try_join_all(manifest.tasks().map(|task| store.head(job, task)));
         let (heads, (reports, _)) = tokio::try_join!(heads, report::read(&**store, job))?;
-        let mut board = Board { workers: reports.len(), ..Board::default() };
+        let mut view = JobView { workers: reports.len(), ..JobView::default() };
         for (task, head) in manifest.tasks().zip(heads) {
-            board.task(task).observed(&head, &Progress::of(&head)?);
+            view.task(task).observed(&head, &Progress::of(&head)?);
         }
-        board.paused = !reports.is_empty() && reports.iter().all(|report| report.paused);
-        board.outages.extend((0..).zip(reports.iter().filter_map(|report| report.waiting.clone())));
-        board.hear(reports);
-        Ok(board.status(manifest))
+        view.paused = !reports.is_empty() && reports.iter().all(|report| report.paused);
+        view.outages.extend((0..).zip(reports.iter().filter_map(|report| report.waiting.clone())));
+        view.hear(reports);
+        Ok(view.status(manifest))
     }
 
     /// The samples of its output from the last few seconds, oldest first. Workers take samples only while this is called

@@ -11,11 +11,11 @@ use crate::operators::contract::Section;
 use crate::operators::refusals;
 use crate::shared::manifest::{Manifest, StageManifest};
 use crate::shared::progress::Destination;
-use crate::task::outbox::Output;
+use crate::task::outbox::OutboxEntry;
 use crate::worker::savepoint::copy::outbox;
 
 impl Import<'_> {
-    /// Whether the state of an old task's step is about what a sink holds, and the new life will add to that.
+    /// Whether the state of an old task's step is about what a sink holds, and the new generation will add to that.
     pub(super) fn mirrors_a_kept_sink(&self, task: TaskId, place: usize) -> bool {
         let (plan, step) = (self.plan, self.mapping.old_step(task, place));
         let before = |&node: &NodeId| plan.nodes[node].inputs.first().map(|input| input.node);
@@ -28,12 +28,12 @@ impl Import<'_> {
         })
     }
 
-    /// Delivers what the old life had committed for its sinks, under its own name so that repeats are known.
+    /// Delivers what the old generation had committed for its sinks, under its own name so that repeats are known.
     pub(in crate::worker) async fn deliver_for(&mut self, old: &JobId) -> Result<()> {
         for task in self.mapping.old.tasks() {
-            for Output { marker, shipments } in outbox(self.store, old, task).await? {
-                for shipment in shipments {
-                    let Destination::Sink { node, destination } = shipment.to else { continue };
+            for OutboxEntry { marker, dispatches } in outbox(self.store, old, task).await? {
+                for dispatch in dispatches {
+                    let Destination::Sink { node, destination } = dispatch.to else { continue };
                     let step = &self.mapping.old.steps[node];
                     let role_of = |sink: NodeId| &self.plan.nodes[sink].role;
                     // With no markers to match, rows can follow a sink whose address was wrong.
@@ -42,11 +42,11 @@ impl Import<'_> {
                     let role = self.mapping.sink(node).map(role_of).or_else(moved);
                     let Some(Role::Sink(sink)) = role else { return Err(owed_to(&step.detail)) };
                     // How much more is committed does not matter to a sink that is about to be opened again.
-                    let mut opening = Opening::new(old.clone(), task, shipment.offset, u64::MAX);
-                    opening.staged.clone_from(&shipment.staged);
+                    let mut opening = Opening::new(old.clone(), task, dispatch.offset, u64::MAX);
+                    opening.staged.clone_from(&dispatch.staged);
                     sink.open(&opening).await?;
                     self.require_current(old).await?;
-                    let delivery = shipment.delivery(old, task, &step.id, destination, marker);
+                    let delivery = dispatch.delivery(old, task, &step.id, destination, marker);
                     if let Receipt::Refused(refusals) = sink.deliver(&delivery).await? {
                         self.put_refusals(node, refusals).await?;
                     }
@@ -56,10 +56,10 @@ impl Import<'_> {
         Ok(())
     }
 
-    /// Stands in for a lease: what a sink has opened by now belongs to no later life.
+    /// Stands in for a lease: what a sink has opened by now belongs to no later generation.
     async fn require_current(&self, old: &JobId) -> Result<()> {
         match Manifest::read(self.store, &old.name).await? {
-            Some((_, found)) if found.life == old.life => Ok(()),
+            Some((_, found)) if found.generation == old.generation => Ok(()),
             _ => Err(Error::failed(format!("job {} was replaced while this worker was silent", old.name))),
         }
     }
@@ -76,7 +76,7 @@ impl Import<'_> {
         self.put_in_flight(TaskId { stage, index: 0 }, section).await
     }
 
-    /// Asks each source and sink whether it can go on from where the new life has it.
+    /// Asks each source and sink whether it can go on from where the new generation has it.
     pub(in crate::worker) async fn check_ends(&mut self, is_restore: bool) -> Result<()> {
         for (&task, NewTask { lease, progress, has_inherited, .. }) in &mut self.tasks {
             let stage = &self.mapping.new.stages[task.stage as usize];

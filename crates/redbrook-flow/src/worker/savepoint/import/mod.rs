@@ -1,4 +1,4 @@
-//! Builds a new life of a job out of the pieces of an old one. No worker sees it until the manifest is swapped.
+//! Builds a new generation of a job out of the parts of an old one. No worker sees it until the manifest is swapped.
 
 mod connectors;
 
@@ -6,11 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use redbrook_core::store::{Commit, Field, Lease, LetterId, Parcel, StateChanges, Store, Token};
+use redbrook_core::store::{Batch, Commit, Field, Lease, LetterId, StateChanges, Store, Token};
 use redbrook_core::{Error, JobId, Marker, Result, TaskId, Timestamp};
 
-use super::mapping::{Heir, Mapping};
-use super::{Piece, PieceSink};
+use super::mapping::{Mapping, Successor};
+use super::{PartSink, SavepointPart};
 use crate::data;
 use crate::frontier::Frontier;
 use crate::graph::plan::Plan;
@@ -31,7 +31,7 @@ pub(in crate::worker) struct Import<'a> {
     tasks: BTreeMap<TaskId, NewTask>,
     /// What has no place in the new plan.
     dropped: BTreeSet<String>,
-    /// Whether the old life has finished, and the new one [reads on](crate::Job::read_on).
+    /// Whether the old generation has finished, and the new one [reads on](crate::Job::read_on).
     reads_on: bool,
     /// If so, the sinks whose content has been taken away since.
     emptied: BTreeSet<NodeId>,
@@ -41,7 +41,7 @@ struct NewTask {
     lease: Lease,
     epoch: u64,
     progress: Progress,
-    /// Of the last parcel that it has been sent, as if by itself.
+    /// Of the last batch that it has been sent, as if by itself.
     marker: Marker,
     has_inherited: bool,
     /// The names that a [migration] has given to its first step's fields. Two can have become one.
@@ -58,7 +58,7 @@ impl<'a> Import<'a> {
         reads_on: bool,
     ) -> Result<Self> {
         let mapping = Mapping { old, new, is_finished: reads_on };
-        mapping.old.tasks().try_for_each(|task| mapping.heir(task).map(drop))?;
+        mapping.old.tasks().try_for_each(|task| mapping.successor(task).map(drop))?;
         let job = new.job(&settings.name);
         let mut tasks = BTreeMap::new();
         for task in new.tasks() {
@@ -90,11 +90,11 @@ impl<'a> Import<'a> {
         job: &JobId,
         manifest: &Manifest,
     ) -> Result<()> {
-        // After a restore the mapping is the savepoint's, and these letters are the replaced life's.
+        // After a restore the mapping is the savepoint's, and these letters are the replaced generation's.
         let mapping = Mapping { old: manifest.clone(), new: self.mapping.new, is_finished: self.reads_on };
         for task in manifest.tasks() {
-            let reader = match (manifest.split(task), mapping.heir(task)) {
-                (Some(_), Ok(Heir::Task(reader))) => Some(reader),
+            let reader = match (manifest.split(task), mapping.successor(task)) {
+                (Some(_), Ok(Successor::Task(reader))) => Some(reader),
                 _ => None,
             };
             let mut from = LetterId::default();
@@ -132,19 +132,19 @@ impl<'a> Import<'a> {
         Ok(())
     }
 
-    /// For a stage of the new life, if the old one has its keys in an older encoding.
+    /// For a stage of the new generation, if the old one has its keys in an older encoding.
     fn reencoding(&self, stage: u32) -> Option<Reencode> {
         let head = self.mapping.new.stages[stage as usize].steps[0];
         reencoding(&self.mapping.old, &self.plan.nodes[head])
     }
 
-    /// The heir of what a task's first step has by key: its state, its input and its watermark.
-    fn heir_of_keys(&self, from: TaskId) -> Result<Heir> {
-        Ok(match self.mapping.heir(from)? {
-            Heir::Task(TaskId { stage, .. }) if self.reencoding(stage).is_some() => {
-                Heir::ByKey { stage, tasks: self.mapping.new.stages[stage as usize].tasks }
+    /// The successor of what a task's first step has by key: its state, its input and its watermark.
+    fn successor_of_keys(&self, from: TaskId) -> Result<Successor> {
+        Ok(match self.mapping.successor(from)? {
+            Successor::Task(TaskId { stage, .. }) if self.reencoding(stage).is_some() => {
+                Successor::ByKey { stage, tasks: self.mapping.new.stages[stage as usize].tasks }
             }
-            heir => heir,
+            successor => successor,
         })
     }
 
@@ -168,27 +168,27 @@ impl<'a> Import<'a> {
 
     fn put_task(&mut self, from: TaskId, old: &Progress) -> Result<()> {
         let stage = &self.mapping.old.stages[from.stage as usize];
-        let heir = self.mapping.heir(from)?;
-        match (heir, stage.splits.get(from.index as usize)) {
-            (Heir::None, Some(split)) if !self.reads_on => {
+        let successor = self.mapping.successor(from)?;
+        match (successor, stage.splits.get(from.index as usize)) {
+            (Successor::None, Some(split)) if !self.reads_on => {
                 self.dropped.insert(format!("{split}, or its position"));
             }
-            (Heir::ByKey { .. }, _) if old.has_backlog => return Err(not_by_key(&stage.head)),
+            (Successor::ByKey { .. }, _) if old.has_backlog => return Err(not_by_key(&stage.head)),
             _ => {}
         }
-        let heirs = heir.tasks();
+        let successors = successor.tasks();
         let counter =
-            &mut self.task(heirs.first().copied().unwrap_or(TaskId { stage: 0, index: 0 })).progress;
+            &mut self.task(successors.first().copied().unwrap_or(TaskId { stage: 0, index: 0 })).progress;
         counter.counts += old.counts;
         counter.refused += old.refused;
         // Only a sink's one writer heads a stage, and only it goes on from an offset.
         let old_head = self.mapping.old.stages[from.stage as usize].steps[0];
         let written = old.sent.get(&Destination::Sink { node: old_head, destination: 0 });
-        for heir in heirs {
-            let head = self.mapping.new.stages[heir.stage as usize].steps[0];
+        for successor in successors {
+            let head = self.mapping.new.stages[successor.stage as usize].steps[0];
             let (plan, reads_on) = (self.plan, self.reads_on);
             let written = written.filter(|_| !self.emptied.contains(&head));
-            let progress = &mut self.task(heir).progress;
+            let progress = &mut self.task(successor).progress;
             // The steps start empty, so a join or a lookup needs all that can be read again.
             if !reads_on || plan.nodes[head].is_consumed() {
                 progress.split = SplitProgress { caught_up: false, ..old.split.clone() };
@@ -204,8 +204,8 @@ impl<'a> Import<'a> {
         // Records on their way to the slowest of the old tasks must not be late in any of the new ones.
         let watermark =
             old.nodes.first().filter(|_| !self.reads_on).map_or(Timestamp::MIN, |head| head.watermark);
-        for heir in self.heir_of_keys(from)?.tasks() {
-            let NewTask { progress, has_inherited, .. } = self.task(heir);
+        for successor in self.successor_of_keys(from)?.tasks() {
+            let NewTask { progress, has_inherited, .. } = self.task(successor);
             let lowest = &mut progress.nodes[0].watermark;
             *lowest = if std::mem::replace(has_inherited, true) { watermark.min(*lowest) } else { watermark };
         }
@@ -216,20 +216,25 @@ impl<'a> Import<'a> {
         let old = self.mapping.old_step(from, place).ok_or_else(|| data::unreadable("no such step"))?;
         let old_step = old.id.clone();
         let mut shares = BTreeMap::<TaskId, Vec<Field>>::new();
-        let heir = if place == 0 { self.heir_of_keys(from)? } else { self.mapping.heir(from)? };
+        let successor =
+            if place == 0 { self.successor_of_keys(from)? } else { self.mapping.successor(from)? };
         // The state of these two is records that are passing through.
         let has_records = matches!(old.kind.as_str(), "async" | "rate_limit") && !fields.is_empty();
         if has_records
-            && heir.tasks().first().and_then(|heir| self.mapping.place(from, place, heir.stage)).is_none()
+            && successor
+                .tasks()
+                .first()
+                .and_then(|successor| self.mapping.place(from, place, successor.stage))
+                .is_none()
         {
             return Err(has_no_place(&old_step));
         }
         let mut reencode = None;
-        match heir {
-            Heir::None if !self.mapping.old.stages[from.stage as usize].splits.is_empty() => {}
-            Heir::None => drop(self.dropped.insert(format!("step {old_step}, or its state"))),
-            Heir::Task(task) => drop(shares.insert(task, fields)),
-            Heir::ByKey { stage, tasks } => {
+        match successor {
+            Successor::None if !self.mapping.old.stages[from.stage as usize].splits.is_empty() => {}
+            Successor::None => drop(self.dropped.insert(format!("step {old_step}, or its state"))),
+            Successor::Task(task) => drop(shares.insert(task, fields)),
+            Successor::ByKey { stage, tasks } => {
                 let old_tasks = self.mapping.old.stages[from.stage as usize].tasks;
                 let owner =
                     |name: &[u8], tasks| data::partition_of(name.first().map_or(0, |group| *group), tasks);
@@ -267,17 +272,17 @@ impl<'a> Import<'a> {
 
     async fn put_in_flight(&mut self, to: TaskId, section: Section) -> Result<()> {
         let head = self.mapping.old_step(to, 0).ok_or_else(|| data::unreadable("no such step"))?.clone();
-        let (stage, tasks) = match self.heir_of_keys(to)? {
-            Heir::None if head.kind == "sink" => return Err(owed_to(&head.detail)),
+        let (stage, tasks) = match self.successor_of_keys(to)? {
+            Successor::None if head.kind == "sink" => return Err(owed_to(&head.detail)),
             // The records of a window or a pattern are as good as in its state, and go with that.
-            Heir::None if !matches!(head.kind.as_str(), "window" | "match") => {
+            Successor::None if !matches!(head.kind.as_str(), "window" | "match") => {
                 return Err(has_no_place(&head.id));
             }
-            Heir::None => {
+            Successor::None => {
                 self.dropped.insert(format!("step {}, or its state", head.id));
                 return Ok(());
             }
-            Heir::Task(TaskId { stage, .. }) | Heir::ByKey { stage, .. } => {
+            Successor::Task(TaskId { stage, .. }) | Successor::ByKey { stage, .. } => {
                 (stage, self.mapping.new.stages[stage as usize].tasks)
             }
         };
@@ -303,27 +308,31 @@ impl<'a> Import<'a> {
             let task = self.task(id);
             task.progress.producers.entry(id).or_default();
             let marker = Marker { epoch: task.marker.epoch + 1, nonce: 0 };
-            let parcel = Parcel {
+            let batch = Batch {
                 producer: id,
                 previous: std::mem::replace(&mut task.marker, marker),
                 marker,
                 payload,
             };
-            store.post(&task.lease.job, id, &parcel, i32::MAX as usize).await?;
+            store.post(&task.lease.job, id, &batch, i32::MAX as usize).await?;
         }
         Ok(())
     }
 }
 
 #[async_trait]
-impl PieceSink for Import<'_> {
-    async fn put(&mut self, piece: Piece) -> Result<()> {
-        match piece {
-            Piece::Task(task, progress) => self.put_task(task, &progress),
-            Piece::State(task, place, _) if self.reads_on && !self.mirrors_a_kept_sink(task, place) => Ok(()),
-            Piece::State(task, place, fields) => self.put_state(task, place, fields).await,
-            Piece::InFlight(task, section) => self.put_in_flight(task, section).await,
-            Piece::Manifest(_) | Piece::End => Ok(()),
+impl PartSink for Import<'_> {
+    async fn put(&mut self, part: SavepointPart) -> Result<()> {
+        match part {
+            SavepointPart::Task(task, progress) => self.put_task(task, &progress),
+            SavepointPart::State(task, place, _)
+                if self.reads_on && !self.mirrors_a_kept_sink(task, place) =>
+            {
+                Ok(())
+            }
+            SavepointPart::State(task, place, fields) => self.put_state(task, place, fields).await,
+            SavepointPart::InFlight(task, section) => self.put_in_flight(task, section).await,
+            SavepointPart::Manifest(_) | SavepointPart::End => Ok(()),
         }
     }
 }
