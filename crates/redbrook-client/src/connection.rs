@@ -108,6 +108,10 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
+    pub(crate) fn limit_next_reply(&mut self, bytes: usize) {
+        self.framer.limit_next_reply(bytes);
+    }
+
     /// The next reply, if all of it has been read.
     pub(crate) fn buffered(&mut self) -> Result<Option<Bytes>> {
         let Some(length) = self.framer.advance(&self.buffer)? else { return Ok(None) };

@@ -49,6 +49,7 @@ struct Links {
     /// The node of the last call, if that call was answered.
     current: Option<Arc<Node>>,
     opened: u64,
+    max_first_reply_bytes: usize,
 }
 
 /// Connections that wait for the next call that needs one to itself.
@@ -73,7 +74,15 @@ impl Dedicated {
 
     pub(crate) fn new(client: Client) -> Self {
         let context = Arc::clone(&client.router().context);
-        Self { client, links: Links { context, idle: Vec::new(), current: None, opened: 0 } }
+        let links =
+            Links { context, idle: Vec::new(), current: None, opened: 0, max_first_reply_bytes: usize::MAX };
+        Self { client, links }
+    }
+
+    /// From now on, a call whose first reply is longer than this fails as [`ErrorKind::Protocol`], before that reply is
+    /// read to its end. It is for commands such as `XREAD`, whose replies can be limited by count alone.
+    pub fn limit_first_replies(&mut self, bytes: usize) {
+        self.links.max_first_reply_bytes = bytes;
     }
 
     /// As [`Client::call`].
@@ -146,6 +155,7 @@ impl Lane for Links {
             }
             _ => self.open(node, by).await?,
         };
+        connection.reader.limit_next_reply(self.max_first_reply_bytes);
         let exchanged = tokio::select! {
             biased;
             exchanged = timeout_at(by, connection.exchange(&self.context, &parcel)) => {

@@ -14,6 +14,19 @@ pub struct Origin {
     pub raw: Vec<u8>,
 }
 
+impl Origin {
+    /// With at most `bytes` of the record. Text is cut between two characters, so that it stays text.
+    #[must_use]
+    pub fn cut_to(mut self, bytes: usize) -> Self {
+        if self.raw.len() > bytes {
+            let half_a_character =
+                str::from_utf8(&self.raw[..bytes]).err().filter(|it| it.error_len().is_none());
+            self.raw = self.raw[..half_a_character.map_or(bytes, |it| it.valid_up_to())].to_vec();
+        }
+        self
+    }
+}
+
 /// Why a record left the job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -47,6 +60,9 @@ pub struct DeadLetter {
     /// Whether the job can take it in again: it is kept as its source gave it, and nothing of it went further.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub replayable: bool,
+    /// Whether `record` is only the start of a record that was too large to keep. It is then never replayable.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub truncated: bool,
 }
 
 impl DeadLetter {
@@ -68,6 +84,7 @@ impl DeadLetter {
             record_base64,
             at,
             replayable: false,
+            truncated: false,
         }
     }
 
@@ -86,5 +103,19 @@ impl fmt::Display for DeadLetter {
             Reason::Late => "late",
         };
         write!(f, "{}: {reason}: {}", self.place, self.cause)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_is_cut_between_characters_and_other_bytes_anywhere() {
+        let cut = |raw: &[u8], bytes| Origin { place: String::new(), raw: raw.into() }.cut_to(bytes).raw;
+        assert_eq!(cut("a€b".as_bytes(), 3), b"a");
+        assert_eq!(cut("a€b".as_bytes(), 4), "a€".as_bytes());
+        assert_eq!(cut(b"\xff\xfe\xfd", 2), b"\xff\xfe");
+        assert_eq!(cut(b"ab", 2), b"ab");
     }
 }

@@ -44,7 +44,12 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Cause, DeadLetter, Error, Guarantee, JobId, Origin, Result, Timestamp};
+use crate::{
+    Cause, DEFAULT_MAX_RECORD_SIZE, DeadLetter, Error, Guarantee, JobId, Origin, Result, Timestamp, TooLarge,
+};
+
+/// The [size of a batch](Split::batch_bytes) when memory is not short.
+pub const DEFAULT_BATCH_BYTES: usize = 1 << 20;
 
 /// Something that a job reads.
 ///
@@ -122,6 +127,11 @@ pub trait Source: Send + Sync + 'static {
         async { Err(Error::invalid(format!("{} cannot read a dead letter again", self.name()))) }
     }
 
+    /// Its `max_record_size`. The source rejects a larger record as [`TooLarge`], and the job cuts dead letters to it.
+    fn record_size_limit(&self) -> usize {
+        DEFAULT_MAX_RECORD_SIZE
+    }
+
     /// Exactly once, the default, means that reading from a position gives the same records every time.
     fn guarantee(&self) -> Guarantee {
         Guarantee::ExactlyOnce
@@ -162,12 +172,24 @@ pub struct Split<P> {
     pub is_lasting: bool,
     /// For a reader: how far all splits of its source have got.
     pub positions: Option<Positions<P>>,
+    /// For a reader: its share of the worker's memory. A batch ends with the record that takes it to this many
+    /// [bytes](Batch::bytes), and the reader holds no more than a few times as much.
+    pub batch_bytes: usize,
 }
 
 impl<P> Split<P> {
     /// A split from its parts.
     pub fn new(job: JobId, name: impl Into<String>, position: Option<P>, extent: Extent) -> Self {
-        Self { job, name: name.into(), position, extent, is_added: false, is_lasting: true, positions: None }
+        Self {
+            job,
+            name: name.into(),
+            position,
+            extent,
+            is_added: false,
+            is_lasting: true,
+            positions: None,
+            batch_bytes: DEFAULT_BATCH_BYTES,
+        }
     }
 }
 
@@ -266,6 +288,8 @@ pub struct Batch<T, P> {
     pub records: Vec<T>,
     /// Those that could not. They go to the dead letters.
     pub unreadable: Vec<(Origin, Cause)>,
+    /// The size of all of them as they were read. It counts against the worker's memory until they are processed.
+    pub bytes: usize,
     /// The position after the batch.
     pub position: P,
     /// What follows it.
@@ -287,6 +311,7 @@ impl<T, P> Batch<T, P> {
         Self {
             records,
             unreadable: Vec::new(),
+            bytes: 0,
             position,
             flow,
             times: Vec::new(),
@@ -294,6 +319,15 @@ impl<T, P> Batch<T, P> {
             share: None,
             asked_at: None,
         }
+    }
+
+    /// Adds a record that could not be read. Of one that is [`TooLarge`], it keeps only the start.
+    pub fn reject(&mut self, origin: Origin, cause: Cause) {
+        let origin = match cause.downcast_ref::<TooLarge>() {
+            Some(too_large) => too_large.excerpt(origin),
+            None => origin,
+        };
+        self.unreadable.push((origin, cause));
     }
 }
 
@@ -310,12 +344,13 @@ pub struct KnownOrigins(Vec<Origin>);
 impl KnownOrigins {
     /// Adds a record to `batch`, or else the cause of its being unreadable.
     pub fn add<T, P>(&mut self, batch: &mut Batch<T, P>, origin: Origin, record: Result<T, Cause>) {
+        batch.bytes += origin.raw.len();
         match record {
             Ok(record) => {
                 batch.records.push(record);
                 self.0.push(origin);
             }
-            Err(cause) => batch.unreadable.push((origin, cause)),
+            Err(cause) => batch.reject(origin, cause),
         }
     }
 }

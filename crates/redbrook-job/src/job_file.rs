@@ -358,6 +358,20 @@ fn version(mut tree: Node) -> String {
                     Some("http" | "elasticsearch"),
                     "url" | "headers" | "timeout" | "tls_ca" | "every" | "concurrency" | "max_attempts"
                 )
+                | (
+                    Some(
+                        "stream"
+                            | "list"
+                            | "kafka"
+                            | "rabbitmq"
+                            | "mqtt"
+                            | "http"
+                            | "postgres_cdc"
+                            | "mysql_cdc"
+                            | "sql_poll"
+                    ),
+                    "max_record_size"
+                )
                 | (Some("generate"), "rate")
                 | (Some("rate_limit"), "per_second" | "burst")
                 | (Some("rabbitmq"), "url" | "prefetch")

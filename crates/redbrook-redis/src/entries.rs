@@ -109,6 +109,11 @@ impl<'a> Fields<'a> {
     pub fn get(&self, name: &str) -> Option<&'a [u8]> {
         self.clone().find(|(other, _)| *other == name.as_bytes()).map(|(_, value)| value)
     }
+
+    /// The bytes of its names and values.
+    pub(crate) fn size(&self) -> usize {
+        self.clone().map(|(name, value)| name.len() + value.len()).sum()
+    }
 }
 
 /// Where an entry's fields are in a reply, to find them again without borrowing it.
@@ -175,6 +180,9 @@ impl<'a> Entry<'a> {
 pub(crate) struct Pager {
     count: usize,
     most: usize,
+    /// The most for now, which after a [back-off](Self::back_off) grows with each reply.
+    ceiling: usize,
+    reply_bytes: usize,
 }
 
 impl Pager {
@@ -184,7 +192,17 @@ impl Pager {
     pub(crate) const BLOCK: Duration = Duration::from_secs(1);
 
     pub(crate) fn new(most: usize) -> Self {
-        Self { count: Self::FIRST_COUNT.min(most), most }
+        Self { count: Self::FIRST_COUNT.min(most), most, ceiling: most, reply_bytes: Self::REPLY_BYTES }
+    }
+
+    /// For replies of about this size instead.
+    pub(crate) fn aiming_at(self, reply_bytes: usize) -> Self {
+        Self { reply_bytes, ..self }
+    }
+
+    /// After a reply that was far too long, it asks for one entry, and feels its way up again.
+    pub(crate) fn back_off(&mut self) {
+        (self.count, self.ceiling) = (1, 1);
     }
 
     /// The most entries that the next reply can hold.
@@ -213,7 +231,8 @@ impl Pager {
     /// Learns from a reply that held `count` entries.
     pub(crate) fn adapt(&mut self, count: usize, reply: &[u8]) {
         if count > 0 {
-            self.count = (Self::REPLY_BYTES / reply.len().div_ceil(count)).clamp(1, self.most);
+            self.ceiling = self.most.min(2 * self.ceiling);
+            self.count = (self.reply_bytes / reply.len().div_ceil(count)).clamp(1, self.ceiling);
         }
     }
 }

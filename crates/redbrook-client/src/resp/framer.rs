@@ -7,6 +7,8 @@ const MIN_ELEMENT_BYTES: usize = 3;
 /// Finds where each reply ends as its bytes arrive. It resumes where it stopped, so the work is linear.
 pub(crate) struct Framer {
     max_reply_bytes: usize,
+    /// The limit on the reply at hand, which may be lower.
+    limit: usize,
     /// Where the first unfinished element starts.
     offset: usize,
     /// How many values the reply still lacks.
@@ -17,7 +19,11 @@ pub(crate) struct Framer {
 
 impl Framer {
     pub(crate) fn new(max_reply_bytes: usize) -> Self {
-        Self { max_reply_bytes, offset: 0, missing: 1, searched: None }
+        Self { max_reply_bytes, limit: max_reply_bytes, offset: 0, missing: 1, searched: None }
+    }
+
+    pub(crate) fn limit_next_reply(&mut self, bytes: usize) {
+        self.limit = bytes.min(self.max_reply_bytes);
     }
 
     /// The length of the reply at the start of `buffer`, once it is whole. The caller then removes it;
@@ -39,9 +45,10 @@ impl Framer {
                 }
             }
         }
-        *self = Self::new(self.max_reply_bytes);
         let length = buffer.len() - rest.len();
-        self.check_size(length).map(|()| Some(length))
+        self.check_size(length)?;
+        *self = Self::new(self.max_reply_bytes);
+        Ok(Some(length))
     }
 
     fn stopped(&mut self, stop: Stop, buffer: &[u8]) -> Result<Option<usize>> {
@@ -66,7 +73,7 @@ impl Framer {
     }
 
     fn check_size(&self, at_least: usize) -> Result<()> {
-        let limit = self.max_reply_bytes;
+        let limit = self.limit;
         if at_least <= limit {
             return Ok(());
         }

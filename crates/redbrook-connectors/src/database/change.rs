@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use redbrook_core::source::{Batch, Flow, Origins};
-use redbrook_core::{Cause, Edit, Origin, Timestamp};
+use redbrook_core::{Cause, Edit, Origin, Timestamp, TooLarge};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -135,6 +135,11 @@ impl Change {
         self.after.as_ref().or(self.before.as_ref())
     }
 
+    fn origin(&self) -> Origin {
+        let raw = serde_json::to_vec(self).unwrap_or_else(|_| format!("{self:?}").into_bytes());
+        Origin { place: self.source.place(), raw }
+    }
+
     pub(super) fn size(&self) -> usize {
         self.before.iter().chain(&self.after).map(Row::size).sum()
     }
@@ -157,14 +162,24 @@ impl Provenance {
     }
 }
 
-/// The size, in bytes, at which a batch of changes is full.
-pub(super) const BATCH_SIZE: usize = 1 << 20;
-
-/// Stamps `changes` as read now.
-pub(super) fn batch<P>(mut changes: Vec<Change>, position: P, flow: Flow) -> Batch<Change, P> {
+/// Stamps `changes` as read now, and rejects those with a row over `max_record_size`.
+pub(super) fn batch<P>(
+    mut changes: Vec<Change>,
+    position: P,
+    flow: Flow,
+    max_record_size: usize,
+) -> Batch<Change, P> {
     let now = Timestamp::now().as_millis();
     changes.iter_mut().for_each(|change| change.ts_ms = now);
-    let mut batch = Batch::new(changes.clone(), position, flow);
+    let mut batch = Batch::new(Vec::new(), position, flow);
+    changes.retain(|change| {
+        let sizes = [&change.before, &change.after].map(|row| row.as_ref().map_or(0, Row::size));
+        batch.bytes += sizes[0] + sizes[1];
+        // A row that was rejected must not take with it the delete or the update that makes it small again.
+        let size = if change.after.is_some() { sizes[1] } else { 0 };
+        TooLarge::check(size, max_record_size).map_err(|cause| batch.reject(change.origin(), cause)).is_ok()
+    });
+    batch.records.clone_from(&changes);
     batch.times = changes.iter().map(|change| Timestamp::from_millis(change.source.ts_ms)).collect();
     batch.origins = Some(Box::new(Copies(changes)));
     batch
@@ -174,8 +189,6 @@ struct Copies(Vec<Change>);
 
 impl Origins for Copies {
     fn origin(&self, index: usize) -> Origin {
-        let change = &self.0[index];
-        let raw = serde_json::to_vec(change).unwrap_or_else(|_| format!("{change:?}").into_bytes());
-        Origin { place: change.source.place(), raw }
+        self.0[index].origin()
     }
 }

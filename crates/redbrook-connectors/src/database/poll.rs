@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use redbrook_core::source::{Extent, Flow, Source, Split};
-use redbrook_core::{Error, Result};
+use redbrook_core::source::{DEFAULT_BATCH_BYTES, Extent, Flow, Source, Split};
+use redbrook_core::{DEFAULT_MAX_RECORD_SIZE, Error, Result};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::change::{BATCH_SIZE, batch};
+use super::change::batch;
 use super::changes::Database;
 use super::give_way::give_way;
 use super::session::{Listed, Range, Session, Table, TableName};
@@ -30,6 +30,8 @@ pub struct Poll {
     every: Duration,
     settle: Duration,
     page: usize,
+    max_record_size: usize,
+    batch_bytes: usize,
 }
 
 /// How far a [`Poll`] has read each table.
@@ -56,7 +58,17 @@ struct Goal {
 impl Poll {
     pub(crate) fn new(database: Arc<dyn Database>, selection: Selection, column: String) -> Self {
         let second = Duration::from_secs(1);
-        Self { database, selection, column, key: Vec::new(), every: second, settle: second, page: 10_000 }
+        Self {
+            database,
+            selection,
+            column,
+            key: Vec::new(),
+            every: second,
+            settle: second,
+            page: 10_000,
+            max_record_size: DEFAULT_MAX_RECORD_SIZE,
+            batch_bytes: DEFAULT_BATCH_BYTES,
+        }
     }
 
     /// Leaves out the tables that match these patterns.
@@ -86,6 +98,11 @@ impl Poll {
         Self { page: rows, ..self }
     }
 
+    /// The size, in bytes, past which a row is rejected. The default is 4 MiB.
+    pub fn max_record_size(self, bytes: usize) -> Self {
+        Self { max_record_size: bytes, ..self }
+    }
+
     async fn run(
         self,
         mut position: PollPosition,
@@ -103,7 +120,7 @@ impl Poll {
                 self.read(&mut *session, goal, &mut position, &mut outlet).await?;
             }
             let flow = if extent == Extent::All { Flow::CaughtUp } else { Flow::Ended };
-            outlet.give(batch(Vec::new(), position.clone(), flow)).await;
+            outlet.give(batch(Vec::new(), position.clone(), flow, self.max_record_size)).await;
             sleep_until(began + self.every.min(Duration::from_secs(u32::MAX.into()))).await;
         }
     }
@@ -192,12 +209,13 @@ impl Poll {
                     }
                     None => is_at_end = true,
                 }
-                let is_full = is_at_end || changes.len() >= outlet.limit() || size >= BATCH_SIZE;
+                let is_full = is_at_end || changes.len() >= outlet.limit() || size >= self.batch_bytes;
                 if let Some(last) = changes.last().and_then(Change::row).filter(|_| is_full) {
                     let null = || Error::unavailable(format!("{name} has gained a row with a null key"));
                     (cursor.after, size) = (Some(last.key_texts(&cursor.order).ok_or_else(null)?), 0);
                     position.tables.insert(name.clone(), cursor.clone());
-                    outlet.give(batch(std::mem::take(&mut changes), position.clone(), Flow::Behind)).await;
+                    let changes = std::mem::take(&mut changes);
+                    outlet.give(batch(changes, position.clone(), Flow::Behind, self.max_record_size)).await;
                 }
             }
         }
@@ -219,11 +237,16 @@ impl Source for Poll {
         if self.page == 0 || self.every.is_zero() {
             return Err(Error::invalid("`page` and `every` must be above zero").at(self.name()));
         }
-        Ok(Reading::new(|outlet| self.clone().run(split.position.unwrap_or_default(), split.extent, outlet)))
+        let source = Self { batch_bytes: split.batch_bytes, ..self.clone() };
+        Ok(Reading::new(|outlet| source.run(split.position.unwrap_or_default(), split.extent, outlet)))
     }
 
     async fn check(&self, split: Split<PollPosition>) -> Result<()> {
         self.goals(&mut *self.database.connect().await?, &split.position.unwrap_or_default()).await.map(drop)
+    }
+
+    fn record_size_limit(&self) -> usize {
+        self.max_record_size
     }
 
     fn has_message_times(&self) -> bool {

@@ -207,6 +207,10 @@ impl<T: Send + 'static> Source for FileSource<T> {
         unblock(move || Ok(Lag::of_bytes(open_text(&location, encoding, true)?.size_after(offset)))).await
     }
 
+    fn record_size_limit(&self) -> usize {
+        self.settings.max_record_size
+    }
+
     fn can_reread(&self) -> bool {
         true
     }

@@ -107,7 +107,7 @@ impl KafkaConsumer {
     ///
     /// After an [`Unavailable`](ErrorKind::Unavailable) error, poll again: it reconnects by itself.
     pub async fn poll(&mut self, limit: usize, wait: Duration) -> Result<Vec<KafkaRecord>> {
-        let polled = self.poll_raw(limit, wait).await;
+        let polled = self.poll_raw((limit, usize::MAX), wait).await;
         self.explain("read", polled)
     }
 
@@ -190,10 +190,15 @@ impl KafkaConsumer {
         .await
     }
 
-    pub(super) async fn poll_raw(&mut self, limit: usize, wait: Duration) -> KafkaResult<Vec<KafkaRecord>> {
+    /// At most so many records, and none after the one that brings them to so many bytes.
+    pub(super) async fn poll_raw(
+        &mut self,
+        (limit, most_bytes): (usize, usize),
+        wait: Duration,
+    ) -> KafkaResult<Vec<KafkaRecord>> {
         self.failure.take().map_or(Ok(()), Err)?;
-        let (mut records, mut stream) = (Vec::new(), self.client.stream());
-        while records.len() < limit {
+        let (mut records, mut bytes, mut stream) = (Vec::new(), 0, self.client.stream());
+        while records.len() < limit && bytes < most_bytes {
             let next = match records.is_empty() {
                 true => tokio::time::timeout(wait, stream.next()).await.ok(),
                 false => stream.next().now_or_never(),
@@ -211,6 +216,7 @@ impl KafkaConsumer {
                 self.topic = raw.topic().into();
             }
             let (topic, (message, defect)) = (Arc::clone(&self.topic), self.copier.message(&raw));
+            bytes += message.size();
             records.push(KafkaRecord {
                 topic,
                 position: Position::of(&raw),

@@ -7,6 +7,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::ops::ControlFlow;
 
 use redbrook_core::broker::{DeadLetterQueue, DeadMessage, Delivery, Membership};
+use redbrook_core::source::DEFAULT_BATCH_BYTES;
 use redbrook_core::{Error, Message, Result};
 
 use super::partition::{PartitionReader, extent};
@@ -165,8 +166,15 @@ impl<'a> DeadLetters<'a> {
         if offsets.is_empty() {
             return Ok(());
         }
-        let mut reader =
-            PartitionReader::open(self.kafka, &self.queue.group, (&self.topic, 0), offsets, true).await?;
+        let mut reader = PartitionReader::open(
+            self.kafka,
+            &self.queue.group,
+            (&self.topic, 0),
+            offsets,
+            true,
+            DEFAULT_BATCH_BYTES,
+        )
+        .await?;
         while !reader.is_at_end() {
             for record in reader.read(1000).await? {
                 if visit(record)?.is_break() {

@@ -15,6 +15,9 @@ const WAIT_BEHIND: Duration = Duration::from_millis(100);
 const WAIT_AT_END: Duration = Duration::from_secs(1);
 /// librdkafka keeps quiet about a leader that is down, so a silent partition is asked for its end this often.
 const LOOK_EVERY: Duration = Duration::from_secs(2);
+/// What librdkafka fetches ahead for the reader.
+const QUEUE_SIZE: &str = "queued.max.messages.kbytes";
+const BATCHES_QUEUED: usize = 4;
 
 pub(super) struct PartitionReader {
     pub kafka: Kafka,
@@ -27,6 +30,7 @@ pub(super) struct PartitionReader {
     pub end: u64,
     /// The offset before which it stops.
     bound: Option<u64>,
+    batch_bytes: usize,
     looked_at: Instant,
 }
 
@@ -38,8 +42,13 @@ impl PartitionReader {
         (topic, partition): (&str, u32),
         offsets: Range<u64>,
         is_bounded: bool,
+        batch_bytes: usize,
     ) -> Result<Self> {
-        let consumer = KafkaConsumer::new(kafka, &kafka.config().for_outsider(Some(group)))?;
+        let mut config = kafka.config().for_outsider(Some(group));
+        if kafka.config().get(QUEUE_SIZE).is_none() {
+            config.set(QUEUE_SIZE, (BATCHES_QUEUED * batch_bytes).div_ceil(1024).to_string());
+        }
+        let consumer = KafkaConsumer::new(kafka, &config)?;
         consumer.assign(&[(topic, partition, Seek::Offset(offsets.start))]).await?;
         Ok(Self {
             kafka: kafka.clone(),
@@ -49,6 +58,7 @@ impl PartitionReader {
             next: offsets.start,
             end: offsets.end,
             bound: is_bounded.then_some(offsets.end),
+            batch_bytes,
             looked_at: Instant::now(),
         })
     }
@@ -86,7 +96,7 @@ impl PartitionReader {
     }
 
     async fn poll(&mut self, limit: usize, wait: Duration) -> Result<Vec<KafkaRecord>> {
-        let polled = self.consumer.poll_raw(limit, wait).await;
+        let polled = self.consumer.poll_raw((limit, self.batch_bytes), wait).await;
         let action =
             || format!("read partition {} of `{}` at offset {}", self.partition, self.topic, self.next);
         match polled.as_ref().err().map(code_of) {

@@ -17,7 +17,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use redbrook_core::source::{Batch, Extent, Flow, KnownOrigins, Source, Split};
-use redbrook_core::{Cause, DeadLetter, Decoder, Error, Guarantee, Json, Origin, Result, Timestamp};
+use redbrook_core::{
+    Cause, DEFAULT_MAX_RECORD_SIZE, DeadLetter, Decoder, Error, Guarantee, Json, Origin, Result, Timestamp,
+    TooLarge,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::Receiver;
@@ -42,6 +45,7 @@ pub struct MqttSource<T> {
     name: String,
     topics: Topics,
     client_id: Option<String>,
+    max_record_size: usize,
     decode: Decode<T>,
     session: Mutex<Option<Arc<Session>>>,
 }
@@ -69,6 +73,7 @@ impl<T: 'static> MqttSource<T> {
             name,
             topics,
             client_id: None,
+            max_record_size: DEFAULT_MAX_RECORD_SIZE,
             decode: Arc::new(decode),
             session: Mutex::default(),
         })
@@ -87,6 +92,11 @@ impl<T: 'static> MqttSource<T> {
     pub fn client_id(self, id: impl Into<String>) -> Self {
         Self { client_id: Some(id.into()), ..self }
     }
+
+    /// The size, in bytes, past which a message is rejected. The default is 4 MiB.
+    pub fn max_record_size(self, bytes: usize) -> Self {
+        Self { max_record_size: bytes, ..self }
+    }
 }
 
 impl<T: Send + 'static> Source for MqttSource<T> {
@@ -96,6 +106,10 @@ impl<T: Send + 'static> Source for MqttSource<T> {
 
     fn name(&self) -> String {
         self.name.clone()
+    }
+
+    fn record_size_limit(&self) -> usize {
+        self.max_record_size
     }
 
     fn is_consumed(&self) -> bool {
@@ -122,7 +136,11 @@ impl<T: Send + 'static> Source for MqttSource<T> {
             Session::open(&self.address, &client_id, &self.topics, split.position.is_some()).await?;
         let session = Arc::new(session);
         *self.session.lock().unwrap_or_else(PoisonError::into_inner) = Some(session.clone());
-        Ok(Reading::new(|outlet| read(session, arrivals, self.decode.clone(), split.extent, outlet)))
+        let (decode, limit) = (self.decode.clone(), self.max_record_size);
+        let decode: Decode<T> = Arc::new(move |topic, payload| {
+            TooLarge::check(payload.len(), limit).and_then(|()| decode(topic, payload))
+        });
+        Ok(Reading::new(|outlet| read(session, arrivals, decode, split, outlet)))
     }
 
     fn can_reread(&self) -> bool {
@@ -151,19 +169,20 @@ async fn read<T>(
     session: Arc<Session>,
     mut arrivals: Receiver<Arrival>,
     decode: Decode<T>,
-    extent: Extent,
+    Split { extent, batch_bytes, .. }: Split<MqttPosition>,
     mut outlet: Outlet<T, MqttPosition>,
 ) -> Result<()> {
     let (mut position, mut flow) = (MqttPosition { connection: session.id, count: 0 }, Flow::Behind);
     loop {
-        let mut arrived = Vec::new();
         let patience = if flow == Flow::CaughtUp && extent == Extent::All { Duration::MAX } else { SILENCE };
         // Until the last ones are acknowledged, the broker may be holding more back.
         let is_awaited = !session.unconfirmed.lock().await.0.is_empty();
-        let is_silent = match timeout(patience, arrivals.recv_many(&mut arrived, outlet.limit())).await {
-            Ok(0) => return Err(Error::unavailable("the connection to the MQTT broker has ended")),
-            received => received.is_err(),
+        let arrived = match timeout(patience, arrivals.recv()).await {
+            Ok(Some(first)) => gather(first, &mut arrivals, outlet.limit(), batch_bytes),
+            Ok(None) => return Err(Error::unavailable("the connection to the MQTT broker has ended")),
+            Err(_) => Vec::new(),
         };
+        let is_silent = arrived.is_empty();
         flow = match (is_silent && !is_awaited && extent != Extent::All, arrivals.is_empty()) {
             (true, _) => Flow::Ended,
             (_, true) => Flow::CaughtUp,
@@ -189,6 +208,20 @@ async fn read<T>(
         outlet.give(batch).await;
         failure?;
     }
+}
+
+/// `first` and those that have come after it, up to a batch.
+fn gather(first: Arrival, rest: &mut Receiver<Arrival>, limit: usize, batch_bytes: usize) -> Vec<Arrival> {
+    let size = |arrival: &Arrival| arrival.as_ref().map_or(0, |(message, _)| message.payload.len());
+    let (mut bytes, mut arrived) = (size(&first), vec![first]);
+    while arrived.len() < limit
+        && bytes < batch_bytes
+        && let Ok(arrival) = rest.try_recv()
+    {
+        bytes += size(&arrival);
+        arrived.push(arrival);
+    }
+    arrived
 }
 
 impl<T> fmt::Debug for MqttSource<T> {

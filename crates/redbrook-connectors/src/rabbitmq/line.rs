@@ -270,6 +270,16 @@ impl Line {
         raws.into_iter().map(|raw| wire::unpack(raw, Arc::downgrade(self))).collect()
     }
 
+    /// How many of the unread messages it takes to reach `bytes`, or all of them.
+    pub(super) fn unread_within(&self, mut bytes: usize) -> usize {
+        let unread = &lock(&self.inbox).unread;
+        let fits = |raw: &&lapin::message::Delivery| {
+            let left = bytes.saturating_sub(raw.data.len());
+            std::mem::replace(&mut bytes, left) > 0
+        };
+        unread.iter().take_while(fits).count()
+    }
+
     /// Copies of up to `limit` of the unread messages, which stay unread.
     pub(super) fn peek(&self, limit: usize) -> Vec<Delivery> {
         lock(&self.inbox).unread.iter().take(limit).map(wire::peek).collect()

@@ -5,7 +5,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use lapin::types::ShortString;
 use redbrook_core::source::{Batch, Extent, Flow, Origins, Reader, Source, Split};
-use redbrook_core::{Cause, DeadLetter, Decoder, Error, Guarantee, Json, Message, Origin, Result};
+use redbrook_core::{
+    Cause, DEFAULT_MAX_RECORD_SIZE, DeadLetter, Decoder, Error, Guarantee, Json, Message, Origin, Result,
+    TooLarge,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
@@ -44,6 +47,7 @@ pub struct RabbitMqSource<T> {
     /// Set if a record is made of the payload alone, which is all that a dead letter keeps.
     payloads: Option<Arc<dyn Decoder<T>>>,
     prefetch: u16,
+    max_record_size: usize,
     open: Latest,
 }
 
@@ -85,6 +89,7 @@ impl<T: 'static> RabbitMqSource<T> {
             decode: Arc::new(decode),
             payloads: None,
             prefetch: 5000,
+            max_record_size: DEFAULT_MAX_RECORD_SIZE,
             open: Arc::default(),
         }
     }
@@ -93,6 +98,12 @@ impl<T: 'static> RabbitMqSource<T> {
     #[must_use]
     pub fn prefetch(self, prefetch: NonZeroU16) -> Self {
         Self { prefetch: prefetch.get(), ..self }
+    }
+
+    /// The size, in bytes, past which a message is rejected. The default is 4 MiB.
+    #[must_use]
+    pub fn max_record_size(self, bytes: usize) -> Self {
+        Self { max_record_size: bytes, ..self }
     }
 
     fn layout(&self) -> Result<&Arc<Layout>> {
@@ -128,6 +139,10 @@ impl<T: Send + 'static> Source for RabbitMqSource<T> {
         Ok(letters.iter().map(|letter| decoder.decode(&letter.origin().raw)).collect())
     }
 
+    fn record_size_limit(&self) -> usize {
+        self.max_record_size
+    }
+
     fn is_consumed(&self) -> bool {
         true
     }
@@ -155,6 +170,8 @@ impl<T: Send + 'static> Source for RabbitMqSource<T> {
             latest: Arc::clone(&self.open),
             line,
             decode: Arc::clone(&self.decode),
+            max_record_size: self.max_record_size,
+            batch_bytes: split.batch_bytes,
             position,
             left: (split.extent != Extent::All).then_some(count),
             flow: Flow::Behind,
@@ -187,6 +204,8 @@ pub struct RabbitMqReader<T> {
     latest: Latest,
     line: Arc<Line>,
     decode: Decode<T>,
+    max_record_size: usize,
+    batch_bytes: usize,
     position: RabbitMqPosition,
     /// For a run that ends, how many messages there are to its end.
     left: Option<usize>,
@@ -234,6 +253,7 @@ impl<T: Send + 'static> Reader<T, RabbitMqPosition> for RabbitMqReader<T> {
         if let Some(failure) = self.line.failure() {
             return Err(failure);
         }
+        let limit = limit.min(self.line.unread_within(self.batch_bytes));
         let deliveries = self.line.take(limit.min(self.left.unwrap_or(limit)));
         self.left = self.left.map(|left| left - deliveries.len());
         if self.left == Some(0) {
@@ -245,14 +265,17 @@ impl<T: Send + 'static> Reader<T, RabbitMqPosition> for RabbitMqReader<T> {
         let mut places =
             Places { queue: self.backlog.queue.clone(), messages: Vec::with_capacity(deliveries.len()) };
         for delivery in deliveries {
-            let decoded = (self.decode)(&delivery.message);
+            let size = delivery.message.size();
+            batch.bytes += size;
+            let decoded =
+                TooLarge::check(size, self.max_record_size).and_then(|()| (self.decode)(&delivery.message));
             let raw = (delivery.id.to_string(), delivery.message.payload.unwrap_or_default());
             match decoded {
                 Ok(record) => {
                     batch.records.push(record);
                     places.messages.push(raw);
                 }
-                Err(cause) => batch.unreadable.push((places.of(&raw), cause)),
+                Err(cause) => batch.reject(places.of(&raw), cause),
             }
         }
         batch.origins = Some(Box::new(places));

@@ -8,7 +8,7 @@ mod pump;
 mod scanner;
 
 use redbrook_core::source::{Batch, Flow};
-use redbrook_core::{Error, Result};
+use redbrook_core::{DEFAULT_MAX_RECORD_SIZE, Error, Result};
 
 pub use self::position::Position;
 #[cfg(feature = "file")]
@@ -16,8 +16,6 @@ pub(crate) use self::position::{SAMPLE_SIZE, Tracker};
 pub(crate) use self::pump::Pump;
 pub(crate) use self::scanner::{Scanner, Tail};
 use crate::format::{Encoding, Format};
-
-const DEFAULT_MAX_RECORD_SIZE: usize = 4 << 20;
 
 /// How to read some text.
 pub(crate) struct Settings<T> {

@@ -3,16 +3,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use redbrook_core::source::{Batch, Flow, Origins};
-use redbrook_core::{Error, Origin, Result};
+use redbrook_core::{Error, Origin, Result, TooLarge};
 
 use super::position::Tracker;
 use super::pump::Block;
 use super::{Position, Settings};
 use crate::format::syntax::{Edge, HEAD_SIZE, Parsed, Parser, Window};
 
-/// How much of a record that is too long its dead letter keeps.
-const EXCERPT_SIZE: usize = 1024;
-const TOO_LONG: &str = "the record is longer than";
 /// Only a guess at how much room a batch needs.
 const SHORT_RECORD_SIZE: usize = 48;
 
@@ -85,7 +82,7 @@ impl<T> Scanner<T> {
         let mut parser = self.parser.take().ok_or_else(|| self.error("it has no header".into()))?;
         let reread = |letter: &redbrook_core::DeadLetter| {
             // Only its start was kept.
-            if letter.cause.starts_with(TOO_LONG) {
+            if letter.cause.starts_with("the record is longer than") {
                 return Err(letter.cause.as_str().into());
             }
             // This ends a line, a row and an array's element alike.
@@ -177,12 +174,8 @@ impl<T> Scanner<T> {
             return false;
         };
         self.consume(line.size, 1);
-        let cause = format!(
-            "{TOO_LONG} {} bytes; split it, or raise `max_record_size`",
-            self.settings.max_record_size
-        );
         let origin = Origin { place: place(&self.name, overlong.start.lines), raw: overlong.excerpt };
-        batch.unreadable.push((origin, cause.into()));
+        batch.reject(origin, Box::new(TooLarge { limit: self.settings.max_record_size }));
         true
     }
 
@@ -221,9 +214,10 @@ impl<T> Scanner<T> {
             )));
         }
         let text = self.consume(at, lines_before - self.tracker.position.lines);
+        batch.bytes = text.len();
         batch.origins = Some(Box::new(Spots { name: Arc::clone(&self.name), text, spots }));
         if is_overlong {
-            let excerpt = self.unread[..EXCERPT_SIZE.min(self.settings.max_record_size)].to_vec();
+            let excerpt = self.unread[..TooLarge::EXCERPT_SIZE.min(self.settings.max_record_size)].to_vec();
             self.overlong = Some(Overlong { start: self.tracker.position, excerpt });
             batch.flow = Flow::Behind;
         }

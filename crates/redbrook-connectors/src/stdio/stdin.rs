@@ -54,6 +54,10 @@ impl<T: Send + 'static> Source for StdinSource<T> {
         Ok(StdinReader(TextReader::new(Scanner::new(NAME, self.0.clone(), Tail::Whole), pump, true)))
     }
 
+    fn record_size_limit(&self) -> usize {
+        self.0.max_record_size
+    }
+
     fn guarantee(&self) -> Guarantee {
         Guarantee::AtMostOnce
     }

@@ -1,5 +1,7 @@
 //! The `http` source.
 
+use std::num::NonZeroUsize;
+
 use redbrook_connectors::http::{Endpoint, HttpSource, Paging};
 use redbrook_flow::Stream;
 use redbrook_sql::decode::{DecimalMark, Decoding, RecordReader};
@@ -9,7 +11,7 @@ use redbrook_sql::value::Record;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Input;
+use super::{Input, max_record_size};
 use crate::duration::Duration;
 use crate::http;
 use crate::pipeline::Build;
@@ -34,6 +36,7 @@ pub(crate) struct Model {
     #[serde(default)]
     nulls: OneOrMany<String>,
     decimal: Option<DecimalMark>,
+    max_record_size: Option<NonZeroUsize>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -53,6 +56,7 @@ struct HttpInput {
     paging: Paging,
     every: Option<std::time::Duration>,
     is_incremental: bool,
+    max_record_size: usize,
 }
 
 pub(super) fn compile(
@@ -80,6 +84,7 @@ pub(super) fn compile(
         paging: model.paging.map(|model| model.try_map(paging)).transpose()?.unwrap_or_default(),
         every: model.every.map(|every| every.above_zero()).transpose()?,
         is_incremental: model.incremental,
+        max_record_size: max_record_size(model.max_record_size),
     }))
 }
 
@@ -91,7 +96,8 @@ impl Input for HttpInput {
     fn attach(&self, reader: RecordReader, build: &Build) -> Result<Stream<Record>, Problem> {
         let source =
             HttpSource::new(self.endpoint.clone(), reader).records(&self.records).paging(self.paging.clone());
-        let source = self.every.into_iter().fold(source, HttpSource::every);
+        let source =
+            self.every.into_iter().fold(source, HttpSource::every).max_record_size(self.max_record_size);
         Ok(build.job.read(if self.is_incremental { source.incremental() } else { source }))
     }
 }

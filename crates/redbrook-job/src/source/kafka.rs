@@ -1,5 +1,7 @@
 //! The `kafka` source.
 
+use std::num::NonZeroUsize;
+
 use redbrook_connectors::kafka::{Kafka, KafkaRecord, KafkaSource, KafkaStart};
 use redbrook_core::{Cause, Decoder};
 use redbrook_flow::Stream;
@@ -11,7 +13,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
-use super::Input;
+use super::{Input, max_record_size};
 use crate::duration::Duration;
 use crate::kafka;
 use crate::payload::{Format, Payload};
@@ -40,6 +42,7 @@ pub(crate) struct Model {
     #[serde(default)]
     nulls: OneOrMany<String>,
     decimal: Option<DecimalMark>,
+    max_record_size: Option<NonZeroUsize>,
 }
 
 struct KafkaInput {
@@ -52,6 +55,7 @@ struct KafkaInput {
     allow_gaps: bool,
     skip_tombstones: bool,
     discover_every: Option<Duration>,
+    max_record_size: usize,
 }
 
 pub(super) fn compile(model: Model, decoding: &mut Decoding) -> Result<Box<dyn Input>, Problem> {
@@ -76,6 +80,7 @@ pub(super) fn compile(model: Model, decoding: &mut Decoding) -> Result<Box<dyn I
         group: model.group.map(Spanned::into_inner),
         allow_gaps: model.allow_gaps,
         skip_tombstones: model.skip_tombstones,
+        max_record_size: max_record_size(model.max_record_size),
         discover_every: model.discover_every.map(Spanned::into_inner),
     }))
 }
@@ -115,7 +120,7 @@ impl Input for KafkaInput {
         if let Some(interval) = self.discover_every {
             source = source.discover_every(interval.0);
         }
-        Ok(build.job.read(source.start(self.start.clone())))
+        Ok(build.job.read(source.start(self.start.clone()).max_record_size(self.max_record_size)))
     }
 }
 

@@ -1,5 +1,7 @@
 //! The `list` source.
 
+use std::num::NonZeroUsize;
+
 use redbrook_flow::Stream;
 use redbrook_sql::decode::{DecimalMark, Decoding, RecordReader};
 use redbrook_sql::problem::Problem;
@@ -9,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
-use super::Input;
+use super::{Input, max_record_size};
 use crate::payload::{Format, Payload};
 use crate::pipeline::Build;
 use crate::redis_key::RedisKey;
@@ -30,19 +32,26 @@ pub(crate) struct Model {
     #[serde(default)]
     nulls: OneOrMany<String>,
     decimal: Option<DecimalMark>,
+    max_record_size: Option<NonZeroUsize>,
 }
 
 struct ListInput {
     key: RedisKey,
     push: Push,
     payload: Payload,
+    max_record_size: usize,
 }
 
 pub(super) fn compile(model: Model, decoding: &mut Decoding) -> Result<Box<dyn Input>, Problem> {
     (decoding.nulls, decoding.decimal) = (model.nulls.0, model.decimal);
     let (key, payload) =
         (RedisKey::new("list", model.key, model.url)?, Payload::of_source(model.format, model.field)?);
-    Ok(Box::new(ListInput { key, push: model.push, payload }))
+    Ok(Box::new(ListInput {
+        key,
+        push: model.push,
+        payload,
+        max_record_size: max_record_size(model.max_record_size),
+    }))
 }
 
 impl Input for ListInput {
@@ -51,6 +60,7 @@ impl Input for ListInput {
     }
 
     fn attach(&self, reader: RecordReader, build: &Build) -> Result<Stream<Record>, Problem> {
-        Ok(build.job.read(self.push.list(&self.key, build.context)?.payload(self.payload.decoder(reader))))
+        let list = self.push.list(&self.key, build.context)?.max_record_size(self.max_record_size);
+        Ok(build.job.read(list.payload(self.payload.decoder(reader))))
     }
 }

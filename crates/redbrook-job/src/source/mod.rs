@@ -20,6 +20,9 @@ mod text;
 mod time;
 mod values;
 
+use std::num::NonZeroUsize;
+
+use redbrook_core::DEFAULT_MAX_RECORD_SIZE;
 use redbrook_flow::Stream;
 use redbrook_sql::decode::{Decoding, RecordReader};
 use redbrook_sql::problem::Problem;
@@ -84,6 +87,11 @@ trait Input: Send + Sync {
     }
 
     fn attach(&self, reader: RecordReader, build: &Build) -> Result<Stream<Record>, Problem>;
+}
+
+/// The setting of that name, or its default.
+fn max_record_size(setting: Option<NonZeroUsize>) -> usize {
+    setting.map_or(DEFAULT_MAX_RECORD_SIZE, NonZeroUsize::get)
 }
 
 pub(crate) struct Source {

@@ -1,5 +1,7 @@
 //! The `mqtt` source.
 
+use std::num::NonZeroUsize;
+
 use redbrook_connectors::mqtt::MqttSource;
 use redbrook_core::Decoder;
 use redbrook_flow::Stream;
@@ -11,7 +13,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
-use super::Input;
+use super::{Input, max_record_size};
 use crate::payload::{Format, Payload};
 use crate::pipeline::Build;
 use crate::yaml::{OneOrMany, Spanned};
@@ -31,6 +33,7 @@ pub(crate) struct Model {
     #[serde(default)]
     nulls: OneOrMany<String>,
     decimal: Option<DecimalMark>,
+    max_record_size: Option<NonZeroUsize>,
 }
 
 struct MqttInput {
@@ -39,6 +42,7 @@ struct MqttInput {
     client_id: Option<String>,
     payload: Payload,
     metadata: Option<SmolStr>,
+    max_record_size: usize,
 }
 
 pub(super) fn compile(model: Model, decoding: &mut Decoding) -> Result<Box<dyn Input>, Problem> {
@@ -46,7 +50,14 @@ pub(super) fn compile(model: Model, decoding: &mut Decoding) -> Result<Box<dyn I
     let Model { url, topics: OneOrMany(topics), client_id, metadata, .. } = model;
     drop(MqttSource::<()>::json(&url, &topics)?);
     let payload = Payload::of_source(model.format, model.field)?;
-    Ok(Box::new(MqttInput { url: url.into_inner(), topics, client_id, payload, metadata }))
+    Ok(Box::new(MqttInput {
+        url: url.into_inner(),
+        topics,
+        client_id,
+        payload,
+        metadata,
+        max_record_size: max_record_size(model.max_record_size),
+    }))
 }
 
 impl Input for MqttInput {
@@ -76,6 +87,7 @@ impl Input for MqttInput {
             }
             Ok(record)
         })?;
+        let source = source.max_record_size(self.max_record_size);
         Ok(build.job.read(self.client_id.iter().fold(source, MqttSource::client_id)))
     }
 }

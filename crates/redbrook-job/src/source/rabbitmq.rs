@@ -1,6 +1,6 @@
 //! The `rabbitmq` source.
 
-use std::num::NonZeroU16;
+use std::num::{NonZeroU16, NonZeroUsize};
 
 use redbrook_connectors::rabbitmq::{Envelope, Queue, RabbitMq, RabbitMqSource};
 use redbrook_core::{Cause, Decoder, Message, Timestamp};
@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
-use super::Input;
+use super::{Input, max_record_size};
 use crate::payload::{Format, Payload};
 use crate::pipeline::Build;
 use crate::rabbitmq::{self, ExchangeType};
@@ -38,6 +38,7 @@ pub(crate) struct Model {
     #[serde(default)]
     nulls: OneOrMany<String>,
     decimal: Option<DecimalMark>,
+    max_record_size: Option<NonZeroUsize>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -55,6 +56,7 @@ struct RabbitMqInput {
     prefetch: Option<NonZeroU16>,
     payload: Payload,
     metadata: Option<SmolStr>,
+    max_record_size: usize,
 }
 
 pub(super) fn compile(model: Model, decoding: &mut Decoding) -> Result<Box<dyn Input>, Problem> {
@@ -77,6 +79,7 @@ pub(super) fn compile(model: Model, decoding: &mut Decoding) -> Result<Box<dyn I
         prefetch: model.prefetch,
         payload: Payload::of_source(model.format, model.field)?,
         metadata: model.metadata,
+        max_record_size: max_record_size(model.max_record_size),
     }))
 }
 
@@ -103,6 +106,7 @@ impl Input for RabbitMqInput {
                 Ok(record)
             }),
         };
+        let source = source.max_record_size(self.max_record_size);
         Ok(build.job.read(match self.prefetch {
             Some(prefetch) => source.prefetch(prefetch),
             None => source,

@@ -1,5 +1,7 @@
 //! The `stream` source: a Redis stream, or its partitions.
 
+use std::num::NonZeroUsize;
+
 use redbrook_core::Cause;
 use redbrook_flow::Stream;
 use redbrook_redis::stream::{Fields, FieldsDecoder};
@@ -10,7 +12,7 @@ use redbrook_sql::value::Record;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Input;
+use super::{Input, max_record_size};
 use crate::pipeline::Build;
 use crate::redis_stream::{Format, Location};
 use crate::yaml::{OneOrMany, Spanned};
@@ -31,6 +33,7 @@ pub(crate) struct Model {
     #[serde(default)]
     nulls: OneOrMany<String>,
     decimal: Option<DecimalMark>,
+    max_record_size: Option<NonZeroUsize>,
 }
 
 struct StreamInput {
@@ -38,6 +41,7 @@ struct StreamInput {
     payload_field: Option<String>,
     start: Option<String>,
     allow_gaps: bool,
+    max_record_size: usize,
 }
 
 pub(super) fn compile(model: Model, decoding: &mut Decoding) -> Result<Box<dyn Input>, Problem> {
@@ -47,6 +51,7 @@ pub(super) fn compile(model: Model, decoding: &mut Decoding) -> Result<Box<dyn I
         payload_field: model.format.payload_field(model.field)?,
         start: model.start,
         allow_gaps: model.allow_gaps,
+        max_record_size: max_record_size(model.max_record_size),
     }))
 }
 
@@ -60,7 +65,7 @@ impl Input for StreamInput {
     }
 
     fn attach(&self, reader: RecordReader, build: &Build) -> Result<Stream<Record>, Problem> {
-        let mut stream = self.location.stream(build.context)?;
+        let mut stream = self.location.stream(build.context)?.max_record_size(self.max_record_size);
         if let Some(Ok(start)) = self.start.as_deref().map(str::parse) {
             stream = stream.start(start);
         }

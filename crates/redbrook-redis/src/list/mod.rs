@@ -37,11 +37,18 @@ struct Options {
     list: Destination,
     is_newest_first: bool,
     max_len: Option<u32>,
+    max_record_size: Option<usize>,
 }
 
 impl List {
     pub(crate) fn new(server: Arc<Server>, key: String) -> Self {
-        let options = Options { server, list: Destination::new(key), is_newest_first: false, max_len: None };
+        let options = Options {
+            server,
+            list: Destination::new(key),
+            is_newest_first: false,
+            max_len: None,
+            max_record_size: None,
+        };
         Self { options, codec: Arc::new(()), items: PhantomData }
     }
 
@@ -61,6 +68,12 @@ impl<T, C> List<T, C> {
     /// For a list that grows by `LPUSH`. By default it grows by `RPUSH`. A source reads the oldest item first either way.
     pub fn newest_first(mut self) -> Self {
         self.options.is_newest_first = true;
+        self
+    }
+
+    /// The size, in bytes, past which an item is rejected. The default is 4 MiB.
+    pub fn max_record_size(mut self, bytes: usize) -> Self {
+        self.options.max_record_size = Some(bytes);
         self
     }
 

@@ -26,6 +26,10 @@ impl<T: Send + 'static, C: Encoder<T>> Sink for List<T, C> {
     async fn open(&self, _: &Opening) -> Result<()> {
         let options = &self.options;
         options.refuse_if(
+            options.max_record_size.is_some(),
+            "max_record_size is for reading, and this list is written; leave it out",
+        )?;
+        options.refuse_if(
             options.max_len == Some(0),
             "a max_len of 0 would remove every item as it is written",
         )?;
@@ -37,7 +41,7 @@ impl<T: Send + 'static, C: Encoder<T>> Sink for List<T, C> {
     }
 
     async fn deliver(&self, delivery: &Delivery) -> Result<Receipt> {
-        let Options { server, list, is_newest_first, max_len } = &self.options;
+        let Options { server, list, is_newest_first, max_len, .. } = &self.options;
         let push = if *is_newest_first { "LPUSH" } else { "RPUSH" };
         let max_len = max_len.map(|items| items.to_string()).unwrap_or_default();
         let mut call = server.start_delivery(&DELIVER, delivery, list).arg((push, max_len));

@@ -3,7 +3,9 @@
 use bytes::Bytes;
 use redbrook_client::Command;
 use redbrook_core::source::{Batch, Extent, Flow, KnownOrigins, Lag, Reader, Source, Split};
-use redbrook_core::{Cause, DeadLetter, Decoder, Error, JobId, Origin, Result};
+use redbrook_core::{
+    Cause, DEFAULT_MAX_RECORD_SIZE, DeadLetter, Decoder, Error, JobId, Origin, Result, TooLarge,
+};
 
 use super::{List, Options};
 use crate::script::{Script, script};
@@ -29,9 +31,16 @@ impl<T: Send + 'static, C: Decoder<T>> Source for List<T, C> {
             options.max_len.is_some(),
             "max_len is for writing, and this list is read; leave it out",
         )?;
-        let Taken { first, goal, .. } = options.take(&split.job, split.position, 1, "").await?;
+        let Taken { first, goal, .. } = options.take(&split.job, split.position, (1, 1), "").await?;
         let end = (split.extent != Extent::All).then_some(goal);
-        Ok(ListReader { list: self.clone(), job: split.job, taken: first - 1, end, is_caught_up: false })
+        Ok(ListReader {
+            list: self.clone(),
+            job: split.job,
+            batch_bytes: split.batch_bytes,
+            taken: first - 1,
+            end,
+            is_caught_up: false,
+        })
     }
 
     async fn check(&self, split: Split<u64>) -> Result<()> {
@@ -50,6 +59,10 @@ impl<T: Send + 'static, C: Decoder<T>> Source for List<T, C> {
         Ok(letters.iter().map(|letter| self.codec.decode(&letter.origin().raw)).collect())
     }
 
+    fn record_size_limit(&self) -> usize {
+        self.options.record_size_limit()
+    }
+
     fn is_consumed(&self) -> bool {
         true
     }
@@ -66,16 +79,30 @@ impl<T: Send + 'static, C: Decoder<T>> Source for List<T, C> {
 struct Taken {
     first: u64,
     goal: u64,
-    items: Vec<Bytes>,
+    /// Each with its whole size. Of one that is too large, only the start has come.
+    items: Vec<(usize, Bytes)>,
 }
 
 impl Options {
-    /// The call of `take.lua`.
-    async fn take(&self, job: &JobId, after: Option<u64>, limit: usize, pop: &str) -> Result<Taken> {
+    fn record_size_limit(&self) -> usize {
+        self.max_record_size.unwrap_or(DEFAULT_MAX_RECORD_SIZE)
+    }
+
+    /// The call of `take.lua`, for at most so many items and about so many bytes.
+    async fn take(
+        &self,
+        job: &JobId,
+        after: Option<u64>,
+        (limit, bytes): (usize, usize),
+        pop: &str,
+    ) -> Result<Taken> {
         let Self { server, list, .. } = self;
         let staging = server.keys().staging(job, list);
-        let call = TAKE.command().key(&list.key).key(&staging).arg((after.unwrap_or(0), limit, pop));
-        let (first, goal, items): (u64, u64, Vec<Bytes>) = server.write(job, call).await?;
+        let sizes = (bytes, self.record_size_limit(), TooLarge::EXCERPT_SIZE);
+        let call =
+            TAKE.command().key(&list.key).key(&staging).arg((after.unwrap_or(0), limit, pop)).arg(sizes);
+        let (first, goal, sizes, items): (u64, u64, Vec<usize>, Vec<Bytes>) = server.write(job, call).await?;
+        let items = sizes.into_iter().zip(items).collect();
         match after.filter(|after| first != after + 1) {
             None => Ok(Taken { first, goal, items }),
             Some(after) => Err(Error::damaged(format!(
@@ -100,6 +127,7 @@ impl Options {
 pub struct ListReader<T, C> {
     list: List<T, C>,
     job: JobId,
+    batch_bytes: usize,
     taken: u64,
     end: Option<u64>,
     is_caught_up: bool,
@@ -117,7 +145,7 @@ impl<T: Send + 'static, C: Decoder<T>> Reader<T, u64> for ListReader<T, C> {
             if self.is_caught_up {
                 options.wait_for_an_item().await?;
             }
-            let taken = options.take(&self.job, Some(self.taken), limit, pop).await?;
+            let taken = options.take(&self.job, Some(self.taken), (limit, self.batch_bytes), pop).await?;
             if !(self.is_caught_up && taken.items.is_empty()) {
                 break taken;
             }
@@ -131,8 +159,9 @@ impl<T: Send + 'static, C: Decoder<T>> Reader<T, u64> for ListReader<T, C> {
         self.is_caught_up = flow == Flow::CaughtUp;
         let mut batch = Batch::new(Vec::new(), self.taken, flow);
         let mut origins = KnownOrigins::default();
-        for (number, item) in (first..).zip(items) {
-            let decoded = self.list.codec.decode(&item);
+        for (number, (size, item)) in (first..).zip(items) {
+            let fits = TooLarge::check(size, options.record_size_limit());
+            let decoded = fits.and_then(|()| self.list.codec.decode(&item));
             let origin = Origin { place: format!("{}, item {number}", options.name()), raw: item.into() };
             origins.add(&mut batch, origin, decoded);
         }

@@ -49,6 +49,7 @@ struct Options {
     partitions: Option<usize>,
     start: Option<Start>,
     allow_gaps: bool,
+    max_record_size: Option<usize>,
     max_len: Option<u64>,
     max_age: Option<Duration>,
     destinations: OnceLock<Vec<Destination>>,
@@ -64,6 +65,7 @@ impl Stream {
             partitions,
             start,
             allow_gaps,
+            max_record_size: None,
             max_len,
             max_age,
             destinations,
@@ -118,6 +120,12 @@ impl<T, F> Stream<T, F> {
     /// Warns and reads on when entries were removed before the job read them. By default the job fails.
     pub fn allow_gaps(mut self) -> Self {
         self.options.allow_gaps = true;
+        self
+    }
+
+    /// The size, in bytes, past which an entry is rejected. The default is 4 MiB.
+    pub fn max_record_size(mut self, bytes: usize) -> Self {
+        self.options.max_record_size = Some(bytes);
         self
     }
 

@@ -63,6 +63,10 @@ impl<T, F> Stream<T, F> {
         options.check([
             (options.start.is_some(), "start is for reading, and this stream is written; leave it out"),
             (options.allow_gaps, "allow_gaps is for reading, and this stream is written; leave it out"),
+            (
+                options.max_record_size.is_some(),
+                "max_record_size is for reading, and this stream is written; leave it out",
+            ),
             (options.partitions.is_some() && !has_key, "partitions needs by, which gives each record's key"),
             (options.partitions.is_none() && has_key, "by chooses a partition, so it needs partitions"),
             (options.max_len == Some(0), "a max_len of 0 would remove every entry as it is written"),

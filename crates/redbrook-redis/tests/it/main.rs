@@ -10,6 +10,7 @@ mod jobs;
 mod queue;
 mod requirements;
 mod sink;
+mod sizes;
 mod source;
 mod store;
 mod support;

@@ -59,8 +59,8 @@ async fn a_backlog_takes_few_round_trips_and_large_entries_take_more() {
     (0..32).for_each(|_| server.query::<()>(&["XADD", "large", "*", "data", &large]));
     let source = redis.stream("large").payload::<String, _>(Text);
     assert_eq!(Reading::open(&source, None, Extent::Drain).await.unwrap().rest().await.unwrap().len(), 32);
-    // Sixteen entries before their size is known, then four at a time.
-    assert_eq!(calls_of_xread(&server), 6 + 5);
+    // Sixteen entries before their size is known, then two at a time.
+    assert_eq!(calls_of_xread(&server), 6 + 9);
 }
 
 #[tokio::test]

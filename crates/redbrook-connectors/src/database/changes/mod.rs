@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use redbrook_core::source::{Lag, Source, Split};
-use redbrook_core::{Error, ErrorKind, Result};
+use redbrook_core::{DEFAULT_MAX_RECORD_SIZE, Error, ErrorKind, Result};
 use tokio::sync::watch;
 
 use self::capture::Capture;
@@ -36,13 +36,23 @@ pub struct Changes {
     takes_snapshot: bool,
     mends_gaps: bool,
     discover_every: Duration,
+    max_record_size: usize,
     health: watch::Sender<Health>,
 }
 
 impl Changes {
     pub(crate) fn new(database: Arc<dyn Database>, name: String, selection: Selection) -> Self {
         let (discover_every, health) = (Duration::from_secs(10), watch::Sender::default());
-        Self { database, name, selection, takes_snapshot: true, mends_gaps: false, discover_every, health }
+        Self {
+            database,
+            name,
+            selection,
+            takes_snapshot: true,
+            mends_gaps: false,
+            discover_every,
+            max_record_size: DEFAULT_MAX_RECORD_SIZE,
+            health,
+        }
     }
 
     /// Leaves out the tables that match these patterns.
@@ -65,6 +75,11 @@ impl Changes {
     /// How often to look for new tables that match. Default: 10 s.
     pub fn discover_every(self, interval: Duration) -> Self {
         Self { discover_every: interval.min(Duration::from_secs(u32::MAX.into())), ..self }
+    }
+
+    /// The size, in bytes, past which a row is rejected. The default is 4 MiB.
+    pub fn max_record_size(self, bytes: usize) -> Self {
+        Self { max_record_size: bytes, ..self }
     }
 
     /// Its phase and its lag, to look at while a job runs it.
@@ -106,7 +121,7 @@ impl Source for Changes {
         }
         let (settings, job, extent) = (self.clone(), split.job.name.to_string(), split.extent);
         Ok(Reading::new(|outlet| async move {
-            let out = Output::new(split.position.unwrap_or_default(), outlet, settings.health.clone());
+            let out = Output::new(split.position.unwrap_or_default(), outlet, &settings, split.batch_bytes);
             Capture { settings, job, extent, is_lasting: split.is_lasting, out }.run().await
         }))
     }
@@ -135,6 +150,10 @@ impl Source for Changes {
         lag.seconds =
             matches!(health.phase, Phase::CatchingUp | Phase::CaughtUp).then(|| health.lag.as_secs_f64());
         Ok(lag)
+    }
+
+    fn record_size_limit(&self) -> usize {
+        self.max_record_size
     }
 
     fn has_message_times(&self) -> bool {

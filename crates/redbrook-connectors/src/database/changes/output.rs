@@ -8,9 +8,9 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::contract::Unreadable;
-use super::{ChangesPosition, Health, Phase};
+use super::{Changes, ChangesPosition, Health, Phase};
 use crate::database::Change;
-use crate::database::change::{BATCH_SIZE, batch};
+use crate::database::change::batch;
 use crate::reading::Outlet;
 
 /// A lag beyond this is logged, this often.
@@ -23,6 +23,8 @@ pub(super) struct Output {
     size: usize,
     outlet: Outlet<Change, ChangesPosition>,
     limit: usize,
+    batch_bytes: usize,
+    max_record_size: usize,
     /// What the last batch said.
     given: Option<(ChangesPosition, Flow)>,
     health: watch::Sender<Health>,
@@ -33,10 +35,24 @@ impl Output {
     pub(super) fn new(
         position: ChangesPosition,
         outlet: Outlet<Change, ChangesPosition>,
-        health: watch::Sender<Health>,
+        source: &Changes,
+        batch_bytes: usize,
     ) -> Self {
+        let (health, max_record_size) = (source.health.clone(), source.max_record_size);
         let (changes, unreadable, size, given, warned_at) = Default::default();
-        Self { position, changes, unreadable, size, limit: outlet.limit(), outlet, given, health, warned_at }
+        Self {
+            position,
+            changes,
+            unreadable,
+            size,
+            limit: outlet.limit(),
+            batch_bytes,
+            max_record_size,
+            outlet,
+            given,
+            health,
+            warned_at,
+        }
     }
 
     pub(super) fn push(&mut self, change: Result<Change, Unreadable>) {
@@ -57,7 +73,7 @@ impl Output {
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.len() >= self.limit || self.size >= BATCH_SIZE
+        self.len() >= self.limit || self.size >= self.batch_bytes
     }
 
     pub(super) fn enter(&self, phase: Phase) {
@@ -73,8 +89,10 @@ impl Output {
             return;
         }
         self.report(flow);
-        let mut batch = batch(std::mem::take(&mut self.changes), self.position.clone(), flow);
-        (batch.unreadable, self.size, self.given) = (std::mem::take(&mut self.unreadable), 0, news);
+        let mut batch =
+            batch(std::mem::take(&mut self.changes), self.position.clone(), flow, self.max_record_size);
+        batch.unreadable.append(&mut self.unreadable);
+        (self.size, self.given) = (0, news);
         self.outlet.give(batch).await;
         self.limit = self.outlet.limit();
     }

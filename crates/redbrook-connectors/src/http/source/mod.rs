@@ -8,8 +8,10 @@ use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use bytes::Bytes;
-use redbrook_core::source::{Batch, Extent, Flow, KnownOrigins, Source, Split};
-use redbrook_core::{Cause, DeadLetter, Decoder, Error, Guarantee, Json, Origin, Result};
+use redbrook_core::source::{Batch, DEFAULT_BATCH_BYTES, Extent, Flow, KnownOrigins, Source, Split};
+use redbrook_core::{
+    Cause, DEFAULT_MAX_RECORD_SIZE, DeadLetter, Decoder, Error, Guarantee, Json, Origin, Result, TooLarge,
+};
 use reqwest::header::{ETAG, LINK};
 use reqwest::{Method, StatusCode, Url};
 use serde::de::DeserializeOwned;
@@ -36,6 +38,8 @@ pub struct HttpSource<T> {
     paging: Paging,
     every: Option<Duration>,
     is_incremental: bool,
+    max_record_size: usize,
+    batch_bytes: usize,
     first_page: Arc<Once>,
 }
 
@@ -57,6 +61,8 @@ impl<T: 'static> HttpSource<T> {
             paging: Paging::None,
             every: None,
             is_incremental: false,
+            max_record_size: DEFAULT_MAX_RECORD_SIZE,
+            batch_bytes: DEFAULT_BATCH_BYTES,
             first_page: Arc::new(Once::new()),
         }
     }
@@ -87,6 +93,11 @@ impl<T: 'static> HttpSource<T> {
     /// For a feed that only grows: each poll goes on from the last page, and gives the records that are new there.
     pub fn incremental(self) -> Self {
         Self { is_incremental: true, ..self }
+    }
+
+    /// The size, in bytes, past which a record is rejected. The default is 4 MiB.
+    pub fn max_record_size(self, bytes: usize) -> Self {
+        Self { max_record_size: bytes, ..self }
     }
 }
 
@@ -162,16 +173,22 @@ impl<T: Send + 'static> HttpSource<T> {
         (position.taken, position.hash, position.etag) =
             (if is_same_list { position.taken } else { 0 }, hash, None);
         while position.taken < records.len() {
-            let numbered = (position.taken + 1..).zip(&records[position.taken..]).take(outlet.limit());
-            position.taken += numbered.clone().count();
             let (mut batch, mut origins) = (self.batch(position, Flow::Behind), KnownOrigins::default());
-            for (number, record) in numbered {
+            for (number, record) in
+                (position.taken + 1..).zip(&records[position.taken..]).take(outlet.limit())
+            {
                 let origin = Origin {
                     place: format!("{}, record {number} of a page", self.endpoint),
                     raw: record.as_bytes().into(),
                 };
-                origins.add(&mut batch, origin, self.decoder.decode(record.as_bytes()));
+                let fits = TooLarge::check(record.len(), self.max_record_size);
+                origins.add(&mut batch, origin, fits.and_then(|()| self.decoder.decode(record.as_bytes())));
+                position.taken = number;
+                if batch.bytes >= self.batch_bytes {
+                    break;
+                }
             }
+            batch.position = position.concealed(&self.settings);
             batch.origins = Some(Box::new(origins));
             outlet.give(batch).await;
         }
@@ -248,6 +265,10 @@ impl<T: Send + 'static> Source for HttpSource<T> {
         Ok(letters.iter().map(|letter| self.decoder.decode(&letter.origin().raw)).collect())
     }
 
+    fn record_size_limit(&self) -> usize {
+        self.max_record_size
+    }
+
     fn guarantee(&self) -> Guarantee {
         Guarantee::AtLeastOnce
     }
@@ -256,7 +277,8 @@ impl<T: Send + 'static> Source for HttpSource<T> {
         if self.every == Some(Duration::ZERO) {
             return Err(Error::invalid("`every` must be above zero").at(self.name()));
         }
-        Ok(Reading::new(|outlet| self.clone().run(split.position.unwrap_or_default(), split.extent, outlet)))
+        let source = Self { batch_bytes: split.batch_bytes, ..self.clone() };
+        Ok(Reading::new(|outlet| source.run(split.position.unwrap_or_default(), split.extent, outlet)))
     }
 }
 

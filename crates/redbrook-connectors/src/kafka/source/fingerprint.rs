@@ -2,6 +2,7 @@
 //! names the last message before it, which must still be the same when the job goes on.
 
 use redbrook_core::Result;
+use redbrook_core::source::DEFAULT_BATCH_BYTES;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -35,7 +36,9 @@ impl Fingerprint {
         if !extent(kafka, partition.0, partition.1).await?.contains(&offset) {
             return Ok(None);
         }
-        let mut reader = PartitionReader::open(kafka, group, partition, offset..offset + 1, true).await?;
+        let mut reader =
+            PartitionReader::open(kafka, group, partition, offset..offset + 1, true, DEFAULT_BATCH_BYTES)
+                .await?;
         while !reader.is_at_end() {
             if let Some(record) = reader.read(1).await?.first() {
                 return Ok(Some(Self::of(record)));

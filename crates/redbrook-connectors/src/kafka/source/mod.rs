@@ -6,7 +6,9 @@ use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use redbrook_core::source::{Extent, Lag, Source, Split};
-use redbrook_core::{Cause, DeadLetter, Decoder, Error, JobId, Json, Result, Timestamp};
+use redbrook_core::{
+    Cause, DEFAULT_MAX_RECORD_SIZE, DeadLetter, Decoder, Error, JobId, Json, Result, Timestamp, TooLarge,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +43,7 @@ pub struct KafkaSource<T> {
     group: Option<String>,
     allows_gaps: bool,
     skips_tombstones: bool,
+    max_record_size: usize,
     discovery: Duration,
     /// Commits for the job's group, one call at a time.
     confirmer: Arc<tokio::sync::Mutex<Option<Lookout>>>,
@@ -100,6 +103,7 @@ impl<T: 'static> KafkaSource<T> {
             group: None,
             allows_gaps: false,
             skips_tombstones: false,
+            max_record_size: DEFAULT_MAX_RECORD_SIZE,
             discovery: Duration::from_secs(30),
             confirmer: Arc::default(),
             lag_warning: Once::new(),
@@ -130,6 +134,12 @@ impl<T: 'static> KafkaSource<T> {
     #[must_use]
     pub fn skip_tombstones(self) -> Self {
         Self { skips_tombstones: true, ..self }
+    }
+
+    /// The size, in bytes, past which a message is rejected. The default is 4 MiB.
+    #[must_use]
+    pub fn max_record_size(self, bytes: usize) -> Self {
+        Self { max_record_size: bytes, ..self }
     }
 
     /// How often to look for new partitions. The default is 30 s.
@@ -258,9 +268,19 @@ impl<T: Send + 'static> Source for KafkaSource<T> {
             }
         }
         let (group, is_bounded) = (self.group_of(&split.job), split.extent != Extent::All);
-        let reader =
-            PartitionReader::open(&self.kafka, &group, (&self.topic, partition), offsets, is_bounded);
-        Ok(KafkaReader::new(reader.await?, group, last, Arc::clone(&self.decode), self.skips_tombstones))
+        let reader = PartitionReader::open(
+            &self.kafka,
+            &group,
+            (&self.topic, partition),
+            offsets,
+            is_bounded,
+            split.batch_bytes,
+        );
+        let (decode, limit) = (Arc::clone(&self.decode), self.max_record_size);
+        let decode: Decode<T> = Arc::new(move |record| {
+            TooLarge::check(record.message.size(), limit).and_then(|()| decode(record))
+        });
+        Ok(KafkaReader::new(reader.await?, group, last, decode, self.skips_tombstones))
     }
 
     async fn check(&self, split: Split<KafkaPosition>) -> Result<()> {
@@ -300,6 +320,10 @@ impl<T: Send + 'static> Source for KafkaSource<T> {
         let decoder =
             self.payloads.as_ref().ok_or_else(|| Error::invalid("a dead letter keeps only the payload"))?;
         Ok(letters.iter().map(|letter| decoder.decode(&letter.origin().raw)).collect())
+    }
+
+    fn record_size_limit(&self) -> usize {
+        self.max_record_size
     }
 
     fn has_message_times(&self) -> bool {

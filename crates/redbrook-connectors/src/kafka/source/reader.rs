@@ -87,13 +87,14 @@ impl<T: Send + 'static> Reader<T, KafkaPosition> for KafkaReader<T> {
         for record in
             found.into_iter().filter(|record| record.message.payload.is_some() || !self.skips_tombstones)
         {
+            batch.bytes += record.message.size();
             match record.defect.map_or_else(|| (self.decode)(&record), |defect| Err(defect.into())) {
                 Ok(item) => {
                     batch.records.push(item);
                     batch.times.push(record.time.unwrap_or(Timestamp::MIN));
                     read.push(record);
                 }
-                Err(cause) => batch.unreadable.push((origin(&record), cause)),
+                Err(cause) => batch.reject(origin(&record), cause),
             }
         }
         batch.origins = Some(Box::new(Read(read)));

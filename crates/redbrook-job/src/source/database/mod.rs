@@ -19,7 +19,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::event::Events;
-use super::Input;
+use super::{Input, max_record_size};
 use crate::duration::Duration;
 use crate::pipeline::Build;
 use crate::scope::Scope;
@@ -42,6 +42,7 @@ pub(crate) struct ChangesModel {
     parse_json: bool,
     slot: Option<Spanned<String>>,
     publication: Option<Spanned<String>>,
+    max_record_size: Option<NonZeroUsize>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -68,6 +69,7 @@ pub(crate) struct PollModel {
     every: Option<Spanned<Duration>>,
     settle: Option<Duration>,
     page: Option<NonZeroUsize>,
+    max_record_size: Option<NonZeroUsize>,
     #[serde(default)]
     parse_json: bool,
 }
@@ -104,7 +106,7 @@ fn compile_changes(
     model: ChangesModel,
     scope: &mut Scope,
 ) -> Result<Box<dyn Input>, Problem> {
-    source = source.exclude(model.exclude.0);
+    source = source.exclude(model.exclude.0).max_record_size(max_record_size(model.max_record_size));
     if model.snapshot == Some(false) {
         source = source.without_snapshot();
     }
@@ -128,7 +130,10 @@ pub(super) fn compile_poll(model: PollModel) -> Result<Box<dyn Input>, Problem> 
         _ => Err(Problem::new("the URL is of no database that can be polled")
             .help("start it with postgres:// or mysql://")),
     })?;
-    source = source.exclude(model.exclude.0).key(model.key.0);
+    source = source
+        .exclude(model.exclude.0)
+        .key(model.key.0)
+        .max_record_size(max_record_size(model.max_record_size));
     if let Some(every) = model.every {
         source = source.every(every.above_zero()?);
     }

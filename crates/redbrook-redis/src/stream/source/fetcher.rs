@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use bytes::Bytes;
-use redbrook_client::Dedicated;
+use redbrook_client::{Dedicated, ErrorKind as ClientErrorKind};
 use redbrook_core::source::{Extent, Flow, Split};
 use redbrook_core::{Error, Result};
 use tokio::sync::mpsc;
@@ -16,6 +16,8 @@ use crate::error::explain;
 use crate::stream::Options;
 
 const MOST_ENTRIES: usize = 2_000;
+/// A reply this many times as long as was expected is left unread, and asked for again in smaller parts.
+const MOST_OVERSHOOT: usize = 8;
 
 /// The entries of one reply.
 pub(super) struct Page {
@@ -41,6 +43,7 @@ pub(super) struct Fetcher {
     key: String,
     connection: Dedicated,
     pager: Pager,
+    batch_bytes: usize,
     position: StreamPosition,
     /// The stream at the last look or, if reading ends where it ended then, at the first.
     seen: Summary,
@@ -63,9 +66,21 @@ impl Fetcher {
             Some(position) => position,
             None => start.find(&key, &seen, &mut connection).await?,
         };
-        let (pager, is_finite) = (Pager::new(MOST_ENTRIES), split.extent != Extent::All);
-        let allow_gaps = options.allow_gaps;
-        Ok(Self { key, connection, pager, position, seen, is_finite, allow_gaps, starts_at_end, asked_at })
+        let (batch_bytes, allow_gaps) = (split.batch_bytes, options.allow_gaps);
+        let (pager, is_finite) =
+            (Pager::new(MOST_ENTRIES).aiming_at(batch_bytes), split.extent != Extent::All);
+        Ok(Self {
+            key,
+            connection,
+            pager,
+            batch_bytes,
+            position,
+            seen,
+            is_finite,
+            allow_gaps,
+            starts_at_end,
+            asked_at,
+        })
     }
 
     /// Fails on a gap at the position.
@@ -100,14 +115,32 @@ impl Fetcher {
         }
     }
 
+    /// The next entries, and the stream as it is after they were read.
+    async fn ask(&mut self, block: bool) -> Result<(Bytes, Summary)> {
+        loop {
+            let is_limited = self.pager.count() > 1;
+            let limit = if is_limited { self.batch_bytes.saturating_mul(MOST_OVERSHOOT) } else { usize::MAX };
+            let read = self.pager.command(&self.key, self.position.after, block).safe_to_repeat();
+            self.asked_at = Instant::now();
+            self.connection.limit_first_replies(limit);
+            // Not a transaction, in which nothing can block, and which a server at its maxmemory may refuse.
+            let mut replies = self.connection.pipeline_raw([read, Summary::command(&self.key)]).await;
+            self.connection.limit_first_replies(usize::MAX);
+            match (replies.remove(1), replies.remove(0)) {
+                (_, Err(error)) if is_limited && error.kind() == ClientErrorKind::Protocol => {
+                    self.pager.back_off()
+                }
+                (now, reply) => {
+                    let now = Summary::read(&self.key, now)?;
+                    return Ok((reply.map_err(explain)?, now));
+                }
+            }
+        }
+    }
+
     async fn fetch(&mut self, block: bool) -> Result<Page> {
-        self.asked_at = Instant::now();
+        let (reply, now) = self.ask(block).await?;
         let asked = self.pager.count();
-        let read = self.pager.command(&self.key, self.position.after, block).safe_to_repeat();
-        // Not a transaction, in which nothing can block, and which a server at its maxmemory may refuse.
-        let mut replies = self.connection.pipeline_raw([read, Summary::command(&self.key)]).await;
-        let now = Summary::read(&self.key, replies.remove(1))?;
-        let reply = replies.remove(0).map_err(explain)?;
 
         if self.position.is_ahead_of(&self.seen, &now) {
             self.report(Gap::Replaced)?;

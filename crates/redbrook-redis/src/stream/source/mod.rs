@@ -10,7 +10,7 @@ use fetcher::Fetcher;
 pub use position::StreamPosition;
 pub use reader::StreamReader;
 use redbrook_core::source::{Lag, Source, Split};
-use redbrook_core::{Cause, DeadLetter, ErrorKind, Result};
+use redbrook_core::{Cause, DEFAULT_MAX_RECORD_SIZE, DeadLetter, ErrorKind, Result};
 pub use start::Start;
 use summary::Summary;
 
@@ -38,7 +38,7 @@ impl<T: Send + 'static, F: FieldsDecoder<T>> Source for Stream<T, F> {
         self.check_source()?;
         let key: Arc<str> = split.name.as_str().into();
         let fetcher = Fetcher::open(&self.options, split).await?;
-        Ok(StreamReader::new(key, Arc::clone(&self.format), fetcher.spawn()))
+        Ok(StreamReader::new(key, Arc::clone(&self.format), self.record_size_limit(), fetcher.spawn()))
     }
 
     async fn check(&self, split: Split<StreamPosition>) -> Result<()> {
@@ -79,6 +79,10 @@ impl<T: Send + 'static, F: FieldsDecoder<T>> Source for Stream<T, F> {
 
     async fn reread(&self, _: &str, letters: &[DeadLetter]) -> Result<Vec<Result<T, Cause>>> {
         Ok(letters.iter().map(|letter| self.format.reread(letter)).collect())
+    }
+
+    fn record_size_limit(&self) -> usize {
+        self.options.max_record_size.unwrap_or(DEFAULT_MAX_RECORD_SIZE)
     }
 
     fn has_message_times(&self) -> bool {

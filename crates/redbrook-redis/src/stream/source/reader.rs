@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use redbrook_core::source::{Batch, Flow, Origins, Reader};
-use redbrook_core::{Error, Origin, Result, Timestamp};
+use redbrook_core::{Error, Origin, Result, Timestamp, TooLarge};
 use tokio::sync::mpsc;
 
 use super::fetcher::{Found, Page};
@@ -15,6 +15,7 @@ use crate::stream::FieldsDecoder;
 pub struct StreamReader<T, F> {
     key: Arc<str>,
     format: Arc<F>,
+    max_record_size: usize,
     pages: mpsc::Receiver<Result<Page>>,
     /// A page that is partly read, and how many of its entries are.
     begun: Option<(Page, usize)>,
@@ -22,8 +23,13 @@ pub struct StreamReader<T, F> {
 }
 
 impl<T, F> StreamReader<T, F> {
-    pub(super) fn new(key: Arc<str>, format: Arc<F>, pages: mpsc::Receiver<Result<Page>>) -> Self {
-        Self { key, format, pages, begun: None, item: PhantomData }
+    pub(super) fn new(
+        key: Arc<str>,
+        format: Arc<F>,
+        max_record_size: usize,
+        pages: mpsc::Receiver<Result<Page>>,
+    ) -> Self {
+        Self { key, format, max_record_size, pages, begun: None, item: PhantomData }
     }
 }
 
@@ -46,6 +52,7 @@ impl<T: 'static, F: FieldsDecoder<T>> Reader<T, StreamPosition> for StreamReader
         let mut batch = Batch::new(Vec::with_capacity(end - start), position, flow);
         batch.share = batch.position.passed.map(|passed| (passed, page.total));
         batch.asked_at = Some(page.asked_at);
+        batch.bytes = page.reply.len() / page.entries.len().max(1) * (end - start);
         self.decode(&page.reply, &page.entries[start..end], &mut batch);
         self.begun = (end < page.entries.len()).then_some((page, end));
         Ok(batch)
@@ -62,14 +69,17 @@ impl<T: 'static, F: FieldsDecoder<T>> StreamReader<T, F> {
             item: PhantomData,
         };
         batch.times.reserve(entries.len());
+        let all_fit = reply.len() <= self.max_record_size;
         for entry in entries {
-            match self.format.decode(entry.fields.open(reply)) {
+            let fields = entry.fields.open(reply);
+            let fits = if all_fit { Ok(()) } else { TooLarge::check(fields.size(), self.max_record_size) };
+            match fits.and_then(|()| self.format.decode(fields)) {
                 Ok(record) => {
                     batch.records.push(record);
                     batch.times.push(Timestamp::from_millis(entry.id.millis.try_into().unwrap_or(i64::MAX)));
                     origins.entries.push(*entry);
                 }
-                Err(cause) => batch.unreadable.push((origins.of(entry), cause)),
+                Err(cause) => batch.reject(origins.of(entry), cause),
             }
         }
         batch.origins = Some(Box::new(origins));
