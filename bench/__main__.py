@@ -1,4 +1,4 @@
-"""Runs benchmarks, and prints their tables. With the default sizes, it also writes them into docs/performance.md."""
+"""Runs benchmarks, and prints their tables. With no options, it also writes them into docs/performance.md."""
 
 import argparse
 import json
@@ -9,17 +9,17 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import peers
-from .engines import Setup
+from . import data, peers, restart
+from .engines import ENGINES, Redbrook
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs/performance.md"
-# All but the first are Cargo's benchmarks of those names.
-NAMES = "peers streams queue operators scaling cdc operating client rabbitmq kafka calls discovery read".split()
+CARGO_BENCHMARKS = "streams queue operators scaling cdc operating client rabbitmq kafka calls discovery read".split()
+NAMES = ["peers", "restart", *CARGO_BENCHMARKS]
 SIZES = {
     "records": "how many records or messages (peers: 10 million; streams: 4 million; queue: 500,000)",
-    "payload": "the bytes in each (104)",
-    "keys": "how many different keys (peers: 10,000; streams and queue: 1,000)",
+    "payload": "the bytes in each, except in Nexmark (104)",
+    "keys": "how many different keys (peers: 10,000 shops; restart: a million; streams and queue: 1,000)",
     "commit_interval": "Redbrook's longest time between commits (100ms)",
 }
 
@@ -47,31 +47,59 @@ def write(name: str, text: str) -> None:
     PAGE.write_text(f"{before}{opening}\n{text.strip()}\n\n{closing}{rest.split(closing)[1]}")
 
 
+def choose(parser: argparse.ArgumentParser, words: str | None, known: list[str], separator: str) -> list[str]:
+    """Those of `known` that one of the words names, as a whole or by a part."""
+    if words is None:
+        return known
+    names = {each: {each, *each.split(separator)} for each in known}
+    if unknown := set(words.split(",")).difference(*names.values()):
+        parser.error(f"no such job or engine: {', '.join(sorted(unknown))}. There are {', '.join(known)}")
+    return [each for each in known if names[each] & set(words.split(","))]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)} (all)")
     for size, meaning in SIZES.items():
         parser.add_argument(f"--{size.replace('_', '-')}", type=str if "_" in size else int, help=meaning)
+    parser.add_argument("--jobs", help="for peers: jobs or data sets, such as session,nexmark/join or orders (all)")
+    parser.add_argument("--engines", help=f"for peers: any of {','.join(ENGINES)}, or flink for both (all)")
+    parser.add_argument("--binary", type=Path, help="a redbrook to measure, in place of building one")
     options = parser.parse_args()
     if unknown := set(options.names) - set(NAMES):
         parser.error(f"no such benchmark: {', '.join(unknown)}. There are {', '.join(NAMES)}")
     names = options.names or NAMES
     sizes = {size: value for size in SIZES if (value := getattr(options, size)) is not None}
-    if sizes and not set(names) <= {"peers", "streams", "queue"}:
-        parser.error("only peers, streams and queue take sizes: name the ones to run")
+    if sizes and not set(names) <= {"peers", "restart", "streams", "queue"}:
+        parser.error("only peers, restart, streams and queue take sizes: name the ones to run")
+    if names == ["restart"] and sizes.keys() & {"records", "payload"}:
+        parser.error("restart has one small record for each key: give it --keys")
     if "commit_interval" in sizes and names == ["queue"]:
         parser.error("queue runs no job, so it has no commit interval")
+    is_partial = options.jobs is not None or options.engines is not None
+    if is_partial and "peers" not in names:
+        parser.error("only peers takes --jobs and --engines")
+    if options.binary and not set(names) <= {"peers", "restart", "streams", "cdc", "operating"}:
+        parser.error("only peers, restart, streams, cdc and operating run the binary: name the ones to run")
+    jobs, engines = choose(parser, options.jobs, list(peers.JOBS), "/"), choose(parser, options.engines, list(ENGINES), "-")
 
     # The page names one machine, so another may replace only all of it.
-    is_kept = not sizes and (set(names) == set(NAMES) or hardware() in PAGE.read_text())
-    programs = build([name for name in names if name != "peers"])
-    variables = {**os.environ, **{f"REDBROOK_BENCH_{size.upper()}": str(value) for size, value in sizes.items()}}
+    is_standard = not (sizes or is_partial or options.binary)
+    is_kept = is_standard and (set(names) == set(NAMES) or hardware() in PAGE.read_text())
+    to_build = [name for name in names if name in CARGO_BENCHMARKS]
+    programs = build(to_build) if to_build or not options.binary else {}
+    binary = str(options.binary.resolve(strict=True)) if options.binary else programs["redbrook"]
+    redbrook = Redbrook(binary, sizes.get("commit_interval", "100ms"))
+    settings = {**sizes, "binary": binary}
+    variables = os.environ | {f"REDBROOK_BENCH_{name.upper()}": str(value) for name, value in settings.items()}
     for name in names:
         print(f"\n## {name}\n", flush=True)
         if name == "peers":
-            chosen = {"records": 10_000_000, "keys": 10_000, "payload": 104, "commit_interval": "100ms", **sizes}
-            setup = Setup(Path(programs["redbrook"]), Path(sys.prefix) / "data", **chosen)
-            text = peers.report(setup, PAGE.with_name("peers.svg") if is_kept else None)
+            records = sizes.get("records", 10_000_000)
+            sets = [data.orders(records, sizes.get("keys", 10_000), sizes.get("payload", 104)), data.nexmark(records)]
+            text = peers.report(sets, jobs, engines, redbrook, PAGE.with_name("peers.svg") if is_kept else None)
+        elif name == "restart":
+            text = restart.report(sizes.get("keys", 1_000_000), redbrook)
         else:
             text = subprocess.run(programs[name], env=variables, check=True, stdout=subprocess.PIPE, text=True).stdout
         print(text.strip(), flush=True)

@@ -1,111 +1,88 @@
-"""Runs one job in one engine, and checks every row against DuckDB's."""
+"""Runs one job in one engine, and checks its rows against DuckDB's."""
 
-import os
-import string
 import subprocess
 import sys
 import sysconfig
 import tempfile
-import time
-import zlib
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
-JOBS = HERE / "jobs"
-DUCK = [sys.executable, str(HERE / "duck.py")]
-# What an order has beside its note, as JSON.
-ORDER_BYTES = 87
+from .data import DUCK, HERE, DataSet
+from .processes import Process, Usage, valkey
+
+ENGINES = {
+    "memory": "Redbrook, memory store",
+    "folder": "Redbrook, folder store",
+    "redis": "Redbrook, Redis store",
+    "flink-1": "Flink, parallelism 1",
+    "flink-2": "Flink, parallelism 2",
+    "duckdb": "DuckDB",
+    "bytewax": "Bytewax",
+}
 
 
 @dataclass(frozen=True)
-class Setup:
-    redbrook: Path
-    cache: Path
-    records: int
-    keys: int
-    payload: int
+class Redbrook:
+    binary: str
     commit_interval: str
 
-    def tenth(self) -> "Setup":
-        return replace(self, records=self.records // 10)
-
-    def data(self) -> Path:
-        """The folder of input files, which are made once."""
-        folder = self.cache / f"orders-{self.records}-{self.keys}-{self.payload}"
-        if not (folder / "complete").exists():
-            folder.mkdir(parents=True, exist_ok=True)
-            note = max(self.payload - ORDER_BYTES, 1)
-            sql = filled("orders.sql", DATA=folder, RECORDS=self.records, KEYS=self.keys, NOTE_BYTES=note)
-            subprocess.run([*DUCK, "run", sql], check=True)
-            (folder / "complete").touch()
-        return folder
+    def run(self, job: Path, store: str) -> list[str]:
+        return [self.binary, "run", str(job), "--store", store, "--commit-interval", self.commit_interval]
 
 
 @dataclass(frozen=True)
 class Run:
-    per_second: float
-    cpu_seconds: float
-    peak_megabytes: float
+    records: int
+    usage: Usage
+    server_cpu_seconds: float | None = None
+    longest_call_ms: float | None = None
+
+    @property
+    def per_second(self) -> float:
+        return self.records / self.usage.seconds
 
 
-def filled(name: str, **values: object) -> str:
-    return string.Template((JOBS / name).read_text()).substitute(values)
+def flink(sql: str, parallelism: str, scratch: Path) -> list[str]:
+    jars = f"{sysconfig.get_path('purelib')}/pyflink/lib/*"
+    subprocess.run(["javac", "-proc:none", "-cp", jars, "-d", scratch, HERE / "FlinkSql.java"], check=True)
+    (scratch / "job.sql").write_text(sql)
+    options = [
+        f"parallelism.default={parallelism}",
+        "pipeline.object-reuse=true",
+        "table.local-time-zone=UTC",
+        "execution.checkpointing.interval=10s",
+        f"execution.checkpointing.dir={(scratch / 'checkpoints').as_uri()}",
+        # Or a job with a task that ends early can idle until the next checkpoint.
+        "execution.checkpointing.checkpoints-after-tasks-finish.enabled=false",
+    ]
+    return ["java", "-XX:+UseParallelGC", "-cp", f"{jars}:{scratch}", "FlinkSql", f"{scratch}/job.sql", *options]
 
 
-def command(engine: str, job: str, setup: Setup, scratch: Path) -> list[str]:
-    names = {"DATA": setup.data(), "OUT": scratch / "out"}
-    match engine.split():
-        case ["redbrook", store]:
-            store = str(scratch / "state") if store == "folder" else store
-            options = ["--store", store, "--commit-interval", setup.commit_interval]
-            return [str(setup.redbrook), "run", str(JOBS / f"{job}.yaml"), *options]
-        case ["duckdb"]:
-            return [*DUCK, "run", f"copy ({filled(f'{job}.duckdb.sql', **names)}) to '{names['OUT']}/rows.json'"]
-        case ["bytewax"]:
-            return [sys.executable, "-B", "-m", "bytewax.run", f"{JOBS}/{job}_bytewax.py:flow"]
-        case ["flink", parallelism]:
-            jars = f"{sysconfig.get_path('purelib')}/pyflink/lib/*"
-            subprocess.run(["javac", "-proc:none", "-cp", jars, "-d", scratch, HERE / "FlinkSql.java"], check=True)
-            (scratch / "job.sql").write_text(filled(f"{job}.flink.sql", **names))
-            options = [
-                f"parallelism.default={parallelism}",
-                "pipeline.object-reuse=true",
-                "table.local-time-zone=UTC",
-                "execution.checkpointing.interval=10s",
-                f"execution.checkpointing.dir={(scratch / 'checkpoints').as_uri()}",
-            ]
-            return ["java", "-XX:+UseParallelGC", "-cp", f"{jars}:{scratch}", "FlinkSql", f"{scratch}/job.sql", *options]
-    raise ValueError(f"no such engine: {engine}")
-
-
-def check(job: str, setup: Setup, out: Path) -> None:
-    query = filled(f"{job}.duckdb.sql", DATA=setup.data())
-    expected = setup.data() / f"{job}-{zlib.crc32(query.encode()):08x}.expected.json"
-    if not expected.exists():
-        subprocess.run([*DUCK, "run", f"copy ({query}) to '{expected}' (use_tmp_file true)"], check=True)
-    subprocess.run([*DUCK, "compare", query, expected, out], check=True)
-
-
-def measure(engine: str, job: str, setup: Setup) -> Run:
-    with tempfile.TemporaryDirectory(dir=setup.data()) as folder:
-        scratch = Path(folder)
-        (scratch / "out").mkdir()
-        line = command(engine, job, setup, scratch)
-        variables = {**os.environ, "DATA": str(setup.data()), "OUT": str(scratch / "out")}
-        with (scratch / "log").open("w") as log:
-            start = time.monotonic()
-            process = subprocess.Popen(line, env=variables, stdout=log, stderr=log)
-            _, status, usage = os.wait4(process.pid, 0)
-            seconds = time.monotonic() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        printed = (scratch / "log").read_text()
-        if process.returncode:
-            sys.exit(f"{engine} failed on {job}, with status {process.returncode}:\n{printed}")
-        check(job, setup, scratch / "out")
-    if engine.startswith("flink"):
-        seconds = float(printed.split("job_seconds")[1].split()[0])
-    megabyte = 1 << 20 if sys.platform == "darwin" else 1 << 10
-    run = Run(setup.records / seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / megabyte)
-    print(f"{job}, {engine}: {run.per_second:,.0f} a second, {run.peak_megabytes:,.0f} MB", file=sys.stderr)
+def measure(engine: str, data: DataSet, job: str, redbrook: Redbrook) -> Run:
+    with (
+        tempfile.TemporaryDirectory(dir=data.folder) as folder,
+        valkey(Path(folder)) if engine == "redis" else nullcontext() as server,
+    ):
+        scratch, out = Path(folder), Path(folder, "out")
+        out.mkdir()
+        match engine.split("-"):
+            case ["flink", parallelism]:
+                line = flink(data.filled(f"{job}.flink.sql", OUT=out), parallelism, scratch)
+            case ["duckdb"]:
+                line = [*DUCK, "run", f"copy ({data.filled(f'{job}.duckdb.sql')}) to '{out}/rows.json'"]
+            case ["bytewax"]:
+                line = [sys.executable, "-B", "-m", "bytewax.run", f"{data.file(f'{job}_bytewax.py')}:flow"]
+            case _:
+                store = server.url if server else str(scratch / "state") if engine == "folder" else "memory"
+                line = redbrook.run(data.file(f"{job}.yaml"), store)
+        with Process(line, scratch / "log", DATA=data.folder, OUT=out) as process:
+            usage = process.finish()
+        if engine.startswith("flink"):
+            usage = replace(usage, seconds=float(process.log.read_text().split("job_seconds")[1].split()[0]))
+        run = Run(data.records, usage)
+        if server:
+            run = replace(run, server_cpu_seconds=server.cpu_seconds(), longest_call_ms=server.longest_call_ms())
+        data.check(job, out)
+    print(f"{data.name}/{job}, {engine}: {usage.seconds:.1f} s, {usage.peak_megabytes:,.0f} MB", file=sys.stderr)
     return run

@@ -1,49 +1,69 @@
 """The same jobs in Redbrook and its peers."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from .engines import Run, Setup, measure
+from .data import DataSet
+from .engines import ENGINES, Redbrook, Run, measure
+from .tables import about, milliseconds, table
 
 JOBS = {
-    "window": "Tumble",
-    "csv": "Tumble on CSV",
-    "hop": "Hop",
-    "session": "Session",
-    "join": "Interval join",
-    "pattern": "Pattern",
+    "orders/tumble": "Tumble",
+    "orders/csv": "Tumble on CSV",
+    "orders/hop": "Hop",
+    "orders/session": "Session",
+    "orders/join": "Interval join",
+    "orders/pattern": "Pattern",
+    "nexmark/tumble": "Tumble",
+    "nexmark/session": "Session",
+    "nexmark/join": "Interval join",
+    "nexmark/pattern": "Pattern",
 }
-FLINK, FOLDER, MEMORY, DUCKDB = "Flink", "Redbrook, folder store", "Redbrook, memory store", "DuckDB"
+COLUMNS = "Engine | Records a second | Times Flink | CPU seconds | The server's | Peak MB | Longest call, ms"
 
 
-def about(figure: float) -> str:
-    """To three digits, since the rest is noise."""
-    rounded = float(f"{figure:.3g}")
-    return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:g}"
-
-
-def report(setup: Setup, plot: Path | None) -> str:
-    lines = ["| Job | Engine | Records a second | Times Flink | CPU seconds | Peak MB |", "|---" * 6 + "|"]
-    results: dict[str, dict[str, Run]] = {}
-    for job, title in JOBS.items():
-        flinks = {parallelism: measure(f"flink {parallelism}", job, setup) for parallelism in (1, 2)}
-        parallelism, flink = max(flinks.items(), key=lambda each: each[1].per_second)
-        runs = results[title] = {
-            MEMORY: measure("redbrook memory", job, setup),
-            FOLDER: measure("redbrook folder", job, setup),
-            FLINK: flink,
-            DUCKDB: measure("duckdb", job, setup),
-        }
-        if job == "window":
-            runs["Bytewax, a tenth of the records"] = measure("bytewax", job, setup.tenth())
-            runs[f"{MEMORY}, a tenth of the records"] = measure("redbrook memory", job, setup.tenth())
-        for index, (engine, run) in enumerate(runs.items()):
-            name = f"Flink, parallelism {parallelism}" if engine == FLINK else engine
-            cells = [about(run.per_second), f"{run.per_second / flink.per_second:.1f}"]
-            cells += [about(run.cpu_seconds), f"{run.peak_megabytes:,.0f}"]
-            lines.append(f"| {'' if index else title} | {name} | {' | '.join(cells)} |")
+def report(sets: list[DataSet], jobs: list[str], engines: list[str], redbrook: Redbrook, plot: Path | None) -> str:
+    tables, results = [], {}
+    for data in sets:
+        own = [job.split("/")[1] for job in jobs if job.startswith(f"{data.name}/")]
+        if not own:
+            continue
+        data.prepare()
+        rows = []
+        for job in own:
+            title = JOBS[f"{data.name}/{job}"]
+            runs = results[f"{title}, {data.name}"] = compare(data, job, engines, redbrook)
+            flink = next((run for engine, run in runs.items() if engine.startswith("flink")), None)
+            named = {ENGINES[engine]: run for engine, run in runs.items()}
+            if "bytewax" in engines and data.file(f"{job}_bytewax.py").exists():
+                named |= compare_on_a_tenth(data, job, redbrook)
+            rows += [["" if index else title, name, *cells(run, flink)] for index, (name, run) in enumerate(named.items())]
+        tables.append(table(f"{data.name.title()} | {COLUMNS}", rows))
     if plot:
         draw(results, plot)
-    return "\n".join(lines)
+    return "\n\n".join(tables)
+
+
+def compare(data: DataSet, job: str, engines: list[str], redbrook: Redbrook) -> dict[str, Run]:
+    """Of Flink's runs, it gives only the faster."""
+    runs = {engine: measure(engine, data, job, redbrook) for engine in engines if engine != "bytewax"}
+    if {"flink-1", "flink-2"} <= runs.keys():
+        del runs[min("flink-1", "flink-2", key=lambda engine: runs[engine].per_second)]
+    return runs
+
+
+def compare_on_a_tenth(data: DataSet, job: str, redbrook: Redbrook) -> dict[str, Run]:
+    """Bytewax would take minutes over all of the records."""
+    tenth = replace(data, records=data.records // 10)
+    tenth.prepare()
+    runs = {engine: measure(engine, tenth, job, redbrook) for engine in ("bytewax", "memory")}
+    return {f"{ENGINES[engine]}, a tenth of the records": run for engine, run in runs.items()}
+
+
+def cells(run: Run, flink: Run | None) -> list[str]:
+    ratio = f"{run.per_second / flink.per_second:.1f}" if flink else ""
+    figures = run.usage.cpu_seconds, run.server_cpu_seconds, run.usage.peak_megabytes
+    return [about(run.per_second), ratio, *map(about, figures), milliseconds(run.longest_call_ms)]
 
 
 def draw(results: dict[str, dict[str, Run]], path: Path) -> None:
@@ -52,15 +72,16 @@ def draw(results: dict[str, dict[str, Run]], path: Path) -> None:
     from matplotlib.figure import Figure
 
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "redbrook", "font.size": 9})
-    colours = {MEMORY: "#c2362b", FOLDER: "#e8948c", FLINK: "#4a6785"}
-    figure = Figure(figsize=(9, 4), layout="constrained")
+    colours = {"memory": "#8c1d14", "folder": "#c2362b", "redis": "#e8948c", "flink": "#4a6785"}
+    figure = Figure(figsize=(9, 7), layout="constrained")
     speed, memory = figure.subplots(1, 2, sharey=True)
     for place, (engine, colour) in enumerate(colours.items()):
-        runs = [each[engine] for each in results.values()]
-        rows = [row + (place - 1) * 0.27 for row in range(len(runs))]
-        rates = speed.barh(rows, [run.per_second / 1e6 for run in runs], 0.25, color=colour, label=engine)
+        runs = [run for each in results.values() for name, run in each.items() if name.startswith(engine)]
+        rows = [row + (place - 1.5) * 0.22 for row in range(len(runs))]
+        label = ENGINES.get(engine, "Flink")
+        rates = speed.barh(rows, [run.per_second / 1e6 for run in runs], 0.2, color=colour, label=label)
         speed.bar_label(rates, fmt="%.2f", padding=2)
-        peaks = memory.barh(rows, [run.peak_megabytes for run in runs], 0.25, color=colour)
+        peaks = memory.barh(rows, [run.usage.peak_megabytes for run in runs], 0.2, color=colour)
         memory.bar_label(peaks, fmt="%.0f", padding=2)
     for axes, title in (speed, "Millions of records a second"), (memory, "Peak memory, MB"):
         axes.set_title(title, loc="left")
@@ -68,5 +89,5 @@ def draw(results: dict[str, dict[str, Run]], path: Path) -> None:
         axes.margins(x=0.1)
     speed.set_yticks(range(len(results)), list(results))
     speed.invert_yaxis()
-    figure.legend(loc="outside lower center", ncols=3, frameon=False)
+    figure.legend(loc="outside lower center", ncols=4, frameon=False)
     figure.savefig(path, metadata={"Date": None})

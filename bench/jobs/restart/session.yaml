@@ -1,11 +1,11 @@
-name: window
+# The gap is longer than the input, so every session stays open until the job is drained.
+name: session
 source:
-  file: {path: "${DATA}/orders.jsonl"}
+  file: {path: "${INPUT}", follow: true}
   time: {field: ts, unit: ms, max_delay: 5s}
 steps:
-  - filter: amount > 0
   - window:
-      tumble: 1m
+      session: 1d
       by: [shop]
       aggregate:
         orders: count(*)

@@ -1,4 +1,4 @@
-"""The job of window.yaml, for Bytewax."""
+"""The job of tumble.yaml, for Bytewax."""
 import json
 import os
 from datetime import UTC, datetime, timedelta

@@ -1,0 +1,60 @@
+"""The data sets, and the rows that their jobs must give. Each has a folder in jobs/, whose data.sql makes its files."""
+
+import os
+import string
+import subprocess
+import sys
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+DUCK = [sys.executable, str(HERE / "duck.py")]
+CACHE = Path(sys.prefix) / "data"
+# What an order has beside its note, as JSON.
+ORDER_BYTES = 87
+
+
+@dataclass(frozen=True)
+class DataSet:
+    name: str
+    records: int
+    # For data.sql, beside RECORDS.
+    settings: dict[str, int]
+
+    @property
+    def folder(self) -> Path:
+        return CACHE / "-".join(map(str, [self.name, self.records, *self.settings.values()]))
+
+    def file(self, name: str) -> Path:
+        return HERE / "jobs" / self.name / name
+
+    def filled(self, name: str, **values: object) -> str:
+        return string.Template(self.file(name).read_text()).substitute(values, DATA=self.folder)
+
+    def prepare(self) -> None:
+        """Makes the files if they are not there, and reads them, so that no engine waits for the disk."""
+        sql, made_by = self.filled("data.sql", RECORDS=self.records, **self.settings), self.folder / "made-by.sql"
+        if not made_by.exists() or made_by.read_text() != sql:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            for stale in [made_by, *self.folder.glob("*.digest")]:
+                stale.unlink(missing_ok=True)
+            subprocess.run([*DUCK, "run", sql], check=True)
+            os.sync()
+            made_by.write_text(sql)
+        subprocess.run(["cat", *filter(Path.is_file, self.folder.iterdir())], check=True, stdout=subprocess.DEVNULL)
+
+    def check(self, job: str, out: Path) -> None:
+        """Exits unless the files in `out` hold exactly DuckDB's rows."""
+        query = self.filled(f"{job}.duckdb.sql")
+        digest = self.folder / f"{job}-{zlib.crc32(query.encode()):08x}.digest"
+        if subprocess.run([*DUCK, "compare", query, digest, out]).returncode:
+            sys.exit(f"The rows of {self.name}/{job} did not pass the check.")
+
+
+def orders(records: int, keys: int, payload: int) -> DataSet:
+    return DataSet("orders", records, {"KEYS": keys, "NOTE_BYTES": max(payload - ORDER_BYTES, 1)})
+
+
+def nexmark(events: int) -> DataSet:
+    return DataSet("nexmark", events, {"RATE": 10_000, "HOT": 100, "PAD": 1, "SEED": 1})
