@@ -1,4 +1,4 @@
-//! What may be shuffled and stored, and the one codec for both.
+//! What may be shuffled and stored, and how stored values are framed.
 
 use std::hash::Hash;
 
@@ -7,9 +7,11 @@ use redbrook_core::{Error, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::codec::{Decoder, Encoder};
+
 /// A value that can cross a shuffle or be kept as state. Every type with the bounds has it.
 ///
-/// Structs are stored with their field names, so one can gain a `#[serde(default)]` field across a restart.
+/// Structs are read by their field names, so one can gain a `#[serde(default)]` field across a restart.
 pub trait Data: Serialize + DeserializeOwned + Send + Sync + 'static {}
 
 impl<T: Serialize + DeserializeOwned + Send + Sync + 'static> Data for T {}
@@ -42,8 +44,7 @@ pub(crate) fn partition_of(group: u8, partitions: usize) -> usize {
 /// Appends a value with no format byte, as a part of something that has one.
 #[inline]
 pub(crate) fn append<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> Result<()> {
-    rmp_serde::encode::write_named(out, value)
-        .map_err(|cause| Error::failed(format!("cannot be stored: {cause}")))
+    Encoder::plain(out).encode(value).map_err(unstorable)
 }
 
 /// Appends a value as it is stored: a format byte, then MessagePack.
@@ -53,19 +54,14 @@ pub(crate) fn append_versioned<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u
 }
 
 pub(crate) fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Bytes> {
-    encode_within(0, value)
-}
-
-/// For a large value, which is likely to fit in `size` bytes.
-pub(crate) fn encode_within<T: Serialize + ?Sized>(size: usize, value: &T) -> Result<Bytes> {
-    let mut out = Vec::with_capacity(size);
+    let mut out = Vec::new();
     append_versioned(value, &mut out)?;
     Ok(out.into())
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(stored: &[u8]) -> Result<T> {
     match stored {
-        [FORMAT, value @ ..] => rmp_serde::from_slice(value).map_err(unreadable),
+        [FORMAT, value @ ..] => Decoder::plain(value).decode().map_err(unreadable),
         [format, ..] => Err(Error::damaged(format!(
             "it is stored in format {format}, and this build reads format {FORMAT}; use a newer Redbrook"
         ))),
@@ -73,6 +69,33 @@ pub(crate) fn decode<T: DeserializeOwned>(stored: &[u8]) -> Result<T> {
     }
 }
 
+/// Appends what describes the bytes before it. It comes last, so that those need not be copied behind it.
+pub(crate) fn append_trailer(value: &impl Serialize, out: &mut Vec<u8>) -> Result<()> {
+    let start = out.len();
+    append_versioned(value, out)?;
+    out.extend(u32::try_from(out.len() - start).map_err(unstorable)?.to_be_bytes());
+    Ok(())
+}
+
+/// Takes the trailer off `stored`.
+pub(crate) fn take_trailer<T: DeserializeOwned>(stored: &mut Bytes) -> Result<T> {
+    let start =
+        |(rest, length): (&[u8], &[u8; 4])| rest.len().checked_sub(u32::from_be_bytes(*length) as usize);
+    let start = stored.split_last_chunk().and_then(start).ok_or_else(|| unreadable("it is cut short"))?;
+    decode(&stored.split_off(start))
+}
+
+/// Takes so many bytes off the front of `stored`.
+pub(crate) fn take_bytes(stored: &mut Bytes, length: usize) -> Result<Bytes> {
+    (length <= stored.len()).then(|| stored.split_to(length)).ok_or_else(|| unreadable("it is cut short"))
+}
+
+#[cold]
+pub(crate) fn unstorable(cause: impl std::fmt::Display) -> Error {
+    Error::failed(format!("cannot be stored: {cause}"))
+}
+
+#[cold]
 pub(crate) fn unreadable(cause: impl std::fmt::Display) -> Error {
     Error::damaged(format!(
         "what is stored cannot be read ({cause}); if its type has changed, change it back or reset the job"

@@ -29,6 +29,7 @@
 // Modules use only those after them: api, worker, task, shared, graph, operators, state, and then the rest.
 pub mod aggregate;
 mod api;
+mod codec;
 mod data;
 mod event;
 mod frontier;
@@ -48,6 +49,8 @@ pub use api::{
     Dedupe, GroupedTable, IntervalJoin, Job, KeyedStream, Lookup, Stream, Table, WindowedStream, pattern,
     process,
 };
+#[doc(hidden)]
+pub use codec::{CodecError, Layout, Names, Packed};
 pub use data::{Data, Key};
 pub use event::Stamp;
 pub use graph::plan::check_job_name;

@@ -1,12 +1,13 @@
 //! The ways to end a stage.
 
+use bytes::Bytes;
 use redbrook_core::Result;
 
 use super::stream::{KeyedStream, Stream};
 use crate::data::{Data, Key};
-use crate::event::Event;
+use crate::event::Chunk;
 use crate::graph::{Node, Role};
-use crate::operators::exchange::{self, group_of, unpack};
+use crate::operators::exchange::{self, ByKey, ByOptionalKey, Route, ToOneTask};
 
 impl<K: Key, T: Data> KeyedStream<K, T> {
     /// Each record with its key, in the task that owns the key.
@@ -23,14 +24,14 @@ impl<K: Key, T: Data> Stream<(K, T)> {
     /// Sends each record to the task that owns its key. The next node starts a stage, and so all of its inputs
     /// must come from here.
     pub(crate) fn shuffle(self) -> Self {
-        self.exchange(false, |event, scratch| group_of(&event.value.0, scratch))
+        self.exchange::<ByKey>()
     }
 }
 
 impl<T: Data> Stream<T> {
     /// Sends every record to one task.
     pub(crate) fn gather(self) -> Self {
-        self.exchange(true, |_, _| Ok(0))
+        self.exchange::<ToOneTask>()
     }
 
     /// Like [`shuffle`](Stream::shuffle), for records that may have no key. Those are dropped, or else spread over
@@ -44,19 +45,17 @@ impl<T: Data> Stream<T> {
             let key = key(&record).map(|key| (key,));
             (keeps_keyless || key.is_some()).then_some((key, record))
         });
-        keyed.exchange(false, |event, scratch| match &event.value.0 {
-            Some((key,)) => group_of(key, scratch),
-            None => group_of(&event.stamp, scratch),
-        })
+        keyed.exchange::<ByOptionalKey>()
     }
 
-    fn exchange(
-        self,
-        to_one_task: bool,
-        key_group: impl Fn(&Event<T>, &mut Vec<u8>) -> Result<u8> + Copy + Send + Sync + 'static,
-    ) -> Self {
-        let send = Node::stateless("exchange", move |turn| exchange::send(turn, key_group));
-        let repack = Box::new(move |bytes: &[u8], count| exchange::repack(bytes, count, key_group));
-        self.then(send.assists().role(Role::Exchange { to_one_task, unpack: unpack::<T>, repack }))
+    fn exchange<R: Route<T>>(self) -> Self {
+        self.exchange_with::<R>(exchange::receive::<T>)
+    }
+
+    /// `receive` decodes a batch.
+    pub(super) fn exchange_with<R: Route<T>>(self, receive: fn(&Bytes) -> Result<Chunk>) -> Self {
+        let role =
+            Role::Exchange { to_one_task: R::TO_ONE_TASK, receive, regroup: exchange::regroup::<T, R> };
+        self.then(Node::stateless("exchange", exchange::send::<T, R>).assists().role(role))
     }
 }

@@ -4,6 +4,7 @@ use redbrook_core::Sink;
 
 use super::stream::Stream;
 use crate::graph::{Node, Role};
+use crate::operators::exchange::ToOneTask;
 use crate::operators::refusals::{self, Refused};
 use crate::operators::sink::{self, Encoded};
 
@@ -23,7 +24,7 @@ impl<T: Send + 'static> Stream<T> {
             encoded.refuse(format!("{} has no destination; it needs at least one", sink.name()));
         }
         if sink.has_one_writer() {
-            encoded = encoded.gather();
+            encoded = encoded.exchange_with::<ToOneTask>(sink::receive);
         }
         let write = Node::stateless("sink", move |turn| sink::write(turn, are_results, hears_refusals));
         let write = write.outputs(hears_refusals.into()).detail(sink.name()).role(Role::Sink(sink));

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use redbrook_core::{Error, Result};
 
 pub use self::outline::{Outline, PathOutline, StageOutline};
+use crate::codec::batch;
 use crate::event::Chunk;
 pub(crate) use crate::operators::contract::NodeId;
 use crate::operators::contract::{Operator, Stateless, Turn};
@@ -62,9 +63,6 @@ pub(crate) struct Node {
 /// Gives the name that a stored field would be written under now.
 pub(crate) type Reencode = fn(&[u8]) -> Result<Bytes>;
 
-/// Gives so many packed records as they would be packed now.
-pub(crate) type Repack = Box<dyn Fn(&[u8], usize) -> Result<Vec<u8>> + Send + Sync>;
-
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Output {
     /// Whether its records have event times.
@@ -80,8 +78,10 @@ pub(crate) enum Role {
     /// Sends records to the tasks of the next node's stage.
     Exchange {
         to_one_task: bool,
-        unpack: fn(&[u8], usize) -> Result<Chunk>,
-        repack: Repack,
+        /// Decodes a batch.
+        receive: fn(&Bytes) -> Result<Chunk>,
+        /// Divides a batch among so many tasks.
+        regroup: fn(&Bytes, usize) -> Result<Vec<batch::Writer>>,
     },
     /// Gives a task's dead letters to the job's sink for them. It is in every stage that can have any.
     DeadLetters,

@@ -1,81 +1,114 @@
-//! The shuffle: packs records into a buffer for each task of the next stage, and unpacks them there.
+//! The shuffle: encodes records into a batch for each task of the next stage, and decodes them there.
 
-use std::collections::BTreeMap;
-
-use redbrook_core::{Result, Timestamp};
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use bytes::Bytes;
+use redbrook_core::Result;
+use serde::Serialize;
 
 use super::contract::Turn;
+use crate::codec::{CodecError, Encoder, batch};
 use crate::data::{self, Data, Key};
-use crate::event::{Chunk, Event, Stamp};
+use crate::event::{Chunk, Event};
 
-/// Packs a turn's records, each for the task that owns its key group.
-pub(crate) fn send<T: Data>(
-    turn: &mut Turn<'_>,
-    key_group: impl Fn(&Event<T>, &mut Vec<u8>) -> Result<u8>,
-) -> Result<()> {
-    let mut scratch = Vec::new();
-    let mut unsendable = Vec::new();
+/// How an encoded pair starts, and a pair whose first member is a tuple of one.
+const PAIR: &[u8] = &[0x92];
+const PAIR_WITH_TUPLE: &[u8] = &[0x92, 0x91];
+
+/// How records of type `T` find their tasks.
+pub(crate) trait Route<T>: 'static {
+    const TO_ONE_TASK: bool = false;
+
+    fn add(event: &Event<T>, lanes: &mut Lanes<'_>) -> Result<(), CodecError>;
+}
+
+pub(crate) struct ByKey;
+
+impl<K: Key, T: Data> Route<(K, T)> for ByKey {
+    #[inline]
+    fn add(event: &Event<(K, T)>, lanes: &mut Lanes<'_>) -> Result<(), CodecError> {
+        lanes.add_pair(event, PAIR, &event.value.0)
+    }
+}
+
+/// Spreads the records that have no key over all tasks.
+pub(crate) struct ByOptionalKey;
+
+impl<K: Key, T: Data> Route<(Option<(K,)>, T)> for ByOptionalKey {
+    #[inline]
+    fn add(event: &Event<(Option<(K,)>, T)>, lanes: &mut Lanes<'_>) -> Result<(), CodecError> {
+        let Some((key,)) = &event.value.0 else {
+            let (lane, _) = lanes.lane_of(&[], &event.stamp)?;
+            return lanes.batches[lane].push(event.stamp, event.watermark, &event.value);
+        };
+        lanes.add_pair(event, PAIR_WITH_TUPLE, key)
+    }
+}
+
+pub(crate) struct ToOneTask;
+
+impl<T: Data> Route<T> for ToOneTask {
+    const TO_ONE_TASK: bool = true;
+
+    fn add(event: &Event<T>, lanes: &mut Lanes<'_>) -> Result<(), CodecError> {
+        lanes.batches[0].push(event.stamp, event.watermark, &event.value)
+    }
+}
+
+/// A batch for each task.
+pub(crate) struct Lanes<'a> {
+    batches: &'a mut [batch::Writer],
+    /// The record at hand, up to the end of its key.
+    start: Vec<u8>,
+}
+
+impl Lanes<'_> {
+    /// The bytes that gave the key its group are those that are sent, unless a layout makes them shorter.
+    #[inline]
+    fn add_pair(
+        &mut self,
+        Event { stamp, watermark, value }: &Event<(impl Serialize, impl Serialize)>,
+        prefix: &[u8],
+        key: &impl Serialize,
+    ) -> Result<(), CodecError> {
+        match self.lane_of(prefix, key)? {
+            (lane, false) => self.batches[lane].push_after(*stamp, *watermark, &self.start, &value.1),
+            (lane, true) => self.batches[lane].push(*stamp, *watermark, value),
+        }
+    }
+
+    /// Also says whether the key has field names.
+    #[inline]
+    fn lane_of(&mut self, prefix: &[u8], key: &impl Serialize) -> Result<(usize, bool), CodecError> {
+        self.start.clear();
+        self.start.extend_from_slice(prefix);
+        let mut encoder = Encoder::plain(&mut self.start);
+        let has_names = encoder.encode(key).map(|()| encoder.has_names())?;
+        Ok((data::partition_of(data::key_group(&self.start[prefix.len()..]), self.batches.len()), has_names))
+    }
+}
+
+pub(crate) fn send<T: Data, R: Route<T>>(turn: &mut Turn<'_>) -> Result<()> {
     let events = turn.take::<T>(0);
     let channel = turn.task.outgoing.channel(turn.node);
     channel.frontier = turn.requests.frontier;
+    let mut lanes = Lanes { batches: &mut channel.batches, start: Vec::new() };
+    let mut unsendable = Vec::new();
     for event in &events {
-        let sent = key_group(event, &mut scratch)
-            .and_then(|group| channel.push(group, |out| data::append(&pack(group, event), out)));
-        unsendable.extend(sent.err().map(|cause| (event, cause)));
+        if let Err(cause) = R::add(event, &mut lanes) {
+            unsendable.push((event, data::unstorable(cause)));
+        }
     }
     unsendable.into_iter().try_for_each(|(event, cause)| turn.reject(event.stamp, &event.value, cause))
 }
 
-/// Gives so many packed records as they would be packed now.
-pub(crate) fn repack<T: Data>(
-    bytes: &[u8],
-    count: usize,
-    key_group: impl Fn(&Event<T>, &mut Vec<u8>) -> Result<u8>,
-) -> Result<Vec<u8>> {
-    let (mut packed, mut scratch) = (Vec::new(), Vec::new());
-    for event in unpack::<T>(bytes, count)?.into_events() {
-        data::append(&pack(key_group(&event, &mut scratch)?, &event), &mut packed)?;
-    }
-    Ok(packed)
+pub(crate) fn receive<T: Data>(batch: &Bytes) -> Result<Chunk> {
+    batch::Reader::new(batch).and_then(|batch| batch.decode::<T>()).map(Chunk::new).map_err(data::unreadable)
 }
 
-#[inline]
-pub(crate) fn group_of(key: &impl Key, scratch: &mut Vec<u8>) -> Result<u8> {
-    scratch.clear();
-    data::append(key, scratch)?;
-    Ok(data::key_group(scratch))
-}
-
-#[inline]
-pub(super) fn pack<T>(group: u8, event: &Event<T>) -> (u8, Stamp, i64, &T) {
-    (group, event.stamp, event.watermark.as_micros(), &event.value)
-}
-
-pub(crate) fn unpack<T: Data>(bytes: &[u8], count: usize) -> Result<Chunk> {
-    let mut packed = rmp_serde::Deserializer::from_read_ref(bytes);
-    let mut events = Vec::with_capacity(count.min(bytes.len()));
-    for _ in 0..count {
-        let (_group, stamp, watermark, value) =
-            <(u8, Stamp, i64, T)>::deserialize(&mut packed).map_err(data::unreadable)?;
-        events.push(Event { stamp, watermark: Timestamp::from_micros(watermark), value });
-    }
-    Ok(Chunk::new(events))
-}
-
-/// Divides packed records among another number of tasks, whatever their type: for each task, how many it gets, and
-/// their bytes.
-pub(crate) fn regroup(mut packed: &[u8], partitions: usize) -> Result<BTreeMap<usize, (usize, Vec<u8>)>> {
-    let mut shares = BTreeMap::<usize, (usize, Vec<u8>)>::new();
-    while !packed.is_empty() {
-        let mut rest = packed;
-        let (group, ..): (u8, IgnoredAny, IgnoredAny, IgnoredAny) =
-            rmp_serde::from_read(&mut rest).map_err(data::unreadable)?;
-        let (count, bytes) = shares.entry(data::partition_of(group, partitions)).or_default();
-        *count += 1;
-        bytes.extend_from_slice(&packed[..packed.len() - rest.len()]);
-        packed = rest;
-    }
-    Ok(shares)
+/// Divides a batch among so many tasks.
+pub(crate) fn regroup<T: Data, R: Route<T>>(batch: &Bytes, tasks: usize) -> Result<Vec<batch::Writer>> {
+    let mut batches = Vec::from_iter((0..tasks).map(|_| batch::Writer::default()));
+    let mut lanes = Lanes { batches: &mut batches, start: Vec::new() };
+    let events = receive::<T>(batch)?.into_events();
+    events.iter().try_for_each(|event| R::add(event, &mut lanes)).map_err(data::unstorable)?;
+    Ok(batches)
 }

@@ -10,7 +10,7 @@ use redbrook_core::{Origin, Reason, Result, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::contract::{NodeId, Turn};
-use super::exchange::pack;
+use crate::codec::batch;
 use crate::data;
 use crate::event::{Event, Stamp};
 
@@ -40,13 +40,12 @@ pub(crate) fn give_up(turn: &mut Turn<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Refusals, as the exchange would have packed them.
+/// Refusals, as the exchange would have sent them.
 pub(crate) fn packed(step: &str, sink: &str, refusals: Vec<Refusal>) -> Result<Bytes> {
-    let mut out = Vec::new();
+    let (mut batch, stamp) = (batch::Writer::default(), Stamp::new(Timestamp::MIN, Stamp::NO_SPLIT, 0));
     for Refusal { record, cause, .. } in refusals {
         let value = Refused { step: step.into(), place: sink.into(), record, cause };
-        let event = Event::made(Stamp::new(Timestamp::MIN, Stamp::NO_SPLIT, 0), value);
-        data::append(&pack(0, &event), &mut out)?;
+        batch.push(stamp, Timestamp::MIN, &value).map_err(data::unstorable)?;
     }
-    Ok(out.into())
+    batch.finish().map_err(data::unstorable)
 }

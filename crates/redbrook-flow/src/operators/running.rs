@@ -14,7 +14,7 @@ use crate::ttl::{TimeDomain, Ttl};
 pub(crate) struct Running<K, T, A: Aggregate<T>> {
     aggregate: Arc<A>,
     ttl: Option<Ttl>,
-    totals: Accumulators<(), K, T, A>,
+    totals: Accumulators<K, (), T, A>,
     deadlines: Deadlines<K>,
 }
 
@@ -29,7 +29,9 @@ impl<K: Key, T: Data, A: Aggregate<T>> Operator for Running<K, T, A> {
             }
         }
         turn.emit(0, results);
-        if (0..RESULTS_PER_TURN).all(|_| self.forget_one(turn)) {
+        if (0..RESULTS_PER_TURN).all(|_| self.forget_one(turn))
+            || (has_ended(turn) && !self.totals.clear_some())
+        {
             turn.unfinished(turn.watermark);
         }
         if let (true, Some(deadline)) = (self.goes_by_clock(), self.deadlines.earliest()) {
@@ -39,7 +41,12 @@ impl<K: Key, T: Data, A: Aggregate<T>> Operator for Running<K, T, A> {
     }
 
     fn tables(&mut self) -> Vec<&mut dyn Table> {
-        vec![&mut self.totals, &mut self.deadlines]
+        vec![&mut self.totals, self.deadlines.table()]
+    }
+
+    fn restored(&mut self) -> Result<()> {
+        self.deadlines.restored();
+        Ok(())
     }
 }
 
@@ -61,13 +68,16 @@ impl<K: Key, T: Data, A: Aggregate<T>> Running<K, T, A> {
     fn add(&mut self, key: &K, record: &T, stamp: Stamp, now: Timestamp) -> Result<A::Output, Cause> {
         let deadline = self.ttl.and_then(|_| self.deadlines.get(key));
         if deadline.is_some_and(|deadline| deadline <= now) {
-            self.totals.remove((), key.clone());
+            self.totals.remove(key, &());
         }
-        let known = self.totals.len();
-        let total = self.totals.get_mut((), key.clone());
+        let mut is_new = false;
+        let total = self.totals.get_or_start(key, &(), || {
+            is_new = true;
+            self.aggregate.start()
+        });
         if let Err(cause) = self.aggregate.admit(total, record, stamp) {
-            if self.totals.len() > known {
-                self.totals.remove((), key.clone());
+            if is_new {
+                self.totals.remove(key, &());
             }
             return Err(cause);
         }
@@ -80,12 +90,11 @@ impl<K: Key, T: Data, A: Aggregate<T>> Running<K, T, A> {
 
     /// Says whether there was a key to forget.
     fn forget_one(&mut self, turn: &Turn<'_>) -> bool {
-        let has_ended = turn.watermark == Timestamp::MAX;
-        let now = if has_ended { Timestamp::MAX } else { self.time(turn.watermark, turn) };
-        match self.deadlines.pop_due(now) {
-            Some(key) => drop(self.totals.remove((), key)),
-            None => return has_ended && self.totals.remove_any(),
-        }
-        true
+        let now = if has_ended(turn) { Timestamp::MAX } else { self.time(turn.watermark, turn) };
+        self.deadlines.pop_due(now).map(|key| self.totals.remove(&key, &())).is_some()
     }
+}
+
+fn has_ended(turn: &Turn<'_>) -> bool {
+    turn.watermark == Timestamp::MAX
 }

@@ -1,13 +1,17 @@
 //! Encodes records for a [`Sink`], and puts them in the task's next commit.
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use redbrook_core::sink::{Delivery, Opening, Receipt, Records};
 use redbrook_core::store::Token;
 use redbrook_core::{Guarantee, JobId, Reason, Result, Sink};
+use serde::Deserialize;
 
 use super::contract::{Buffer, Turn};
 use super::refusals;
-use crate::event::Event;
+use crate::codec::batch;
+use crate::data;
+use crate::event::{Chunk, Event};
 use crate::frontier::Frontier;
 
 /// One turn's records for one of a sink's destinations.
@@ -36,6 +40,21 @@ pub(crate) fn encode<S: Sink>(sink: &S, turn: &mut Turn<'_>) -> Result<()> {
         filled.map(|(destination, buffer)| first.with((destination, buffer.take()))).collect(),
     );
     Ok(())
+}
+
+/// Decodes a batch of [`Encoded`]. The records stay in its buffer, so that a store can tell that it has them already.
+pub(crate) fn receive(batch: &Bytes) -> Result<Chunk> {
+    #[derive(Deserialize)]
+    struct InPlace<'a> {
+        bytes: &'a [u8],
+        lengths: Vec<usize>,
+    }
+    let reader = batch::Reader::new(batch).map_err(data::unreadable)?;
+    let encoded = |(destination, InPlace { bytes, lengths }): (usize, InPlace<'_>)| -> Encoded {
+        (destination, Records::new(batch.slice_ref(bytes), lengths))
+    };
+    let events = reader.decode().map_err(data::unreadable)?;
+    Ok(Chunk::new(events.into_iter().map(|event| event.map(encoded)).collect()))
 }
 
 /// Puts encoded records in the next commit.

@@ -1,8 +1,8 @@
 use std::collections::BTreeSet;
 
-use redbrook_core::{Result, Timestamp};
+use redbrook_core::Timestamp;
 
-use super::{Changes, Field, Table, Values};
+use super::{Table, Values};
 use crate::data::Key;
 
 /// One time for each key, which can be looked up and moved, and which comes due.
@@ -40,30 +40,19 @@ impl<K: Key> Deadlines<K> {
         self.times.remove(&key);
         Some(key)
     }
+
+    pub(crate) fn table(&mut self) -> &mut dyn Table {
+        self.times.table()
+    }
+
+    /// To be called once its table is loaded.
+    pub(crate) fn restored(&mut self) {
+        self.queue = self.times.iter().map(|(key, time)| (*time, key.clone())).collect();
+    }
 }
 
 impl<K> Default for Deadlines<K> {
     fn default() -> Self {
         Self { times: Values::default(), queue: BTreeSet::new() }
-    }
-}
-
-impl<K: Key> Table for Deadlines<K> {
-    fn unsaved(&self) -> usize {
-        self.times.unsaved()
-    }
-
-    fn save(&mut self, changes: &mut Changes) -> Result<()> {
-        self.times.save(changes)
-    }
-
-    fn fields(&self) -> usize {
-        self.times.fields()
-    }
-
-    fn restore(&mut self, field: &Field<'_>) -> Result<()> {
-        let (key, ()) = field.name()?;
-        self.queue.insert((field.value()?, key));
-        self.times.restore(field)
     }
 }

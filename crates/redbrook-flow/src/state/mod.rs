@@ -4,6 +4,7 @@
 //! tells its entries apart, in MessagePack.
 
 mod accumulators;
+mod agenda;
 mod cell;
 mod collections;
 mod deadlines;
@@ -21,11 +22,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub(crate) use self::accumulators::Accumulators;
+pub(crate) use self::agenda::Agenda;
 pub(crate) use self::cell::Cell;
 pub(crate) use self::collections::{Check, Collection, Collections, Due, Edit, Entry, Kind, KindId};
 pub(crate) use self::deadlines::Deadlines;
 pub(crate) use self::small_map::SmallMap;
-pub(crate) use self::sorted::Sorted;
+pub(crate) use self::sorted::{Entries, KeyId, Sorted, spread};
 pub(crate) use self::timers::Timers;
 pub(crate) use self::values::Values;
 pub(crate) use self::waiting::Waiting;
@@ -123,6 +125,9 @@ impl Changes {
             }
             start = value_end.unwrap_or(name_end);
         }
+        // An entry that was removed and then added again stays.
+        let set: foldhash::HashSet<_> = changes.set.iter().map(|(name, _)| name).collect();
+        changes.removed.retain(|name| !set.contains(name));
         Some(changes)
     }
 }

@@ -1,70 +1,44 @@
-use redbrook_core::Result;
-
-use super::journal::Journal;
-use super::{Changes, Field, RESULTS_PER_TURN, Table};
+use super::{Sorted, Table};
 use crate::data::{Data, Key};
 
 /// A value for each key. It is stored whole whenever it changes.
-pub(crate) struct Values<K, V> {
-    entries: foldhash::HashMap<K, V>,
-    journal: Journal<K>,
-    /// The keys that `clear_some` has yet to remove. A hash map cannot go on from where it stopped.
-    leaving: Vec<K>,
-}
+pub(crate) struct Values<K, V>(Sorted<K, (), V>);
 
 impl<K: Key, V> Values<K, V> {
+    #[inline]
     pub(crate) fn get(&self, key: &K) -> Option<&V> {
-        self.entries.get(key)
+        self.0.get(key, &())
     }
 
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
+        self.0.iter().filter_map(|(_, key, entries)| Some((key, entries.get(&())?)))
+    }
+
+    #[inline]
     pub(crate) fn insert(&mut self, key: K, value: V) -> Option<V> {
-        let old = self.entries.insert(key.clone(), value);
-        self.journal.touch(key, old.is_some());
-        old
+        self.0.insert(key, (), value)
     }
 
+    #[inline]
     pub(crate) fn remove(&mut self, key: &K) -> Option<V> {
-        let (key, old) = self.entries.remove_entry(key)?;
-        self.journal.remove(key, true);
-        Some(old)
+        self.0.remove(key, &())
     }
 
     /// Removes a turn's worth of values. Says whether none is left.
     pub(crate) fn clear_some(&mut self) -> bool {
-        if self.leaving.is_empty() {
-            self.leaving.extend(self.entries.keys().cloned());
-        }
-        for key in self.leaving.split_off(self.leaving.len().saturating_sub(RESULTS_PER_TURN)) {
-            self.remove(&key);
-        }
-        self.entries.is_empty()
+        self.0.clear_some()
+    }
+
+    pub(crate) fn table(&mut self) -> &mut dyn Table
+    where
+        V: Data,
+    {
+        &mut self.0
     }
 }
 
 impl<K, V> Default for Values<K, V> {
     fn default() -> Self {
-        Self { entries: foldhash::HashMap::default(), journal: Journal::default(), leaving: Vec::new() }
-    }
-}
-
-impl<K: Key, V: Data> Table for Values<K, V> {
-    fn unsaved(&self) -> usize {
-        self.journal.len()
-    }
-
-    fn save(&mut self, changes: &mut Changes) -> Result<()> {
-        self.journal
-            .drain()
-            .try_for_each(|(key, stored)| changes.put(&key, &(), self.entries.get(&key), stored))
-    }
-
-    fn fields(&self) -> usize {
-        self.entries.len()
-    }
-
-    fn restore(&mut self, field: &Field<'_>) -> Result<()> {
-        let (key, ()) = field.name()?;
-        self.entries.insert(key, field.value()?);
-        Ok(())
+        Self(Sorted::default())
     }
 }

@@ -278,11 +278,12 @@ impl Task {
         let marker = Marker { epoch: *epoch, nonce: fastrand::u32(..) };
         let announce = at_once || is_due || dataflow.has_ended();
         let output =
-            OutboxEntry::seal(marker, context.outgoing.take(announce, is_behind), &mut progress.sent)?;
+            OutboxEntry::seal(marker, context.outgoing.take(announce, is_behind)?, &mut progress.sent)?;
         // Others take an empty outbox after the last commit as proof that it is durable, so it needs an entry.
         let output =
             output.or_else(|| dataflow.has_ended().then(|| OutboxEntry { marker, dispatches: Vec::new() }));
-        commit.output = output.as_ref().map(OutboxEntry::encode).transpose()?;
+        commit.output =
+            output.as_ref().map(OutboxEntry::encode).transpose()?.map(|parts| parts.concat().into());
 
         let dead_letters = std::mem::take(&mut context.dead_letters);
         for letter in &dead_letters[std::mem::take(&mut context.dead_letters_sunk)..] {

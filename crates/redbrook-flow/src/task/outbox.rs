@@ -8,17 +8,13 @@ use redbrook_core::{JobId, Marker, Result, TaskId};
 use serde::{Deserialize, Serialize};
 
 use crate::data;
-use crate::operators::contract::Taken;
+use crate::operators::contract::{Section, Taken};
 use crate::shared::progress::{Destination, Sent};
-
-/// Room for what surrounds the records of a section or a dispatch.
-const FRAMING: usize = 256;
 
 /// All that one commit sends.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct OutboxEntry {
     pub marker: Marker,
-    #[serde(rename = "shipments")]
     pub dispatches: Vec<Dispatch>,
 }
 
@@ -30,32 +26,44 @@ impl OutboxEntry {
         sent: &mut BTreeMap<Destination, Sent>,
     ) -> Result<Option<Self>> {
         let mut dispatches = Vec::new();
-        let mut send = |to, records: Records| {
+        let mut send = |to, runs: Vec<Records>| {
             let sent = sent.entry(to).or_default();
-            let Sent { marker: previous, bytes: offset, checksum, .. } = *sent;
-            let mut checksum = crc32fast::Hasher::new_with_initial(checksum);
+            let dispatch = Dispatch { to, previous: sent.marker, offset: sent.bytes, runs, staged: None };
+            let mut checksum = crc32fast::Hasher::new_with_initial(sent.checksum);
             if matches!(to, Destination::Sink { .. }) {
-                checksum.update(records.bytes());
+                dispatch.runs.iter().for_each(|run| checksum.update(run.bytes()));
             }
-            let bytes = offset + records.bytes().len() as u64;
+            let bytes = dispatch.offset + dispatch.size() as u64;
             *sent = Sent { marker, bytes, checksum: checksum.finalize(), replaces: false };
-            dispatches.push(Dispatch { to, previous, offset, records, staged: None });
+            dispatches.push(dispatch);
         };
         for (task, sections) in taken.batches {
-            let size = sections.iter().map(|section| section.records.len() + FRAMING).sum();
-            let payload = data::encode_within(size, &sections)?;
-            let lengths = vec![payload.len()];
-            send(Destination::Inbox(task), Records::new(payload, lengths));
+            send(Destination::Inbox(task), Dispatch::runs_of(sections)?);
         }
-        for ((node, destination), records) in taken.sinks {
-            send(Destination::Sink { node, destination }, records);
+        for ((node, destination), buffer) in taken.sinks {
+            send(Destination::Sink { node, destination }, buffer.into_runs());
         }
         Ok((!dispatches.is_empty()).then_some(Self { marker, dispatches }))
     }
 
-    pub(crate) fn encode(&self) -> Result<Bytes> {
-        let size = |Dispatch { records, .. }: &Dispatch| records.bytes().len() + 3 * records.len() + FRAMING;
-        data::encode_within(self.dispatches.iter().map(size).sum(), self)
+    /// Its parts: the records, which are not copied, and then a trailer with all else.
+    pub(crate) fn encode(&self) -> Result<Vec<Bytes>> {
+        let lengths = |dispatch: &Dispatch| {
+            Vec::from_iter(dispatch.runs.iter().flat_map(Records::iter).map(<[u8]>::len))
+        };
+        let mut trailer = Vec::new();
+        data::append_trailer(&(self, Vec::from_iter(self.dispatches.iter().map(lengths))), &mut trailer)?;
+        let runs = self.dispatches.iter().flat_map(|dispatch| &dispatch.runs);
+        Ok(runs.map(|run| run.bytes().clone()).chain([trailer.into()]).collect())
+    }
+
+    pub(crate) fn decode(mut stored: Bytes) -> Result<Self> {
+        let (mut entry, lengths): (Self, Vec<Vec<usize>>) = data::take_trailer(&mut stored)?;
+        for (dispatch, lengths) in entry.dispatches.iter_mut().zip(lengths) {
+            let size = lengths.iter().copied().fold(0, usize::saturating_add);
+            dispatch.runs = vec![Records::new(data::take_bytes(&mut stored, size)?, lengths)];
+        }
+        Ok(entry)
     }
 }
 
@@ -66,14 +74,36 @@ pub(crate) struct Dispatch {
     pub previous: Marker,
     /// The number of bytes sent there before.
     pub offset: u64,
-    /// For an inbox, there is one: the batch's payload, which is a list of [`Section`]s.
-    pub records: Records,
+    /// Its records, in the buffers in which they came. An inbox gets one record: its batch's [`Section`]s.
+    #[serde(skip)]
+    pub runs: Vec<Records>,
     /// What the sink has staged for its first delivery.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub staged: Option<String>,
 }
 
 impl Dispatch {
+    /// What an inbox is sent.
+    pub(super) fn runs_of(sections: Vec<Section>) -> Result<Vec<Records>> {
+        let payload = Section::join(sections)?;
+        Ok(vec![Records::new(payload.clone(), vec![payload.len()])])
+    }
+
+    /// The bytes of its records.
+    pub(crate) fn size(&self) -> usize {
+        self.runs.iter().map(|run| run.bytes().len()).sum()
+    }
+
+    /// Its records in one buffer.
+    pub(crate) fn records(&self) -> Records {
+        if let [only] = &self.runs[..] {
+            return only.clone();
+        }
+        let mut bytes = Vec::with_capacity(self.size());
+        self.runs.iter().for_each(|run| bytes.extend_from_slice(run.bytes()));
+        Records::new(bytes.into(), self.runs.iter().flat_map(Records::iter).map(<[u8]>::len).collect())
+    }
+
     /// What a sink is given.
     pub(crate) fn delivery(
         &self,
@@ -83,7 +113,7 @@ impl Dispatch {
         destination: usize,
         marker: Marker,
     ) -> Delivery {
-        let mut delivery = Delivery::new(job.clone(), task, marker, self.records.clone());
+        let mut delivery = Delivery::new(job.clone(), task, marker, self.records());
         (delivery.step, delivery.destination) = (step.to_owned(), destination);
         (delivery.previous, delivery.offset) = (self.previous, self.offset);
         delivery

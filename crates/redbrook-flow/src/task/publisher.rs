@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::try_join_all;
-use redbrook_core::sink::{Opening, Receipt, Records, Refusal};
+use redbrook_core::sink::{Opening, Receipt, Refusal};
 use redbrook_core::store::{Batch, Commit, Lease, Posted};
 use redbrook_core::{Backoff, DeadLetter, Error, Marker, Result, TaskId};
 use tokio::sync::mpsc;
@@ -72,7 +72,7 @@ impl Publisher {
     ) -> Result<(Self, impl Future<Output = Result<()>> + use<>)> {
         let outbox = shared.persist(|| shared.store.outbox(&lease.job, lease.task)).await?;
         let inherited =
-            outbox.iter().map(|(_, entry)| data::decode(entry)).collect::<Result<Vec<OutboxEntry>>>();
+            outbox.into_iter().map(|(_, entry)| OutboxEntry::decode(entry)).collect::<Result<Vec<_>>>();
         let inherited = inherited.map_err(|error| error.at(format!("the outbox of task {}", lease.task)))?;
         let delivered = Arc::new(Watched::new(progress.delivered));
         let mut pipeline = Pipeline {
@@ -127,7 +127,7 @@ impl Pipeline {
                 .flat_map(|output| &output.dispatches)
                 .filter(|dispatch| is_ours(&dispatch.to));
             let staged = waiting.clone().find_map(|dispatch| dispatch.staged.clone());
-            let waiting: u64 = waiting.map(|dispatch| dispatch.records.bytes().len() as u64).sum();
+            let waiting: u64 = waiting.map(|dispatch| dispatch.size() as u64).sum();
             let mut opening = Opening::new(job.clone(), *task, committed.saturating_sub(waiting), committed);
             opening.is_first =
                 progress.sent.iter().all(|(to, sent)| !is_ours(to) || sent.marker == Marker::NONE);
@@ -159,7 +159,7 @@ impl Pipeline {
             }
         }
         if output.dispatches.iter().any(|dispatch| dispatch.staged.is_some()) {
-            sealed.commit.output = Some(output.encode()?);
+            sealed.commit.output = Some(output.encode()?.concat().into());
         }
         Ok(())
     }
@@ -271,7 +271,7 @@ impl Pipeline {
     /// Moves a sink's refusals into the batch that is meant for them.
     fn fill(&self, empty: &Dispatch, refused: &mut BTreeMap<NodeId, Vec<Refusal>>) -> Result<Dispatch> {
         let plan = &self.shared.plan;
-        let mut sections: Vec<Section> = data::decode(empty.records.bytes())?;
+        let mut sections = Section::split(empty.records().bytes().clone())?;
         for section in &mut sections {
             let own = refused.extract_if(.., |&sink, _| refusals::exchange_of(sink) == section.exchange);
             for (sink, refusals) in own.collect::<Vec<_>>() {
@@ -280,7 +280,7 @@ impl Pipeline {
                     refusals::packed(&plan.layout.ids[sink], &plan.nodes[sink].detail, refusals)?;
             }
         }
-        Ok(Dispatch { records: Records::from_iter([data::encode(&sections)?]), staged: None, ..*empty })
+        Ok(Dispatch { runs: Dispatch::runs_of(sections)?, staged: None, ..*empty })
     }
 
     fn unheard(&self, sink: NodeId, refusals: &[Refusal]) -> Error {
@@ -312,10 +312,10 @@ impl Pipeline {
                     marker,
                 );
                 let name = &shared.plan.nodes[node].detail;
-                let span = tracing::debug_span!("deliver", sink = %name, records = dispatch.records.len());
+                let span = tracing::debug_span!("deliver", sink = %name, records = delivery.records.len());
                 let receipt = shared.persist(|| sink.deliver(&delivery)).instrument(span).await?;
                 if !matches!(receipt, Receipt::Holds(_)) {
-                    tail::note(shared, name, sink, &dispatch.records);
+                    tail::note(shared, name, sink, &delivery.records);
                 }
                 match receipt {
                     Receipt::Holds(held) => (held, name.clone()),
@@ -337,7 +337,7 @@ impl Pipeline {
     /// Gives the marker that the inbox holds, if it did not take the batch.
     async fn post(&self, to: TaskId, marker: Marker, dispatch: &Dispatch) -> Result<Option<Marker>> {
         let Self { shared, lease, .. } = self;
-        let payload = dispatch.records.bytes().clone();
+        let payload = dispatch.records().bytes().clone();
         let batch = Batch { producer: lease.task, previous: dispatch.previous, marker, payload };
         let mut refusals: u32 = 0;
         loop {

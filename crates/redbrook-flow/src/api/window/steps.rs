@@ -13,6 +13,7 @@ use crate::graph::Node;
 use crate::operators::window::combine::{Combine, Partial};
 use crate::operators::window::general::{EntryOf, General, Rules};
 use crate::operators::window::merge::Merge;
+use crate::operators::window::session::{self, Session, Sessions};
 use crate::operators::window::slide::Slide;
 use crate::operators::window::trigger::Trigger;
 use crate::operators::window::windows::{Assigner, Cut, assign};
@@ -33,6 +34,16 @@ pub(super) fn add<K: Key, T: Serialize + Send + 'static, A: Aggregate<T>, G: Tri
         stream = without_late(stream, late, &rules.cut, rules.lateness, assigner.clone());
     }
     let entries: Stream<(K, EntryOf<T, A, G>)> = match rules.cut.clone() {
+        cut @ Cut::Sessions(_) if is_timed && rules.trigger.is_none() => {
+            let (before, after) = (rules.aggregate.clone(), rules.aggregate.clone());
+            let combine = move || {
+                session::combine::Combine::new(cut.clone(), assigner.clone(), key.clone(), before.clone())
+            };
+            let parts: Stream<(K, Session<A::Accumulator>)> =
+                stream.then(Node::new("combine", combine).assists());
+            let window = Node::new("window", move || Sessions::<K, T, A>::new(after.clone()));
+            return parts.shuffle().then(window.detail(detail));
+        }
         Cut::Aligned(grid) if is_timed && rules.trigger.is_none() => {
             let (aggregate, allows_lateness) = (rules.aggregate.clone(), !rules.lateness.is_zero());
             let combine = {

@@ -1,5 +1,5 @@
 //! Encoded records on their way into a commit. A buffer that grows by doubling copies as much as it ends up holding,
-//! into pages that the system must first clear, so both kinds allocate once where they can.
+//! into pages that the system must first clear, so this allocates once where it can.
 
 use redbrook_core::sink::Records;
 
@@ -38,11 +38,6 @@ impl Buffer {
         self.lengths.is_empty()
     }
 
-    /// Its bytes and its records.
-    pub(super) fn size(&self) -> (usize, usize) {
-        (self.bytes.len(), self.lengths.len())
-    }
-
     /// It then expects as many again.
     pub(crate) fn take(&mut self) -> Records {
         let Self { bytes, lengths, .. } = std::mem::replace(self, Self::expecting(self.lengths.len()));
@@ -50,7 +45,7 @@ impl Buffer {
     }
 }
 
-/// Runs of records that are joined at the end.
+/// Runs of records for one destination.
 #[derive(Default)]
 pub(crate) struct SinkBuffer {
     runs: Vec<Records>,
@@ -68,16 +63,7 @@ impl SinkBuffer {
         self.size
     }
 
-    pub(super) fn join(self) -> Records {
-        let runs = match <[Records; 1]>::try_from(self.runs) {
-            Ok([only]) => return only,
-            Err(runs) => runs,
-        };
-        let (mut bytes, mut lengths) = (Vec::with_capacity(self.size.0), Vec::with_capacity(self.size.1));
-        for run in runs {
-            bytes.extend_from_slice(run.bytes());
-            lengths.extend(run.iter().map(<[u8]>::len));
-        }
-        Records::new(bytes.into(), lengths)
+    pub(crate) fn into_runs(self) -> Vec<Records> {
+        self.runs
     }
 }

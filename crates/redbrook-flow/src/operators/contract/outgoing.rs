@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
-use redbrook_core::sink::Records;
 use redbrook_core::{Result, TaskId};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::NodeId;
-use super::buffer::{Buffer, SinkBuffer};
+use super::buffer::SinkBuffer;
+use crate::codec::batch;
 use crate::data;
 use crate::frontier::Frontier;
 
@@ -24,9 +24,32 @@ pub(crate) struct Section {
     /// It comes after the records.
     pub frontier: Frontier,
     pub count: usize,
+    /// A [batch].
     pub records: Bytes,
     /// Whether the sender had more input waiting.
     pub is_behind: bool,
+}
+
+impl Section {
+    /// The payload of a batch in an inbox: the records of each section, and then a trailer with all else.
+    pub(crate) fn join(mut sections: Vec<Self>) -> Result<Bytes> {
+        let (mut payload, mut lengths) = (Vec::new(), Vec::new());
+        for records in sections.iter_mut().map(|section| std::mem::take(&mut section.records)) {
+            lengths.push(records.len());
+            // There is mostly one, whose buffer then becomes the payload.
+            if payload.is_empty() { payload = records.into() } else { payload.extend_from_slice(&records) }
+        }
+        data::append_trailer(&(sections, lengths), &mut payload)?;
+        Ok(payload.into())
+    }
+
+    pub(crate) fn split(mut payload: Bytes) -> Result<Vec<Self>> {
+        let (mut sections, lengths): (Vec<Self>, Vec<usize>) = data::take_trailer(&mut payload)?;
+        for (section, length) in sections.iter_mut().zip(lengths) {
+            section.records = data::take_bytes(&mut payload, length)?;
+        }
+        Ok(sections)
+    }
 }
 
 /// One exchange's way to every task of the next stage.
@@ -35,19 +58,15 @@ pub(crate) struct Channel {
     pub frontier: Frontier,
     /// Whether the next commit must have a batch for each task, even an empty one.
     pub is_due: bool,
-    /// For each task: its records, and the frontier that it was last told, if that is known.
-    lanes: Vec<(Buffer, Option<Frontier>)>,
+    /// For each task, its records.
+    pub batches: Vec<batch::Writer>,
+    /// For each task, the frontier that it was last told, if that is known.
+    told: Vec<Option<Frontier>>,
 }
 
 impl Channel {
-    #[inline]
-    pub(crate) fn push(&mut self, group: u8, encode: impl FnOnce(&mut Vec<u8>) -> Result<()>) -> Result<()> {
-        let partition = data::partition_of(group, self.lanes.len());
-        self.lanes[partition].0.push(encode)
-    }
-
     fn has_news(&self) -> bool {
-        self.lanes.iter().any(|(_, told)| *told != Some(self.frontier))
+        self.told.iter().any(|told| *told != Some(self.frontier))
     }
 }
 
@@ -55,7 +74,7 @@ impl Channel {
 pub(crate) struct Taken {
     pub batches: BTreeMap<TaskId, Vec<Section>>,
     /// By the sink's node and its destination.
-    pub sinks: Vec<((NodeId, usize), Records)>,
+    pub sinks: BTreeMap<(NodeId, usize), SinkBuffer>,
 }
 
 #[derive(Default)]
@@ -68,10 +87,11 @@ pub(crate) struct Outgoing {
 impl Outgoing {
     /// A task that has run before tells every receiver its frontier again: it may have been idle, and no longer be.
     pub(crate) fn add_channel(&mut self, exchange: NodeId, stage: usize, tasks: usize, has_run: bool) {
-        let lanes = (0..tasks).map(|_| (Buffer::default(), (!has_run).then_some(Frontier::START))).collect();
+        let batches = (0..tasks).map(|_| batch::Writer::default()).collect();
+        let told = vec![(!has_run).then_some(Frontier::START); tasks];
         self.channels.insert(
             exchange,
-            Channel { stage: stage as u32, frontier: Frontier::START, is_due: false, lanes },
+            Channel { stage: stage as u32, frontier: Frontier::START, is_due: false, batches, told },
         );
     }
 
@@ -86,7 +106,7 @@ impl Outgoing {
     /// The number of bytes in all, and the most records for any one destination.
     pub(crate) fn size(&self) -> (usize, usize) {
         let lanes =
-            self.channels.values().flat_map(|channel| channel.lanes.iter().map(|(buffer, _)| buffer.size()));
+            self.channels.values().flat_map(|channel| channel.batches.iter().map(|batch| (batch.size(), 0)));
         let sizes = lanes.chain(self.sinks.values().map(SinkBuffer::size));
         sizes.fold((0, 0), |(all, most), (bytes, records)| (all + bytes, most.max(records)))
     }
@@ -98,24 +118,22 @@ impl Outgoing {
     }
 
     /// Empties the buffers. Receivers with no records hear of a new frontier only if `announce` is set.
-    pub(crate) fn take(&mut self, announce: bool, is_behind: bool) -> Taken {
+    pub(crate) fn take(&mut self, announce: bool, is_behind: bool) -> Result<Taken> {
         if announce && self.announcement_due().is_some() {
             self.last_announcement = Some(Instant::now());
         }
         let mut batches = BTreeMap::<TaskId, Vec<Section>>::new();
-        for (&exchange, Channel { stage, frontier, is_due, lanes }) in &mut self.channels {
+        for (&exchange, Channel { stage, frontier, is_due, batches: lanes, told }) in &mut self.channels {
             let is_due = std::mem::take(is_due);
-            for (index, (buffer, told)) in (0..).zip(lanes) {
-                if is_due || !buffer.is_empty() || (announce && *told != Some(*frontier)) {
-                    let records = buffer.take();
-                    let (count, records) = (records.len(), records.bytes().clone());
+            for (index, (batch, told)) in (0..).zip(lanes.iter_mut().zip(told)) {
+                if is_due || !batch.is_empty() || (announce && *told != Some(*frontier)) {
+                    let (count, records) = (batch.len(), batch.finish().map_err(data::unstorable)?);
                     let section = Section { exchange, frontier: *frontier, count, records, is_behind };
                     batches.entry(TaskId { stage: *stage, index }).or_default().push(section);
                     *told = Some(*frontier);
                 }
             }
         }
-        let sinks = std::mem::take(&mut self.sinks).into_iter().map(|(to, buffer)| (to, buffer.join()));
-        Taken { batches, sinks: sinks.collect() }
+        Ok(Taken { batches, sinks: std::mem::take(&mut self.sinks) })
     }
 }

@@ -46,6 +46,11 @@ impl<K: Key, T: Data> Operator for Exact<K, T> {
     }
 
     fn tables(&mut self) -> Vec<&mut dyn Table> {
-        vec![&mut self.until]
+        vec![self.until.table()]
+    }
+
+    fn restored(&mut self) -> Result<()> {
+        self.until.restored();
+        Ok(())
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Stage;
 use super::links::{Link, LinkId, RecordId};
-use crate::state::SmallMap;
+use crate::state::Entries;
 
 /// The records of one key that fit a pattern. Its event time is `end`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,8 +51,8 @@ impl<K, T> Match<K, T> {
 /// Finding a record takes a step for each that came after it. A name that is not in the pattern has no records.
 pub struct SoFar<'a, T> {
     pub(super) stages: &'a [Stage<T>],
-    pub(super) links: Option<&'a SmallMap<LinkId, Link>>,
-    pub(super) records: Option<&'a SmallMap<RecordId, T>>,
+    pub(super) links: Option<&'a Entries<LinkId, Link>>,
+    pub(super) records: Option<&'a Entries<RecordId, T>>,
     pub(super) last: Option<LinkId>,
 }
 

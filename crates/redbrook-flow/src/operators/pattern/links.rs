@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::moves::Moves;
 use crate::data::{self, Key};
-use crate::state::{Changes, Field, SmallMap, Sorted, Table};
+use crate::state::{Entries, Sorted, Table};
 
 /// Numbers the records that a key holds, in the order in which the pattern saw them.
 pub(super) type RecordId = u64;
@@ -44,7 +44,7 @@ impl<K: Key> Links<K> {
         Self { stages, links: Sorted::default(), waiting: Default::default(), by_start: BTreeSet::new() }
     }
 
-    pub(super) fn of(&self, key: &K) -> Option<&SmallMap<LinkId, Link>> {
+    pub(super) fn of(&self, key: &K) -> Option<&Entries<LinkId, Link>> {
         self.links.of(key)
     }
 
@@ -117,7 +117,7 @@ impl<K: Key> Links<K> {
     /// Whether each link has its record, comes after its parent, and counts its children right. Walking and pruning
     /// the forest end only if so.
     pub(super) fn are_whole(&self, has_record: impl Fn(&K, RecordId) -> bool) -> bool {
-        self.links.iter().all(|(key, links)| {
+        self.links.iter().all(|(_, key, links)| {
             let mut children = BTreeMap::<LinkId, u32>::new();
             let is_sound = |(id, link): (&LinkId, &Link)| {
                 link.parent.into_iter().for_each(|parent| *children.entry(parent).or_default() += 1);
@@ -129,6 +129,25 @@ impl<K: Key> Links<K> {
         })
     }
 
+    pub(super) fn table(&mut self) -> &mut dyn Table {
+        &mut self.links
+    }
+
+    /// To be called once its table is loaded.
+    pub(super) fn restored(&mut self) -> Result<()> {
+        let links = std::mem::take(&mut self.links);
+        for (_, key, own) in links.iter() {
+            for (&id, link) in own.range(..) {
+                if link.open.stages().chain([link.stage]).any(|stage| stage >= self.stages) {
+                    return Err(data::unreadable("it is of a pattern with more stages"));
+                }
+                self.index(key, id, link);
+            }
+        }
+        self.links = links;
+        Ok(())
+    }
+
     fn index(&mut self, key: &K, id: LinkId, link: &Link) {
         if !link.open.is_empty() {
             self.by_start.insert((link.start, key.clone(), id));
@@ -136,28 +155,5 @@ impl<K: Key> Links<K> {
         for stage in link.open.stages() {
             self.waiting.entry(key.clone()).or_default().insert((stage, id));
         }
-    }
-}
-
-impl<K: Key> Table for Links<K> {
-    fn unsaved(&self) -> usize {
-        self.links.unsaved()
-    }
-
-    fn save(&mut self, changes: &mut Changes) -> Result<()> {
-        self.links.save(changes)
-    }
-
-    fn fields(&self) -> usize {
-        self.links.fields()
-    }
-
-    fn restore(&mut self, field: &Field<'_>) -> Result<()> {
-        let ((key, id), link): (_, Link) = (field.name()?, field.value()?);
-        if link.open.stages().chain([link.stage]).any(|stage| stage >= self.stages) {
-            return Err(data::unreadable("it is of a pattern with more stages"));
-        }
-        self.index(&key, id, &link);
-        self.links.restore(field)
     }
 }

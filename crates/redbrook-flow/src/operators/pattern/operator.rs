@@ -6,7 +6,7 @@ use redbrook_core::{Result, Timestamp};
 
 use super::Pattern;
 use super::partials::{Outcome, Partials};
-use crate::data::{self, Data, Key};
+use crate::data::{Data, Key};
 use crate::event::{Event, Stamp};
 use crate::frontier::has_passed;
 use crate::operators::contract::{Operator, RESULTS_PER_TURN, Turn};
@@ -79,7 +79,6 @@ impl<K: Key, T: Data + Clone> Operator for Matcher<K, T> {
     }
 
     fn restored(&mut self) -> Result<()> {
-        let is_whole = self.partials.are_whole();
-        is_whole.then_some(()).ok_or_else(|| data::unreadable("its partial matches do not fit together"))
+        self.partials.restored()
     }
 }

@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use redbrook_core::{Cause, Timestamp};
+use redbrook_core::{Cause, Result, Timestamp};
 
 use super::links::{Link, LinkId, Links, RecordId};
 use super::moves::Moves;
 use super::{Follows, Match, Overlap, Pattern, SoFar};
-use crate::data::{Data, Key};
-use crate::state::{SmallMap, Sorted, Table};
+use crate::data::{self, Data, Key};
+use crate::state::{Entries, Sorted, Table};
 
 pub(super) struct Partials<K, T> {
     pattern: Arc<Pattern<T>>,
@@ -44,11 +44,15 @@ impl<K: Key, T: Data + Clone> Partials<K, T> {
     }
 
     pub(super) fn tables(&mut self) -> [&mut dyn Table; 2] {
-        [&mut self.links, &mut self.records]
+        [self.links.table(), &mut self.records]
     }
 
-    pub(super) fn are_whole(&self) -> bool {
-        self.links.are_whole(|key, id| self.records.of(key).is_some_and(|records| records.get(&id).is_some()))
+    /// To be called once its tables are loaded.
+    pub(super) fn restored(&mut self) -> Result<()> {
+        if !self.links.are_whole(|key, id| self.records.get(key, &id).is_some()) {
+            return Err(data::unreadable("its partial matches do not fit together"));
+        }
+        self.links.restored()
     }
 
     pub(super) fn next_deadline(&self) -> Option<Timestamp> {
@@ -69,7 +73,7 @@ impl<K: Key, T: Data + Clone> Partials<K, T> {
             return Ok(());
         }
         outcome.work += effects.len();
-        let id = self.records.of(key).and_then(SmallMap::last).map_or(0, |(last, _)| last + 1);
+        let id = self.records.of(key).and_then(Entries::last).map_or(0, |(last, _)| last + 1);
         let (mut complete, mut growing) = (Vec::new(), Vec::new());
         for (&parent, effect) in &effects {
             for (link, is_match) in effect.takes.stages().map(|stage| self.extended(key, parent, stage, time))
@@ -202,7 +206,7 @@ impl<K: Key, T: Data + Clone> Partials<K, T> {
         let mut added = 0;
         for (parent, effect) in effects {
             for link in children(parent) {
-                if self.links.of(key).map_or(0, SmallMap::len) < self.pattern.max_partial_matches {
+                if self.links.of(key).map_or(0, Entries::len) < self.pattern.max_partial_matches {
                     self.links.add(key, (id, added), *link);
                     added += 1;
                 }
@@ -231,7 +235,7 @@ impl<K: Key, T: Data + Clone> Partials<K, T> {
 
     fn forget(&mut self, key: &K, outcome: &mut Outcome<K, T>) {
         // The newest link has no children, so it goes as soon as it stops waiting.
-        while let Some((&id, _)) = self.links.of(key).and_then(SmallMap::last) {
+        while let Some((&id, _)) = self.links.of(key).and_then(Entries::last) {
             self.narrow(key, id, Moves::NONE);
             outcome.work += 1;
         }

@@ -35,7 +35,7 @@ pub(super) struct Scope<'a> {
 }
 
 pub(crate) fn read<V: DeserializeOwned>(stored: &[u8]) -> Result<V> {
-    rmp_serde::from_slice(stored).map_err(data::unreadable)
+    crate::codec::Decoder::plain(stored).decode().map_err(data::unreadable)
 }
 
 pub(super) fn write(value: &(impl Serialize + ?Sized)) -> Result<Bytes> {

@@ -63,7 +63,7 @@ impl<G: Key, V: Data, A: Data + Clone> Rule for Fold<G, V, A> {
     }
 
     fn tables(&mut self) -> Vec<&mut dyn state::Table> {
-        vec![&mut self.groups]
+        vec![self.groups.table()]
     }
 
     fn clear_some(&mut self) -> bool {

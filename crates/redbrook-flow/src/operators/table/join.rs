@@ -51,7 +51,7 @@ impl<K: Key, L: Data, R: Data, O: Send + 'static> Rule for ByKey<K, L, R, O> {
     }
 
     fn tables(&mut self) -> Vec<&mut dyn state::Table> {
-        vec![&mut self.left, &mut self.right, &mut self.half_changed]
+        vec![self.left.table(), self.right.table(), self.half_changed.table()]
     }
 
     fn clear_some(&mut self) -> bool {

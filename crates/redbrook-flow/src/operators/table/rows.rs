@@ -51,7 +51,7 @@ impl<K: Key, V: Data + Clone> Rule for Changing<K, V> {
     }
 
     fn tables(&mut self) -> Vec<&mut dyn state::Table> {
-        vec![&mut self.0]
+        vec![self.0.table()]
     }
 
     fn clear_some(&mut self) -> bool {
@@ -72,7 +72,7 @@ impl<K: Key, V: Data> Rule for Exposed<K, V> {
     }
 
     fn tables(&mut self) -> Vec<&mut dyn state::Table> {
-        vec![&mut self.0]
+        vec![self.0.table()]
     }
 
     fn clear_some(&mut self) -> bool {

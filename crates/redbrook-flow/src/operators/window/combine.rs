@@ -6,14 +6,11 @@ use redbrook_core::Result;
 
 use super::allowance::Allowance;
 use super::grid::{Grid, Slice};
-use super::held::{Group, Held};
+use super::held::{Group, Held, MOST_HELD};
 use crate::aggregate::Aggregate;
 use crate::data::Key;
 use crate::event::Event;
 use crate::operators::contract::{Operator, Turn};
-
-/// Past this many accumulators, keys repeat too seldom for waiting to pay.
-const MOST_HELD: usize = 16_384;
 
 /// Some windows, the number of records that one task saw of them in one commit, and their accumulator.
 pub(crate) type Partial<A> = (Slice, u64, A);
@@ -24,7 +21,7 @@ pub(crate) struct Combine<K, T, A: Aggregate<T>> {
     allows_lateness: bool,
     key: Arc<dyn Fn(&T) -> K + Send + Sync>,
     aggregate: Arc<A>,
-    held: Held<K, A::Accumulator>,
+    held: Held<K, Slice, A::Accumulator>,
     records: usize,
     allowance: Allowance,
 }

@@ -7,55 +7,58 @@ use std::hash::{BuildHasher, Hash};
 
 use hashbrown::HashTable;
 
-use super::grid::Slice;
 use crate::event::Stamp;
+use crate::state::spread;
 
-pub(super) struct Held<K, C> {
+/// Past this many accumulators, keys repeat too seldom for waiting to pay.
+pub(super) const MOST_HELD: usize = 16_384;
+
+pub(super) struct Held<K, S, C> {
     /// The hash of each group, and its place in `groups`.
     places: HashTable<(u32, u32)>,
-    groups: Vec<Group<K, C>>,
+    groups: Vec<Group<K, S, C>>,
     hasher: foldhash::fast::RandomState,
 }
 
 /// The fields keep this order, so that the plain ones are spread over its cache lines.
 #[repr(C)]
-pub(super) struct Group<K, C> {
-    pub slice: Slice,
-    pub key: K,
+pub(super) struct Group<K, S, C> {
     pub records: u64,
+    pub slice: S,
+    pub key: K,
     pub accumulator: C,
     /// The stamp of its first record.
     pub first: Stamp,
 }
 
-pub(super) struct Id<K> {
+pub(super) struct Id<K, S> {
     hash: u32,
-    slice: Slice,
+    slice: S,
     key: K,
 }
 
-impl<K: Hash + Eq, C> Held<K, C> {
+impl<K: Hash + Eq, S: Copy + Hash + Eq, C> Held<K, S, C> {
     #[inline]
-    pub(super) fn id(&self, key: K, slice: Slice) -> Id<K> {
+    pub(super) fn id(&self, key: K, slice: S) -> Id<K, S> {
         Id { hash: self.hasher.hash_one((&key, slice)) as u32, slice, key }
     }
 
     /// Brings groups into the cache. These loads do not depend on each other, so their misses overlap.
-    pub(super) fn warm<'a>(&self, ids: impl Iterator<Item = &'a Id<K>>)
+    pub(super) fn warm<'a>(&self, ids: impl Iterator<Item = &'a Id<K, S>>)
     where
         K: 'a,
+        S: 'a,
     {
         let likely = ids.filter_map(|id| self.places.find(spread(id.hash), |&(hash, _)| hash == id.hash));
         let groups = likely.map(|&(_, place)| &self.groups[place as usize]);
-        let loaded = groups.fold(0, |all, group| {
-            all ^ group.slice.0 ^ group.records.cast_signed() ^ group.first.time.as_micros()
-        });
+        let loaded =
+            groups.fold(0, |all, group| all ^ group.records.cast_signed() ^ group.first.time.as_micros());
         std::hint::black_box(loaded);
     }
 
     /// The place of a group, which is started if need be.
     #[inline]
-    pub(super) fn place_of(&mut self, id: Id<K>, first: Stamp, start: impl FnOnce() -> C) -> usize {
+    pub(super) fn place_of(&mut self, id: Id<K, S>, first: Stamp, start: impl FnOnce() -> C) -> usize {
         let Id { hash, slice, key } = id;
         let is_it = |&(own, place): &(u32, u32)| {
             own == hash && {
@@ -72,7 +75,7 @@ impl<K: Hash + Eq, C> Held<K, C> {
     }
 
     #[inline]
-    pub(super) fn at(&mut self, place: usize) -> &mut Group<K, C> {
+    pub(super) fn at(&mut self, place: usize) -> &mut Group<K, S, C> {
         &mut self.groups[place]
     }
 
@@ -84,20 +87,14 @@ impl<K: Hash + Eq, C> Held<K, C> {
         self.groups.iter().map(|group| &group.accumulator)
     }
 
-    pub(super) fn drain(&mut self) -> impl Iterator<Item = Group<K, C>> {
+    pub(super) fn drain(&mut self) -> impl Iterator<Item = Group<K, S, C>> {
         self.places.clear();
         self.groups.drain(..)
     }
 }
 
-impl<K, C> Default for Held<K, C> {
+impl<K, S, C> Default for Held<K, S, C> {
     fn default() -> Self {
         Self { places: HashTable::new(), groups: Vec::new(), hasher: foldhash::fast::RandomState::default() }
     }
-}
-
-/// The table reads both ends of a hash.
-#[inline]
-fn spread(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
 }

@@ -1,9 +1,8 @@
 //! The half of a tumbling window that runs after the shuffle: it merges accumulators, and gives results.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use redbrook_core::{Result, Timestamp};
+use redbrook_core::Result;
 
 use super::Windowed;
 use super::combine::Partial;
@@ -13,33 +12,31 @@ use crate::aggregate::Aggregate;
 use crate::data::Key;
 use crate::event::Event;
 use crate::operators::contract::{Operator, RESULTS_PER_TURN, Turn};
-use crate::state::{Accumulators, Table};
+use crate::state::{Accumulators, Agenda, Table};
 
 pub(crate) struct Merge<K, T, A: Aggregate<T>> {
     grid: Grid,
     aggregate: Arc<A>,
     /// By the window's number.
-    open: Accumulators<i64, K, T, A>,
+    open: Accumulators<K, i64, T, A>,
     /// `open`, in the order of closing.
-    agenda: BTreeSet<(i64, K)>,
+    agenda: Agenda<i64>,
 }
 
 impl<K: Key, T: 'static, A: Aggregate<T>> Merge<K, T, A> {
     pub(crate) fn new(grid: Grid, aggregate: Arc<A>) -> Self {
-        Self { grid, open: Accumulators::new(aggregate.clone()), aggregate, agenda: BTreeSet::new() }
+        Self { grid, open: Accumulators::new(aggregate.clone()), aggregate, agenda: Agenda::default() }
     }
 
     fn add(&mut self, window: i64, key: K, partial: &A::Accumulator) {
-        let known = self.open.len();
-        self.aggregate.merge(self.open.get_mut(window, key.clone()), partial);
-        if self.open.len() > known {
-            self.agenda.insert((window, key));
+        let id = self.open.find(&key);
+        if let Some(accumulator) = id.and_then(|id| self.open.get_mut_at(id, &window)) {
+            return self.aggregate.merge(accumulator, partial);
         }
-    }
-
-    /// The end of the next window, if the watermark has reached it.
-    fn next_due(&self, watermark: Timestamp) -> Option<Timestamp> {
-        self.agenda.first().map(|&(window, _)| self.grid.end_of(window)).filter(|&end| end <= watermark)
+        let mut accumulator = self.aggregate.start();
+        self.aggregate.merge(&mut accumulator, partial);
+        let id = self.open.add(id, key, window, accumulator);
+        self.agenda.add(self.grid.end_of(window), id, window);
     }
 }
 
@@ -56,15 +53,14 @@ impl<K: Key, T: 'static, A: Aggregate<T>> Operator for Merge<K, T, A> {
         }
         let mut rows = Rows::new();
         for _ in 0..RESULTS_PER_TURN {
-            let due = self.next_due(turn.watermark).and_then(|_| self.agenda.pop_first());
-            let Some((window, key)) = due else { break };
-            let accumulator = self.open.remove(window, key.clone()).unwrap_or_else(|| self.aggregate.start());
+            let Some((_, key, window)) = self.agenda.pop_due(turn.watermark, &self.open) else { break };
+            let Some((key, accumulator)) = self.open.remove_at(key, &window) else { continue };
             let span = self.grid.span_of(window);
             let stamp = rows.stamp(&key, span)?;
             rows.push(turn, &*self.aggregate, stamp, Windowed::on_time(key, span, &accumulator))?;
         }
         rows.emit(turn);
-        hold_back(turn, &self.grid, self.next_due(turn.watermark));
+        hold_back(turn, &self.grid, self.agenda.due(turn.watermark));
         Ok(())
     }
 
@@ -73,7 +69,9 @@ impl<K: Key, T: 'static, A: Aggregate<T>> Operator for Merge<K, T, A> {
     }
 
     fn restored(&mut self) -> Result<()> {
-        self.agenda = self.open.ids().cloned().collect();
+        for (key, _, windows) in self.open.iter() {
+            windows.range(..).for_each(|(&window, _)| self.agenda.add(self.grid.end_of(window), key, window));
+        }
         Ok(())
     }
 }

@@ -1,7 +1,8 @@
 //! Windows: a result for each key and stretch of time.
 //!
 //! Tumbling and hopping windows of event time, with no trigger and no allowed lateness, give one row each, so they
-//! can share accumulators: `combine` before the shuffle, and `merge` or `slide` after it. All others are `general`.
+//! can share accumulators: `combine` before the shuffle, and `merge` or `slide` after it. A `session` that gives one
+//! row is combined too. All others are `general`.
 
 mod aligned;
 mod allowance;
@@ -14,6 +15,7 @@ mod lane;
 pub(crate) mod merge;
 pub(crate) mod records;
 mod rows;
+pub(crate) mod session;
 pub(crate) mod slide;
 pub mod trigger;
 mod wall_clock;
@@ -71,6 +73,16 @@ pub(crate) struct Span(Timestamp, Timestamp);
 
 impl Span {
     const ALL_TIME: Self = Self(Timestamp::MIN, Timestamp::MAX);
+    const NO_TIME: Self = Self(Timestamp::MAX, Timestamp::MIN);
+
+    /// The shortest span that holds both.
+    fn with(self, other: Self) -> Self {
+        Self(self.0.min(other.0), self.1.max(other.1))
+    }
+
+    fn touches(self, other: Self) -> bool {
+        self.0 <= other.1 && other.0 <= self.1
+    }
 
     fn start(self) -> Timestamp {
         self.0

@@ -19,7 +19,7 @@ use crate::state::{Accumulators, Table, Values};
 pub(crate) struct Slide<K, T, A: Aggregate<T>> {
     grid: Grid,
     aggregate: Arc<A>,
-    slices: Accumulators<Slice, K, T, A>,
+    slices: Accumulators<K, Slice, T, A>,
     /// The window of each key's next row.
     next: Values<K, i64>,
     /// `next`, in order.
@@ -48,7 +48,7 @@ impl<K: Key, T: 'static, A: Aggregate<T>> Slide<K, T, A> {
             self.schedule(key.clone(), slice.0);
         }
         self.lanes.entry(key.clone()).or_default().insert(slice);
-        self.aggregate.merge(self.slices.get_mut(slice, key), partial);
+        self.slices.merge(&key, &slice, partial);
     }
 
     fn schedule(&mut self, key: K, window: i64) {
@@ -65,11 +65,11 @@ impl<K: Key, T: 'static, A: Aggregate<T>> Slide<K, T, A> {
         turn: &mut Turn<'_>,
     ) -> Result<()> {
         let (lane, span) = (self.lanes.entry(key.clone()).or_default(), self.grid.span_of(window));
-        let merged = lane.merge(window, &*self.aggregate, |slice| self.slices.get(slice, key.clone()));
+        let merged = lane.merge(window, &*self.aggregate, |slice| self.slices.get(&key, &slice));
         let stamp = rows.stamp(&key, span)?;
         rows.push(turn, &*self.aggregate, stamp, Windowed::on_time(key.clone(), span, &*merged))?;
         while let Some(slice) = lane.pop_spent(window) {
-            if let Some(spent) = self.slices.remove(slice, key.clone()) {
+            if let Some(spent) = self.slices.remove(&key, &slice) {
                 lane.forget(&spent, &*self.aggregate);
             }
         }
@@ -113,12 +113,13 @@ impl<K: Key, T: 'static, A: Aggregate<T>> Operator for Slide<K, T, A> {
     }
 
     fn tables(&mut self) -> Vec<&mut dyn Table> {
-        vec![&mut self.slices, &mut self.next]
+        vec![&mut self.slices, self.next.table()]
     }
 
     fn restored(&mut self) -> Result<()> {
-        for (slice, key) in self.slices.ids() {
-            self.lanes.entry(key.clone()).or_default().insert(slice.checked()?);
+        for (_, key, slices) in self.slices.iter() {
+            let lane = self.lanes.entry(key.clone()).or_default();
+            slices.range(..).try_for_each(|(slice, _)| slice.checked().map(|slice| lane.insert(slice)))?;
         }
         self.agenda = self.lanes.keys().filter_map(|key| Some((*self.next.get(key)?, key.clone()))).collect();
         Ok(())

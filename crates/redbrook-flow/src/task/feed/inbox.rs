@@ -73,14 +73,14 @@ impl InboxFeed {
         producer.marker = batch.marker;
         let nodes = &self.shared.plan.nodes;
         let exchanges = &nodes[self.shared.stage(self.task).head()].inputs;
-        for section in data::decode::<Vec<Section>>(&batch.payload)? {
+        for section in Section::split(batch.payload)? {
             let input =
                 exchanges.iter().position(|input| input.node == section.exchange).ok_or_else(stranger)?;
             self.sender_is_behind = section.is_behind;
             task.taken += section.count as u64;
             producer.frontiers.insert(section.exchange, section.frontier);
-            if let (Role::Exchange { unpack, .. }, 1..) = (&nodes[section.exchange].role, section.count) {
-                inputs[input].records = Some(unpack(&section.records, section.count)?);
+            if let (Role::Exchange { receive, .. }, 1..) = (&nodes[section.exchange].role, section.count) {
+                inputs[input].records = Some(receive(&section.records)?);
             }
         }
         Ok(())

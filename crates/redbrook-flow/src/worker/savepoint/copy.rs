@@ -8,7 +8,6 @@ use redbrook_core::{Error, JobId, Result, TaskId};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{PartSink, SavepointPart};
-use crate::data;
 use crate::operators::contract::Section;
 use crate::shared::manifest::Manifest;
 use crate::shared::progress::{Destination, Progress};
@@ -22,7 +21,7 @@ const QUIET: Duration = Duration::from_millis(400);
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(super) async fn outbox(store: &dyn Store, job: &JobId, task: TaskId) -> Result<Vec<OutboxEntry>> {
-    store.outbox(job, task).await?.iter().map(|(_, entry)| data::decode(entry)).collect()
+    store.outbox(job, task).await?.into_iter().map(|(_, entry)| OutboxEntry::decode(entry)).collect()
 }
 
 /// The epoch of every task. If they are the same before and after a copy, the copy is of one instant.
@@ -73,7 +72,7 @@ pub(in crate::worker) async fn copy(
                     in_flight
                         .entry(to)
                         .or_default()
-                        .insert((marker.epoch, task), dispatch.records.bytes().clone());
+                        .insert((marker.epoch, task), dispatch.records().bytes().clone());
                 }
             }
         }
@@ -101,7 +100,7 @@ pub(in crate::worker) async fn copy(
         }
         for ((epoch, producer), payload) in batches {
             if progress.producers.get(&producer).is_none_or(|taken| taken.marker.epoch < epoch) {
-                let mut sections = data::decode::<Vec<Section>>(&payload)?;
+                let mut sections = Section::split(payload)?;
                 sections.retain(|section| section.count > 0);
                 for section in sections {
                     sink.put(SavepointPart::InFlight(task, section)).await?;

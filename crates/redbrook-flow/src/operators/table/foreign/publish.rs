@@ -82,7 +82,7 @@ impl<F: Key, K: Key, L: Data, R: Data + Clone> Rule for Publish<F, K, L, R> {
     }
 
     fn tables(&mut self) -> Vec<&mut dyn state::Table> {
-        vec![&mut self.rows, &mut self.subscribers]
+        vec![self.rows.table(), &mut self.subscribers]
     }
 
     fn clear_some(&mut self) -> bool {

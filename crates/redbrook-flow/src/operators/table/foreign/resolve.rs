@@ -85,7 +85,7 @@ impl<K: Key, L: Data, F: Key, R: Data, O: Send + 'static> Rule for Resolve<K, L,
     }
 
     fn tables(&mut self) -> Vec<&mut dyn state::Table> {
-        vec![&mut self.left, &mut self.answers, &mut self.half_changed]
+        vec![self.left.table(), &mut self.answers, self.half_changed.table()]
     }
 
     fn clear_some(&mut self) -> bool {

@@ -52,6 +52,6 @@ impl<K: Key, T: Data, V: Data, O: Send + 'static> Operator for Latest<K, T, V, O
     }
 
     fn tables(&mut self) -> Vec<&mut dyn Table> {
-        vec![&mut self.rows, &mut self.waiting]
+        vec![self.rows.table(), &mut self.waiting]
     }
 }

@@ -19,7 +19,7 @@ use crate::ttl::TimeDomain;
 pub(super) struct OpenWindows<K, T, A: Aggregate<T>, G: Trigger<T>> {
     pub rules: Arc<Rules<A, G>>,
     pub windows: Sorted<K, Span, Window<G::State>>,
-    pub accumulators: Accumulators<Span, K, T, A>,
+    pub accumulators: Accumulators<K, Span, T, A>,
     by_watermark: Timers<K, Due>,
     by_clock: Timers<K, Due>,
 }
@@ -77,7 +77,7 @@ impl<K: Key, T: 'static, A: Aggregate<T>, G: Trigger<T>> OpenWindows<K, T, A, G>
                 self.timers(self.rules.clock).set(ends, key.clone(), Due::End(id));
                 self.windows.insert(key.clone(), id, Window::new(span, stamp, Some(ends)));
             }
-            self.rules.aggregate.merge(self.accumulators.get_mut(id, key.clone()), &entry.accumulator);
+            self.accumulators.merge(key, &id, &entry.accumulator);
             let Some(window) = self.windows.get_mut(key, &id) else { continue };
             (window.records, window.latest) = (window.records + entry.records, stamp);
             let is_full = matches!(self.rules.cut, Cut::Count(full) if window.records >= full);
@@ -106,7 +106,7 @@ impl<K: Key, T: 'static, A: Aggregate<T>, G: Trigger<T>> OpenWindows<K, T, A, G>
                 self.windows.insert(key.clone(), id, Window::new(id, stamp, None));
                 self.await_expiry(key, id);
             }
-            self.rules.aggregate.merge(self.accumulators.get_mut(id, key.clone()), &entry.accumulator);
+            self.accumulators.merge(key, &id, &entry.accumulator);
             self.give(firing, key, id, Timing::Update)?;
         }
         Ok(())
@@ -154,7 +154,7 @@ impl<K: Key, T: 'static, A: Aggregate<T>, G: Trigger<T>> OpenWindows<K, T, A, G>
             self.timers(self.rules.clock).cancel(ends, key.clone(), Due::End(id));
         }
         self.move_alarm(key, id, window.alarm, None);
-        Some((window, self.accumulators.remove(id, key.clone())?))
+        Some((window, self.accumulators.remove(key, &id)?))
     }
 
     fn window(&self, key: &K, id: Span) -> Option<&Window<G::State>> {
@@ -197,7 +197,7 @@ impl<K: Key, T: 'static, A: Aggregate<T>, G: Trigger<T>> OpenWindows<K, T, A, G>
     }
 
     fn give(&mut self, firing: &mut Firing<K, A::Output>, key: &K, id: Span, timing: Timing) -> Result<()> {
-        let found = self.windows.get_mut(key, &id).zip(self.accumulators.get(id, key.clone()));
+        let found = self.windows.get_mut(key, &id).zip(self.accumulators.get(key, &id));
         let Some((window, accumulator)) = found else { return Ok(()) };
         // Each result comes after those that it replaces, for a later step that takes the last.
         let stamp = if self.rules.cut.has_bounds() {

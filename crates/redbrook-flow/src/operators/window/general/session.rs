@@ -1,4 +1,4 @@
-//! Merging sessions.
+//! Merging sessions that have a trigger, or go by the clock.
 
 use super::open::OpenWindows;
 use crate::aggregate::Aggregate;
@@ -30,14 +30,8 @@ impl<K: Key, T: 'static, A: Aggregate<T>, G: Trigger<T>> OpenWindows<K, T, A, G>
             if let Some(trigger) = &self.rules.trigger {
                 trigger.merge(&mut session.trigger, other.trigger);
             }
-            self.rules.aggregate.merge(self.accumulators.get_mut(id, key.clone()), &accumulator);
+            self.accumulators.merge(key, &id, &accumulator);
         }
         id
-    }
-}
-
-impl Span {
-    fn with(self, other: Self) -> Self {
-        Self(self.start().min(other.start()), self.end().max(other.end()))
     }
 }

@@ -16,7 +16,6 @@ use crate::frontier::Frontier;
 use crate::graph::plan::Plan;
 use crate::graph::{Node, NodeId, Reencode, Role};
 use crate::operators::contract::Section;
-use crate::operators::exchange;
 use crate::shared::manifest::Manifest;
 use crate::shared::progress::{Destination, NodeProgress, Progress, Sent, SplitProgress};
 use crate::shared::{Settings, replay};
@@ -290,18 +289,18 @@ impl<'a> Import<'a> {
             .mapping
             .exchange(to, section.exchange, stage)
             .ok_or_else(|| data::unreadable("no such input"))?;
-        let Role::Exchange { repack, .. } = &self.plan.nodes[exchange].role else {
+        let Role::Exchange { regroup, .. } = &self.plan.nodes[exchange].role else {
             return Err(data::unreadable("no such input"));
         };
-        let records = repack(&section.records, section.count)
+        let batches = regroup(&section.records, tasks)
             .map_err(|error| error.at(format!("records on their way to {}", head.id)))?;
-        for (index, (count, records)) in exchange::regroup(&records, tasks)? {
+        for (index, mut batch) in batches.into_iter().enumerate().filter(|(_, batch)| !batch.is_empty()) {
             // A producer that has ended holds no watermark back.
-            let payload = data::encode(&[Section {
+            let payload = Section::join(vec![Section {
                 exchange,
                 frontier: Frontier::END,
-                count,
-                records: records.into(),
+                count: batch.len(),
+                records: batch.finish().map_err(data::unstorable)?,
                 is_behind: false,
             }])?;
             let (store, id) = (self.store, TaskId { stage, index: index as u32 });

@@ -1,0 +1,131 @@
+//! A row that stays encoded.
+
+use std::fmt;
+
+use serde::de::value::{BorrowedBytesDeserializer, U32Deserializer};
+use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, SeqAccess, Visitor};
+use serde::{Deserialize, Serialize, Serializer};
+use smallvec::SmallVec;
+
+use super::{CodecError, Decoder, Encoder, Layout, Result};
+
+/// By this name the encoder and the decoder know a [`Packed`] from other types.
+pub(super) const NAME: &str = "$redbrook::Packed";
+
+/// Named values, as the bytes in which they are stored. Shuffles and state copy those, and a value is decoded when it is
+/// read. Stored, it is the same as a struct or a map of those names.
+#[derive(Clone, Debug)]
+pub struct Packed {
+    /// With one, `bytes` are the values end to end. Without, they are a map.
+    layout: Option<&'static Layout>,
+    bytes: SmallVec<[u8; 32]>,
+}
+
+impl Packed {
+    /// `values` has one for each of the layout's names.
+    #[inline]
+    pub fn new(layout: &'static Layout, values: impl IntoIterator<Item: Serialize>) -> Result<Self> {
+        let mut bytes = SmallVec::new();
+        let mut encoder = Encoder::plain(&mut bytes);
+        values.into_iter().try_for_each(|value| encoder.encode(&value))?;
+        Ok(Self { layout: Some(layout), bytes })
+    }
+
+    /// For names that no layout has. `map` serialises as a map.
+    pub fn with_own_names(map: &impl Serialize) -> Result<Self> {
+        let mut bytes = SmallVec::new();
+        Encoder::plain(&mut bytes).encode(map)?;
+        Ok(Self { layout: None, bytes })
+    }
+
+    /// Its layout, unless it has names of its own.
+    #[inline]
+    pub fn layout(&self) -> Option<&'static Layout> {
+        self.layout
+    }
+
+    /// The size of its values.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// The value in this place of its layout. Without a layout, the whole map is in place 0.
+    #[inline]
+    pub fn get<V: DeserializeOwned>(&self, place: usize) -> Result<V> {
+        let mut decoder = Decoder::plain(&self.bytes);
+        decoder.skip(place)?;
+        decoder.decode()
+    }
+
+    /// Decodes its first values into `slots`.
+    #[inline]
+    pub fn read_into<V: DeserializeOwned>(&self, slots: &mut [V]) -> Result<()> {
+        let mut decoder = Decoder::plain(&self.bytes);
+        slots.iter_mut().try_for_each(|slot| decoder.decode().map(|value| *slot = value))
+    }
+}
+
+struct Values<'a>(&'a [u8]);
+
+impl Serialize for Values<'_> {
+    #[inline]
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(self.0)
+    }
+}
+
+impl Serialize for Packed {
+    #[inline]
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let layout = self.layout.map_or(0, Layout::number);
+        serializer.serialize_newtype_variant(NAME, layout, "", &Values(&self.bytes))
+    }
+}
+
+/// How the decoder hands over a row in a layout: the layout's number, and then the values.
+pub(super) struct Parts<'de> {
+    pub layout: Option<u32>,
+    pub values: &'de [u8],
+}
+
+impl<'de> SeqAccess<'de> for Parts<'de> {
+    type Error = CodecError;
+
+    #[inline]
+    fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>> {
+        match self.layout.take() {
+            Some(number) => seed.deserialize(U32Deserializer::new(number)).map(Some),
+            None => seed.deserialize(BorrowedBytesDeserializer::new(self.values)).map(Some),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Packed {
+    #[inline]
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_newtype_struct(NAME, PackedVisitor)
+    }
+}
+
+struct PackedVisitor;
+
+impl<'de> Visitor<'de> for PackedVisitor {
+    type Value = Packed;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a packed row")
+    }
+
+    #[inline]
+    fn visit_seq<A: SeqAccess<'de>>(self, mut parts: A) -> Result<Packed, A::Error> {
+        match (parts.next_element()?.and_then(Layout::numbered), parts.next_element::<&[u8]>()?) {
+            (layout @ Some(_), Some(values)) => Ok(Packed { layout, bytes: SmallVec::from_slice(values) }),
+            _ => Err(de::Error::invalid_length(0, &self)),
+        }
+    }
+
+    fn visit_bytes<E>(self, map: &[u8]) -> Result<Packed, E> {
+        Ok(Packed { layout: None, bytes: SmallVec::from_slice(map) })
+    }
+}
