@@ -41,6 +41,11 @@ impl Layout {
         NUMBERED.get(number as usize)?.get().copied()
     }
 
+    /// The layout of these names, if one has been made.
+    pub fn known(names: &[SmolStr]) -> Option<&'static Self> {
+        KNOWN.lock().0.get(names).copied()
+    }
+
     /// Its names.
     #[inline]
     pub fn names(&self) -> &[SmolStr] {

@@ -19,9 +19,9 @@ pub struct Sum {
 }
 
 /// An `i128` without its alignment, which would pad every accumulator.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[repr(C, packed(8))]
-#[serde(from = "i128", into = "i128")]
+#[serde(from = "i128")]
 struct Wide(i128);
 
 impl From<i128> for Wide {
@@ -30,9 +30,13 @@ impl From<i128> for Wide {
     }
 }
 
-impl From<Wide> for i128 {
-    fn from(number: Wide) -> Self {
-        number.0
+impl Serialize for Wide {
+    #[inline]
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match i64::try_from(self.0) {
+            Ok(narrow) => serializer.serialize_i64(narrow),
+            Err(_) => serializer.serialize_i128(self.0),
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use jiff::civil::{DateTime, Time};
 use jiff::fmt::strtime;
 use jiff::fmt::temporal::Pieces;
-use jiff::tz::{AmbiguousOffset, TimeZone};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use redbrook_core::Timestamp;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -171,6 +171,9 @@ impl TimeReader {
                 )
             });
         }
+        if let Some(readings) = usual_iso(text.as_bytes(), &self.zone) {
+            return Ok(readings);
+        }
         if let (Some(unit), Ok(count)) = (self.unit, text.parse()) {
             return unit.timestamp(&Value::Int(count)).map(Readings::from);
         }
@@ -209,6 +212,42 @@ impl TimeReader {
             .or_else(with_zone_name)
             .or_else(in_the_year_10000)
     }
+}
+
+/// The form that programs write, `2024-05-01T10:00:00.123Z`, in a fraction of the time that [`iso`] takes.
+#[inline]
+fn usual_iso(text: &[u8], zone: &TimeZone) -> Option<Readings> {
+    let number = |digits: &[u8]| {
+        digits.iter().try_fold(0, |number, digit| {
+            digit.is_ascii_digit().then(|| number * 10 + i32::from(digit - b'0'))
+        })
+    };
+    let (head @ [.., b'-', _, _, b'-', _, _, b'T' | b' ', _, _, b':', _, _, b':', _, _], mut rest) =
+        text.split_first_chunk::<19>()?
+    else {
+        return None;
+    };
+    let mut nanos = 0;
+    if let [b'.', after @ ..] = rest {
+        let fraction;
+        (fraction, rest) =
+            after.split_at(after.iter().take(9).take_while(|byte| byte.is_ascii_digit()).count());
+        nanos = number(fraction).filter(|_| !fraction.is_empty())? * 10_i32.pow(9 - fraction.len() as u32);
+    }
+    let two = |at: usize| number(&head[at..at + 2]).map(|number| number as i8);
+    let time =
+        DateTime::new(number(&head[..4])? as i16, two(5)?, two(8)?, two(11)?, two(14)?, two(17)?, nanos)
+            .ok()?;
+    let offset = match *rest {
+        [] => return Some(Readings::in_zone(time, zone)),
+        [b'Z'] => Offset::UTC,
+        [sign @ (b'+' | b'-'), a, b, b':', c @ b'0'..=b'5', d] => {
+            let seconds = number(&[a, b])? * 3600 + number(&[c, d])? * 60;
+            Offset::from_seconds(if sign == b'-' { -seconds } else { seconds }).ok()?
+        }
+        _ => return None,
+    };
+    Some(Timestamp::from_civil(time, offset).into())
 }
 
 /// `24:00` is the next midnight, and a leap second is the first of the next minute.
@@ -344,5 +383,26 @@ mod tests {
         assert!(time_zone("Europe/Pariss").unwrap_err().to_string().contains("`Europe/Paris`"));
         assert!(check_format("dd/MM/yyyy").unwrap_err().to_string().contains("%d/%m/%Y"));
         assert!(check_format("%Y-%!").is_err());
+    }
+
+    #[test]
+    fn the_quick_reader_of_iso_times_agrees_with_the_whole_one() {
+        let (mut rng, zone, mut read) =
+            (fastrand::Rng::with_seed(1), TimeZone::get("Europe/Paris").unwrap(), 0);
+        for _ in 0..20_000 {
+            let forms =
+                ["2024-10-27T02:30:00Z", "0000-02-29 23:59:59.5", "9999-12-31T23:59:59.123456789-12:30"];
+            let mut text = forms[rng.usize(..3)].as_bytes().to_vec();
+            text.truncate(text.len() - rng.usize(..2));
+            for place in [rng.usize(..text.len()), rng.usize(..text.len())] {
+                text[place] = *rng.choice(b"0123456789012345.:+Z").unwrap();
+            }
+            let Some(quick) = usual_iso(&text, &zone) else { continue };
+            let text = String::from_utf8(text).unwrap();
+            let whole = iso(&text, &zone).map(|whole| (whole.earlier, whole.later));
+            assert_eq!(Some((quick.earlier, quick.later)), whole, "{text}");
+            read += 1;
+        }
+        assert!(read > 1_000, "{read}");
     }
 }

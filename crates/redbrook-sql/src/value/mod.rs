@@ -4,11 +4,11 @@ mod decimal;
 mod interval;
 pub mod json;
 mod key;
-mod layout;
 mod number;
 mod order;
 mod print;
 mod record;
+mod row;
 pub mod spelling;
 #[cfg(test)]
 pub mod strategies;
@@ -18,15 +18,16 @@ use std::fmt;
 use std::sync::Arc;
 
 use redbrook_core::Timestamp;
+pub use redbrook_flow::Names;
 use smol_str::{SmolStr, ToSmolStr};
 
 pub use self::decimal::{Decimal, Rounding, WideDecimal};
 pub use self::interval::Interval;
 pub use self::key::Key;
-pub use self::layout::Names;
 pub use self::number::Numbers;
 pub use self::print::JsonObject;
 pub use self::record::{Field, Record};
+pub use self::row::{Packer, Row};
 
 /// Why a record cannot be read or evaluated, in the words that go to the dead letters.
 pub type Fault = String;

@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use redbrook_core::{Cause, Encoder};
+use redbrook_flow::Layout;
 
 use super::json::plain_length;
 use super::{Decimal, Record, Value};
@@ -13,7 +14,7 @@ pub struct JsonObject;
 
 impl Encoder<Record> for JsonObject {
     fn encode(&self, record: &Record, out: &mut Vec<u8>) -> Result<(), Cause> {
-        let labels = record.labels();
+        let labels = record.layout().map(Layout::labels);
         out.push(b'{');
         for (slot, (name, field)) in record.iter().enumerate() {
             if slot > 0 {
@@ -28,10 +29,6 @@ impl Encoder<Record> for JsonObject {
         out.push(b'}');
         Ok(())
     }
-}
-
-pub(super) fn label(name: &str) -> Box<[u8]> {
-    format!("{}:", serde_json::Value::from(name)).into_bytes().into()
 }
 
 #[inline]

@@ -3,10 +3,10 @@
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use redbrook_flow::{Layout, Names};
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
-use super::layout::{Layout, Names};
 use super::{Fault, Value, spelling};
 
 /// A record with shared names and no more fields than this needs no allocation.
@@ -37,11 +37,13 @@ impl Record {
     #[inline(always)]
     pub fn of_nulls(names: &Names) -> Self {
         Self(match names {
-            Names::Shared(layout) if layout.names.len() <= INLINE_FIELDS => Fields::Laid(
+            Names::Shared(layout) if layout.names().len() <= INLINE_FIELDS => Fields::Laid(
                 layout,
-                SmallVec::from_buf_and_len([const { Value::Null }; _], layout.names.len()),
+                SmallVec::from_buf_and_len([const { Value::Null }; _], layout.names().len()),
             ),
-            Names::Shared(layout) => Fields::Laid(layout, layout.names.iter().map(|_| Value::Null).collect()),
+            Names::Shared(layout) => {
+                Fields::Laid(layout, layout.names().iter().map(|_| Value::Null).collect())
+            }
             Names::Own(names) => Fields::Own(names.iter().map(|name| (name.clone(), Value::Null)).collect()),
         })
     }
@@ -63,9 +65,16 @@ impl Record {
         (0..).map_while(|slot| self.at(slot))
     }
 
-    /// Its names as JSON, if they are shared.
-    pub(super) fn labels(&self) -> Option<&'static [Box<[u8]>]> {
-        if let Fields::Laid(layout, _) = self.0 { Some(&layout.labels) } else { None }
+    /// Its names, if they are shared.
+    #[inline]
+    pub(super) fn layout(&self) -> Option<&'static Layout> {
+        if let Fields::Laid(layout, _) = self.0 { Some(layout) } else { None }
+    }
+
+    /// Its values, if its names are shared.
+    #[inline]
+    pub(super) fn laid_out_mut(&mut self) -> &mut [Value] {
+        if let Fields::Laid(_, values) = &mut self.0 { values } else { &mut [] }
     }
 
     /// The named field, found by a search. A missing field is null.
@@ -124,7 +133,7 @@ impl Record {
     #[inline]
     fn at(&self, slot: usize) -> Option<(&SmolStr, &Value)> {
         match &self.0 {
-            Fields::Laid(layout, values) => layout.names.get(slot).zip(values.get(slot)),
+            Fields::Laid(layout, values) => layout.names().get(slot).zip(values.get(slot)),
             Fields::Own(fields) => fields.get(slot).map(|(name, value)| (name, value)),
         }
     }
@@ -134,7 +143,7 @@ impl Record {
         if let Fields::Laid(layout, values) = &mut self.0 {
             // It is about to gain a field, and seldom just one.
             let mut fields = Vec::with_capacity(values.len() + 3);
-            fields.extend(layout.names.iter().cloned().zip(values.drain(..)));
+            fields.extend(layout.names().iter().cloned().zip(values.drain(..)));
             self.0 = Fields::Own(fields);
         }
         let Fields::Own(fields) = &mut self.0 else {
@@ -200,7 +209,7 @@ impl Field {
         let found = self.found.load(Relaxed);
         let slot = found as u32 as usize;
         match &record.0 {
-            Fields::Laid(layout, values) if u64::from(layout.number) == found >> 32 => &values[slot],
+            Fields::Laid(layout, values) if u64::from(layout.number()) == found >> 32 => &values[slot],
             Fields::Own(fields) if fields.get(slot).is_some_and(|(name, _)| *name == self.name) => {
                 &fields[slot].1
             }
@@ -219,10 +228,22 @@ impl Field {
         Ok(slot.and_then(|slot| record.at(slot)).map_or(value, |(_, value)| value))
     }
 
+    /// The field's slot in the records of a layout.
+    #[inline]
+    pub(super) fn slot_in(&self, layout: &Layout) -> Option<usize> {
+        let found = self.found.load(Relaxed);
+        if u64::from(layout.number()) == found >> 32 {
+            return Some(found as u32 as usize);
+        }
+        let slot = layout.names().iter().position(|name| *name == self.name)?;
+        self.found.store(u64::from(layout.number()) << 32 | slot as u64, Relaxed);
+        Some(slot)
+    }
+
     #[cold]
     fn search<'a>(&self, record: &'a Record) -> &'a Value {
         let Some(slot) = record.position(&self.name) else { return &NULL };
-        let layout = if let Fields::Laid(layout, _) = record.0 { layout.number } else { 0 };
+        let layout = if let Fields::Laid(layout, _) = record.0 { layout.number() } else { 0 };
         self.found.store(u64::from(layout) << 32 | slot as u64, Relaxed);
         record.at(slot).map_or(&NULL, |(_, value)| value)
     }

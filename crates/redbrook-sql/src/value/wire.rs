@@ -21,6 +21,7 @@ const INTERVAL: u8 = 3;
 const INTERVAL_WITH_DAYS: u8 = 4;
 
 impl Serialize for Value {
+    #[inline]
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let readable = serializer.is_human_readable();
         match self {
@@ -94,6 +95,7 @@ impl Serialize for Record {
 }
 
 impl<'de> Deserialize<'de> for Value {
+    #[inline]
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(ValueVisitor)
     }
