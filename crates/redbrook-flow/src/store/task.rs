@@ -43,6 +43,7 @@ pub(super) struct Counts {
     dead_letters: u64,
     last_letter: u64,
     pub inbox: u64,
+    #[serde(rename = "last_parcel")]
     pub last_batch: u64,
     /// The size of the log.
     #[serde(default)]

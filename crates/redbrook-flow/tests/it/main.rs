@@ -5,6 +5,7 @@ mod api;
 mod damage;
 mod exactness;
 mod failpoints;
+mod format1;
 mod growth;
 mod handle;
 mod harness;

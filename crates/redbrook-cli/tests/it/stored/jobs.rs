@@ -1,0 +1,109 @@
+use serde_json::Value;
+
+use super::{Fixture, Results, keys};
+
+const KILLED: [&str; 3] = ["windows", "joins", "steps"];
+const STORES: [&str; 2] = ["redis", "folder"];
+
+fn killed_jobs_go_on(store: &'static str) {
+    for fixture in KILLED.map(|job| Fixture::of(job, store)) {
+        fixture.add_the_rest_of_the_input();
+        fixture.drain("");
+        fixture.assert_results();
+    }
+}
+
+#[test]
+fn killed_jobs_on_redis_go_on() {
+    killed_jobs_go_on("redis");
+}
+
+#[test]
+fn killed_jobs_in_folders_go_on() {
+    killed_jobs_go_on("folder");
+}
+
+/// Streams get the rows after a savepoint again, and so do the dead letters in a store.
+fn restore(fixture: &Fixture, flags: &str) {
+    keys(&fixture.server, "out:*").iter().for_each(|key| fixture.server.query(&["DEL", key]));
+    fixture.add_the_rest_of_the_input();
+    fixture.drain(flags);
+    let mut expected: Results = fixture.json("expected.json");
+    if !fixture.desk.path("rejects.jsonl").exists() {
+        expected.remove("letters");
+    }
+    fixture.assert_results_of(expected, fixture.json("savepoint-rows.json"));
+}
+
+#[test]
+fn savepoints_in_a_store_are_listed_and_restored() {
+    for (job, store) in KILLED.into_iter().flat_map(|job| STORES.map(|store| (job, store))) {
+        let fixture = Fixture::of(job, store);
+        assert!(fixture.run(&format!("savepoint list {job}")).exited(0).stdout.contains("early"));
+        restore(&fixture, "--restore early");
+    }
+}
+
+#[test]
+fn savepoints_in_files_are_restored_on_another_store() {
+    for job in KILLED {
+        restore(
+            &Fixture { store: "elsewhere".into(), ..Fixture::of(job, "redis") },
+            "--restore-file job.savepoint",
+        );
+    }
+}
+
+#[test]
+fn patterns_of_files_are_read_on() {
+    for archive in ["redis", "folder", "followed-redis", "followed-folder"] {
+        let fixture = Fixture::of("files", archive);
+        fixture.drain("");
+        fixture.assert_results();
+    }
+}
+
+#[test]
+fn dead_letters_are_kept_and_a_waiting_replay_is_carried_out() {
+    for fixture in STORES.map(|store| Fixture::of("letters", store)) {
+        fixture.add_the_rest_of_the_input();
+        fixture.drain("");
+        fixture.assert_results();
+    }
+}
+
+#[test]
+fn a_finished_job_stays_finished() {
+    for fixture in ["finished-redis", "finished-folder"].map(|archive| Fixture::of("deployed", archive)) {
+        let state = || fixture.run("job status deployed --json").exited(0).rows().remove(0)["state"].take();
+        assert_eq!(state(), "finished");
+        fixture.server.query::<String>(&[
+            "XADD",
+            "in",
+            "*",
+            "data",
+            r#"{"id": 0, "ts": 9000, "shop": "new"}"#,
+        ]);
+        fixture.drain("").said(&["already"]);
+        assert_eq!(state(), "finished");
+        fixture.assert_results();
+    }
+}
+
+#[test]
+fn a_worker_takes_over_a_deployment() {
+    let fixture = Fixture::of("deployed", "redis");
+    let history = || fixture.run("job history deployed --json").exited(0).rows();
+    let versions = history();
+    assert_eq!(Vec::from_iter(versions.iter().map(|it| &it["number"])), [&Value::from(1), &Value::from(2)]);
+
+    fixture.add_the_rest_of_the_input();
+    let mut worker = fixture.start("worker --host here --allow-env INPUT --allow-env OUTPUT");
+    let expected: Results = fixture.json("expected.json");
+    worker.wait_for("every row", |_| fixture.held_by("out:sessions").len() >= expected["out:sessions"].len());
+    worker.wait_for("every letter", |_| fixture.held_by("letters").len() >= expected["letters"].len());
+    worker.signal("TERM");
+    worker.wait().exited(0);
+    fixture.assert_results();
+    assert_eq!(history(), versions);
+}
