@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use redbrook::Outline;
-use redbrook::job::{Context, JobFile};
+use redbrook::job::{Context, Explanation, JobFile};
 use redbrook::redis::Redis;
 use serde::Serialize;
 
@@ -26,20 +26,21 @@ struct Plan<'a> {
     job: &'a str,
     #[serde(flatten)]
     outline: Outline,
+    plan: Explanation,
 }
 
 pub(crate) fn execute(arguments: &Arguments) -> Result<Status, Failure> {
     let file = JobFile::load(&arguments.job)?;
     // A stream with no `url` is on the store's server. This stands for it, and nothing connects to it.
     let context = Context::new().redis(Redis::new("redis://localhost")?);
-    let plan = Plan { job: file.name(), outline: file.build(&context)?.check()? };
+    let plan = Plan { job: file.name(), outline: file.build(&context)?.check()?, plan: file.explain() };
     output::print(&if arguments.json { output::json(&plan)? } else { plan.describe() })?;
     Ok(Status::Done)
 }
 
 impl Plan<'_> {
     fn describe(&self) -> String {
-        let mut lines = vec![format!("Job {} is valid.", self.job), "\nStages".into()];
+        let mut lines = vec![format!("Job {} is valid.", self.job), format!("\nPlan\n{}\nStages", self.plan)];
         for (number, stage) in self.outline.stages.iter().enumerate() {
             let tasks = match stage.partitions {
                 None => "a task for each split".into(),

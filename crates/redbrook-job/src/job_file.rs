@@ -13,17 +13,18 @@ use percent_encoding::percent_decode_str;
 use redbrook_connectors::database::Changes;
 use redbrook_core::Mask;
 use redbrook_core::mask::HIDDEN;
-use redbrook_flow::{Job, Stream, check_job_name};
+use redbrook_flow::{Job, check_job_name};
+use redbrook_sql::plan::Explanation;
 use redbrook_sql::problem::Problem;
-use redbrook_sql::schema::FieldSet;
-use redbrook_sql::value::Record;
+use redbrook_sql::rewrite::rewrite;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::bind::Binder;
+use crate::build::{Bound, Build};
 use crate::folders::Folders;
-use crate::pipeline::{Build, Pipeline};
 use crate::scope::{Scope, check_name};
-use crate::sink::{self, Output, Sink};
+use crate::sink::{self, Output};
 use crate::testing::{self, Stage, TestResult};
 use crate::yaml::LARGEST_FILE;
 use crate::yaml::{self, Credentials, Node, OneOrMany, SECRET, Spanned, Variables, variable_of_secret};
@@ -105,8 +106,7 @@ struct Checked {
     partitions: Option<usize>,
     source_order: Option<bool>,
     on_error: OnError,
-    pipeline: Pipeline,
-    sinks: Vec<Sink>,
+    bound: Bound,
     rejects: Option<Box<dyn Output>>,
     tests: Vec<testing::Model>,
     #[cfg(any(feature = "mysql", feature = "postgres"))]
@@ -244,6 +244,17 @@ impl JobFile {
         &self.checked.change_sources
     }
 
+    /// The logical plan that [`build`](Self::build) makes the job of.
+    pub fn explain(&self) -> Explanation {
+        rewrite(self.checked.bound.plan.clone()).explain()
+    }
+
+    /// The plan before any rewrite.
+    #[doc(hidden)]
+    pub fn explain_as_written(&self) -> Explanation {
+        self.checked.bound.plan.explain()
+    }
+
     /// Makes the job, ready to run on a store. It does no I/O.
     ///
     /// It fails if the file needs something that `context` lacks, such as a server for a `stream` with no `url`.
@@ -280,21 +291,17 @@ impl Checked {
             tree.check_connections(&|name, value| allowed.check_setting(&scope.folder, name, value))?;
         }
         scope.allowed = allowed;
-        let (pipeline, upstream) = Pipeline::compile(model.source, model.steps, &mut scope)?;
-        let sinks = model
-            .sinks
-            .into_inner()
-            .0
-            .into_iter()
-            .map(|sink| Sink::compile(sink, upstream.clone(), &mut scope));
+        let mut binder = Binder { scope, bound: Bound::default() };
+        let records = binder.pipeline(model.source, model.steps, None)?;
+        model.sinks.into_inner().0.into_iter().try_for_each(|sink| binder.sink(sink, records))?;
+        let Binder { mut scope, bound } = binder;
         Ok(Self {
             name: model.name.into_inner(),
             version: version(tree),
             partitions: model.partitions.map(Spanned::into_inner),
             source_order: model.source_order,
             on_error: model.on_error,
-            pipeline,
-            sinks: sinks.collect::<Result<_, _>>()?,
+            bound,
             rejects: model.rejects.map(|rejects| sink::compile_rejects(rejects, &mut scope)).transpose()?,
             tests: model.tests,
             #[cfg(any(feature = "mysql", feature = "postgres"))]
@@ -316,23 +323,19 @@ impl Checked {
         job
     }
 
-    /// The job of a test, and what its sink of this number would be given.
-    fn build_on(&self, stage: &Stage, sink: usize) -> Result<(Job, Stream<Record>), Problem> {
+    /// The job of a test, which leads to its sink of this number.
+    fn build_on(&self, stage: &Stage, sink: usize) -> Result<Job, Problem> {
+        let Bound { plan, sinks, .. } = &self.bound;
         let missing =
-            || Problem::new(format!("there is no sink {sink}; they count from 1 to {}", self.sinks.len()));
-        let (job, sink) = (self.empty_job(), self.sinks.get(sink.wrapping_sub(1)).ok_or_else(missing)?);
-        let build = Build { job: &job, context: &Context::new(), stage: Some(stage), side: None };
-        let rows = sink.input(self.pipeline.attach(sink.needs_for_input(), &build)?, &build)?;
-        Ok((job, rows))
+            || Problem::new(format!("there is no sink {sink}; they count from 1 to {}", sinks.len()));
+        let (job, plan) = (self.empty_job(), plan.for_sink(sink.wrapping_sub(1)).ok_or_else(missing)?);
+        self.bound.build(plan, Build { job: &job, context: &Context::new(), stage: Some(stage) })?;
+        Ok(job)
     }
 
     fn build(&self, context: &Context) -> Result<Job, Problem> {
         let mut job = self.empty_job();
-        let build = Build { job: &job, context, stage: None, side: None };
-        let required =
-            self.sinks.iter().fold(FieldSet::default(), |required, sink| required.union(&sink.required()));
-        let copies = std::iter::repeat_n(self.pipeline.attach(required, &build)?, self.sinks.len());
-        self.sinks.iter().zip(copies).try_for_each(|(sink, records)| sink.attach(records, &build))?;
+        self.bound.build(self.bound.plan.clone(), Build { job: &job, context, stage: None })?;
         if let Some(rejects) = &self.rejects {
             job = rejects.take_rejects(job, context)?;
         }

@@ -1,10 +1,11 @@
-//! Job files: YAML and SQL expressions, compiled onto Redbrook's typed API. Start at [`JobFile`].
+//! Job files: YAML and SQL expressions that describe a job. Start at [`JobFile`].
 //!
-//! A file is read in three passes. The first goes down from the source, checking each step against what is
-//! known of its input. The second goes up from the sinks, finding the fields that the job reads, so that the
-//! source parses no others. The third adds the operators to a [`Job`](redbrook_flow::Job), with a dynamic
-//! record as their element type.
+//! A file is read into models, which are bound onto a logical plan: each step is checked against what is known of its
+//! input. To build the [`Job`](redbrook_flow::Job), the plan is rewritten and lowered onto the typed API, with the
+//! connectors that the file names.
 
+mod bind;
+mod build;
 mod context;
 mod duration;
 mod error;
@@ -14,8 +15,8 @@ mod http;
 mod job_file;
 #[cfg(feature = "kafka")]
 mod kafka;
+mod limiter;
 mod payload;
-mod pipeline;
 mod projection;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;
@@ -35,6 +36,7 @@ pub use context::Context;
 pub use duration::parse_duration;
 pub use error::JobFileError;
 pub use job_file::JobFile;
+pub use redbrook_sql::plan::{Changelog, ExplainedInput, ExplainedNode, Explanation};
 pub use testing::TestResult;
 
 /// What the control plane needs to read a job file on another's behalf. No part of the API.

@@ -5,8 +5,8 @@ use std::fmt;
 use redbrook_sql::aggregate::{Grouping, GroupingBuilder};
 use redbrook_sql::expr::Expression;
 use redbrook_sql::problem::Problem;
-use redbrook_sql::projection::{Projection, given_twice};
-use redbrook_sql::schema::{Schema, Type};
+use redbrook_sql::projection::Projection;
+use redbrook_sql::schema::{Schema, Type, given_twice};
 use schemars::JsonSchema;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
@@ -45,13 +45,13 @@ pub(crate) fn compile(model: &Model, schema: &Schema) -> Result<Projection, Prob
     Ok(Projection::new(fields))
 }
 
-/// A step's `by` and `aggregate`. Also gives the schema of its rows: the `by` fields, the step's `own`, and the aggregates.
+/// A step's `by` and `aggregate`. Its rows have the `by` fields, the step's `own`, and the aggregates.
 pub(crate) fn grouping(
     by: &Model,
     own: &[(SmolStr, Type)],
     outputs: &Entries<Spanned<String>>,
     input: &Schema,
-) -> Result<(Grouping, Schema), Problem> {
+) -> Result<Grouping, Problem> {
     let mut grouping = GroupingBuilder::new(compile(by, input)?, own, input)?;
     for (name, text) in &outputs.0 {
         let expression = text.check(|text| grouping.compile(text))?;

@@ -1,4 +1,4 @@
-//! Redbrook's dynamic records: their values and schemas, and the SQL expressions and aggregates over them.
+//! Redbrook's dynamic records: their values and schemas, SQL expressions and aggregates, and the logical [`plan`].
 //!
 //! It knows nothing of YAML or of connectors. Redbrook's other crates use it, and it has no stable API of its own.
 
@@ -9,7 +9,10 @@ pub mod decode;
 pub mod expr;
 #[cfg(feature = "fuzz")]
 pub mod fuzz;
+pub mod lower;
+pub mod plan;
 pub mod problem;
 pub mod projection;
+pub mod rewrite;
 pub mod schema;
 pub mod value;

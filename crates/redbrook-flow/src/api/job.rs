@@ -44,6 +44,14 @@ impl Job {
         Stream::read(&self.graph, source)
     }
 
+    /// Uses up the next automatic id of this kind, so that leaving a step out does not renumber those after it.
+    #[doc(hidden)]
+    pub fn skip_id(&self, kind: &'static str) {
+        let mut graph = self.graph.lock();
+        let next = graph.nodes.len();
+        graph.skipped.push((next, kind));
+    }
+
     /// The number of tasks in each keyed stage, from 1 to 256: the most workers that can share one. The default is 8.
     pub fn partitions(mut self, partitions: usize) -> Self {
         self.settings.partitions = partitions;

@@ -38,6 +38,13 @@ impl<T: Send + 'static> Stream<T> {
         self
     }
 
+    /// Counts the step that made this stream, which has no state, among the steps of another kind.
+    #[doc(hidden)]
+    pub fn numbered_as(self, kind: &'static str) -> Self {
+        self.graph.lock().nodes[self.outlet.node].kind = kind;
+        self
+    }
+
     /// Says that the state of the step that made this stream is about what its sink holds, such as a header.
     #[doc(hidden)]
     pub fn mirrors_sink(self) -> Self {

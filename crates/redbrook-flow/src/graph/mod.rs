@@ -29,6 +29,8 @@ pub(crate) struct Graph {
     pub nodes: Vec<Node>,
     /// The first mistake in building. Builders do not return errors, so it waits here until the job is planned.
     pub mistake: Option<Error>,
+    /// The kinds of steps that were left out, each with the node that it would have come before.
+    pub skipped: Vec<(NodeId, &'static str)>,
 }
 
 pub(crate) struct Node {

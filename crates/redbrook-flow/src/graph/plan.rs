@@ -107,7 +107,7 @@ impl Layout {
         if !nodes.iter().any(|node| matches!(node.role, Role::Source(_))) {
             return Err(Error::invalid("the job reads nothing; give it a source with `read`"));
         }
-        let ids = ids(nodes)?;
+        let ids = ids(graph)?;
         if let Some(node) =
             (0..nodes.len()).find(|&id| !nodes[id].outputs.is_empty() && reader(nodes, id).is_none())
         {
@@ -153,11 +153,15 @@ fn reader(nodes: &[Node], node: NodeId) -> Option<NodeId> {
     nodes.iter().rposition(|reader| reader.inputs.iter().any(|input| input.node == node))
 }
 
-fn ids(nodes: &[Node]) -> Result<Vec<String>> {
+fn ids(Graph { nodes, skipped, .. }: &Graph) -> Result<Vec<String>> {
+    let mut skipped = skipped.iter().peekable();
     let mut ids = vec![String::new(); nodes.len()];
     let mut counts = BTreeMap::<&str, usize>::new();
     let mut taken = BTreeSet::new();
-    for (node, id) in nodes.iter().zip(&mut ids).filter(|(node, _)| !node.assists) {
+    for (index, (node, id)) in nodes.iter().zip(&mut ids).enumerate().filter(|(_, (node, _))| !node.assists) {
+        while let Some((_, kind)) = skipped.next_if(|(before, _)| *before <= index) {
+            *counts.entry(kind).or_default() += 1;
+        }
         *id = node.id.clone().unwrap_or_else(|| {
             let count = counts.entry(node.kind).or_default();
             *count += 1;

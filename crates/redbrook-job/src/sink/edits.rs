@@ -81,7 +81,8 @@ impl Edits {
         let delete = delete
             .map(|text| text.check(|text| Expression::compile(text, schema)?.expect(Want::Bool)))
             .transpose()?;
-        let required = FieldSet::whole().with(&names).with(delete.iter().flat_map(Expression::reads));
+        let required =
+            delete.iter().map(Expression::reads).fold(FieldSet::whole().with(&names), FieldSet::union);
         let kept = key.iter().filter(|_| !fields.is_empty()).chain(fields).map(|name| (**name).clone());
         let is_plain = template.paths().next().is_none() && !target.contains(['{', '}']);
         let routing = template.paths().filter(|path| !matches!(path, [first, _, ..] if first == "source"));

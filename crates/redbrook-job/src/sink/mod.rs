@@ -27,9 +27,8 @@ use serde::Deserialize;
 use smol_str::SmolStr;
 
 use crate::Context;
-use crate::pipeline::{Build, Upstream};
 use crate::scope::Scope;
-use crate::step::{self, Steps};
+use crate::step;
 use crate::yaml::{OneOf, Spanned};
 
 pub(crate) type Model = OneOf<Common, Kind>;
@@ -38,7 +37,7 @@ pub(crate) type Model = OneOf<Common, Kind>;
 #[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Common {
-    steps: Option<Spanned<Vec<step::Model>>>,
+    pub(crate) steps: Option<Spanned<Vec<step::Model>>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -63,8 +62,29 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
+    /// Its key in a job file.
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Stdout(_) => "stdout",
+            Self::File(_) => "file",
+            Self::Stream(_) => "stream",
+            Self::List(_) => "list",
+            Self::Hash(_) => "hash",
+            #[cfg(feature = "postgres")]
+            Self::Postgres(_) => "postgres",
+            #[cfg(feature = "http")]
+            Self::Http(_) => "http",
+            #[cfg(feature = "elasticsearch")]
+            Self::Elasticsearch(_) => "elasticsearch",
+            #[cfg(feature = "kafka")]
+            Self::Kafka(_) => "kafka",
+            #[cfg(feature = "rabbitmq")]
+            Self::Rabbitmq(_) => "rabbitmq",
+        }
+    }
+
     /// `schema` is that of the records, or `None` for dead letters. `picks_tables` is whether the sink's steps read `source`.
-    fn compile(
+    pub(crate) fn compile(
         self,
         schema: Option<&Schema>,
         picks_tables: bool,
@@ -112,46 +132,6 @@ fn no_rejects() -> Problem {
 
 fn texts(names: &[Spanned<SmolStr>]) -> Vec<String> {
     names.iter().map(|name| name.to_string()).collect()
-}
-
-/// A sink, and the steps that only it has.
-pub(crate) struct Sink {
-    steps: Steps,
-    output: Box<dyn Output>,
-}
-
-impl Sink {
-    pub(crate) fn compile(
-        OneOf(common, kind): Model,
-        mut upstream: Upstream,
-        scope: &mut Scope,
-    ) -> Result<Self, Problem> {
-        let steps =
-            Steps::compile(common.steps.map_or_else(Vec::new, Spanned::into_inner), &mut upstream, scope)?;
-        let picks_tables = steps.required(FieldSet::default()).names.iter().any(|name| name == "source");
-        Ok(Self {
-            steps,
-            output: kind.try_map(|kind| kind.compile(Some(&upstream.schema), picks_tables, scope))?,
-        })
-    }
-
-    pub(crate) fn required(&self) -> FieldSet {
-        self.steps.required(self.output.required())
-    }
-
-    /// The records that it would be given.
-    pub(crate) fn input(&self, records: Stream<Record>, build: &Build) -> Result<Stream<Record>, Problem> {
-        self.steps.attach(records, build)
-    }
-
-    /// What is read for `input`, if all of its fields are kept.
-    pub(crate) fn needs_for_input(&self) -> FieldSet {
-        self.steps.required(FieldSet::whole())
-    }
-
-    pub(crate) fn attach(&self, records: Stream<Record>, build: &Build) -> Result<(), Problem> {
-        self.output.write(self.input(records, build)?, build.context)
-    }
 }
 
 pub(crate) fn compile_rejects(

@@ -15,7 +15,7 @@ use serde::Deserialize;
 
 use super::Input;
 use super::text::{Model, Text};
-use crate::pipeline::Build;
+use crate::build::Build;
 use crate::scope::{Access, Scope};
 use crate::yaml::Node;
 

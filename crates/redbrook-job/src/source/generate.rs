@@ -15,7 +15,7 @@ use smol_str::SmolStr;
 
 use super::Input;
 use super::sequence::{Items, Sequence};
-use crate::pipeline::Build;
+use crate::build::Build;
 use crate::projection;
 use crate::yaml::Spanned;
 

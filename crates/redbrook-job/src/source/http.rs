@@ -12,9 +12,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Input, max_record_size};
+use crate::build::Build;
 use crate::duration::Duration;
 use crate::http;
-use crate::pipeline::Build;
 use crate::scope::Scope;
 use crate::yaml::{Entries, OneOrMany, Spanned};
 

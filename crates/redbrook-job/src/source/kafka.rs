@@ -14,10 +14,10 @@ use serde::Deserialize;
 use smol_str::SmolStr;
 
 use super::{Input, max_record_size};
+use crate::build::Build;
 use crate::duration::Duration;
 use crate::kafka;
 use crate::payload::{Format, Payload};
-use crate::pipeline::Build;
 use crate::yaml::{Entries, OneOrMany, Spanned};
 
 #[derive(Deserialize, JsonSchema)]

@@ -12,8 +12,8 @@ use serde::Deserialize;
 use smol_str::SmolStr;
 
 use super::{Input, max_record_size};
+use crate::build::Build;
 use crate::payload::{Format, Payload};
-use crate::pipeline::Build;
 use crate::redis_key::RedisKey;
 use crate::redis_list::Push;
 use crate::yaml::{OneOrMany, Spanned};

@@ -25,17 +25,19 @@ use std::num::NonZeroUsize;
 use redbrook_core::DEFAULT_MAX_RECORD_SIZE;
 use redbrook_flow::Stream;
 use redbrook_sql::decode::{Decoding, RecordReader};
+use redbrook_sql::plan::{EventTime, Scan};
 use redbrook_sql::problem::Problem;
 use redbrook_sql::schema::{FieldSet, Schema};
 use redbrook_sql::value::Record;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use smol_str::SmolStr;
 
 use self::fields::Declaration;
 pub(crate) use self::file::sample;
 pub(crate) use self::text::separator;
 use self::time::Clock;
-use crate::pipeline::{Build, Upstream};
+use crate::build::Build;
 use crate::scope::Scope;
 use crate::yaml::{Entries, OneOf, Spanned};
 
@@ -76,6 +78,34 @@ pub(crate) enum Kind {
     Rabbitmq(rabbitmq::Model),
 }
 
+impl Kind {
+    /// Its key in a job file.
+    fn name(&self) -> &'static str {
+        match self {
+            Self::File(_) => "file",
+            Self::Stdin(_) => "stdin",
+            Self::Values(_) => "values",
+            Self::Generate(_) => "generate",
+            Self::Stream(_) => "stream",
+            Self::List(_) => "list",
+            #[cfg(feature = "http")]
+            Self::Http(_) => "http",
+            #[cfg(feature = "mqtt")]
+            Self::Mqtt(_) => "mqtt",
+            #[cfg(feature = "postgres")]
+            Self::PostgresCdc(_) => "postgres_cdc",
+            #[cfg(feature = "mysql")]
+            Self::MysqlCdc(_) => "mysql_cdc",
+            #[cfg(any(feature = "mysql", feature = "postgres"))]
+            Self::SqlPoll(_) => "sql_poll",
+            #[cfg(feature = "kafka")]
+            Self::Kafka(_) => "kafka",
+            #[cfg(feature = "rabbitmq")]
+            Self::Rabbitmq(_) => "rabbitmq",
+        }
+    }
+}
+
 /// One kind of source, checked.
 trait Input: Send + Sync {
     /// What it knows of its records, before `fields` has its say.
@@ -95,6 +125,10 @@ fn max_record_size(setting: Option<NonZeroUsize>) -> usize {
 }
 
 pub(crate) struct Source {
+    kind: &'static str,
+    /// The `as` of the join or lookup that has it, if it is not the job's own.
+    side: Option<SmolStr>,
+    schema: Schema,
     input: Box<dyn Input>,
     decoding: Decoding,
     clock: Option<Clock>,
@@ -103,9 +137,10 @@ pub(crate) struct Source {
 impl Source {
     pub(crate) fn compile(
         OneOf(common, kind): Model,
+        side: Option<SmolStr>,
         scope: &mut Scope,
-    ) -> Result<(Self, Upstream), Problem> {
-        let mut decoding = Decoding::default();
+    ) -> Result<Self, Problem> {
+        let (name, mut decoding) = (kind.name(), Decoding::default());
         let input = kind.try_map(|kind| match kind {
             Kind::File(model) => file::compile_file(model, &mut decoding, scope),
             Kind::Stdin(_) if scope.allowed.is_some() => {
@@ -140,14 +175,28 @@ impl Source {
         let clock =
             common.time.map(|time| time.try_map(|time| time.compile(&*input, &mut decoding))).transpose()?;
         decoding.declared.iter().for_each(|(name, conversion)| schema.set(name, conversion.ty()));
-        let upstream = Upstream { schema, timed: clock.is_some() };
-        Ok((Self { input, decoding, clock }, upstream))
+        Ok(Self { kind: name, side, schema, input, decoding, clock })
+    }
+
+    /// Its node, for a plan that knows it by `number`.
+    pub(crate) fn scan(&self, number: usize) -> Scan {
+        Scan {
+            source: number,
+            name: self
+                .side
+                .as_ref()
+                .map_or_else(|| self.kind.into(), |side| format!("{} as {side}", self.kind)),
+            schema: self.schema.clone().into(),
+            time: self.clock.as_ref().map_or(EventTime::None, Clock::event_time),
+            declared: self.decoding.declared.iter().map(|(name, _)| name.clone()).collect(),
+            fields: FieldSet::whole(),
+        }
     }
 
     pub(crate) fn attach(&self, required: &FieldSet, build: &Build) -> Result<Stream<Record>, Problem> {
         let reader = RecordReader::new(&self.decoding, required);
         let records = match build.stage {
-            Some(stage) => stage.read(build.job, build.side, reader),
+            Some(stage) => stage.read(build.job, self.side.as_deref(), reader),
             None => self.input.attach(reader, build)?,
         };
         Ok(match &self.clock {

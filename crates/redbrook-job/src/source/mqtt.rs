@@ -14,8 +14,8 @@ use serde::Deserialize;
 use smol_str::SmolStr;
 
 use super::{Input, max_record_size};
+use crate::build::Build;
 use crate::payload::{Format, Payload};
-use crate::pipeline::Build;
 use crate::yaml::{OneOrMany, Spanned};
 
 #[derive(Deserialize, JsonSchema)]

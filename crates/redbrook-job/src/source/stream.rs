@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Input, max_record_size};
-use crate::pipeline::Build;
+use crate::build::Build;
 use crate::redis_stream::{Format, Location};
 use crate::yaml::{OneOrMany, Spanned};
 

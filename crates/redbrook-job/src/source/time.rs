@@ -3,6 +3,7 @@
 use redbrook_core::Timestamp;
 use redbrook_flow::{EventTime, Stream};
 use redbrook_sql::decode::{Conversion, Decoding, Readings, TimeReader, Unit};
+use redbrook_sql::plan;
 use redbrook_sql::problem::Problem;
 use redbrook_sql::value::{Fault, Field, Record, Value};
 use schemars::JsonSchema;
@@ -98,6 +99,13 @@ impl Model {
 }
 
 impl Clock {
+    pub(super) fn event_time(&self) -> plan::EventTime {
+        match (&self.model.field, &self.nested) {
+            (Some(field), None) => plan::EventTime::Column((**field).clone()),
+            _ => plan::EventTime::Hidden,
+        }
+    }
+
     pub(super) fn attach(&self, records: Stream<Record>) -> Stream<Record> {
         let model = &self.model;
         let mut rules = match &model.field {

@@ -11,7 +11,7 @@ use redbrook_sql::value::{Fault, Record};
 
 use super::Input;
 use super::sequence::{Items, Sequence};
-use crate::pipeline::Build;
+use crate::build::Build;
 use crate::yaml::{JsonText, Spanned};
 
 pub(super) type Model = Vec<Spanned<JsonText>>;

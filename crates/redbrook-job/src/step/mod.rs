@@ -1,4 +1,4 @@
-//! A job file's `steps`. A new step is a file with a model and a [`Step`], and a line in each list here.
+//! A job file's `steps`. A new step is a file that binds its model onto a node of the plan, and a line in each list here.
 
 mod dedupe;
 mod explode;
@@ -13,17 +13,12 @@ mod select;
 mod set;
 mod window;
 
-use std::sync::Arc;
-
-use redbrook_flow::Stream;
+use redbrook_sql::plan::{NodeId, Op};
 use redbrook_sql::problem::Problem;
-use redbrook_sql::schema::FieldSet;
-use redbrook_sql::value::Record;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::pipeline::{Build, Upstream};
-use crate::scope::Scope;
+use crate::bind::Binder;
 use crate::yaml::{OneOf, Spanned};
 
 pub(crate) type Model = OneOf<Common, Kind>;
@@ -32,7 +27,7 @@ pub(crate) type Model = OneOf<Common, Kind>;
 #[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Common {
-    id: Option<Spanned<String>>,
+    pub(crate) id: Option<Spanned<String>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -53,69 +48,26 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    /// Checks the step against what comes before it, and leaves `upstream` describing its output.
-    fn compile(self, upstream: &mut Upstream, scope: &mut Scope) -> Result<Arc<dyn Step>, Problem> {
-        match self {
-            Self::Filter(model) => filter::compile(&model, upstream),
-            Self::Select(model) => select::compile(&model, upstream),
-            Self::Set(model) => set::compile(&model, upstream),
-            Self::Explode(model) => explode::compile(&model, upstream),
-            Self::Dedupe(model) => dedupe::compile(&model, upstream),
-            Self::RateLimit(model) => rate_limit::compile(&model, upstream),
-            Self::Running(model) => running::compile(&model, upstream),
-            Self::Join(model) => join::compile(*model, upstream, scope),
-            Self::Lookup(model) => lookup::compile(*model, upstream, scope),
-            Self::Match(model) => pattern::compile(&model, upstream),
-            Self::Window(model) => window::compile(&model, upstream),
-        }
-    }
-}
-
-/// A step that has been checked.
-trait Step: Send + Sync {
-    /// What it reads of its input, given what is read of its output.
-    fn required(&self, after: FieldSet) -> FieldSet;
-
-    /// Adds it to the job. `id` is for the operator that holds its state.
-    fn attach(
-        self: Arc<Self>,
-        input: Stream<Record>,
-        id: Option<&str>,
-        build: &Build,
-    ) -> Result<Stream<Record>, Problem>;
-}
-
-fn named<T: Send + 'static>(stream: Stream<T>, id: Option<&str>) -> Stream<T> {
-    match id {
-        Some(id) => stream.id(id),
-        None => stream,
-    }
-}
-
-/// Steps that follow one another.
-pub(crate) struct Steps(Vec<(Option<String>, Arc<dyn Step>)>);
-
-impl Steps {
-    pub(crate) fn compile(
-        models: Vec<Model>,
-        upstream: &mut Upstream,
-        scope: &mut Scope,
-    ) -> Result<Self, Problem> {
-        let mut steps = Vec::new();
-        for OneOf(Common { id }, kind) in models {
-            id.iter().try_for_each(|id| scope.claim_id(id))?;
-            steps.push((id.map(Spanned::into_inner), kind.try_map(|kind| kind.compile(upstream, scope))?));
-        }
-        Ok(Self(steps))
-    }
-
-    pub(crate) fn required(&self, after: FieldSet) -> FieldSet {
-        self.0.iter().rfold(after, |required, (_, step)| step.required(required))
-    }
-
-    pub(crate) fn attach(&self, input: Stream<Record>, build: &Build) -> Result<Stream<Record>, Problem> {
-        self.0
-            .iter()
-            .try_fold(input, |records, (id, step)| Arc::clone(step).attach(records, id.as_deref(), build))
+    /// Checks the step against what is known of `input`, and gives what its node does and that node's inputs.
+    pub(crate) fn bind(self, input: NodeId, binder: &mut Binder) -> Result<(Op, Vec<NodeId>), Problem> {
+        let known = &binder.output(input).clone();
+        let op = match self {
+            Self::Filter(model) => filter::bind(&model, known),
+            Self::Select(model) => select::bind(&model, known),
+            Self::Set(model) => set::bind(&model, known),
+            Self::Explode(model) => explode::bind(&model, known),
+            Self::Dedupe(model) => dedupe::bind(&model, known),
+            Self::RateLimit(model) => rate_limit::bind(&model, known, &mut binder.bound.limits),
+            Self::Running(model) => running::bind(&model, known),
+            Self::Match(model) => pattern::bind(&model, known, binder.plan().new_nesting()),
+            Self::Window(model) => window::bind(&model, known),
+            Self::Join(model) => {
+                return join::bind(*model, known, binder).map(|(op, with)| (op, vec![input, with]));
+            }
+            Self::Lookup(model) => {
+                return lookup::bind(*model, known, binder).map(|(op, table)| (op, vec![input, table]));
+            }
+        };
+        Ok((op?, vec![input]))
     }
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time;
 
 use redbrook_core::{Error, Result, Timestamp};
-use redbrook_flow::{Collect, Items, Job, JobHandle, ManualClock, MemoryStore, Stream};
+use redbrook_flow::{Collect, Items, Job, JobHandle, ManualClock, MemoryStore};
 use redbrook_sql::value::{Record, Value, json};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -69,7 +69,7 @@ pub struct TestResult {
     pub failure: Option<String>,
 }
 
-type Build<'a> = &'a (dyn Fn(&Stage, usize) -> Result<(Job, Stream<Record>)> + Sync);
+type Build<'a> = &'a (dyn Fn(&Stage, usize) -> Result<Job> + Sync);
 
 impl Model {
     pub(crate) fn run(&self, build: Build<'_>) -> TestResult {
@@ -99,30 +99,30 @@ impl Model {
             input: Items::open(1),
             sides: self.with.0.iter().map(|(name, rows)| (name.to_string(), texts(rows))).collect(),
             sides_read: Mutex::default(),
+            rows: Collect::new(),
         };
-        let ((job, records), rows) = (build(&stage, self.sink.unwrap_or(1))?, Collect::new());
+        let job = build(&stage, self.sink.unwrap_or(1))?;
         let read = stage.sides_read.lock().unwrap_or_else(PoisonError::into_inner).clone();
         if let Some(side) = stage.sides.keys().find(|side| !read.contains(*side)) {
             return Err(Error::invalid(format!(
                 "`with` has `{side}`, which is the `as` of no join or lookup"
             )));
         }
-        records.write(rows.clone());
         let letters = Arc::new(Mutex::new(String::new()));
         let noted = Arc::clone(&letters);
         let job = job.clock(stage.clock.clone()).on_dead_letter(move |letter| {
             *noted.lock().unwrap_or_else(PoisonError::into_inner) += &format!("\n{letter}");
         });
-        let outcome = self.act(&job.start(MemoryStore::new()).await?, &stage, &rows).await;
+        let outcome = self.act(&job.start(MemoryStore::new()).await?, &stage).await;
         outcome.map_err(|error| {
             Error::failed(format!("{error}{}", letters.lock().unwrap_or_else(PoisonError::into_inner)))
         })
     }
 
-    async fn act(&self, job: &JobHandle, stage: &Stage, rows: &Collect<Record>) -> Result<()> {
+    async fn act(&self, job: &JobHandle, stage: &Stage) -> Result<()> {
         let mut seen = 0;
         let mut expect = |expected: &[JsonText]| {
-            let all = rows.records();
+            let all = stage.rows.records();
             compare(expected, &all[std::mem::replace(&mut seen, all.len())..])
         };
         stage.input.extend(0, texts(&self.input));

@@ -1,11 +1,11 @@
-//! What stands in for a job's sources in a test.
+//! What stands in for a job's sources and its sink in a test.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use redbrook_core::source::{Batch, KnownOrigins, Reader, Source, Split};
 use redbrook_core::{Origin, Result};
-use redbrook_flow::{Items, Job, ManualClock, Stream};
+use redbrook_flow::{Collect, Items, Job, ManualClock, Stream};
 use redbrook_sql::decode::RecordReader;
 use redbrook_sql::value::Record;
 
@@ -16,6 +16,8 @@ pub(crate) struct Stage {
     /// That of each join and lookup, by its `as`.
     pub(super) sides: BTreeMap<String, Vec<String>>,
     pub(super) sides_read: Mutex<BTreeSet<String>>,
+    /// What the sink would be given.
+    pub(super) rows: Collect<Record>,
 }
 
 impl Stage {
@@ -27,6 +29,10 @@ impl Stage {
         };
         let name = side.unwrap_or("input").into();
         job.read(StandIn { name, lines, reader: Arc::new(reader), clock: self.clock.clone() })
+    }
+
+    pub(crate) fn write(&self, records: Stream<Record>) {
+        records.write(self.rows.clone());
     }
 }
 

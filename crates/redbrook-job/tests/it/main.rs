@@ -3,6 +3,7 @@
 mod mistakes;
 mod pairing;
 mod patterns;
+mod plans;
 mod running;
 mod sources;
 mod steps;

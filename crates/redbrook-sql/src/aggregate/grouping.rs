@@ -1,5 +1,6 @@
 //! A step's `by` and `aggregate` together, in the terms of the typed API.
 
+use std::fmt;
 use std::sync::Arc;
 
 use redbrook_core::Cause;
@@ -11,13 +12,15 @@ use smol_str::SmolStr;
 use super::{Accumulators, Aggregates, Call, Function, Inputs, Totals};
 use crate::expr::Expression;
 use crate::problem::Problem;
-use crate::projection::{Projection, given_twice};
-use crate::schema::{Schema, Type};
+use crate::projection::Projection;
+use crate::schema::{FieldSet, Schema, Type};
 use crate::value::{Fault, Key, Record, Value};
 
+#[derive(Clone)]
 pub struct Grouping {
-    by: Arc<Projection>,
+    by: Projection,
     aggregates: Arc<Aggregates>,
+    row: Arc<Schema>,
 }
 
 /// All that a grouping takes from one record.
@@ -47,7 +50,7 @@ impl GroupingBuilder {
     /// Its rows have the `by` fields, the operator's `own` fields, and then the outputs.
     pub fn new(by: Projection, own: &[(SmolStr, Type)], input: &Schema) -> Result<Self, Problem> {
         let mut group = by.schema();
-        own.iter().try_for_each(|(name, ty)| add_field(&mut group, name, ty.clone()))?;
+        own.iter().try_for_each(|(name, ty)| group.add(name, ty.clone()))?;
         Ok(Self { by, aggregates: Aggregates::new(input), row: group.clone(), group })
     }
 
@@ -57,32 +60,29 @@ impl GroupingBuilder {
     }
 
     pub fn add_output(&mut self, name: &SmolStr, expression: Expression) -> Result<(), Problem> {
-        add_field(&mut self.row, name, expression.ty().clone())?;
+        self.row.add(name, expression.ty().clone())?;
         self.aggregates.add_output(name, expression);
         Ok(())
     }
 
-    /// Also gives the schema of its rows.
-    pub fn finish(self) -> (Grouping, Schema) {
-        (Grouping { by: Arc::new(self.by), aggregates: Arc::new(self.aggregates) }, self.row)
+    pub fn finish(mut self) -> Grouping {
+        self.aggregates.lay_out(&self.group);
+        Grouping { by: self.by, aggregates: Arc::new(self.aggregates), row: Arc::new(self.row) }
     }
-}
-
-fn add_field(schema: &mut Schema, name: &SmolStr, ty: Type) -> Result<(), Problem> {
-    if schema.lists(name) {
-        return Err(given_twice(name));
-    }
-    schema.set(name, ty);
-    Ok(())
 }
 
 impl Grouping {
-    pub fn version(&self) -> String {
-        self.by.version()
+    pub(crate) fn by(&self) -> &Projection {
+        &self.by
     }
 
-    pub fn reads(&self) -> impl Iterator<Item = &SmolStr> {
-        self.by.reads().chain(self.aggregates.reads())
+    /// That of its rows.
+    pub(crate) fn schema(&self) -> &Schema {
+        &self.row
+    }
+
+    pub(crate) fn reads(&self) -> FieldSet {
+        self.by.reads().union(&self.aggregates.reads())
     }
 
     #[inline]
@@ -91,23 +91,31 @@ impl Grouping {
     }
 
     pub fn aggregate(&self) -> impl Aggregate<Contribution, Output = Totals> + use<> {
-        Totalling(Arc::clone(&self.aggregates), Arc::clone(&self.by))
+        Totalling(Arc::clone(&self.aggregates), self.by.clone())
     }
 
-    /// The row of one group. `own` holds the values of the step's own fields.
+    /// The row of one group. `own` starts with the values of the operator's own fields.
+    #[inline]
     pub fn row(
         &self,
         key: &Key,
-        own: impl IntoIterator<Item = (SmolStr, Value)>,
+        own: impl IntoIterator<Item = Value>,
         totals: &Totals,
     ) -> Result<Record, Fault> {
-        let mut group = self.by.record_of_key(key, self.aggregates.outputs.len() + 3);
-        own.into_iter().for_each(|(name, value)| group.push(name, value));
-        self.aggregates.row(totals, group)
+        self.aggregates.row(totals, self.by.values_of_key(key).chain(own))
     }
 }
 
-struct Totalling(Arc<Aggregates>, Arc<Projection>);
+/// As a job file lists it.
+impl fmt::Display for Grouping {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let outputs: Vec<_> =
+            self.aggregates.outputs.iter().map(|(name, output)| format!("{name}: {output}")).collect();
+        write!(f, "by {}, aggregating [{}]", self.by, outputs.join(", "))
+    }
+}
+
+struct Totalling(Arc<Aggregates>, Projection);
 
 impl Aggregate<Contribution> for Totalling {
     type Accumulator = Accumulators;
@@ -132,7 +140,7 @@ impl Aggregate<Contribution> for Totalling {
     }
 
     fn admit(&self, accumulators: &Accumulators, record: &Contribution, stamp: Stamp) -> Result<(), Cause> {
-        let group = || self.1.record_of_key(&record.by, self.0.outputs.len());
+        let group = self.1.values_of_key(&record.by);
         Ok(self.0.admit(accumulators, &record.inputs, stamp, group)?)
     }
 

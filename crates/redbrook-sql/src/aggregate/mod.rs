@@ -22,8 +22,8 @@ pub use self::grouping::{Contribution, Grouping, GroupingBuilder};
 pub use self::sum::Sum;
 use crate::expr::{AggregateCall, Aggregation, Expression};
 use crate::problem::Problem;
-use crate::schema::{Schema, Type};
-use crate::value::{Fault, Record, Value};
+use crate::schema::{FieldSet, Schema, Type};
+use crate::value::{Fault, Names, Record, Value};
 
 /// The aggregates of one step, and the fields that it computes from them.
 struct Aggregates {
@@ -32,6 +32,29 @@ struct Aggregates {
     outputs: Vec<(SmolStr, Expression)>,
     /// Whether an output is more than one call, so that it can fail where the calls do not.
     computes: bool,
+    rows: Rows,
+}
+
+/// How the row of a group is made.
+#[derive(Default)]
+struct Rows {
+    names: Names,
+    /// How many fields come before the outputs.
+    group_len: usize,
+    outputs: Outputs,
+}
+
+enum Outputs {
+    /// Each is the result of the call at this index.
+    Totals(Vec<usize>),
+    /// They read a record with these names: the group's fields, and the result of each call.
+    Computed(Names),
+}
+
+impl Default for Outputs {
+    fn default() -> Self {
+        Self::Totals(Vec::new())
+    }
 }
 
 struct Call {
@@ -69,7 +92,13 @@ pub fn summarise(entry: &redbrook_flow::StateEntry) -> Option<Value> {
 impl Aggregates {
     /// No aggregates yet, over records of the schema `input`.
     fn new(input: &Schema) -> Self {
-        Self { input: input.clone(), calls: Vec::new(), outputs: Vec::new(), computes: false }
+        Self {
+            input: input.clone(),
+            calls: Vec::new(),
+            outputs: Vec::new(),
+            computes: false,
+            rows: Rows::default(),
+        }
     }
 
     fn add_output(&mut self, name: &SmolStr, expression: Expression) {
@@ -78,11 +107,10 @@ impl Aggregates {
     }
 
     /// The fields of the input that are read.
-    fn reads(&self) -> impl Iterator<Item = &SmolStr> {
-        self.calls
-            .iter()
-            .flat_map(|call| call.argument.iter().chain(&call.filter))
-            .flat_map(Expression::reads)
+    fn reads(&self) -> FieldSet {
+        let parts = self.calls.iter().flat_map(|call| call.argument.iter().chain(&call.filter));
+        let reads: FieldSet = parts.map(Expression::reads).collect();
+        self.outputs.iter().fold(reads, |reads, (_, output)| reads.union(&output.reads().only_nested()))
     }
 
     /// Evaluates all that can fail for a record, so that adding it cannot.
@@ -129,7 +157,7 @@ impl Aggregates {
         accumulators: &Accumulators,
         inputs: &Inputs,
         stamp: Stamp,
-        group: impl FnOnce() -> Record,
+        group: impl IntoIterator<Item = Value>,
     ) -> Result<(), Fault> {
         let (accumulators, mut totals) = (self.aligned(accumulators), Totals(SmallVec::new()));
         for ((call, (_, accumulator)), value) in self.calls.iter().zip(&accumulators.0).zip(&inputs.0) {
@@ -139,7 +167,7 @@ impl Aggregates {
                 totals.0.push(total.map_err(|fault| call.blame(fault))?);
             }
         }
-        if self.computes { self.row(&totals, group()).map(drop) } else { Ok(()) }
+        if self.computes { self.row(&totals, group).map(drop) } else { Ok(()) }
     }
 
     /// A piece of growth has only the accumulators that grew; merging aligns it.
@@ -154,17 +182,41 @@ impl Aggregates {
         Some(Parts { head: heads, growth: (!grown.0.is_empty()).then_some(grown) })
     }
 
-    /// Adds the outputs to `group`, the record of the group's own fields.
-    fn row(&self, totals: &Totals, mut group: Record) -> Result<Record, Fault> {
-        let mut results = Record::with_capacity(group.len() + self.calls.len());
-        group.iter().for_each(|(name, value)| results.push(name.clone(), value.clone()));
-        for (call, total) in self.calls.iter().zip(&totals.0) {
-            results.push(call.field.clone(), total.clone());
+    /// Fixes the names of its rows, once it has all its outputs. Those follow the fields of `group`.
+    fn lay_out(&mut self, group: &Schema) {
+        let names = |more: Vec<&SmolStr>| Names::new(group.names().chain(more).cloned());
+        let total = |(_, output): &(_, Expression)| {
+            self.calls.iter().position(|call| output.field() == Some(&call.field))
+        };
+        self.rows = Rows {
+            names: names(self.outputs.iter().map(|(name, _)| name).collect()),
+            group_len: group.names().count(),
+            outputs: match self.outputs.iter().map(total).collect() {
+                Some(totals) => Outputs::Totals(totals),
+                None => Outputs::Computed(names(self.calls.iter().map(|call| &call.field).collect())),
+            },
+        };
+    }
+
+    /// The row of a group whose own fields have the first values of `group`.
+    #[inline]
+    fn row(&self, totals: &Totals, group: impl IntoIterator<Item = Value>) -> Result<Record, Fault> {
+        let Rows { names, group_len, outputs } = &self.rows;
+        let group = group.into_iter().chain(std::iter::repeat(Value::Null)).take(*group_len);
+        match outputs {
+            Outputs::Totals(calls) => {
+                Ok(Record::of(names, group.chain(calls.iter().map(|&call| totals.0[call].clone()))))
+            }
+            Outputs::Computed(operands) => {
+                let operands = Record::of(operands, group.chain(totals.0.iter().cloned()));
+                let mut row =
+                    Record::of(names, operands.iter().take(*group_len).map(|(_, value)| value.clone()));
+                for (slot, (_, expression)) in (*group_len..).zip(&self.outputs) {
+                    *row.slot_mut(slot) = expression.eval(&operands)?.into_owned();
+                }
+                Ok(row)
+            }
         }
-        for (name, expression) in &self.outputs {
-            group.push(name.clone(), expression.eval(&results)?.into_owned());
-        }
-        Ok(group)
     }
 
     #[inline]

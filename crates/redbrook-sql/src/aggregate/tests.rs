@@ -10,6 +10,7 @@ fn compile(outputs: &[&str], input: Rest) -> Result<Aggregates, Problem> {
         let output = Expression::compile_aggregated(text, &Schema::new(Rest::Nothing), &mut aggregates)?;
         aggregates.add_output(&index.to_string().into(), output);
     }
+    aggregates.lay_out(&Schema::new(Rest::Nothing));
     Ok(aggregates)
 }
 
@@ -23,7 +24,7 @@ fn fold(aggregates: &Aggregates, records: impl IntoIterator<Item = Record>) -> A
 }
 
 fn results(aggregates: &Aggregates, accumulators: Accumulators) -> Result<String, Fault> {
-    let row = aggregates.row(&aggregates.finish(&accumulators)?, Record::default())?;
+    let row = aggregates.row(&aggregates.finish(&accumulators)?, [])?;
     Ok(Value::list(row.iter().map(|(_, value)| value.clone())).to_string())
 }
 

@@ -1,6 +1,5 @@
 //! Walks a syntax tree and hands each construct to the module that gives it meaning.
 
-use smol_str::SmolStr;
 use sqlparser::ast::{BinaryOperator, CastKind, Expr, InTarget, UnaryOperator};
 
 use super::arithmetic::{self, Operator};
@@ -8,9 +7,9 @@ use super::call::Aggregation;
 use super::code::Code;
 use super::logic::{self, Comparison};
 use super::typed::{Typed, Want};
-use super::{Expression, cast, functions, literal, parse};
+use super::{Expression, access, cast, functions, literal, parse};
 use crate::problem::Problem;
-use crate::schema::Schema;
+use crate::schema::{FieldSet, Schema};
 use crate::value::{Field, Value};
 
 /// Compiling and evaluating both recurse once for each level.
@@ -20,18 +19,20 @@ pub(super) struct Compiler<'a> {
     schema: &'a Schema,
     /// Present where aggregates are allowed.
     pub(super) aggregation: Option<&'a mut dyn Aggregation>,
-    reads: Vec<SmolStr>,
+    pub(super) reads: FieldSet,
     pub(super) depth: usize,
 }
 
 impl<'a> Compiler<'a> {
     pub(super) fn new(schema: &'a Schema, aggregation: Option<&'a mut dyn Aggregation>) -> Self {
-        Self { schema, aggregation, reads: Vec::new(), depth: 0 }
+        Self { schema, aggregation, reads: FieldSet::default(), depth: 0 }
     }
 
     pub(super) fn finish(mut self, text: &str, tree: &Expr) -> Result<Expression, Problem> {
         let typed = self.compile(tree)?;
-        Ok(Expression { text: text.trim().into(), typed, reads: self.reads })
+        let path = access::plain_path(tree).unwrap_or_default();
+        let path = path.iter().map(|name| name.value.as_str().into()).collect();
+        Ok(Expression { text: text.trim().into(), typed, reads: self.reads, path })
     }
 
     pub(super) fn compile(&mut self, tree: &Expr) -> Result<Typed, Problem> {
@@ -94,7 +95,7 @@ impl<'a> Compiler<'a> {
             }
             _ => unknown,
         })?;
-        self.reads.push(name.into());
+        self.reads.insert(&name.into());
         Ok(Typed::new(Code::Field(Field::new(name)), ty))
     }
 

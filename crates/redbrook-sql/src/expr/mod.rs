@@ -15,6 +15,7 @@ mod tests;
 mod typed;
 
 use std::borrow::Cow;
+use std::fmt;
 
 use smol_str::SmolStr;
 use sqlparser::ast::{Expr, Ident};
@@ -24,14 +25,16 @@ use self::compile::Compiler;
 use self::typed::Typed;
 pub use self::typed::Want;
 use crate::problem::Problem;
-use crate::schema::{Schema, Type};
+use crate::schema::{FieldSet, Schema, Type};
 use crate::value::{Fault, Record, Value};
 
 /// A compiled expression.
 pub struct Expression {
     text: String,
     typed: Typed,
-    reads: Vec<SmolStr>,
+    reads: FieldSet,
+    /// Empty unless it is just a field, or a field within one.
+    path: Vec<SmolStr>,
 }
 
 impl Expression {
@@ -79,8 +82,18 @@ impl Expression {
     }
 
     /// The fields of the record that it reads.
-    pub fn reads(&self) -> &[SmolStr] {
+    pub fn reads(&self) -> &FieldSet {
         &self.reads
+    }
+
+    /// The names that lead to the field that it is, or none if it is more than a field.
+    pub(crate) fn as_path(&self) -> &[SmolStr] {
+        &self.path
+    }
+
+    /// The field that it is, of the record itself or among the results of aggregates.
+    pub(crate) fn field(&self) -> Option<&SmolStr> {
+        if let code::Code::Field(field) = &self.typed.code { Some(field.name()) } else { None }
     }
 
     #[inline]
@@ -98,5 +111,12 @@ impl Expression {
     #[cold]
     pub fn blame(&self, fault: &str) -> Fault {
         format!("in `{}`: {fault}", self.text)
+    }
+}
+
+/// Its text, on one line.
+impl fmt::Display for Expression {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text.lines().map(str::trim).collect::<Vec<_>>().join(" "))
     }
 }

@@ -26,7 +26,7 @@ pub use self::interval::Interval;
 pub use self::key::Key;
 pub use self::number::Numbers;
 pub use self::print::JsonObject;
-pub use self::record::{Field, Record};
+pub use self::record::{Field, FieldWriter, Record};
 pub use self::row::{Packer, Row};
 
 /// Why a record cannot be read or evaluated, in the words that go to the dead letters.

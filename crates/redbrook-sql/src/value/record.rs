@@ -1,6 +1,7 @@
 //! Records: what flows through a job file's steps.
 
 use std::fmt;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use redbrook_flow::{Layout, Names};
@@ -46,6 +47,20 @@ impl Record {
             }
             Names::Own(names) => Fields::Own(names.iter().map(|name| (name.clone(), Value::Null)).collect()),
         })
+    }
+
+    /// A record of the first so many `values`. Names that are left over get null.
+    #[inline(always)]
+    pub fn of(names: &Names, values: impl IntoIterator<Item = Value>) -> Self {
+        let mut record = Self::of_nulls(names);
+        (0..record.len()).zip(values).for_each(|(slot, value)| *record.slot_mut(slot) = value);
+        record
+    }
+
+    /// Whether it is known at a glance to have exactly these names.
+    #[inline]
+    pub fn shares(&self, names: &Names) -> bool {
+        matches!((&self.0, names), (Fields::Laid(own, _), Names::Shared(layout)) if std::ptr::eq(*own, *layout))
     }
 
     #[inline]
@@ -249,6 +264,54 @@ impl Field {
     }
 }
 
+/// Sets one field of many records, which go on sharing their names.
+#[derive(Debug)]
+pub struct FieldWriter {
+    name: SmolStr,
+    /// For the first layouts that it meets. Records of any other get names of their own.
+    known: [OnceLock<Transition>; 4],
+}
+
+/// What setting a field makes of a layout.
+#[derive(Debug)]
+struct Transition {
+    from: &'static Layout,
+    to: Names,
+    slot: usize,
+}
+
+impl FieldWriter {
+    pub fn new(name: SmolStr) -> Self {
+        Self { name, known: Default::default() }
+    }
+
+    /// Like [`Record::set`].
+    #[inline]
+    pub fn set(&self, record: &mut Record, value: Value) {
+        if let Fields::Laid(layout, values) = &mut record.0
+            && let Some(Transition { to: Names::Shared(to), slot, .. }) = self.transition(layout)
+        {
+            *layout = to;
+            match values.get_mut(*slot) {
+                Some(place) => *place = value,
+                None => values.push(value),
+            }
+        } else {
+            record.set(self.name.clone(), value);
+        }
+    }
+
+    #[inline]
+    fn transition(&self, from: &'static Layout) -> Option<&Transition> {
+        let learn = || {
+            let slot = from.names().iter().position(|name| *name == self.name);
+            let names = from.names().iter().chain(slot.is_none().then_some(&self.name));
+            Transition { from, to: Names::new(names.cloned()), slot: slot.unwrap_or(from.names().len()) }
+        };
+        self.known.iter().map(|known| known.get_or_init(learn)).find(|known| std::ptr::eq(known.from, from))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::super::strategies::record;
@@ -276,6 +339,19 @@ mod tests {
         shared.set("a".into(), Value::Int(1));
         shared.set("c".into(), Value::Int(3));
         assert_eq!((&shared, field.get(&shared)), (&record(r#"{"a":1,"b":2,"c":3}"#), &Value::Int(2)));
+    }
+
+    #[test]
+    fn a_writer_sets_a_field_in_records_of_any_number_of_layouts() {
+        let writer = FieldWriter::new("b".into());
+        for names in ["a", "b", "a b c", "c a", "b a", "x y z", "a", "p q r s t"] {
+            let mut written = Record::of(&Names::new(names.split(' ')), (0..).map(Value::Int));
+            let mut expected = written.clone();
+            writer.set(&mut written, Value::Bool(true));
+            expected.set("b".into(), Value::Bool(true));
+            assert_eq!(written, expected);
+            assert!(names != "a" || written.shares(&Names::new(["a", "b"])));
+        }
     }
 
     #[test]

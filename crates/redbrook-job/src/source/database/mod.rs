@@ -20,8 +20,8 @@ use serde::Deserialize;
 
 use self::event::Events;
 use super::{Input, max_record_size};
+use crate::build::Build;
 use crate::duration::Duration;
-use crate::pipeline::Build;
 use crate::scope::Scope;
 use crate::yaml::{OneOrMany, Spanned};
 

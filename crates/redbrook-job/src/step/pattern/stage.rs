@@ -1,14 +1,13 @@
 //! One item of a `pattern`.
 
-use redbrook_flow::pattern::{self, Stage};
+use redbrook_flow::pattern;
+use redbrook_sql::expr::{Expression, Want};
+use redbrook_sql::plan::{Match, Stage};
 use redbrook_sql::problem::Problem;
-use redbrook_sql::value::Value;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
-use super::Keyed;
-use super::condition::{Condition, PREVIOUS, Visible};
 use super::times::Times;
 use crate::yaml::Spanned;
 
@@ -36,47 +35,47 @@ enum Follows {
     Any,
 }
 
-/// The field that holds what a stage took.
-#[derive(Clone)]
-pub(super) struct StageField {
-    pub(super) name: SmolStr,
-    pub(super) is_list: bool,
-}
-
-impl StageField {
-    pub(super) fn value<'a>(&self, taken: impl IntoIterator<Item = &'a Keyed>) -> Value {
-        let mut taken = taken.into_iter().map(Keyed::value);
-        if self.is_list { Value::list(taken) } else { taken.next().unwrap_or_default() }
-    }
-}
-
 impl Model {
-    /// `unmatched` is this stage and those after it.
-    pub(super) fn compile(
-        &self,
-        visible: &Visible,
-        unmatched: &[Spanned<Self>],
-    ) -> Result<Stage<Keyed>, Problem> {
-        let name = self.name.as_str();
-        if name.is_empty() || name == PREVIOUS {
+    /// `earlier` has the stages before it, and `unmatched` is this one and those after it.
+    pub(super) fn bind(&self, earlier: &Match, unmatched: &[Spanned<Self>]) -> Result<Stage, Problem> {
+        let name = (*self.name).clone();
+        if name.is_empty() || name == Match::PREVIOUS {
             return Err(self
                 .name
                 .problem(format!("a stage cannot be named `{name}`"))
                 .help("give it another name"));
         }
-        let stage = if self.absent { Stage::absent(name) } else { Stage::new(name) };
-        let stage = stage.repeats(self.times.range()).follows(match self.follows {
+        let follows = match self.follows {
             Follows::Next => pattern::Follows::Next,
             Follows::Later => pattern::Follows::Later,
             Follows::Any => pattern::Follows::Any,
-        });
-        let Some(text) = &self.r#where else { return Ok(stage) };
-        let unmatched = unmatched.iter().map(|stage| &*stage.name);
-        Ok(text.check(|text| Condition::compile(text, visible, unmatched))?.apply_to(stage))
+        };
+        let condition =
+            self.r#where.as_ref().map(|text| text.check(|text| condition(text, earlier, unmatched)));
+        let (Times { least, most }, condition) = (self.times, condition.transpose()?.map(Into::into));
+        Ok(Stage { name, least, most, follows, is_absent: self.absent, condition })
     }
+}
 
-    /// An absent stage takes nothing, and so has none.
-    pub(super) fn field(&self) -> Option<StageField> {
-        (!self.absent).then(|| StageField { name: (*self.name).clone(), is_list: self.times.can_repeat() })
+/// A `where` reads the record's fields and the stages before it.
+fn condition(text: &str, earlier: &Match, unmatched: &[Spanned<Model>]) -> Result<Expression, Problem> {
+    let test = Expression::compile(text, earlier.visible()).and_then(|test| test.expect(Want::Bool));
+    // In JSON, `later.amount` would pass for a field that is always null.
+    let names = |name: &SmolStr| match &test {
+        Ok(test) => test.reads().names.contains(name),
+        Err(problem) => problem.word.as_deref() == Some(name),
+    };
+    let mut reached_into =
+        unmatched.iter().map(|stage| &*stage.name).filter(|name| text.contains(&format!("{name}.")));
+    if let Some(name) = reached_into.find(|name| names(name) && !earlier.visible().lists(name)) {
+        return Err(Problem::new(format!("`{name}` is not an earlier stage, so it has no record yet")).about(name).help(
+            "the record being tested goes by its fields alone, as in `amount > 5`; if this is a field, rename the stage",
+        ));
     }
+    test.map_err(|problem| match problem.word.clone().filter(|word| earlier.has_stage(word)) {
+        Some(stage) => {
+            problem.help(format!("here `{stage}` is the earlier stage; to read a field, rename it"))
+        }
+        None => problem,
+    })
 }

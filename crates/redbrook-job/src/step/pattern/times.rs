@@ -1,7 +1,6 @@
 //! A stage's `times`.
 
 use std::fmt;
-use std::ops::Bound;
 
 use schemars::JsonSchema;
 use serde::de::{self, Deserialize, Deserializer};
@@ -12,19 +11,11 @@ const FORMS: &str = r#"a count such as 3, 2..4, 2.., "+", "*" or "?""#;
 
 #[derive(Clone, Copy)]
 pub(super) struct Times {
-    least: u32,
-    most: Option<u32>,
+    pub(super) least: u32,
+    pub(super) most: Option<u32>,
 }
 
 impl Times {
-    pub(super) fn range(self) -> (Bound<u32>, Bound<u32>) {
-        (Bound::Included(self.least), self.most.map_or(Bound::Unbounded, Bound::Included))
-    }
-
-    pub(super) fn can_repeat(self) -> bool {
-        self.most.is_none_or(|most| most > 1)
-    }
-
     fn parse(text: &str) -> Option<Self> {
         let count = |text: &str| text.trim().parse().ok();
         let (least, most) = match (text.trim(), text.split_once("..")) {

@@ -112,11 +112,14 @@ fn everyday_names_are_fields_even_if_sql_knows_them() {
             format!("coalesce(o.{name}, {name})"),
         ] {
             let expression = Expression::compile(&text, &Schema::new(Rest::Json));
-            assert!(expression.is_ok_and(|expression| expression.reads().contains(&name.into())), "{text}");
+            assert!(
+                expression.is_ok_and(|expression| expression.reads().names.contains(&name.into())),
+                "{text}"
+            );
         }
     }
     assert_eq!(
-        Expression::compile(r#""unit price" + 1"#, &Schema::new(Rest::Json)).unwrap().reads(),
+        Expression::compile(r#""unit price" + 1"#, &Schema::new(Rest::Json)).unwrap().reads().names,
         ["unit price"]
     );
 }

@@ -118,8 +118,12 @@ fn compare(text: &str, schemas: &[Schema], records: &[Record], answers: Answers)
             (ours, theirs) => ours.is_err() && theirs.is_none(),
         };
         if !agrees {
-            let read: Record =
-                expression.reads().iter().map(|name| (name.clone(), record.get(name).clone())).collect();
+            let read: Record = expression
+                .reads()
+                .names
+                .iter()
+                .map(|name| (name.clone(), record.get(name).clone()))
+                .collect();
             return Err(format!("{} gives {ours:?}, not {answer:?}", Value::object(read)));
         }
         has_value |= ours.is_ok_and(|value| !value.is_null());
@@ -168,10 +172,10 @@ fn aggregates_are_those_of_duckdb() {
     let mut answers = table.ask_duckdb(AGGREGATES, select).into_iter();
     for (text, _) in expressions(AGGREGATES) {
         let by = ["n", "k"].map(|name| (name.into(), Expression::path(&[name], &input).unwrap()));
-        let mut grouping = GroupingBuilder::new(Projection::new(by.into()), &[], &input).unwrap();
+        let mut grouping = GroupingBuilder::new(Projection::new(by), &[], &input).unwrap();
         let output = grouping.compile(text).unwrap();
         grouping.add_output(&"v".into(), output).unwrap();
-        let (grouping, _) = grouping.finish();
+        let grouping = grouping.finish();
         let (aggregate, mut groups) = (grouping.aggregate(), BTreeMap::new());
         for (position, record) in (0..).zip(&records) {
             let contribution = grouping.contribution(record).unwrap();

@@ -1,9 +1,12 @@
 //! What is known of records before any has been read.
 
-use std::sync::{Arc, Mutex, PoisonError};
+mod field_set;
+
+use std::sync::Arc;
 
 use smol_str::SmolStr;
 
+pub use self::field_set::FieldSet;
 use crate::problem::Problem;
 use crate::value::Value;
 
@@ -96,18 +99,6 @@ impl Type {
         })
     }
 
-    /// Notes that a value of this type is read as a whole, and so is every record in it.
-    pub fn note_read_whole(&self) {
-        match self {
-            Self::List(item) => item.note_read_whole(),
-            Self::Object(schema) => {
-                schema.demand.iter().for_each(|demand| demand.add(&FieldSet::whole()));
-                schema.fields.iter().for_each(|(_, ty)| ty.note_read_whole());
-            }
-            _ => {}
-        }
-    }
-
     pub fn describe(&self) -> &'static str {
         match self {
             Self::Any | Self::Json => "a value",
@@ -154,20 +145,24 @@ pub enum Rest {
     Text,
 }
 
+/// Stands for one operator that puts records inside others, as a join does with its right side.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Nesting(pub(crate) usize);
+
 /// What is known of the records at one point in a job.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Schema {
     fields: Vec<(SmolStr, Type)>,
     rest: Rest,
-    /// For an object that is the record of another source: what the job reads of it.
-    demand: Option<Demand>,
+    /// Set for the schema of a record inside another.
+    nesting: Option<Nesting>,
     /// Whether the records are a database's changes, and still have their form.
     is_of_changes: bool,
 }
 
 impl Schema {
     pub fn new(rest: Rest) -> Self {
-        Self { fields: Vec::new(), rest, demand: None, is_of_changes: false }
+        Self { fields: Vec::new(), rest, nesting: None, is_of_changes: false }
     }
 
     pub fn of_changes() -> Self {
@@ -180,13 +175,30 @@ impl Schema {
 
     /// The names of its fields, if it can have no others.
     pub fn all_names(&self) -> Option<Vec<SmolStr>> {
-        (self.rest == Rest::Nothing).then(|| self.fields.iter().map(|(name, _)| name.clone()).collect())
+        (self.rest == Rest::Nothing).then(|| self.names().cloned().collect())
     }
 
-    /// The same schema, which from now on notes the fields that expressions read of it.
-    pub fn watched(self) -> (Self, Demand) {
-        let demand = Demand::default();
-        (Self { demand: Some(demand.clone()), ..self }, demand)
+    /// The names of the fields that it lists.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &SmolStr> {
+        self.fields.iter().map(|(name, _)| name)
+    }
+
+    /// The type of a field that holds such a record.
+    pub(crate) fn nested(self, nesting: Nesting) -> Type {
+        Type::Object(Arc::new(Self { nesting: Some(nesting), ..self }))
+    }
+
+    pub(crate) fn nesting(&self) -> Option<Nesting> {
+        self.nesting
+    }
+
+    /// Adds a field of a result, in which no name may come twice.
+    pub(crate) fn add(&mut self, name: &SmolStr, ty: Type) -> Result<(), Problem> {
+        if self.lists(name) {
+            return Err(given_twice(name));
+        }
+        self.fields.push((name.clone(), ty));
+        Ok(())
     }
 
     pub fn set(&mut self, name: &SmolStr, ty: Type) {
@@ -202,7 +214,6 @@ impl Schema {
 
     /// The type of a field, or a problem if there can be no such field.
     pub fn field(&self, name: &str) -> Result<Type, Problem> {
-        self.demand.iter().for_each(|demand| demand.add(&FieldSet::default().with([&name.into()])));
         match (self.fields.iter().find(|(own, _)| own == name), self.rest) {
             (Some((_, ty)), _) => Ok(ty.clone()),
             (None, Rest::Json) => Ok(Type::Any),
@@ -214,52 +225,7 @@ impl Schema {
     }
 }
 
-/// The fields that the rest of a job reads, so that a source can pass over the others.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct FieldSet {
-    /// The fields that are read by name.
-    pub names: Vec<SmolStr>,
-    /// Whether the record also reaches a sink whole.
-    pub whole: bool,
-}
-
-impl FieldSet {
-    pub fn whole() -> Self {
-        Self { names: Vec::new(), whole: true }
-    }
-
-    pub fn with<'a>(mut self, names: impl IntoIterator<Item = &'a SmolStr>) -> Self {
-        for name in names {
-            if !self.names.contains(name) {
-                self.names.push(name.clone());
-            }
-        }
-        self
-    }
-
-    pub fn union(self, other: &Self) -> Self {
-        Self { whole: self.whole || other.whole, ..self.with(&other.names) }
-    }
-}
-
-/// The [`FieldSet`] of a nested record. Steps report only top-level fields, so these are gathered as expressions are
-/// compiled.
-#[derive(Clone, Debug, Default)]
-pub struct Demand(Arc<Mutex<FieldSet>>);
-
-impl Demand {
-    pub fn add(&self, more: &FieldSet) {
-        let mut required = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        *required = std::mem::take(&mut *required).union(more);
-    }
-
-    pub fn required(&self) -> FieldSet {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-}
-
-impl PartialEq for Demand {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
+pub fn given_twice(name: &str) -> Problem {
+    Problem::new(format!("the result would have two fields named `{name}`"))
+        .help("give one of them another name")
 }

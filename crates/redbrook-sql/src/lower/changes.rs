@@ -1,33 +1,11 @@
-//! A table that is given as change events, in Debezium's schema.
+//! A table that is given as change events, in Debezium's shape.
 
-use redbrook_sql::problem::Problem;
-use redbrook_sql::schema::{Rest, Schema, Type};
-use redbrook_sql::value::{Fault, Record, Value};
-use smol_str::SmolStr;
+use super::match_key::MatchKey;
+use crate::plan::Keys;
+use crate::value::{Fault, Record, Value};
 
-use super::Update;
-use crate::step::pairing::Keys;
-
-pub(super) static FIELDS: [SmolStr; 3] =
-    [SmolStr::new_inline("op"), SmolStr::new_inline("before"), SmolStr::new_inline("after")];
-
-/// What is known of the rows, given what is known of the events.
-pub(super) fn row_schema(events: &Schema) -> Result<Schema, Problem> {
-    let field = |name| {
-        events.field(name).map_err(|_| {
-            Problem::new(format!("the table has `changes: true`, and its records have no `{name}`"))
-                .help("change events have `op`, `before` and `after`; keep them through the table's steps")
-        })
-    };
-    let row = |name| match field(name)? {
-        Type::Object(schema) => Ok((*schema).clone()),
-        open if open.is_open() => Ok(Schema::new(Rest::Json)),
-        other => Err(other.is_not("a row", "object")),
-    };
-    field("op")?;
-    row("before")?;
-    row("after")
-}
+/// A key, and its row unless that is deleted.
+type Update = (MatchKey, Option<Value>);
 
 /// What an event does to the table. An update that changes a row's key also deletes the old one.
 pub(super) fn updates(event: &Record, keys: &Keys) -> Result<impl Iterator<Item = Update> + use<>, Fault> {

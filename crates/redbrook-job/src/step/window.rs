@@ -1,14 +1,15 @@
-//! A window's options, and which of them go together.
+//! `window`: aggregates for each key and stretch of time.
 
 use redbrook_flow::Hopping;
 use redbrook_flow::trigger::Every;
 use redbrook_sql::decode::time_zone;
+use redbrook_sql::plan::{Op, Properties, Window, WindowKind};
 use redbrook_sql::problem::Problem;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
-use super::Cut;
+use crate::bind::require_time;
 use crate::duration::Duration;
 use crate::projection;
 use crate::yaml::{Entries, Spanned};
@@ -22,15 +23,15 @@ pub(crate) struct Model {
     session: Option<Spanned<Duration>>,
     count: Option<Spanned<u64>>,
     #[serde(default)]
-    pub(super) by: projection::Model,
+    by: projection::Model,
     #[serde(default)]
-    pub(super) aggregate: Entries<Spanned<String>>,
+    aggregate: Entries<Spanned<String>>,
     zone: Option<Spanned<String>>,
     offset: Option<Spanned<Duration>>,
     clock: Option<Spanned<Clock>>,
     allowed_lateness: Option<Spanned<Duration>>,
-    pub(super) emit: Option<Spanned<Emit>>,
-    pub(super) timing: Option<Spanned<SmolStr>>,
+    emit: Option<Spanned<Emit>>,
+    timing: Option<Spanned<SmolStr>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -44,7 +45,7 @@ struct Hop {
 #[derive(Deserialize, JsonSchema)]
 #[schemars(inline)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Emit {
+struct Emit {
     count: Option<Spanned<u64>>,
     every: Option<Spanned<Duration>>,
     clock: Option<Spanned<Clock>>,
@@ -58,16 +59,31 @@ enum Clock {
     Processing,
 }
 
+pub(super) fn bind(model: &Model, input: &Properties) -> Result<Op, Problem> {
+    let kind = model.kind()?;
+    model.refuse_idle_options(&kind)?;
+    let by_event_time = kind.has_bounds() && !model.by_clock();
+    if by_event_time {
+        require_time(input, "a window")?;
+    }
+    let emit = model.emit.as_ref().map(|emit| emit.check(|emit| emit.trigger(by_event_time))).transpose()?;
+    let own = kind.fields(model.timing.as_deref().cloned());
+    let grouping = projection::grouping(&model.by, &own, &model.aggregate, &input.schema)?;
+    Ok(Op::Window(Window { kind, by_clock: model.by_clock(), lateness: model.lateness(), emit, grouping }))
+}
+
 impl Model {
-    pub(super) fn cut(&self) -> Result<Cut, Problem> {
-        let windows = match (&self.tumble, &self.hop, &self.session, &self.count) {
+    fn kind(&self) -> Result<WindowKind, Problem> {
+        let (size, every) = match (&self.tumble, &self.hop, &self.session, &self.count) {
             (Some(size), None, None, None) => {
                 let size = length(size, "a window's length")?;
-                Hopping::of(size, size)
+                (size, size)
             }
-            (None, Some(hop), None, None) => hop.windows()?,
-            (None, None, Some(gap), None) => return Ok(Cut::Sessions(length(gap, "a session's gap")?)),
-            (None, None, None, Some(records)) => return Ok(Cut::Count(count(records)?)),
+            (None, Some(hop), None, None) => hop.lengths()?,
+            (None, None, Some(gap), None) => {
+                return Ok(WindowKind::Session { gap: length(gap, "a session's gap")? });
+            }
+            (None, None, None, Some(records)) => return Ok(WindowKind::Count(count(records)?)),
             _ => {
                 return Err(Problem::new(
                     "a window has exactly one of `tumble`, `hop`, `session` and `count`",
@@ -80,42 +96,43 @@ impl Model {
         let offset = self.offset.as_ref().filter(|offset| !offset.0.is_zero());
         let offset = offset.map(|offset| length(offset, "an offset")).transpose()?;
         let zone = self.zone.as_ref().map(|zone| zone.check(|name| time_zone(name))).transpose()?;
-        Ok(Cut::Aligned(windows.offset(offset.unwrap_or_default()), zone))
+        Ok(WindowKind::Hop { size, every, offset: offset.unwrap_or_default(), zone })
     }
 
-    pub(super) fn by_clock(&self) -> bool {
+    fn by_clock(&self) -> bool {
         self.clock.as_deref() == Some(&Clock::Processing)
     }
 
-    pub(super) fn lateness(&self) -> std::time::Duration {
+    fn lateness(&self) -> std::time::Duration {
         self.allowed_lateness.as_ref().map(|lateness| lateness.0).unwrap_or_default()
     }
 
     /// Refuses an option that would do nothing for this kind of window.
-    pub(super) fn refuse_idle_options(&self, cut: &Cut) -> Result<(), Problem> {
-        if !matches!(cut, Cut::Aligned(..)) {
+    fn refuse_idle_options(&self, kind: &WindowKind) -> Result<(), Problem> {
+        if !matches!(kind, WindowKind::Hop { .. }) {
             refuse(&self.zone, "only `tumble` and `hop` are aligned to a `zone`", "remove it")?;
             refuse(&self.offset, "only `tumble` and `hop` have an `offset`", "remove it")?;
         }
         let lateness = &self.allowed_lateness;
-        match cut {
-            Cut::Count(_) => {
+        match kind {
+            WindowKind::Count(_) => {
                 refuse(&self.clock, "a count window goes by no `clock`", "remove it")?;
                 refuse(lateness, "no record is late for a count window", "remove `allowed_lateness`")
             }
             _ if self.by_clock() => {
                 refuse(lateness, "no record is late with `clock: processing`", "remove `allowed_lateness`")
             }
-            Cut::Sessions(_) => {
+            WindowKind::Session { .. } => {
                 refuse(lateness, "a session cannot allow lateness", "give the source a longer `max_delay`")
             }
-            Cut::Aligned(..) => Ok(()),
+            WindowKind::Hop { .. } => Ok(()),
         }
     }
 }
 
 impl Hop {
-    fn windows(&self) -> Result<Hopping, Problem> {
+    /// The `size`, and `every`.
+    fn lengths(&self) -> Result<(std::time::Duration, std::time::Duration), Problem> {
         let (size, every) = (length(&self.size, "a window's length")?, length(&self.every, "`every`")?);
         let most = Hopping::MOST_PANES;
         if every > size {
@@ -126,12 +143,12 @@ impl Hop {
             let cause = format!("each record would be in more than {most} windows");
             return Err(self.every.problem(cause).help("lengthen `every`, or shorten `size`"));
         }
-        Ok(Hopping::of(size, every))
+        Ok((size, every))
     }
 }
 
 impl Emit {
-    pub(super) fn trigger(&self, window_has_event_time: bool) -> Result<Every, Problem> {
+    fn trigger(&self, window_has_event_time: bool) -> Result<Every, Problem> {
         let records = self.count.as_ref().map(count).transpose()?;
         let Some(period) = &self.every else {
             refuse(

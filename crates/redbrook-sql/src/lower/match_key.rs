@@ -2,13 +2,14 @@
 
 use std::borrow::Borrow;
 
-use redbrook_sql::value::{Decimal, Key, Value};
 use serde::{Deserialize, Serialize};
+
+use crate::value::{Decimal, Key, Value};
 
 /// Text that spells a number has that number's key. So `7` meets `"7"`, and can be told that they do not match.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(from = "Key")]
-pub(in crate::step) struct MatchKey(Key);
+pub(super) struct MatchKey(Key);
 
 impl MatchKey {
     #[inline]

@@ -1,0 +1,45 @@
+//! Interval joins.
+
+use redbrook_flow::Stream;
+
+use super::pairing::{Pairs, Rejected};
+use super::{Id, Input};
+use crate::plan::{Join, JoinKind};
+use crate::value::{Record, Value};
+
+pub(super) fn lower(
+    Join { pairing, kind, before, after }: &Join,
+    left: Input,
+    right: Input,
+    id: Id,
+) -> Stream<Record> {
+    let (left, left_key) = pairing.left.attach(left);
+    let (right, right_key) = pairing.right.attach(right);
+    let (left, right) = (id.name_part("input", left), id.name_part("with", right));
+    let join = left.interval_join(right, left_key, right_key).before(*before).after(*after);
+    let (pairs, version) = (Pairs::new(pairing), pairing.version());
+    match kind {
+        JoinKind::Inner => id
+            .name(join.inner().version(&version))
+            .map_or_reject(move |(left, right)| row(&pairs, Some(left), Some(right))),
+        JoinKind::Left => id
+            .name(join.left().version(&version))
+            .map_or_reject(move |(left, right)| row(&pairs, Some(left), right)),
+        JoinKind::Right => id
+            .name(join.right().version(&version))
+            .map_or_reject(move |(left, right)| row(&pairs, left, Some(right))),
+        JoinKind::Full => id
+            .name(join.full().version(&version))
+            .map_or_reject(move |(left, right)| row(&pairs, left, right)),
+    }
+}
+
+#[inline]
+fn row(pairs: &Pairs, left: Option<Record>, right: Option<Record>) -> Result<Record, Rejected> {
+    if let Some(Err(fault)) = left.as_ref().zip(right.as_ref()).map(|(left, right)| pairs.check(left, right))
+    {
+        return Err(Box::new((pairs.nested(left, right.map(Value::object)), fault)));
+    }
+    let projected = pairs.projected(left.as_ref(), right.as_ref());
+    Ok(projected.unwrap_or_else(|| pairs.nested(left, right.map(Value::object))))
+}
