@@ -9,13 +9,15 @@ use redbrook::job::control::{ControlPlane, Definition, Worker};
 use crate::console::{Access, Console};
 use crate::exit::{Failure, Status};
 use crate::services::signals;
-use crate::{probes, terminal};
+use crate::{memory, probes, terminal};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
     /// Where the console listens [default: a free port on this machine]
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:0", hide_default_value = true)]
     listen: String,
+    #[command(flatten)]
+    memory: memory::Flag,
 }
 
 pub(crate) async fn execute(arguments: Arguments) -> Result<Status, Failure> {
@@ -32,6 +34,6 @@ pub(crate) async fn execute(arguments: Arguments) -> Result<Status, Failure> {
     terminal::say(format_args!(
         "The console is at http://{address}/#token={token}\nResults follow. Ctrl-C ends the demo."
     ));
-    Worker::new(store).run_until(signals.next()).await?;
+    Worker::new(store).memory(arguments.memory.budget()).run_until(signals.next()).await?;
     Ok(Status::Done)
 }

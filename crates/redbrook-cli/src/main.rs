@@ -9,6 +9,7 @@ mod doctor;
 mod exit;
 mod job;
 mod logs;
+mod memory;
 mod new;
 mod output;
 mod probes;

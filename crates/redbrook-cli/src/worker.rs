@@ -13,7 +13,7 @@ use crate::exit::{Failure, Status};
 use crate::services::config::keyring;
 use crate::services::signals;
 use crate::store::{StoreFlags, services_of};
-use crate::{probes, terminal};
+use crate::{memory, probes, terminal};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -32,6 +32,8 @@ pub(crate) struct Arguments {
     /// How long a silent worker keeps its tasks
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_duration)]
     lease: Duration,
+    #[command(flatten)]
+    memory: memory::Flag,
     /// This machine's name. Tasks with local files run only on the host where their job first ran [default: the host name]
     #[arg(long, value_name = "NAME")]
     host: Option<String>,
@@ -42,7 +44,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn execute(arguments: Arguments) -> Result<Status, Failure> {
-    let Arguments { allow_env, allow_folder, secrets, key_file, lease, host, probes, store: flags } =
+    let Arguments { allow_env, allow_folder, secrets, key_file, lease, memory, host, probes, store: flags } =
         arguments;
     let (mut signals, probes) = (signals()?, probes.bind().await?);
     let (store, redis) = flags.open(true).await?;
@@ -59,7 +61,8 @@ pub(crate) async fn execute(arguments: Arguments) -> Result<Status, Failure> {
         return Err(Failure::usage("--key-file is for the config centre, which needs a store on Redis"));
     }
     let folders = if allow_folder.is_empty() { Vec::from_iter(own_folder()) } else { allow_folder };
-    let worker = Worker::new(store.clone()).context(context).secrets(secrets).lease(lease);
+    let worker =
+        Worker::new(store.clone()).context(context).secrets(secrets).lease(lease).memory(memory.budget());
     let worker = host.into_iter().fold(folders.into_iter().fold(worker, Worker::allow_folder), Worker::host);
     let worker = allow_env.iter().fold(worker, |worker, pattern| worker.allow_env(pattern));
     terminal::hide_secrets_of(worker.mask());

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use redbrook_core::{Error, Mask, Result};
-use redbrook_flow::{Items, Job};
+use redbrook_flow::{Items, Job, MemoryBudget};
 use redbrook_job::submitted::{Folders, SECRET, identity};
 use redbrook_job::{Context, JobFile};
 use wildmatch::WildMatch;
@@ -17,6 +17,7 @@ pub(crate) type Program = Box<dyn Fn(Job) -> Result<Job> + Send + Sync>;
 pub(crate) struct Host {
     pub name: String,
     pub lease: Duration,
+    pub memory: MemoryBudget,
     pub context: Context,
     /// Where relative paths start.
     pub folder: PathBuf,
@@ -29,8 +30,8 @@ pub(crate) struct Host {
 
 impl Host {
     pub(crate) fn check(&self) -> Result<()> {
-        // The engine has the rules for a lease.
-        let trial = Job::new("trial").lease(self.lease);
+        // The engine has the rules for a lease and a budget.
+        let trial = Job::new("trial").lease(self.lease).memory(self.memory.clone());
         trial.read(Items::new([()])).discard();
         trial.check()?;
         let secrets = self.secrets.own_folder();
@@ -71,7 +72,7 @@ impl Host {
                 job.name()
             )));
         }
-        let job = version.partitions.into_iter().fold(job, Job::partitions);
+        let job = version.partitions.into_iter().fold(job, Job::partitions).memory(self.memory.clone());
         Ok(job.revision(version.number).lease(self.lease).host(&self.name).mask(self.mask.clone()))
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use redbrook_core::store::{IntoStore, Store};
 use redbrook_core::{Error, ErrorKind, Mask, Result, Timestamp};
-use redbrook_flow::Job;
+use redbrook_flow::{Job, MemoryBudget};
 use redbrook_job::Context;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -71,6 +71,7 @@ impl Worker {
         let host = Host {
             name: gethostname::gethostname().to_string_lossy().into_owned(),
             lease: Duration::from_secs(10),
+            memory: MemoryBudget::default(),
             context: Context::new(),
             folder: PathBuf::new(),
             allowed_folders: Vec::new(),
@@ -126,6 +127,12 @@ impl Worker {
     /// The [lease](Job::lease) of its jobs, and how long it may be silent before another takes over a change from it.
     pub fn lease(mut self, lease: Duration) -> Self {
         self.host.lease = lease;
+        self
+    }
+
+    /// The [budget](Job::memory) that all of its jobs share.
+    pub fn memory(mut self, budget: impl Into<MemoryBudget>) -> Self {
+        self.host.memory = budget.into();
         self
     }
 

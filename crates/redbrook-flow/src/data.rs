@@ -1,5 +1,6 @@
 //! What may be shuffled and stored, and how stored values are framed.
 
+use std::cell::Cell;
 use std::hash::Hash;
 
 use bytes::Bytes;
@@ -45,6 +46,18 @@ pub(crate) fn partition_of(group: u8, partitions: usize) -> usize {
 #[inline]
 pub(crate) fn append<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> Result<()> {
     Encoder::plain(out).encode(value).map_err(unstorable)
+}
+
+/// How many bytes [`append`] would add. A value that cannot be stored counts as far as it goes.
+pub(crate) fn size_of<T: Serialize + ?Sized>(value: &T) -> usize {
+    thread_local!(static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
+    let mut scratch = SCRATCH.take();
+    append(value, &mut scratch).ok();
+    let size = scratch.len();
+    scratch.clear();
+    scratch.shrink_to(64 << 10);
+    SCRATCH.set(scratch);
+    size
 }
 
 /// Appends a value as it is stored: a format byte, then MessagePack.

@@ -29,6 +29,7 @@
 // Modules use only those after them: api, worker, task, shared, graph, operators, state, and then the rest.
 pub mod aggregate;
 mod api;
+mod budget;
 mod codec;
 mod data;
 mod event;
@@ -49,6 +50,7 @@ pub use api::{
     Dedupe, GroupedTable, IntervalJoin, Job, KeyedStream, Lookup, Stream, Table, WindowedStream, pattern,
     process,
 };
+pub use budget::MemoryBudget;
 #[doc(hidden)]
 pub use codec::{CodecError, Layout, Names, Packed};
 pub use data::{Data, Key};

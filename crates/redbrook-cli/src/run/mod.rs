@@ -22,7 +22,7 @@ use self::signals::Signals;
 use self::summary::{Keeper, Report};
 use crate::exit::{Failure, Status};
 use crate::store::{self, RedisFlags, WriteFlags};
-use crate::{output, probes, terminal};
+use crate::{memory, output, probes, terminal};
 
 const DEAD_LETTERS_SHOWN: u64 = 20;
 
@@ -48,6 +48,8 @@ pub(crate) struct Arguments {
     /// The longest that a busy task goes between commits [default: 100ms]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     commit_interval: Option<Duration>,
+    #[command(flatten)]
+    memory: memory::Flag,
     /// Discard the job's state, and start from the beginning
     #[arg(long)]
     reset: bool,
@@ -173,6 +175,7 @@ impl Arguments {
             }
             (None, _) => {}
         }
+        job = job.memory(self.memory.budget());
         if let Some(lease) = self.lease {
             job = job.lease(lease);
         }

@@ -46,6 +46,14 @@ impl<T, A: Aggregate<T>, To: Send + 'static> Aggregate<T> for Mapped<A, A::Outpu
         self.aggregate.unmerge(accumulator, other);
     }
 
+    fn remainder(&self, accumulator: &A::Accumulator) -> A::Accumulator {
+        self.aggregate.remainder(accumulator)
+    }
+
+    fn set_remainder(&self, accumulator: &mut A::Accumulator, remainder: A::Accumulator) {
+        self.aggregate.set_remainder(accumulator, remainder);
+    }
+
     fn check(&self) -> Result<(), Cause> {
         self.aggregate.check()
     }

@@ -85,13 +85,23 @@ pub trait Aggregate<T>: Send + Sync + 'static {
     /// Takes out exactly the records of `other`, which was [merged](Self::merge) into `accumulator` before.
     fn unmerge(&self, _accumulator: &mut Self::Accumulator, _other: &Self::Accumulator) {}
 
+    /// For one that unmerges [partly](Unmerge::Partly): a copy with only the parts that cannot be unmerged.
+    fn remainder(&self, accumulator: &Self::Accumulator) -> Self::Accumulator {
+        accumulator.clone()
+    }
+
+    /// Replaces those parts with the ones in `remainder`.
+    fn set_remainder(&self, accumulator: &mut Self::Accumulator, remainder: Self::Accumulator) {
+        *accumulator = remainder;
+    }
+
     /// Finds a mistake in its settings, which the job then reports before anything runs.
     fn check(&self) -> Result<(), Cause> {
         Ok(())
     }
 }
 
-/// Whether an aggregate can [`unmerge`](Aggregate::unmerge). Of several together, the greatest answer holds.
+/// Whether an aggregate can [`unmerge`](Aggregate::unmerge).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Unmerge {
     /// It can, and gains nothing by it.
@@ -100,6 +110,19 @@ pub enum Unmerge {
     Wanted,
     /// It cannot.
     No,
+    /// It has parts that should, and parts that cannot, which `unmerge` leaves as they are.
+    Partly,
+}
+
+impl Unmerge {
+    /// The answer of two aggregates together.
+    #[must_use]
+    pub fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Wanted, Self::No) | (Self::No, Self::Wanted) => Self::Partly,
+            _ => self.max(other),
+        }
+    }
 }
 
 /// An accumulator, divided for storing. Merging the last `head` with every `growth` so far must give it back.

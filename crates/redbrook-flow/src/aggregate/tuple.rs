@@ -31,11 +31,29 @@ macro_rules! tuple {
             }
 
             fn can_unmerge(&self) -> Unmerge {
-                Unmerge::Possible$(.max(self.$index.can_unmerge()))+
+                Unmerge::Possible$(.and(self.$index.can_unmerge()))+
             }
 
             fn unmerge(&self, accumulator: &mut Self::Accumulator, other: &Self::Accumulator) {
-                $(self.$index.unmerge(&mut accumulator.$index, &other.$index);)+
+                $(if self.$index.can_unmerge() != Unmerge::No {
+                    self.$index.unmerge(&mut accumulator.$index, &other.$index);
+                })+
+            }
+
+            fn remainder(&self, accumulator: &Self::Accumulator) -> Self::Accumulator {
+                ($(match self.$index.can_unmerge() {
+                    Unmerge::Possible | Unmerge::Wanted => self.$index.start(),
+                    Unmerge::No => accumulator.$index.clone(),
+                    Unmerge::Partly => self.$index.remainder(&accumulator.$index),
+                },)+)
+            }
+
+            fn set_remainder(&self, accumulator: &mut Self::Accumulator, remainder: Self::Accumulator) {
+                $(match self.$index.can_unmerge() {
+                    Unmerge::Possible | Unmerge::Wanted => {}
+                    Unmerge::No => accumulator.$index = remainder.$index,
+                    Unmerge::Partly => self.$index.set_remainder(&mut accumulator.$index, remainder.$index),
+                })+
             }
 
             fn check(&self) -> Result<(), Cause> {

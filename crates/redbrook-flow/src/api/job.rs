@@ -8,6 +8,7 @@ use redbrook_core::store::IntoStore;
 use redbrook_core::{DeadLetter, Error, Mask, Result, Sink, Source, Timestamp};
 
 use super::stream::Stream;
+use crate::budget::MemoryBudget;
 use crate::graph::plan::{Layout, Plan, check_job_name};
 use crate::graph::{Graph, Outline};
 use crate::operators::contract::OnError;
@@ -136,6 +137,13 @@ impl Job {
     /// Like [`restore`](Self::restore), from an [exported](crate::Savepoints::export) file.
     pub fn restore_file(mut self, path: impl Into<PathBuf>) -> Self {
         self.settings.restore = Some(Origin::File(path.into()));
+        self
+    }
+
+    /// How many bytes this worker's buffers may hold: a number, or a [`MemoryBudget`] that several jobs share. The default
+    /// is 64 MiB. The state of the steps comes on top.
+    pub fn memory(mut self, budget: impl Into<MemoryBudget>) -> Self {
+        self.settings.memory = budget.into();
         self
     }
 
@@ -269,7 +277,7 @@ impl Job {
     }
 
     fn check_settings(&self) -> Result<()> {
-        let Settings { name, lease, batch_size, reset, upgrade, restore, .. } = &self.settings;
+        let Settings { name, lease, memory, batch_size, reset, upgrade, restore, .. } = &self.settings;
         check_job_name(name)?;
         if *reset && (*upgrade || restore.is_some()) {
             return Err(Error::invalid(
@@ -278,6 +286,12 @@ impl Job {
         }
         if !(Duration::from_millis(100)..=Duration::from_secs(86_400)).contains(lease) {
             return Err(Error::invalid(format!("the lease is {lease:?}; it must be from 100 ms to a day")));
+        }
+        if memory.bytes() < MemoryBudget::SMALLEST {
+            let bytes = memory.bytes();
+            return Err(Error::invalid(format!(
+                "the memory budget is {bytes} bytes; it must be at least 1 MiB"
+            )));
         }
         if *batch_size == 0 {
             return Err(Error::invalid("the batch size is 0; it must be at least 1"));

@@ -13,6 +13,10 @@ impl<T: Send + 'static> Stream<T> {
             turn.outputs[0] = turn.inputs[0].records.take();
             Ok(())
         });
+        if source.record_size_limit() == 0 {
+            let fix = "give the size of the longest record, in bytes";
+            graph.lock().refuse(format!("{}: `max_record_size` is 0; {fix}", source.name()));
+        }
         Self::start(graph, node.detail(source.name()).role(Role::Source(Arc::new(source))))
     }
 }

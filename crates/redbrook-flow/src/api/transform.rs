@@ -1,10 +1,15 @@
 //! Steps that look at one record at a time.
 
+use std::sync::Arc;
+
 use redbrook_core::Cause;
 use serde::Serialize;
 
 use super::stream::Stream;
+use crate::data::Data;
 use crate::event::Event;
+use crate::graph::Node;
+use crate::operators::explode::{Explode, Function};
 
 impl<T: Send + 'static> Stream<T> {
     /// Replaces each record.
@@ -49,7 +54,8 @@ impl<T: Send + 'static> Stream<T> {
         })
     }
 
-    /// Replaces each record with any number of others, which keep its event time.
+    /// Replaces each record with a few others, which keep its event time. All that a batch gives goes into one commit, so
+    /// where that can be much, use [`explode`](Self::explode).
     pub fn flat_map<I>(self, f: impl Fn(T) -> I + Send + Sync + 'static) -> Stream<I::Item>
     where
         I: IntoIterator<Item: Send + 'static>,
@@ -83,6 +89,31 @@ impl<T: Send + 'static> Stream<T> {
             turn.emit(0, events);
             Ok(())
         })
+    }
+}
+
+impl<T: Data> Stream<T> {
+    /// Like [`try_flat_map`](Self::try_flat_map), for a record that may give more than fits in memory or in a commit.
+    /// Results are taken from the iterator only as fast as the job passes them on, and commits are made in between.
+    ///
+    /// For one record, `f` must give the same results in the same order each time. After a crash it is called again, and
+    /// the results that were committed are passed over.
+    ///
+    /// ```
+    /// # use std::convert::Infallible;
+    /// # use redbrook_flow::{Items, Job};
+    /// # let job = Job::new("seats");
+    /// let seats = job.read(Items::new([(7_u32, 90_000_u32)]));
+    /// seats.explode(|&(match_id, seats)| Ok::<_, Infallible>((0..seats).map(move |seat| (match_id, seat)))).discard();
+    /// ```
+    pub fn explode<I, E>(self, f: impl Fn(&T) -> Result<I, E> + Send + Sync + 'static) -> Stream<I::Item>
+    where
+        I: IntoIterator<Item: Serialize + Send + 'static, IntoIter: Send + 'static>,
+        E: Into<Cause>,
+    {
+        let function: Function<T, I::IntoIter> =
+            Arc::new(move |record| f(record).map(I::into_iter).map_err(Into::into));
+        self.then(Node::new("flat_map", move || Explode::new(function.clone())))
     }
 }
 

@@ -4,7 +4,8 @@ use std::ops::Range;
 use redbrook_core::{Result, Timestamp};
 
 use super::contract::Turn;
-use crate::data::Data;
+use crate::budget::Charge;
+use crate::data::{self, Data};
 use crate::event::Event;
 use crate::state::{Changes, Field, Table};
 
@@ -17,6 +18,9 @@ pub(crate) struct Backlog<T> {
     /// The numbers of those that are in the store.
     stored: Range<u64>,
     next: u64,
+    /// The size of those that have been [weighed](Self::is_too_large).
+    bytes: usize,
+    charge: Option<Charge>,
 }
 
 pub(crate) struct Waiting<T> {
@@ -25,6 +29,8 @@ pub(crate) struct Waiting<T> {
     pub arrived_at: Timestamp,
     pub number: u64,
     since: u64,
+    /// Zero until it is weighed.
+    bytes: usize,
 }
 
 impl<T: Data> Backlog<T> {
@@ -33,7 +39,7 @@ impl<T: Data> Backlog<T> {
         let before = self.waiting.len();
         for event in turn.take(0) {
             let (arrived_at, since) = (turn.previous_watermark, turn.task.since);
-            self.waiting.push_back(Waiting { event, arrived_at, number: self.next, since });
+            self.waiting.push_back(Waiting { event, arrived_at, number: self.next, since, bytes: 0 });
             self.next += 1;
         }
         self.waiting.range(before..)
@@ -52,7 +58,18 @@ impl<T: Data> Backlog<T> {
     }
 
     pub(crate) fn pop(&mut self) -> Option<Waiting<T>> {
-        self.waiting.pop_front()
+        self.waiting.pop_front().inspect(|waiting| self.bytes -= waiting.bytes)
+    }
+
+    /// Counts the records against the worker's memory, and says whether they have used up their share. It is for steps in
+    /// which records wait so long that weighing them costs nothing much.
+    pub(crate) fn is_too_large(&mut self, turn: &Turn<'_>) -> bool {
+        for waiting in self.waiting.iter_mut().rev().take_while(|waiting| waiting.bytes == 0) {
+            waiting.bytes = size_of::<Waiting<T>>() + data::size_of(&waiting.event.value);
+            self.bytes += waiting.bytes;
+        }
+        self.charge.get_or_insert_with(|| turn.task.memory.account().charge(0)).set(self.bytes);
+        self.bytes >= turn.task.memory.share()
     }
 
     /// Keeps the watermark, the end of input and any flush from overtaking these records.
@@ -76,7 +93,7 @@ impl<T: Data> Backlog<T> {
 
 impl<T> Default for Backlog<T> {
     fn default() -> Self {
-        Self { waiting: VecDeque::new(), stored: 0..0, next: 0 }
+        Self { waiting: VecDeque::new(), stored: 0..0, next: 0, bytes: 0, charge: None }
     }
 }
 
@@ -108,6 +125,7 @@ impl<T: Data> Table for Backlog<T> {
             arrived_at,
             number,
             since: 0,
+            bytes: 0,
         });
         self.next = self.next.max(number + 1);
         Ok(())

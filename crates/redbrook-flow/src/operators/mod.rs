@@ -5,6 +5,7 @@ pub(crate) mod contract;
 pub(crate) mod dedupe;
 pub(crate) mod event_time;
 pub(crate) mod exchange;
+pub(crate) mod explode;
 pub(crate) mod join;
 pub(crate) mod map_async;
 pub(crate) mod pattern;

@@ -46,7 +46,7 @@ impl<T: Data> Operator for RateLimit<T> {
             self.booking = Some(Booking::make(turn, records, self.per_second));
         }
         self.backlog.hold_back(turn);
-        turn.requests.full = self.backlog.len() >= 2 * self.group;
+        turn.requests.full = self.backlog.is_too_large(turn) || self.backlog.len() >= 2 * self.group;
         Ok(())
     }
 

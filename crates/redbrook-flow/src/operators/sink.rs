@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use redbrook_core::sink::{Delivery, Opening, Receipt, Records};
 use redbrook_core::store::Token;
-use redbrook_core::{Guarantee, JobId, Reason, Result, Sink};
+use redbrook_core::{Cause, Guarantee, JobId, Reason, Result, Sink};
 use serde::Deserialize;
 
 use super::contract::{Buffer, Turn};
@@ -24,12 +24,12 @@ pub(crate) fn encode<S: Sink>(sink: &S, turn: &mut Turn<'_>) -> Result<()> {
     }
     let events = turn.take::<S::Item>(0);
     let Some(first) = events.first() else { return Ok(()) };
-    let destinations = sink.destinations();
+    let (destinations, limit) = (sink.destinations(), turn.task.max_result_size());
     let mut buffers: Vec<_> =
         (0..destinations).map(|_| Buffer::expecting(events.len() / destinations)).collect();
     for event in &events {
         let destination = sink.route(&event.value) % buffers.len();
-        if let Err(cause) = buffers[destination].push(|out| sink.encode(&event.value, out)) {
+        if let Err(cause) = buffers[destination].push(|out| encode_within(limit, sink, &event.value, out)) {
             let origin = turn.task.origin(event.stamp, || Ok(Vec::new()));
             turn.task.give_up(Reason::Rejected, cause, origin, turn.step)?;
         }
@@ -55,6 +55,21 @@ pub(crate) fn receive(batch: &Bytes) -> Result<Chunk> {
     };
     let events = reader.decode().map_err(data::unreadable)?;
     Ok(Chunk::new(events.into_iter().map(|event| event.map(encoded)).collect()))
+}
+
+/// A server closes the connection at a value that is too large, which looks like an outage, and would be tried for ever.
+#[inline]
+fn encode_within<S: Sink>(limit: usize, sink: &S, record: &S::Item, out: &mut Vec<u8>) -> Result<(), Cause> {
+    let start = out.len();
+    sink.encode(record, out)?;
+    match out.len() - start {
+        size if size > limit => Err(format!(
+            "the result has {size} bytes, over the limit of {limit}, which is three times `max_record_size`; write \
+             less of it, or raise that"
+        )
+        .into()),
+        _ => Ok(()),
+    }
 }
 
 /// Puts encoded records in the next commit.

@@ -17,6 +17,8 @@ use crate::event::{Chunk, Event, Stamp};
 pub(crate) struct Stamped {
     pub events: Chunk,
     pub count: u64,
+    /// About how much memory it takes.
+    pub bytes: usize,
     pub unreadable: Vec<(Origin, Cause)>,
     pub origins: Option<Box<dyn Origins>>,
 }
@@ -30,7 +32,9 @@ impl Stamped {
         };
         let events: Vec<_> = take(&mut batch.records).into_iter().enumerate().map(event).collect();
         let (unreadable, origins) = (take(&mut batch.unreadable), batch.origins.take());
-        Self { count: events.len() as u64, events: Chunk::new(events), unreadable, origins }
+        // The input is kept for dead letters, and the records hold about as much again.
+        let bytes = 2 * batch.bytes + size_of_val(&events[..]) + size_of_val(&unreadable[..]);
+        Self { count: events.len() as u64, bytes, events: Chunk::new(events), unreadable, origins }
     }
 }
 
@@ -48,6 +52,7 @@ pub(crate) trait AnySource: Send + Sync {
     fn guarantee(&self) -> Guarantee;
     fn is_consumed(&self) -> bool;
     fn is_local(&self) -> bool;
+    fn record_size_limit(&self) -> usize;
     fn has_message_times(&self) -> bool;
     fn discovery_interval(&self) -> Option<Duration>;
     async fn splits(&self) -> Result<Vec<String>>;
@@ -78,6 +83,10 @@ impl<S: Source> AnySource for S {
 
     fn is_local(&self) -> bool {
         Source::is_local(self)
+    }
+
+    fn record_size_limit(&self) -> usize {
+        Source::record_size_limit(self)
     }
 
     fn has_message_times(&self) -> bool {
@@ -136,6 +145,7 @@ fn typed<S: Source>(split: Split<Bytes>) -> Result<Split<S::Position>> {
         split.position.as_deref().map(data::decode).transpose().map_err(|e| e.at("its position"))?;
     let mut typed = Split::new(split.job, split.name, position, split.extent);
     (typed.is_added, typed.is_lasting) = (split.is_added, split.is_lasting);
+    typed.batch_bytes = split.batch_bytes;
     typed.positions = split.positions.map(|positions| {
         let decode = |(name, position): (String, Bytes)| Ok((name, data::decode(&position)?));
         Positions::new(move || positions.committed().map(move |all| all?.into_iter().map(decode).collect()))

@@ -106,7 +106,8 @@ impl Manifest {
             kind: node.kind.to_owned(),
             detail: node.detail.clone(),
             inputs: node.inputs.iter().map(|input| (input.node, input.port)).collect(),
-            has_state: !(node.operator)().tables().is_empty(),
+            // What an explode stores is only its place in a batch.
+            has_state: node.kind != "flat_map" && !(node.operator)().tables().is_empty(),
             numbering: node.numbering.clone(),
         };
         Ok(Self {

@@ -24,6 +24,8 @@ pub(crate) struct Meters {
     pub is_full: bool,
     pub commit: Option<Duration>,
     pub lag: Lag,
+    /// When the steps were given the batch that they are working on.
+    pub batch_began: Option<Instant>,
     /// When each delivery that is under way began.
     pub deliveries: BTreeMap<Destination, Instant>,
 }
@@ -46,6 +48,9 @@ pub struct Activity {
     pub blocked: Option<Backpressure>,
     /// The step that has no room for more records, such as a rate limit.
     pub limited_by: Option<String>,
+    /// How long its steps have been at work on one batch, if that is longer than a lease.
+    #[serde(default)]
+    pub stuck_seconds: Option<f64>,
 }
 
 /// A delivery that is taking long.

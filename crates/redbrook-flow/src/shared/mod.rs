@@ -1,9 +1,11 @@
 //! What a worker and its tasks both use: the job's settings and manifest, and what is known of every task.
 
 mod clock;
+pub(crate) mod compute;
 pub(crate) mod manifest;
 pub(crate) mod meters;
 pub(crate) mod progress;
+pub(crate) mod rejecting;
 pub(crate) mod replay;
 mod settings;
 pub(crate) mod tail;
@@ -15,23 +17,27 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use redbrook_core::source::{Extent, Split};
-use redbrook_core::store::{Head, Store};
+use redbrook_core::store::{Head, Reach, Store};
 use redbrook_core::{Backoff, Error, ErrorKind, JobId, Mask, Result, TaskId};
 use tokio::task::JoinError;
 use tokio::time::timeout;
 
 pub(crate) use self::clock::Clock;
 pub use self::clock::ManualClock;
+use self::compute::Compute;
 use self::manifest::Manifest;
 use self::progress::Progress;
 pub(crate) use self::settings::{Origin, Settings};
 use self::view::JobView;
+use crate::budget::MemoryBudget;
+use crate::graph::Role;
 use crate::graph::plan::{Plan, Stage};
 use crate::operators::contract::{Host, NodeId, OnError};
 use crate::watched::Watched;
 
 const RETRY: Backoff =
     Backoff::exponential().between(Duration::from_millis(20), Duration::from_secs(1)).forever();
+const INBOX_ROOM: usize = 2 << 20;
 /// How long to try to give leases back. If that fails they run out by themselves.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -41,6 +47,7 @@ pub(crate) struct Shared {
     pub store: Arc<dyn Store>,
     pub manifest: Manifest,
     pub job: JobId,
+    pub compute: Compute,
     pub view: Watched<JobView>,
     /// The number of flushes under way. During one, tasks commit as soon as they have anything.
     pub flushes: Watched<usize>,
@@ -73,7 +80,23 @@ impl Shared {
         let name = self.split(task).unwrap_or_default();
         let mut split = Split::new(self.job.clone(), name, position, self.extent());
         split.is_lasting = self.store.is_lasting();
+        let readers = self.manifest.stages.iter().map(|stage| stage.splits.len()).sum();
+        split.batch_bytes = self.settings.memory.batch_bytes(readers);
         split
+    }
+
+    /// How many bytes one task may have waiting in another's inbox. The memory store's inboxes are in this process, so
+    /// together they get no more than half of its budget.
+    pub(crate) fn inbox_room(&self) -> usize {
+        if self.store.reach() != Reach::Process {
+            return INBOX_ROOM;
+        }
+        let stages = &self.manifest.stages;
+        let pairs =
+            self.plan.layout.stages.iter().zip(stages).flat_map(|(stage, senders)| {
+                stage.feeds.values().map(|&fed| senders.tasks * stages[fed].tasks)
+            });
+        (self.settings.memory.bytes() / 2 / pairs.sum::<usize>().max(1)).clamp(INBOX_ROOM / 128, INBOX_ROOM)
     }
 
     pub(crate) async fn head(&self, task: TaskId) -> Result<(Head, Progress)> {
@@ -109,6 +132,18 @@ impl Host for Shared {
 
     fn mask(&self) -> &Mask {
         &self.settings.mask
+    }
+
+    fn memory(&self) -> &MemoryBudget {
+        &self.settings.memory
+    }
+
+    fn max_record_size(&self) -> usize {
+        let limits = self.plan.nodes.iter().filter_map(|node| match &node.role {
+            Role::Source(source) => Some(source.record_size_limit()),
+            _ => None,
+        });
+        limits.max().unwrap_or_default()
     }
 
     fn mirrors_sink(&self, step: NodeId) -> bool {

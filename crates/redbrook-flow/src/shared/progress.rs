@@ -8,6 +8,7 @@ use redbrook_core::store::Head;
 use redbrook_core::{Marker, Result, TaskId, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::rejecting::Streak;
 use crate::data;
 use crate::frontier::Frontier;
 use crate::graph::NodeId;
@@ -40,6 +41,8 @@ pub(crate) struct Progress {
     pub has_backlog: bool,
     /// Whether this is its last commit.
     pub finished: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub streak: Option<Streak>,
     /// How long its owner's lease runs.
     pub lease: Duration,
 }

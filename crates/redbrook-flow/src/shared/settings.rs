@@ -5,6 +5,7 @@ use redbrook_core::source::Extent;
 use redbrook_core::{DeadLetter, Mask};
 
 use super::Clock;
+use crate::budget::MemoryBudget;
 use crate::operators::contract::OnError;
 
 type Observer = Box<dyn Fn(&DeadLetter) + Send + Sync>;
@@ -28,6 +29,7 @@ pub(crate) struct Settings {
     pub reset: bool,
     pub upgrade: bool,
     pub restore: Option<Origin>,
+    pub memory: MemoryBudget,
     pub lease: Duration,
     pub commit_interval: Duration,
     pub batch_size: usize,
@@ -53,6 +55,7 @@ impl Settings {
             reset: false,
             upgrade: false,
             restore: None,
+            memory: MemoryBudget::default(),
             lease: Duration::from_secs(10),
             commit_interval: Duration::from_millis(100),
             batch_size: 1024,

@@ -10,6 +10,7 @@ use redbrook_core::{TaskId, Timestamp};
 
 use super::meters::{Activity, Meters};
 use super::progress::Progress;
+use super::rejecting::Streak;
 use super::replay::Request;
 use super::tail::OutputSample;
 use crate::frontier::Frontier;
@@ -66,6 +67,7 @@ pub(crate) struct TaskView {
     pub lease: Duration,
     pub position: Option<Bytes>,
     pub dead_letters: u64,
+    pub streak: Option<Streak>,
     /// How many dead letters this worker's commits have replayed.
     pub replayed: u64,
     /// How many dead letters those records have made again.
@@ -83,6 +85,7 @@ impl TaskView {
         self.state_fields = progress.nodes.iter().map(|node| node.fields).sum();
         self.share = progress.split.share;
         self.lease = progress.lease;
+        self.streak.clone_from(&progress.streak);
         self.position.clone_from(&progress.split.position);
     }
 

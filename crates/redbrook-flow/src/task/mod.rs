@@ -15,7 +15,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use redbrook_core::source::Extent;
-use redbrook_core::store::{Commit, Lease};
+use redbrook_core::store::{Commit, Lease, Reach};
 use redbrook_core::{Error, ErrorKind, Marker, Result, TaskId};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -24,31 +24,32 @@ use self::dataflow::Dataflow;
 use self::feed::Feed;
 use self::outbox::OutboxEntry;
 use self::publisher::{CommitPermit, Publisher, Sealed};
+use crate::budget::Charge;
 use crate::data;
 use crate::graph::Role;
 use crate::operators::contract::{Context, Outgoing};
 use crate::shared::progress::{Destination, Progress, Sent};
+use crate::shared::rejecting::Streak;
 use crate::shared::view::TaskView;
-use crate::shared::{Shared, went_back_in_time};
+use crate::shared::{Shared, panicked, went_back_in_time};
 
 /// A commit blocks the server, so it is made as soon as it has this many fields.
 pub(crate) const COMMIT_FIELDS: usize = 10_000;
 /// Or before another round would take it past this. It is under a power of two, to which the folder store rounds up.
 pub(crate) const COMMIT_BYTES: usize = 1_000_000;
+/// A server would not take much more, and would only close the connection.
+const LARGEST_COMMIT: usize = 500 << 20;
 /// The longest that a task whose input has run dry waits for a better moment to commit.
 const PATIENCE: Duration = Duration::from_millis(100);
 
 /// Runs a task until it has finished, or has been told to stop and has delivered what it committed.
 pub(crate) async fn run(shared: Arc<Shared>, lease: Lease, stop: CancellationToken) -> Result<()> {
-    let work = async {
-        let task = Task::restore(&shared, lease.task).await?;
-        let (publisher, publishing) = Publisher::start(&shared, &lease, &task.progress).await?;
-        tokio::try_join!(task.process(publisher, stop.clone()), publishing).map(drop)
-    };
+    // The lease is kept here, on the caller's runtime, however long a batch takes.
+    let work = shared.compute.spawn(work(shared.clone(), lease.clone(), stop.clone()));
     let outcome = tokio::select! {
         biased;
         lost = keep_lease(&shared, &lease) => return lost,
-        outcome = work => outcome,
+        outcome = work => outcome.map_err(panicked).flatten(),
         // What it could not deliver by then is in its outbox, for the next owner.
         () = stop.cancelled().then(|()| sleep(shared.settings.stop_timeout)) => Ok(()),
     };
@@ -61,6 +62,12 @@ pub(crate) async fn run(shared: Arc<Shared>, lease: Lease, stop: CancellationTok
         return Err(lost);
     }
     outcome
+}
+
+async fn work(shared: Arc<Shared>, lease: Lease, stop: CancellationToken) -> Result<()> {
+    let task = Task::restore(&shared, lease.task).await?;
+    let (publisher, publishing) = Publisher::start(&shared, &lease, &task.progress).await?;
+    tokio::try_join!(task.process(publisher, stop), publishing).map(drop)
 }
 
 async fn keep_lease(shared: &Shared, lease: &Lease) -> Result<()> {
@@ -83,6 +90,10 @@ struct Task {
     uncommitted_since: Option<Instant>,
     /// The bytes that the last round added to the next commit.
     growth: usize,
+    /// The size of the next commit, so far.
+    gathered: Charge,
+    /// The records that it has taken since the last one.
+    taken: u64,
 }
 
 impl Task {
@@ -116,6 +127,8 @@ impl Task {
             epoch: head.epoch,
             uncommitted_since: None,
             growth: 0,
+            gathered: shared.settings.memory.account().charge(0),
+            taken: 0,
         })
     }
 
@@ -206,14 +219,18 @@ impl Task {
     async fn round(&mut self) -> Result<()> {
         let (began, (bytes_before, _)) = (Instant::now(), self.context.outgoing.size());
         self.context.now = self.shared.settings.clock.now();
+        self.shared.view.lock().task(self.id).meters.batch_began = Some(began);
         let moved = self.feed.fill(self.dataflow.inputs(), &mut self.context)?;
         self.dataflow.run(&mut self.context)?;
-        (self.context.batch, self.context.is_dry) = (None, false);
+        self.context.is_dry = false;
         self.growth = self.context.outgoing.size().0 - bytes_before;
         if !self.dataflow.is_unfinished() {
-            self.context.since = self.epoch + 1;
+            (self.context.since, self.context.batch) = (self.epoch + 1, None);
         }
-        if moved || self.size() != (0, 0) || self.dataflow.has_ended() {
+        let size = self.size();
+        self.gathered.set(size.0);
+        self.taken += self.context.taken;
+        if moved || size != (0, 0) || self.dataflow.has_ended() {
             self.uncommitted_since.get_or_insert_with(Instant::now);
         }
         let frontier = self.dataflow.frontier();
@@ -223,11 +240,12 @@ impl Task {
             (meters.full, meters.is_full) = (full.or(meters.full), full.is_some());
             meters.records += std::mem::take(&mut self.context.taken);
             meters.busy += began.elapsed();
+            meters.batch_began = None;
             let changed = std::mem::replace(known, frontier) != frontier;
             // Only splits wait for each other.
             changed && self.shared.split(self.id).is_some()
         });
-        // Operators do not wait, so without this a busy task would keep its thread from leases and commits.
+        // Operators do not wait, so without this a busy task would keep its thread from the others.
         tokio::task::yield_now().await;
         Ok(())
     }
@@ -246,7 +264,8 @@ impl Task {
             [self.uncommitted_since.map(|since| since + interval), self.context.outgoing.announcement_due()];
         let deadline = deadlines.into_iter().flatten().min()?;
         let (bytes, fields) = self.size();
-        let is_full = bytes + self.growth.min(bytes) >= COMMIT_BYTES || fields >= COMMIT_FIELDS;
+        let most_bytes = COMMIT_BYTES.min(self.shared.settings.memory.share());
+        let is_full = bytes + self.growth.min(bytes) >= most_bytes || fields >= COMMIT_FIELDS;
         let is_due = at_once || is_full || self.feed.crowds_a_sender() || self.dataflow.has_ended();
         Some(if is_due { Instant::now() } else { deadline })
     }
@@ -264,6 +283,15 @@ impl Task {
         self.context.is_committing = false;
         if self.dataflow.has_ended() {
             self.deliver_even_nothing();
+        }
+        let (bytes, _) = self.size();
+        if bytes > LARGEST_COMMIT && self.shared.store.reach() == Reach::Network {
+            return Err(Error::failed(format!(
+                "task {} has made {} MB from one batch, which is more than a commit can hold; use `explode` where one \
+                 record gives many, or a smaller `batch_size`",
+                self.id,
+                bytes >> 20
+            )));
         }
         self.uncommitted_since = None;
         self.epoch += 1;
@@ -290,6 +318,9 @@ impl Task {
             commit.dead_letters.push(serde_json::to_vec(letter).map(Bytes::from).map_err(Error::failed)?);
         }
         context.dead_letter_bytes = 0;
+        let taken = std::mem::take(&mut self.taken);
+        progress.streak =
+            Streak::after(progress.streak.take(), taken, &commit.dead_letters, dead_letters.last());
 
         let counts = context.counts - std::mem::replace(&mut progress.counts, context.counts);
         progress.frontier = dataflow.frontier();
@@ -309,7 +340,17 @@ impl Task {
         }
         commit.progress = data::encode(progress)?;
         let at_bound = self.feed.is_at_bound();
-        permit.publish(Sealed { commit, progress: progress.clone(), output, counts, dead_letters, at_bound });
+        let _charge = permit.charge(bytes);
+        self.gathered.set(0);
+        permit.publish(Sealed {
+            commit,
+            progress: progress.clone(),
+            output,
+            counts,
+            dead_letters,
+            at_bound,
+            _charge,
+        });
         Ok(())
     }
 }

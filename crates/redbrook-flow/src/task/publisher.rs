@@ -15,6 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::outbox::{Dispatch, OutboxEntry};
+use crate::budget::{Account, Charge};
 use crate::data;
 use crate::graph::{NodeId, Role};
 use crate::operators::contract::{Counts, Section};
@@ -24,8 +25,6 @@ use crate::shared::progress::{Destination, Progress};
 use crate::shared::{Shared, panicked, tail, went_back_in_time};
 use crate::watched::Watched;
 
-/// How many bytes one task may have waiting in another's inbox.
-pub(super) const INBOX_ROOM: usize = 2 << 20;
 const WAIT_FOR_ROOM: Backoff =
     Backoff::exponential().between(Duration::from_millis(1), Duration::from_millis(100)).forever();
 
@@ -38,17 +37,21 @@ pub(super) struct Sealed {
     pub counts: Counts,
     pub dead_letters: Vec<DeadLetter>,
     pub at_bound: bool,
+    /// Its bytes count until it is delivered.
+    pub _charge: Charge,
 }
 
 /// The task's end of the pipeline.
 pub(super) struct Publisher {
     commits: mpsc::Sender<Sealed>,
+    account: Account,
     delivered: Arc<Watched<u64>>,
 }
 
 /// The right to make the next commit.
 pub(super) struct CommitPermit {
     room: mpsc::OwnedPermit<Sealed>,
+    account: Account,
     delivered: Arc<Watched<u64>>,
 }
 
@@ -56,6 +59,10 @@ impl CommitPermit {
     /// The last epoch that is known to be delivered.
     pub(super) fn delivered(&self) -> u64 {
         *self.delivered.lock()
+    }
+
+    pub(super) fn charge(&self, bytes: usize) -> Charge {
+        self.account.charge(bytes)
     }
 
     pub(super) fn publish(self, sealed: Sealed) {
@@ -87,7 +94,8 @@ impl Publisher {
         let running = AbortOnDropHandle::new(tokio::spawn(
             pipeline.run(progress.clone(), inherited, sealed).in_current_span(),
         ));
-        Ok((Self { commits, delivered }, async { running.await.map_err(panicked)? }))
+        let account = shared.settings.memory.account();
+        Ok((Self { commits, account, delivered }, async { running.await.map_err(panicked)? }))
     }
 
     pub(super) async fn until_delivered(&self, epoch: u64) {
@@ -97,8 +105,11 @@ impl Publisher {
     /// Waits while earlier commits are held up, which is how a slow store or sink stops the reading. If the
     /// pipeline has failed it waits for ever, and the pipeline's error ends the task.
     pub(super) async fn permit(&self) -> CommitPermit {
+        self.account.room().await;
         match self.commits.clone().reserve_owned().await {
-            Ok(room) => CommitPermit { room, delivered: self.delivered.clone() },
+            Ok(room) => {
+                CommitPermit { room, account: self.account.clone(), delivered: self.delivered.clone() }
+            }
             Err(_) => std::future::pending().await,
         }
     }
@@ -189,7 +200,7 @@ impl Pipeline {
                 self.deliver(output.marker.epoch, Some(output), None).await?;
             }
             drop(inherited);
-            while let Some(Sealed { commit, progress, output, .. }) = durable.recv().await {
+            while let Some(Sealed { commit, progress, output, _charge, .. }) = durable.recv().await {
                 let moved_to =
                     progress.split.position.filter(|new| position.replace(new.clone()).as_ref() != Some(new));
                 self.deliver(commit.epoch, output.as_ref(), moved_to).await?;
@@ -342,7 +353,7 @@ impl Pipeline {
         let mut refusals: u32 = 0;
         loop {
             // On hold no inbox drains, and the savepoint waits for this outbox, which is bounded too.
-            let room = if shared.view.lock().on_hold { i32::MAX as usize } else { INBOX_ROOM };
+            let room = if shared.view.lock().on_hold { i32::MAX as usize } else { shared.inbox_room() };
             match shared.persist(|| shared.store.post(&lease.job, to, &batch, room)).await? {
                 Posted::Taken => return Ok(None),
                 Posted::Holds(held) => return Ok(Some(held)),

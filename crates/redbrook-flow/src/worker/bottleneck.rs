@@ -38,6 +38,8 @@ pub enum BottleneckKind {
     Sink,
     /// A source or the store cannot be reached.
     Outage,
+    /// A task has been at work on one batch for longer than a lease.
+    Stuck,
     /// A step is at its limit.
     Step,
     /// It is working through a backlog.
@@ -49,7 +51,7 @@ pub enum BottleneckKind {
 impl BottleneckKind {
     /// Whether the job stands still until something outside it changes.
     pub fn is_stall(self) -> bool {
-        matches!(self, Self::NoWorker | Self::Sink | Self::Outage)
+        matches!(self, Self::NoWorker | Self::Sink | Self::Outage | Self::Stuck)
     }
 }
 
@@ -64,8 +66,8 @@ type Found = Option<(BottleneckKind, String)>;
 impl Bottleneck {
     /// Each cause comes before those that it would bring about: a blocked sink makes a backlog.
     pub(super) fn of(status: &JobStatus) -> Self {
-        let causes: [fn(&JobStatus) -> Found; 7] =
-            [ended, unowned, blocked, waiting, limited, behind, watermark];
+        let causes: [fn(&JobStatus) -> Found; 8] =
+            [ended, unowned, stuck, blocked, waiting, limited, behind, watermark];
         let found = causes.iter().find_map(|cause| cause(status));
         let (kind, mut sentence) = found.unwrap_or((BottleneckKind::Nothing, "It is up to date.".into()));
         if status.total.rejected > 0 && matches!(kind, BottleneckKind::Nothing | BottleneckKind::Watermark) {
@@ -101,6 +103,13 @@ fn unowned(status: &JobStatus) -> Found {
         ),
     };
     Some((BottleneckKind::NoWorker, sentence))
+}
+
+fn stuck(status: &JobStatus) -> Found {
+    let stuck = active(status).filter_map(|(task, activity)| Some((task, activity.stuck_seconds?)));
+    let (TaskStatus { id, step, .. }, seconds) = stuck.max_by(|a, b| a.1.total_cmp(&b.1))?;
+    let sentence = format!("Task {id} ({step}) has been at work on one batch for {}.", span(seconds));
+    Some((BottleneckKind::Stuck, sentence))
 }
 
 fn blocked(status: &JobStatus) -> Found {

@@ -13,6 +13,7 @@ use super::generation::{Generations, growth};
 use super::leases::{Worker, observe};
 use super::{JobStatus, Outcome, Summary};
 use crate::graph::plan::Plan;
+use crate::shared::compute::Compute;
 use crate::shared::manifest::Manifest;
 use crate::shared::view::{JobView, TaskView};
 use crate::shared::{Settings, Shared, panicked, replay};
@@ -59,6 +60,7 @@ async fn enter(
     let view = JobView { tasks, paused: settings.paused, ..JobView::default() };
     let mut shared = Shared {
         job: manifest.job(&settings.name),
+        compute: Compute::start(manifest.tasks().count())?,
         plan,
         settings,
         store,

@@ -108,6 +108,12 @@ fn measure(shared: &Shared, worker: &str, elapsed: Duration) -> Report {
                 is_sink: matches!(to, Destination::Sink { .. }),
                 seconds: began.elapsed().as_secs_f64(),
             });
+        let stuck =
+            meters.batch_began.map(|began| began.elapsed()).filter(|&took| took > shared.settings.lease);
+        if stuck.is_some() && task.activity.as_ref().is_none_or(|before| before.stuck_seconds.is_none()) {
+            let (job, lease) = (&shared.job.name, shared.settings.lease);
+            tracing::warn!("task {id} of job {job} has been at work on one batch for over {lease:?}");
+        }
         let activity = Activity {
             owner: worker.to_owned(),
             per_second: std::mem::take(&mut meters.records) as f64 / seconds,
@@ -116,6 +122,7 @@ fn measure(shared: &Shared, worker: &str, elapsed: Duration) -> Report {
             lag: meters.lag,
             blocked,
             limited_by: meters.full.map(|node| shared.plan.layout.ids[node].clone()),
+            stuck_seconds: stuck.map(|took| took.as_secs_f64()),
         };
         meters.full = meters.full.filter(|_| meters.is_full);
         tasks.push((id, task.activity.insert(activity).clone()));

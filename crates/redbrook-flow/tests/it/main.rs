@@ -2,6 +2,7 @@
 
 mod aggregates;
 mod api;
+mod bounds;
 mod damage;
 mod exactness;
 mod failpoints;

@@ -1,7 +1,13 @@
-//! Large entries and items.
+//! Large entries and items, and many dead letters.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use redbrook_core::source::{Extent, Flow, Reader, Split};
 use redbrook_core::{Source, Text, TooLarge};
+use redbrook_flow::{Job, JobStatus, StoredJob};
+use redbrook_testkit::{PATIENCE, eventually};
 
 use crate::support::*;
 
@@ -46,4 +52,33 @@ async fn a_list_is_read_in_batches_of_bounded_size_also_from_its_staging_stream(
     for _ in 0..2 {
         assert_read_in_bounded_batches(redis.list("in").payload(Text).max_record_size(MAX_RECORD_SIZE)).await;
     }
+}
+
+#[tokio::test]
+async fn a_job_that_rejects_everything_waits_until_its_dead_letters_are_replayed_or_deleted() {
+    let (server, redis) = started();
+    let large = "x".repeat(1 << 20);
+    (0..100).for_each(|_| server.query::<()>(&["XADD", "in", "*", "data", &large]));
+    let (job, is_mended) = (Job::new("strict"), Arc::new(AtomicBool::new(false)));
+    let mended = is_mended.clone();
+    let judge = move |_: &String| if mended.load(Relaxed) { Ok(true) } else { Err("no good") };
+    job.read(redis.stream("in").payload::<String, _>(Text)).try_filter(judge).discard();
+    let job = job.start(redis.store()).await.unwrap();
+    let stored = StoredJob::open(redis.store(), "strict").await.unwrap();
+    let paused_after = async |read: u64| {
+        let says_why = |cause: String| cause.contains("nearly every record") && cause.contains("no good");
+        let is_paused = |status: JobStatus| status.total.read >= read && status.waiting.is_some_and(says_why);
+        eventually("the pause", async || is_paused(job.status())).await;
+        job.commit_now().await.unwrap();
+        job.status().total.read
+    };
+    let first = paused_after(32).await;
+    assert!(first < 48, "{first}");
+    stored.delete_dead_letters(None).await.unwrap();
+    assert!(paused_after(first + 32).await < 96);
+
+    is_mended.store(true, Relaxed);
+    stored.replay(None, PATIENCE).await.unwrap().unwrap();
+    eventually("the rest", async || job.status().total.read == 100).await;
+    assert_eq!(job.status().dead_letters, 0);
 }

@@ -78,6 +78,10 @@ impl Accumulator {
         }
     }
 
+    pub(super) fn can_unmerge(&self) -> bool {
+        matches!(self, Self::Count(_) | Self::Distinct(_))
+    }
+
     /// Undoes a merge, of the two kinds that allow it.
     pub(super) fn unmerge(&mut self, other: &Self) {
         match (self, other) {

@@ -9,7 +9,7 @@ use redbrook_flow::{Aggregate, Stamp};
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{Accumulators, Aggregates, Call, Function, Inputs, Totals};
+use super::{Accumulator, Accumulators, Aggregates, Call, Function, Inputs, Totals};
 use crate::expr::Expression;
 use crate::problem::Problem;
 use crate::projection::Projection;
@@ -150,7 +150,7 @@ impl Aggregate<Contribution> for Totalling {
             Function::CountDistinct => Unmerge::Wanted,
             _ => Unmerge::No,
         };
-        self.0.calls.iter().map(of_call).max().unwrap_or(Unmerge::Possible)
+        self.0.calls.iter().map(of_call).fold(Unmerge::Possible, Unmerge::and)
     }
 
     fn unmerge(&self, accumulators: &mut Accumulators, other: &Accumulators) {
@@ -159,7 +159,23 @@ impl Aggregate<Contribution> for Totalling {
             .0
             .iter_mut()
             .zip(&other.0)
+            .filter(|((_, accumulator), _)| accumulator.can_unmerge())
             .for_each(|((_, accumulator), (_, gone))| accumulator.unmerge(gone));
+    }
+
+    fn remainder(&self, accumulators: &Accumulators) -> Accumulators {
+        let aligned = self.0.aligned(accumulators);
+        let part = |(call, (id, own)): (&Call, &(u64, Accumulator))| {
+            (*id, if own.can_unmerge() { call.function.start() } else { own.clone() })
+        };
+        Accumulators(self.0.calls.iter().zip(&aligned.0).map(part).collect())
+    }
+
+    fn set_remainder(&self, accumulators: &mut Accumulators, mut remainder: Accumulators) {
+        self.0.align(accumulators);
+        self.0.align(&mut remainder);
+        let parts = accumulators.0.iter_mut().zip(remainder.0);
+        parts.filter(|((_, own), _)| !own.can_unmerge()).for_each(|(own, part)| *own = part);
     }
 
     fn parts(&self, accumulators: &mut Accumulators) -> Option<Parts<Accumulators>> {

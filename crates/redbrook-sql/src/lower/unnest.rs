@@ -9,7 +9,7 @@ use crate::value::{Fault, Field, FieldWriter, Record, Value};
 
 pub(super) fn lower(name: &SmolStr, records: Stream<Record>) -> Stream<Record> {
     let (list, item) = (Field::new(name.clone()), Arc::new(FieldWriter::new(name.clone())));
-    records.try_flat_map(move |record| {
+    records.explode(move |record| {
         let items = match list.get(record) {
             Value::List(items) => Arc::clone(items),
             Value::Null => Arc::default(),

@@ -5,11 +5,20 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use redbrook_core::source::Origins;
-use redbrook_core::{DeadLetter, Error, Mask, Origin, Reason, Result, TaskId, Timestamp};
+use redbrook_core::{
+    Cause, DEFAULT_MAX_RECORD_SIZE, DeadLetter, Error, Mask, Origin, Reason, Result, TaskId, Timestamp,
+    TooLarge,
+};
 use tokio::sync::Notify;
 
 use super::{Counts, NodeId, Outgoing};
+use crate::budget::MemoryBudget;
 use crate::event::Stamp;
+
+/// How many times the size of a record a result may have.
+const RECORDS_PER_RESULT: usize = 3;
+/// A cause may quote its record.
+const LONGEST_CAUSE: usize = 16 << 10;
 
 /// What a job does with a record that cannot be read, evaluated or written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,6 +36,11 @@ pub(crate) trait Host: Send + Sync {
     fn on_error(&self) -> OnError;
 
     fn mask(&self) -> &Mask;
+
+    fn memory(&self) -> &MemoryBudget;
+
+    /// The highest among the job's sources.
+    fn max_record_size(&self) -> usize;
 
     fn mirrors_sink(&self, step: NodeId) -> bool;
 
@@ -58,6 +72,7 @@ pub(crate) struct Context {
     pub since: u64,
     /// Asks for a round of turns, from outside the task.
     pub waker: Arc<Notify>,
+    pub memory: MemoryBudget,
     pub counts: Counts,
     /// The results that sinks have refused, and that this task has set aside since its last commit.
     pub refused: u64,
@@ -89,6 +104,7 @@ impl Context {
             is_committing: false,
             since: 0,
             waker: Arc::default(),
+            memory: host.memory().clone(),
             counts,
             refused: 0,
             outgoing,
@@ -106,6 +122,11 @@ impl Context {
     /// Whether a step's state must outlast the end of its input, since its sink may be added to later.
     pub(crate) fn mirrors_sink(&self, step: NodeId) -> bool {
         self.host.mirrors_sink(step)
+    }
+
+    /// The size of the largest result that a sink is given.
+    pub(crate) fn max_result_size(&self) -> usize {
+        self.host.max_record_size().max(DEFAULT_MAX_RECORD_SIZE).saturating_mul(RECORDS_PER_RESULT)
     }
 
     /// Where a record came from: exactly, while its batch is at hand, and otherwise as nearly as its stamp tells.
@@ -150,10 +171,26 @@ impl Context {
         if let Some(task) = self.replaying {
             self.host.rejected_again(task);
         }
-        self.dead_letter_bytes += origin.raw.len();
-        let mut letter = DeadLetter::new(reason, self.host.mask().hide(cause), origin, step, self.now);
-        letter.replayable = self.can_replay && reason == Reason::Rejected;
+        // Only the many results of one record, each with a copy of it, can gather so much before a commit.
+        let is_crowded = self.dead_letter_bytes > self.max_result_size();
+        let limit = if is_crowded { TooLarge::EXCERPT_SIZE } else { self.host.max_record_size() };
+        let (truncated, mut cause) = (origin.raw.len() > limit, self.host.mask().hide(cause));
+        cause.truncate(cause.floor_char_boundary(LONGEST_CAUSE));
+        let mut letter = DeadLetter::new(reason, cause, origin.cut_to(limit), step, self.now);
+        letter.truncated = truncated;
+        letter.replayable = self.can_replay && reason == Reason::Rejected && !truncated;
+        self.dead_letter_bytes +=
+            letter.record.len() + letter.record_base64.as_ref().map_or(0, String::len) + letter.cause.len();
         self.dead_letters.push(letter);
+        Ok(())
+    }
+
+    /// [Gives up](Self::give_up) on a record that its source could not read.
+    pub(crate) fn unreadable(&mut self, origin: Origin, cause: &Cause, step: &str) -> Result<()> {
+        self.give_up(Reason::Rejected, cause, origin, step)?;
+        if let Some(letter) = self.dead_letters.last_mut().filter(|_| cause.is::<TooLarge>()) {
+            (letter.truncated, letter.replayable) = (true, false);
+        }
         Ok(())
     }
 

@@ -4,6 +4,7 @@ mod buffer;
 mod context;
 mod counts;
 mod outgoing;
+mod quota;
 
 use std::fmt::Display;
 
@@ -15,6 +16,7 @@ pub use self::context::OnError;
 pub(crate) use self::context::{Context, Host};
 pub use self::counts::Counts;
 pub(crate) use self::outgoing::{Outgoing, Section, Taken};
+pub(crate) use self::quota::{Quota, Scale};
 use crate::event::{Chunk, Event, Stamp};
 use crate::frontier::Frontier;
 pub(crate) use crate::state::RESULTS_PER_TURN;

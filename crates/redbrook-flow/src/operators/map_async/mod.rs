@@ -62,7 +62,8 @@ impl<T: Data + Clone, U: Send + 'static> Operator for MapAsync<T, U> {
         }
         turn.emit(0, results);
         self.backlog.hold_back(turn);
-        turn.requests.full = self.backlog.len() >= self.calls.concurrency * RECORDS_PER_CALL;
+        turn.requests.full = self.backlog.is_too_large(turn)
+            || self.backlog.len() >= self.calls.concurrency * RECORDS_PER_CALL;
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use redbrook_core::{Result, Timestamp};
 use crate::data::{Data, Key};
 use crate::event::{Event, Stamp};
 use crate::frontier::has_passed;
-use crate::operators::contract::{Operator, RESULTS_PER_TURN, Turn};
+use crate::operators::contract::{Operator, Quota, RESULTS_PER_TURN, Turn};
 use crate::state::{Table, Values, Waiting};
 
 /// What one step does with an update. Each of the step's inputs is a shuffle of `(Key, Input)`.
@@ -31,12 +31,19 @@ pub(crate) trait Rule: Send + 'static {
 pub(crate) struct Results<O> {
     /// Whether the key's next update has the same cause as this one, so that its row is only half changed.
     pub more_follows: bool,
+    pub quota: Quota,
     cause: Stamp,
     events: Vec<Event<O>>,
 }
 
 impl<O> Results<O> {
     pub(super) fn push(&mut self, result: O) {
+        self.push_copy(result, 0);
+    }
+
+    /// For a result that holds a copy of so many bytes of state, as many others may.
+    pub(super) fn push_copy(&mut self, result: O, bytes: usize) {
+        self.quota.spend(bytes);
         self.events.push(Event::made(self.cause, result));
     }
 }
@@ -70,16 +77,17 @@ impl<R: Rule> Operator for InOrder<R> {
     fn run(&mut self, turn: &mut Turn<'_>) -> Result<()> {
         let Self { rule, timed, waiting } = self;
         let cause = Stamp::first_at(Timestamp::MIN);
-        let mut results = Results { more_follows: false, cause, events: Vec::new() };
-        let mut budget = RESULTS_PER_TURN;
-        for input in 0..turn.inputs.len() {
-            let events = turn.take::<(R::Key, R::Input)>(input);
-            budget += events.len();
+        let inputs =
+            Vec::from_iter((0..turn.inputs.len()).map(|input| turn.take::<(R::Key, R::Input)>(input)));
+        let arrived = inputs.iter().map(Vec::len).sum();
+        let mut results =
+            Results { more_follows: false, quota: Quota::new(turn, arrived), cause, events: Vec::new() };
+        for (input, events) in inputs.into_iter().enumerate() {
             // An update that is behind the watermark is applied all the same: it may be the retraction of a row
             // that this step has counted. Late records were taken out where the table was made.
             for Event { stamp, value: (key, update), .. } in events {
                 results.cause = stamp;
-                let must_wait = *timed || waiting.first_time().is_some() || results.events.len() >= budget;
+                let must_wait = *timed || waiting.first_time().is_some() || results.quota.is_spent();
                 let left = if must_wait { Some(update) } else { rule.apply(&key, update, &mut results) };
                 if let Some(left) = left {
                     waiting.push(key, Event::made(stamp, left), input);
@@ -89,7 +97,8 @@ impl<R: Rule> Operator for InOrder<R> {
         let watermark = turn.watermark;
         let is_due = |time| !*timed || has_passed(watermark, time);
         let mut applied = 0;
-        while applied.max(results.events.len()) < budget
+        while applied < RESULTS_PER_TURN + arrived
+            && !results.quota.is_spent()
             && let Some((place, key, Event { stamp, value, .. })) = waiting.pop_if(is_due)
         {
             applied += 1;

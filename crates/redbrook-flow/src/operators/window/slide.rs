@@ -11,9 +11,9 @@ use super::grid::{Grid, Slice};
 use super::lane::Lane;
 use super::rows::{Rows, hold_back, missed};
 use crate::aggregate::Aggregate;
-use crate::data::Key;
+use crate::data::{self, Key};
 use crate::event::Event;
-use crate::operators::contract::{Operator, RESULTS_PER_TURN, Turn};
+use crate::operators::contract::{Operator, Quota, Turn};
 use crate::state::{Accumulators, Table, Values};
 
 pub(crate) struct Slide<K, T, A: Aggregate<T>> {
@@ -47,7 +47,7 @@ impl<K: Key, T: 'static, A: Aggregate<T>> Slide<K, T, A> {
             }
             self.schedule(key.clone(), slice.0);
         }
-        self.lanes.entry(key.clone()).or_default().insert(slice);
+        self.lanes.entry(key.clone()).or_default().insert(slice, data::size_of(&(&key, &partial)));
         self.slices.merge(&key, &slice, partial);
     }
 
@@ -62,9 +62,11 @@ impl<K: Key, T: 'static, A: Aggregate<T>> Slide<K, T, A> {
         key: K,
         window: i64,
         rows: &mut Rows<K, A::Output>,
+        quota: &mut Quota,
         turn: &mut Turn<'_>,
     ) -> Result<()> {
         let (lane, span) = (self.lanes.entry(key.clone()).or_default(), self.grid.span_of(window));
+        quota.spend(lane.largest);
         let merged = lane.merge(window, &*self.aggregate, |slice| self.slices.get(&key, &slice));
         let stamp = rows.stamp(&key, span)?;
         rows.push(turn, &*self.aggregate, stamp, Windowed::on_time(key.clone(), span, &*merged))?;
@@ -101,11 +103,11 @@ impl<K: Key, T: 'static, A: Aggregate<T>> Operator for Slide<K, T, A> {
                 missed(turn, stamp, count, &Windowed::on_time(key, self.grid.span_of(last), partial))?;
             }
         }
-        let mut rows = Rows::new();
-        for _ in 0..RESULTS_PER_TURN {
+        let (mut rows, mut quota) = (Rows::new(), Quota::new(turn, 0));
+        while !quota.is_spent() {
             let due = self.next_due(turn.watermark).and_then(|_| self.agenda.pop_first());
             let Some((window, key)) = due else { break };
-            self.close(key, window, &mut rows, turn)?;
+            self.close(key, window, &mut rows, &mut quota, turn)?;
         }
         rows.emit(turn);
         hold_back(turn, &self.grid, self.next_due(turn.watermark));
@@ -119,7 +121,9 @@ impl<K: Key, T: 'static, A: Aggregate<T>> Operator for Slide<K, T, A> {
     fn restored(&mut self) -> Result<()> {
         for (_, key, slices) in self.slices.iter() {
             let lane = self.lanes.entry(key.clone()).or_default();
-            slices.range(..).try_for_each(|(slice, _)| slice.checked().map(|slice| lane.insert(slice)))?;
+            for (slice, _) in slices.range(..) {
+                lane.insert(slice.checked()?, data::size_of(&(key, self.slices.get(key, slice))));
+            }
         }
         self.agenda = self.lanes.keys().filter_map(|key| Some((*self.next.get(key)?, key.clone()))).collect();
         Ok(())

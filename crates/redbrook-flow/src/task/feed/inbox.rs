@@ -9,23 +9,27 @@ use redbrook_core::{Result, TaskId};
 use tokio::sync::mpsc;
 
 use super::{Feed, ReadAhead};
+use crate::budget::Charge;
 use crate::data;
 use crate::frontier::Frontier;
 use crate::graph::Role;
 use crate::operators::contract::{Context, Input, Section};
 use crate::shared::progress::{Producer, Progress};
 use crate::shared::{Shared, went_back_in_time};
-use crate::task::publisher::INBOX_ROOM;
+
+type Arrival = (BatchId, Batch, Charge);
 
 pub(super) struct InboxFeed {
     shared: Arc<Shared>,
     task: TaskId,
-    batches: ReadAhead<(BatchId, Batch)>,
-    next: Option<(BatchId, Batch)>,
+    batches: ReadAhead<Arrival>,
+    next: Option<Arrival>,
     producers: BTreeMap<TaskId, Producer>,
     consumed: Vec<Consumed>,
     /// The bytes of `consumed`, for each producer.
     taken: BTreeMap<TaskId, usize>,
+    /// How many each may have waiting.
+    room: usize,
     /// As the last batch said.
     sender_is_behind: bool,
 }
@@ -41,7 +45,7 @@ impl InboxFeed {
                 producers.entry(producer).or_default().frontiers.entry(exchange).or_default();
             }
         }
-        let batches = ReadAhead::start(16, |sender| read(shared.clone(), task, sender));
+        let batches = ReadAhead::start(shared, 16, |sender| read(shared.clone(), task, sender));
         Self {
             shared: shared.clone(),
             task,
@@ -50,6 +54,7 @@ impl InboxFeed {
             producers,
             consumed: Vec::new(),
             taken: BTreeMap::new(),
+            room: shared.inbox_room(),
             sender_is_behind: false,
         }
     }
@@ -98,7 +103,7 @@ impl Feed for InboxFeed {
 
     fn fill(&mut self, inputs: &mut [Input], task: &mut Context) -> Result<bool> {
         let next = self.next.take();
-        let moved = next.map(|(id, batch)| self.take(id, batch, inputs, task)).transpose()?.is_some();
+        let moved = next.map(|(id, batch, _)| self.take(id, batch, inputs, task)).transpose()?.is_some();
         let exchanges = &self.shared.plan.nodes[self.shared.stage(self.task).head()].inputs;
         for (input, exchange) in inputs.iter_mut().zip(exchanges) {
             let told = self.producers.values().filter_map(|producer| producer.frontiers.get(&exchange.node));
@@ -116,7 +121,7 @@ impl Feed for InboxFeed {
     }
 
     fn crowds_a_sender(&self) -> bool {
-        self.taken.values().any(|&bytes| bytes >= INBOX_ROOM / 2)
+        self.taken.values().any(|&bytes| bytes >= self.room / 2)
     }
 
     fn is_dry(&self) -> bool {
@@ -135,16 +140,21 @@ impl Feed for InboxFeed {
 }
 
 /// After an error it starts again from the oldest batch, since a failover may have changed what follows.
-async fn read(shared: Arc<Shared>, task: TaskId, sender: mpsc::Sender<(BatchId, Batch)>) -> Result<()> {
-    let mut outage = shared.outage();
+async fn read(shared: Arc<Shared>, task: TaskId, sender: mpsc::Sender<Arrival>) -> Result<()> {
+    let (mut outage, account) = (shared.outage(), shared.settings.memory.account());
     loop {
         let mut inbox = shared.persist(|| shared.store.inbox(&shared.job, task)).await?;
         let error = loop {
+            account.room().await;
             match inbox.next().await {
                 Err(error) => break error,
                 Ok(batches) => {
-                    for batch in outage.over(batches) {
-                        if sender.send(batch).await.is_err() {
+                    let charged = outage.over(batches).into_iter().map(|(id, batch)| {
+                        let charge = account.charge(batch.payload.len());
+                        (id, batch, charge)
+                    });
+                    for arrival in Vec::from_iter(charged) {
+                        if sender.send(arrival).await.is_err() {
                             return Ok(());
                         }
                     }

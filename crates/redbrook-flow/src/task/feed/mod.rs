@@ -12,7 +12,6 @@ use redbrook_core::store::Commit;
 use redbrook_core::{Result, TaskId};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
-use tracing::Instrument;
 
 use crate::graph::Role;
 use crate::operators::contract::{Context, Input};
@@ -65,12 +64,12 @@ struct ReadAhead<T> {
 }
 
 impl<T: Send + 'static> ReadAhead<T> {
-    fn start<F>(capacity: usize, read: impl FnOnce(mpsc::Sender<T>) -> F) -> Self
+    fn start<F>(shared: &Shared, capacity: usize, read: impl FnOnce(mpsc::Sender<T>) -> F) -> Self
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
         let (sender, received) = mpsc::channel(capacity);
-        Self { received, reading: Some(AbortOnDropHandle::new(tokio::spawn(read(sender).in_current_span()))) }
+        Self { received, reading: Some(shared.compute.spawn(read(sender))) }
     }
 
     /// `None` once the reading task has ended or been stopped. It loses nothing when cancelled.

@@ -8,12 +8,13 @@ use bytes::Bytes;
 use futures_util::future::try_join_all;
 use redbrook_core::source::{Extent, Flow, Positions};
 use redbrook_core::store::{Commit, LetterId};
-use redbrook_core::{Reason, Result, TaskId, Timestamp};
+use redbrook_core::{Result, TaskId, Timestamp};
 use tokio::sync::mpsc;
 
 use super::pace::Pace;
 use super::replay::Replayer;
 use super::{Feed, ReadAhead};
+use crate::budget::Charge;
 use crate::event::Stamp;
 use crate::frontier::Frontier;
 use crate::operators::contract::{Context, Input};
@@ -25,10 +26,10 @@ use crate::shared::view::JobView;
 const BATCHES_AHEAD: usize = 4;
 
 pub(super) enum Arrival {
-    Batch(Read),
+    Batch(Read, Charge),
     /// Records made of these dead letters.
     Replay(Stamped, Vec<LetterId>),
-    /// The source cannot be reached, so no one knows whether the split has a backlog.
+    /// The source cannot be reached, or must not be read, so no one knows whether the split has a backlog.
     Interrupted,
     /// Nothing more will be read in this run.
     Bound,
@@ -61,7 +62,7 @@ impl SplitFeed {
         Self {
             shared: shared.clone(),
             task,
-            arrivals: ReadAhead::start(BATCHES_AHEAD, |sender| {
+            arrivals: ReadAhead::start(shared, BATCHES_AHEAD, |sender| {
                 read(shared.clone(), task, source, progress.clone(), sender)
             }),
             next: None,
@@ -77,7 +78,7 @@ impl SplitFeed {
     /// Runs under the view's lock, so that a batch is either counted before a pause or waits for its end.
     fn admit(&mut self, view: &mut JobView) {
         let batch = match &self.next {
-            Some(Arrival::Batch(batch)) => &batch.records,
+            Some(Arrival::Batch(batch, _)) => &batch.records,
             Some(Arrival::Replay(..)) => {
                 return self.admitted =
                     self.pace.may_read(self.shared.stage(self.task), view) || view.closing;
@@ -114,12 +115,12 @@ impl SplitFeed {
 
     /// `first` is the position of the first of `records`.
     fn pass_on(&self, records: Stamped, first: u64, input: &mut Input, task: &mut Context) -> Result<()> {
-        let Stamped { events, count, unreadable, origins } = records;
+        let Stamped { events, count, unreadable, origins, .. } = records;
         let head = self.shared.stage(self.task).head();
         task.taken += count + unreadable.len() as u64;
         task.can_replay = self.shared.plan.can_replay_from(head);
         for (origin, cause) in unreadable {
-            task.give_up(Reason::Rejected, cause, origin, &self.shared.plan.layout.ids[head])?;
+            task.unreadable(origin, &cause, &self.shared.plan.layout.ids[head])?;
         }
         task.batch =
             origins.map(|origins| (self.shared.split_number(self.task), first..first + count, origins));
@@ -178,7 +179,7 @@ impl Feed for SplitFeed {
         let admitted = std::mem::take(&mut self.admitted);
         task.replaying = None;
         match self.next.take_if(|_| admitted) {
-            Some(Arrival::Batch(batch)) => self.take(batch, &mut inputs[0], task)?,
+            Some(Arrival::Batch(batch, _charge)) => self.take(batch, &mut inputs[0], task)?,
             Some(Arrival::Replay(records, letters)) => {
                 let first = Stamp::FIRST_REPLAYED + self.progress.replayed;
                 self.progress.replayed += records.count;
@@ -268,19 +269,25 @@ async fn read_split(
     sender: &mpsc::Sender<Arrival>,
 ) -> Result<()> {
     let SplitProgress { mut position, mut records, is_added, .. } = from;
-    let mut outage = shared.outage();
+    let (mut outage, account) = (shared.outage(), shared.settings.memory.account());
     loop {
         let mut split = shared.split_at(task, position.clone());
         (split.is_added, split.positions) = (is_added, Some(positions.clone()));
         let mut reader = shared.persist(|| source.open(split.clone())).await?;
         let error = loop {
+            account.room().await;
+            if shared.view.lock().rejects_everything().is_some() {
+                let Ok(()) = sender.send(Arrival::Interrupted).await else { return Ok(()) };
+                shared.until_dead_letters_have_room().await?;
+            }
             // With room reserved first, a stop cannot catch a batch that is read and not yet handed over.
             let Ok(room) = sender.reserve().await else { return Ok(()) };
             match reader.read(shared.settings.batch_size, shared.split_number(task), records).await {
                 Ok(batch) => {
                     let flow = batch.flow;
                     (position, records) = (Some(batch.position.clone()), records + batch.records.count);
-                    room.send(Arrival::Batch(outage.over(batch)));
+                    let charge = account.charge(batch.records.bytes);
+                    room.send(Arrival::Batch(outage.over(batch), charge));
                     match flow {
                         Flow::Ended => return Ok(()),
                         Flow::Behind if sender.capacity() == BATCHES_AHEAD - 1 => make_way().await,

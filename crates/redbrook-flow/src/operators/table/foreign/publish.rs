@@ -6,8 +6,7 @@ use std::ops::Bound::{Excluded, Unbounded};
 use serde::{Deserialize, Serialize};
 
 use super::resolve::News;
-use crate::data::{Data, Key};
-use crate::operators::contract::RESULTS_PER_TURN;
+use crate::data::{self, Data, Key};
 use crate::operators::table::rule::{Results, Rule};
 use crate::operators::table::update::Update;
 use crate::state::{self, Sorted, Values};
@@ -27,7 +26,7 @@ pub(crate) struct Publish<F, K, L, R> {
     left: PhantomData<fn() -> L>,
 }
 
-impl<F: Key, K: Key, L, R: Clone> Publish<F, K, L, R> {
+impl<F: Key, K: Key, L, R: Data + Clone> Publish<F, K, L, R> {
     pub(crate) fn new() -> Self {
         Self { rows: Values::default(), subscribers: Sorted::default(), left: PhantomData }
     }
@@ -43,9 +42,10 @@ impl<F: Key, K: Key, L, R: Clone> Publish<F, K, L, R> {
         results: &mut Results<(K, News<L, F, R>)>,
     ) -> Option<Request<K, R>> {
         let subscribers = self.subscribers.of(key)?.range((after.map_or(Unbounded, Excluded), Unbounded));
-        for (told, (subscriber, ())) in (1..).zip(subscribers) {
-            results.push((subscriber.clone(), self.answer(key)));
-            if told == RESULTS_PER_TURN {
+        let size = data::size_of(&self.rows.get(key));
+        for (subscriber, ()) in subscribers {
+            results.push_copy((subscriber.clone(), self.answer(key)), size);
+            if results.quota.is_spent() {
                 return Some(Request::TellAfter(subscriber.clone()));
             }
         }
@@ -71,7 +71,7 @@ impl<F: Key, K: Key, L: Data, R: Data + Clone> Rule for Publish<F, K, L, R> {
             Request::TellAfter(told) => return self.tell(key, Some(told), results),
             Request::Subscribe(subscriber) => {
                 self.subscribers.insert(key.clone(), subscriber.clone(), ());
-                results.push((subscriber, self.answer(key)));
+                results.push_copy((subscriber, self.answer(key)), data::size_of(&self.rows.get(key)));
             }
             Request::Unsubscribe(subscriber) => {
                 self.subscribers.remove(key, &subscriber);

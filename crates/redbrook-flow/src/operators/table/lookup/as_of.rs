@@ -6,7 +6,7 @@ use super::{Queue, Row, STREAM, TABLE, dequeue, queue};
 use crate::data::{Data, Key};
 use crate::event::{Event, Stamp};
 use crate::frontier::has_passed;
-use crate::operators::contract::{Operator, RESULTS_PER_TURN, Turn};
+use crate::operators::contract::{Operator, Quota, RESULTS_PER_TURN, Scale, Turn};
 use crate::operators::table::update::Update;
 use crate::state::{Sorted, Table, Timers, Waiting};
 
@@ -16,18 +16,27 @@ pub(crate) struct AsOf<K, T, V, O> {
     versions: Sorted<K, Stamp, Box<Update<V>>>,
     /// For each version, the time from which no record needs those before it.
     takeovers: Timers<K, Stamp>,
+    scale: Scale,
     waiting: Queue<K, T>,
 }
 
 impl<K: Key, T: Data, V: Data, O> AsOf<K, T, V, O> {
     pub(crate) fn new(row: Row<T, V, O>) -> Self {
-        Self { row, versions: Sorted::default(), takeovers: Timers::default(), waiting: Waiting::new(true) }
+        Self {
+            row,
+            versions: Sorted::default(),
+            takeovers: Timers::default(),
+            scale: Scale::default(),
+            waiting: Waiting::new(true),
+        }
     }
 
-    fn look_up(&self, key: Option<&K>, event: Event<T>) -> Option<Event<O>> {
+    fn look_up(&self, key: Option<&K>, event: Event<T>, quota: &mut Quota) -> Option<Event<O>> {
         let until = Stamp::last_at(event.stamp.time);
         let version = key.and_then(|key| self.versions.of(key)?.range(..=until).next_back());
-        event.filter_map(|record| (self.row)(record, version.and_then(|(_, version)| version.get())))
+        let found = version.and_then(|(_, version)| version.get());
+        quota.spend(self.scale.weigh(&found));
+        event.filter_map(|record| (self.row)(record, found))
     }
 
     /// Drops the versions before this one and, if it is a delete, this one too.
@@ -45,24 +54,28 @@ impl<K: Key, T: Data, V: Data, O: Send + 'static> Operator for AsOf<K, T, V, O> 
         for Event { stamp, value, .. } in turn.take::<(K, Update<V>)>(TABLE) {
             // If the stream went ahead while the table was idle, the update still counts for the records to come.
             self.takeovers.set(stamp.time, value.0.clone(), stamp);
+            self.scale.note(&value.1);
             self.versions.insert(value.0, stamp, Box::new(value.1));
         }
         // The stream's own delay holds nothing up, unless the table is idle and goes by the stream's time.
         let known_until = turn.inputs[TABLE].frontier.watermark.max(turn.watermark);
         let is_known = |time| has_passed(known_until, time);
 
-        let mut results = Vec::new();
-        for event in turn.take::<(Option<(K,)>, T)>(STREAM) {
+        let arrived = turn.take::<(Option<(K,)>, T)>(STREAM);
+        let (mut quota, mut results) = (Quota::new(turn, arrived.len()), Vec::new());
+        for event in arrived {
             let time = event.stamp.time;
             if time < turn.previous_watermark {
                 turn.late(event.stamp, &event.value.1, turn.previous_watermark)?;
-            } else if let Some((key, event)) = queue(&mut self.waiting, event, !is_known(time)) {
-                results.extend(self.look_up(key.as_ref(), event));
+            } else if let Some((key, event)) =
+                queue(&mut self.waiting, event, !is_known(time) || quota.is_spent())
+            {
+                results.extend(self.look_up(key.as_ref(), event, &mut quota));
             }
         }
-        for _ in 0..RESULTS_PER_TURN {
-            let Some((key, event)) = dequeue(&mut self.waiting, is_known) else { break };
-            results.extend(self.look_up(key.as_ref(), event));
+        while let Some((key, event)) = dequeue(&mut self.waiting, |time| is_known(time) && !quota.is_spent())
+        {
+            results.extend(self.look_up(key.as_ref(), event, &mut quota));
         }
         turn.emit(0, results);
         if let Some(time) = self.waiting.first_time().filter(|&time| is_known(time)) {
@@ -88,5 +101,11 @@ impl<K: Key, T: Data, V: Data, O: Send + 'static> Operator for AsOf<K, T, V, O> 
 
     fn tables(&mut self) -> Vec<&mut dyn Table> {
         vec![&mut self.versions, &mut self.takeovers, &mut self.waiting]
+    }
+
+    fn restored(&mut self) -> Result<()> {
+        let versions = self.versions.iter().flat_map(|(.., versions)| versions.range(..));
+        versions.for_each(|(_, version)| self.scale.note(version));
+        Ok(())
     }
 }

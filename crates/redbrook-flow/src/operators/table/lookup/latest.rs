@@ -5,38 +5,47 @@ use redbrook_core::{Result, Timestamp};
 use super::{Queue, Row, STREAM, TABLE, dequeue, queue};
 use crate::data::{Data, Key};
 use crate::event::Event;
-use crate::operators::contract::{Operator, RESULTS_PER_TURN, Turn};
+use crate::operators::contract::{Operator, Quota, Scale, Turn};
 use crate::operators::table::update::Update;
 use crate::state::{Table, Values, Waiting};
 
 pub(crate) struct Latest<K, T, V, O> {
     row: Row<T, V, O>,
     rows: Values<K, V>,
+    scale: Scale,
     waiting: Queue<K, T>,
 }
 
 impl<K: Key, T, V, O> Latest<K, T, V, O> {
     pub(crate) fn new(row: Row<T, V, O>) -> Self {
-        Self { row, rows: Values::default(), waiting: Waiting::new(false) }
+        Self { row, rows: Values::default(), scale: Scale::default(), waiting: Waiting::new(false) }
     }
 }
 
 impl<K: Key, T: Data, V: Data, O: Send + 'static> Operator for Latest<K, T, V, O> {
     fn run(&mut self, turn: &mut Turn<'_>) -> Result<()> {
-        let Self { row, rows, waiting } = self;
+        let Self { row, rows, scale, waiting } = self;
         for Event { value: (key, update), .. } in turn.take::<(K, Update<V>)>(TABLE) {
+            scale.note(&update);
             update.apply_to(rows, &key);
         }
         let table = turn.inputs[TABLE].frontier;
         let is_current = table.idle || table.has_ended();
 
-        let look_up = |(key, event): (Option<K>, Event<T>)| {
-            event.filter_map(|record| row(record, key.and_then(|key| rows.get(&key))))
+        let look_up = |(key, event): (Option<K>, Event<T>), quota: &mut Quota| {
+            let found = key.and_then(|key| rows.get(&key));
+            quota.spend(scale.weigh(&found));
+            event.filter_map(|record| row(record, found))
         };
-        let at_once = turn.take(STREAM).into_iter().filter_map(|event| queue(waiting, event, !is_current));
-        let mut results: Vec<_> = at_once.filter_map(look_up).collect();
-        let due = std::iter::from_fn(|| dequeue(waiting, |_| is_current)).take(RESULTS_PER_TURN);
-        results.extend(due.filter_map(look_up));
+        let arrived = turn.take(STREAM);
+        let (mut quota, mut results) = (Quota::new(turn, arrived.len()), Vec::with_capacity(arrived.len()));
+        for event in arrived {
+            let at_once = queue(waiting, event, !is_current || quota.is_spent());
+            results.extend(at_once.and_then(|record| look_up(record, &mut quota)));
+        }
+        while let Some(record) = dequeue(waiting, |_| is_current && !quota.is_spent()) {
+            results.extend(look_up(record, &mut quota));
+        }
         turn.emit(0, results);
 
         match waiting.first_time() {
@@ -53,5 +62,10 @@ impl<K: Key, T: Data, V: Data, O: Send + 'static> Operator for Latest<K, T, V, O
 
     fn tables(&mut self) -> Vec<&mut dyn Table> {
         vec![self.rows.table(), &mut self.waiting]
+    }
+
+    fn restored(&mut self) -> Result<()> {
+        self.rows.iter().for_each(|(_, row)| self.scale.note(row));
+        Ok(())
     }
 }
