@@ -6,6 +6,7 @@ use sqlparser::ast::{self, DictionaryField};
 use super::arithmetic::{self, Operator};
 use super::code::Code;
 use super::compile::{Compiler, unsupported};
+use super::size::{bounded_list, bounded_object};
 use super::typed::{Typed, Want};
 use crate::problem::Problem;
 use crate::schema::{Rest, Schema, Type};
@@ -33,7 +34,7 @@ fn number(digits: &str) -> Result<Value, Problem> {
 pub(super) fn list(items: Vec<Typed>) -> Result<Typed, Problem> {
     let item = items.iter().try_fold(Type::Null, |common, item| common.either(&item.ty)).unwrap_or(Type::Any);
     let codes = items.into_iter().map(|item| item.code).collect();
-    Ok(Typed::new(Code::apply(codes, |items| Ok(Value::list(items.iter().cloned())))?, Type::list(item)))
+    Ok(Typed::new(Code::apply(codes, |items| bounded_list(items.iter().cloned()))?, Type::list(item)))
 }
 
 impl Compiler<'_> {
@@ -43,7 +44,7 @@ impl Compiler<'_> {
         let mut schema = Schema::new(Rest::Nothing);
         names.iter().zip(&values).for_each(|(name, value)| schema.set(name, value.ty.clone()));
         let code = Code::apply(values.into_iter().map(|value| value.code).collect(), move |values| {
-            Ok(Value::object(names.iter().cloned().zip(values.iter().cloned()).collect()))
+            bounded_object(names.iter().cloned().zip(values.iter().cloned()).collect())
         })?;
         Ok(Typed::new(code, Type::Object(schema.into())))
     }

@@ -10,6 +10,7 @@ mod functions;
 mod literal;
 mod logic;
 mod parse;
+mod size;
 #[cfg(test)]
 mod tests;
 mod typed;

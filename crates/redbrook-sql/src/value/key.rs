@@ -123,8 +123,18 @@ fn hash(value: &Value, state: &mut impl Hasher) {
         Value::String(text) => text.hash(state),
         Value::Timestamp(time) => time.hash(state),
         Value::Interval(interval) => interval.hash(state),
-        Value::List(items) => items.iter().for_each(|item| hash(item, state)),
-        Value::Object(object) => object.iter().for_each(|(_, value)| hash(value, state)),
+        // Without lengths and names, any number of different keys could have one hash.
+        Value::List(items) => {
+            state.write_usize(items.len());
+            items.iter().for_each(|item| hash(item, state));
+        }
+        Value::Object(object) => {
+            state.write_usize(object.len());
+            for (name, value) in object.iter() {
+                name.hash(state);
+                hash(value, state);
+            }
+        }
     }
 }
 
@@ -134,8 +144,21 @@ impl Ord for Key {
         match (&self.0, &other.0) {
             (Parts::One(Value::String(left)), Parts::One(Value::String(right))) => left.cmp(right),
             (Parts::One(Value::Int(left)), Parts::One(Value::Int(right))) => left.cmp(right),
-            _ => super::order::in_turn(self.parts(), other.parts(), Value::total_cmp),
+            _ => super::order::in_turn(self.parts(), other.parts(), order),
         }
+    }
+}
+
+/// [`Value::total_cmp`] of canonical values. Their fields are sorted already, so it takes the time of the smaller one.
+fn order(left: &Value, right: &Value) -> Ordering {
+    match (left, right) {
+        (Value::List(left), Value::List(right)) => super::order::in_turn(left, right, order),
+        (Value::Object(left), Value::Object(right)) => {
+            let mut pairs =
+                left.iter().zip(right.iter()).map(|(a, b)| a.0.cmp(b.0).then_with(|| order(a.1, b.1)));
+            pairs.find(|order| order.is_ne()).unwrap_or_else(|| left.len().cmp(&right.len()))
+        }
+        _ => left.total_cmp(right),
     }
 }
 

@@ -4,6 +4,7 @@ use super::{
     ANY, Arguments, BOOL, Function, TEXT, apply_strictly, compiled, count, item_at, lenient, strict,
 };
 use crate::expr::Want::{Any, Text};
+use crate::expr::size::{bounded_object, bounded_text};
 use crate::expr::typed::Typed;
 use crate::problem::Problem;
 use crate::schema::Type;
@@ -29,7 +30,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     .optional(1),
     lenient("json_object json_build_object", &[Any], ANY, object).optional(1).variadic(),
     strict("to_json", &[Any], TEXT, |a| {
-        serde_json::to_string(a.value(0)).map(Value::string).map_err(|error| error.to_string())
+        serde_json::to_string(a.value(0)).map_err(|error| error.to_string()).and_then(bounded_text)
     }),
     lenient("typeof", &[Any], TEXT, |a| Ok(Value::string(type_name(a.value(0))))),
 ];
@@ -96,7 +97,7 @@ fn object(a: Arguments) -> Result<Value, Fault> {
     }
     let fields =
         (0..a.0.len()).step_by(2).map(|index| Ok((a.text(index)?.into(), a.value(index + 1).clone())));
-    fields.collect::<Result<Record, Fault>>().map(Value::object)
+    fields.collect::<Result<Record, Fault>>().and_then(bounded_object)
 }
 
 fn type_name(value: &Value) -> &'static str {

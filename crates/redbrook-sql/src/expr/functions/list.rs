@@ -7,6 +7,7 @@ use super::{
 };
 use crate::aggregate::Sum;
 use crate::expr::Want::{Any, List, Number, Text, TextOrList};
+use crate::expr::size::bounded_list;
 use crate::expr::{literal, logic};
 use crate::schema::Type;
 use crate::value::{Fault, Key, Value};
@@ -21,10 +22,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         if a.value(0).is_null() {
             return Ok(Value::Null);
         }
-        Ok(a.list(0)?
-            .iter()
-            .position(|item| item.is_same(a.value(1)))
-            .map_or(Value::Null, |index| count(index + 1)))
+        Ok(position(a.list(0)?, a.value(1)).map_or(Value::Null, |index| count(index + 1)))
     }),
     strict("list_has_any", &[List, List], BOOL, |a| Ok(Value::Bool(found(a)?.any(|found| found)))),
     strict("list_has_all", &[List, List], BOOL, |a| Ok(Value::Bool(found(a)?.all(|found| found)))),
@@ -45,8 +43,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
         let is_new = |item: &&Value| !item.is_null() && seen.insert(Key::of(item));
         Ok(Value::list(a.list(0)?.iter().filter(is_new).cloned()))
     }),
-    strict("list_min", &[List], Type::item, |a| logic::extreme_of(a.list(0)?, Ordering::Less)),
-    strict("list_max", &[List], Type::item, |a| logic::extreme_of(a.list(0)?, Ordering::Greater)),
+    strict("list_min", &[List], Type::item, |a| extreme(a.list(0)?, Ordering::Less)),
+    strict("list_max", &[List], Type::item, |a| extreme(a.list(0)?, Ordering::Greater)),
     strict("list_sum", &[List], ANY, |a| sum(a)?.total()),
     strict("list_avg", &[List], FLOAT, |a| sum(a)?.mean()),
     strict("array_to_string", &[List, Text], TEXT, |a| text::concat(a.list(0)?, a.text(1)?)),
@@ -62,23 +60,39 @@ pub(super) fn contains(a: Arguments) -> Result<Value, Fault> {
     if a.value(0).is_null() || (a.value(1).is_null() && !a.list(0)?.is_empty()) {
         return Ok(Value::Null);
     }
-    Ok(Value::Bool(a.list(0)?.iter().any(|item| item.is_same(a.value(1)))))
+    Ok(Value::Bool(position(a.list(0)?, a.value(1)).is_some()))
+}
+
+fn position(items: &[Value], wanted: &Value) -> Option<usize> {
+    if let Value::List(_) | Value::Object(_) = wanted {
+        // Each comparison of values would sort the fields of the wanted one again.
+        let wanted = Key::of(wanted);
+        return items.iter().position(|item| Key::of(item) == wanted);
+    }
+    items.iter().position(|item| item.is_same(wanted))
+}
+
+/// By halves, so that one large object is not compared with every other item.
+fn extreme(items: &[Value], wins: Ordering) -> Result<Value, Fault> {
+    if items.len() <= 16 {
+        return logic::extreme_of(items, wins);
+    }
+    let (earlier, later) = items.split_at(items.len() / 2);
+    logic::extreme_of(&[extreme(earlier, wins)?, extreme(later, wins)?], wins)
 }
 
 /// Joins the lists that are not null.
 pub(super) fn concat(lists: &[Value]) -> Result<Value, Fault> {
-    let mut items = Vec::new();
-    for index in (0..lists.len()).filter(|index| !lists[*index].is_null()) {
-        items.extend_from_slice(Arguments(lists).list(index)?);
-    }
-    Ok(Value::List(items.into()))
+    let present = (0..lists.len()).filter(|index| !lists[*index].is_null());
+    let lists: Vec<_> = present.map(|index| Arguments(lists).list(index)).collect::<Result<_, _>>()?;
+    bounded_list(lists.into_iter().flatten().cloned())
 }
 
 /// For each item of the second list that is not null, whether the first holds it.
 fn found(a: Arguments) -> Result<impl Iterator<Item = bool>, Fault> {
-    let items = a.list(0)?;
+    let items: foldhash::HashSet<_> = a.list(0)?.iter().map(Key::of).collect();
     let wanted = a.list(1)?.iter().filter(|wanted| !wanted.is_null());
-    Ok(wanted.map(|wanted| items.iter().any(|item| item.is_same(wanted))))
+    Ok(wanted.map(move |wanted| items.contains(&Key::of(wanted))))
 }
 
 /// Both ends are included, and count from the end when negative.

@@ -162,9 +162,3 @@ fn apply_strictly(
 fn count(count: usize) -> Value {
     Value::Int(count as i64)
 }
-
-/// Refuses to build text of `bytes` bytes if one record could exhaust memory that way.
-fn check_size(bytes: usize) -> Result<(), Fault> {
-    const MAX_TEXT_BYTES: usize = 16 << 20;
-    if bytes > MAX_TEXT_BYTES { Err("the result would be longer than 16 MiB".into()) } else { Ok(()) }
-}

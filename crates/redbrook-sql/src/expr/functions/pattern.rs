@@ -2,8 +2,9 @@
 
 use regex::{Regex, RegexBuilder};
 
-use super::{Arguments, Function, apply_strictly, check_size, compiled};
+use super::{Arguments, Function, apply_strictly, compiled};
 use crate::expr::Want::{Number, Text};
+use crate::expr::size::{bounded_list, bounded_text, check_size};
 use crate::expr::typed::Typed;
 use crate::problem::Problem;
 use crate::schema::Type;
@@ -121,25 +122,23 @@ fn extract(regex: &Regex, a: Arguments) -> Result<Value, Fault> {
 
 fn extract_all(regex: &Regex, a: Arguments) -> Result<Value, Fault> {
     let group = group(regex, a.or(2, Arguments::int, 0)?)?;
-    let (text, mut found, mut from) = (a.text(0)?, Vec::new(), Some(0));
+    let (text, mut from) = (a.text(0)?, Some(0));
     // `captures_iter` would pass over an empty match that follows another match.
-    while let Some(captures) = from.and_then(|from| regex.captures_at(text, from)) {
-        found.push(captures.get(group).map_or(Value::Null, |group| Value::string(group.as_str())));
+    bounded_list(std::iter::from_fn(|| {
+        let captures = regex.captures_at(text, from?)?;
         let (end, is_empty) = (captures.get_match().end(), captures.get_match().is_empty());
         from = if is_empty { text[end..].chars().next().map(|c| end + c.len_utf8()) } else { Some(end) };
-    }
-    Ok(Value::list(found))
+        Some(captures.get(group).map_or(Value::Null, |group| Value::string(group.as_str())))
+    }))
 }
 
 /// An empty match at either end of the text splits nothing off.
 fn split(regex: &Regex, a: Arguments) -> Result<Value, Fault> {
-    let (text, mut parts, mut from) = (a.text(0)?, Vec::new(), 0);
-    for found in regex.find_iter(text).filter(|found| found.end() > 0 && found.start() < text.len()) {
-        parts.push(Value::string(&text[from..found.start()]));
-        from = found.end();
-    }
-    parts.push(Value::string(&text[from..]));
-    Ok(Value::list(parts))
+    let (text, mut from) = (a.text(0)?, 0);
+    let cuts =
+        regex.find_iter(text).map(|found| found.range()).filter(|cut| cut.end > 0 && cut.start < text.len());
+    let cuts = cuts.chain(std::iter::once(text.len()..text.len()));
+    bounded_list(cuts.map(|cut| Value::string(&text[std::mem::replace(&mut from, cut.end)..cut.start])))
 }
 
 /// Replaces the first match, or with the flag `g` all of them. `\1` stands for the first group.
@@ -147,7 +146,9 @@ fn replace(regex: &Regex, a: Arguments) -> Result<Value, Fault> {
     let (text, replacement) = (a.text(0)?, a.text(2)?);
     let limit = if a.or(3, Arguments::text, "")?.contains('g') { usize::MAX } else { 1 };
     let (mut result, mut copied) = (String::new(), 0);
-    for captures in regex.captures_iter(text).take(limit) {
+    for (before, captures) in regex.captures_iter(text).take(limit).enumerate() {
+        // A reference to an empty group adds nothing, and takes time all the same.
+        check_size(before * (replacement.len() / 2))?;
         let found = captures.get_match();
         result += &text[copied..found.start()];
         copied = found.end();
@@ -165,5 +166,5 @@ fn replace(regex: &Regex, a: Arguments) -> Result<Value, Fault> {
             check_size(result.len())?;
         }
     }
-    Ok(Value::string(result + &text[copied..]))
+    bounded_text(result + &text[copied..])
 }

@@ -1,12 +1,12 @@
 //! Text functions. Positions and lengths count characters, from 1.
 
+use smallvec::SmallVec;
 use smol_str::{SmolStr, SmolStrBuilder, StrExt};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{
-    Arguments, BOOL, Function, INT, TEXT, TEXTS, apply_strictly, check_size, count, lenient, list, strict,
-};
+use super::{Arguments, BOOL, Function, INT, TEXT, TEXTS, apply_strictly, count, lenient, list, strict};
 use crate::expr::Want::{Any, Number, Text, TextOrList};
+use crate::expr::size::{bounded_list, bounded_text, check_size};
 use crate::expr::typed::Typed;
 use crate::problem::Problem;
 use crate::schema::Type;
@@ -41,12 +41,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Ok(slice(text, if n < 0 { n.saturating_neg() } else { length(text) - n }, i64::MAX))
     }),
     strict("replace", &[Text, Text, Text], TEXT, replace),
-    strict("translate", &[Text, Text, Text], TEXT, |a| {
-        let (from, to) = (a.text(1)?, a.text(2)?);
-        let translate =
-            |c| from.chars().position(|own| own == c).map_or(Some(c), |index| to.chars().nth(index));
-        Ok(Value::String(a.text(0)?.chars().filter_map(translate).collect()))
-    }),
+    strict("translate", &[Text, Text, Text], TEXT, translate),
     strict("reverse", &[Text], TEXT, |a| Ok(Value::String(a.text(0)?.chars().rev().collect()))),
     strict("repeat", &[Text, Number], TEXT, |a| {
         let (text, times) = (a.text(0)?, usize::try_from(a.int(1)?).unwrap_or(0));
@@ -70,7 +65,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     lenient("string_split split string_to_array", &[Text, Text], TEXTS, |a| match a.0 {
         [Value::Null, _] => Ok(Value::Null),
         [_, Value::Null] => Ok(Value::list([Value::string(a.text(0)?)])),
-        _ => Ok(Value::list(split(a.text(0)?, a.text(1)?).map(Value::string))),
+        _ => bounded_list(split(a.text(0)?, a.text(1)?).map(Value::string)),
     }),
     lenient("concat", &[Any], TEXT, |a| concat(a.0, "")).variadic(),
     lenient("concat_ws", &[Text, Any], TEXT, |a| match a.value(0) {
@@ -133,9 +128,21 @@ fn substr(a: Arguments) -> Result<Value, Fault> {
 }
 
 fn trim(a: Arguments, start: bool, end: bool) -> Result<Value, Fault> {
-    let (text, characters) = (a.text(0)?, a.or(1, Arguments::text, " ")?);
-    let text = text.trim_start_matches(|c| start && characters.contains(c));
-    Ok(Value::string(text.trim_end_matches(|c| end && characters.contains(c))))
+    let mut characters: SmallVec<[char; 16]> = a.or(1, Arguments::text, " ")?.chars().collect();
+    characters.sort_unstable();
+    let is_trimmed = |c: char| characters.binary_search(&c).is_ok();
+    let text = a.text(0)?.trim_start_matches(|c| start && is_trimmed(c));
+    Ok(Value::string(text.trim_end_matches(|c| end && is_trimmed(c))))
+}
+
+/// A character that is listed twice goes by its first place, and one with no counterpart is dropped.
+fn translate(a: Arguments) -> Result<Value, Fault> {
+    let mut to = a.text(2)?.chars();
+    let mut pairs: SmallVec<[_; 16]> = a.text(1)?.chars().map(|from| (from, to.next())).collect();
+    pairs.sort_by_key(|(from, _)| *from);
+    pairs.dedup_by_key(|(from, _)| *from);
+    let translate = |c| pairs.binary_search_by_key(&c, |(from, _)| *from).map_or(Some(c), |at| pairs[at].1);
+    bounded_text(String::from_iter(a.text(0)?.chars().filter_map(translate)))
 }
 
 /// One character for one: `İ` gives a plain `i`.
@@ -157,7 +164,8 @@ fn replace(a: Arguments) -> Result<Value, Fault> {
     if from.is_empty() {
         return Ok(a.value(0).clone());
     }
-    check_size(text.matches(from).count().saturating_mul(to.len()))?;
+    let matches = text.matches(from).count();
+    check_size(matches.saturating_mul(to.len()).saturating_add(text.len() - matches * from.len()))?;
     Ok(Value::String(text.replace_smolstr(from, to)))
 }
 
@@ -168,11 +176,9 @@ fn pad(a: Arguments, before: bool) -> Result<Value, Fault> {
     };
     check_size(missing)?;
     let padding = filler.chars().cycle().take(missing);
-    Ok(Value::String(if before {
-        padding.chain(text.chars()).collect()
-    } else {
-        text.chars().chain(padding).collect()
-    }))
+    let padded: SmolStr =
+        if before { padding.chain(text.chars()).collect() } else { text.chars().chain(padding).collect() };
+    check_size(padded.len()).map(|()| Value::String(padded))
 }
 
 /// An empty separator splits into characters.

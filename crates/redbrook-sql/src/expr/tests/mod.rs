@@ -1,4 +1,5 @@
 mod differential;
+mod size;
 
 use proptest::prelude::*;
 
