@@ -1,4 +1,4 @@
-use std::io;
+use std::io::{self, IoSlice};
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
@@ -7,7 +7,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadHalf, Wr
 use tokio::time::timeout;
 
 use crate::context::Context;
-use crate::resp::{self, Framer};
+use crate::resp::{self, Framer, Wire};
 use crate::{Address, Command, Error, ErrorKind, Outcome, Result};
 
 const MIN_READ_BYTES: usize = 4 * 1024;
@@ -21,7 +21,7 @@ impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Socket for T {}
 
 /// Encoded commands that travel together.
 pub(crate) struct Parcel {
-    pub(crate) wire: Vec<u8>,
+    pub(crate) wire: Wire,
     pub(crate) reply_count: usize,
     /// How long the server may stay silent while it owes these replies.
     pub(crate) patience: Duration,
@@ -29,7 +29,7 @@ pub(crate) struct Parcel {
 
 impl Parcel {
     pub(crate) fn new(patience: Duration) -> Self {
-        Self { wire: Vec::with_capacity(128), reply_count: 0, patience }
+        Self { wire: Wire::new(), reply_count: 0, patience }
     }
 
     pub(crate) fn of<'a>(commands: impl IntoIterator<Item = &'a Command>, patience: Duration) -> Self {
@@ -60,10 +60,13 @@ impl Connection {
 
     pub(crate) async fn write(&mut self, parcel: &Parcel) -> Result<()> {
         let patience = parcel.patience;
-        let mut rest = &parcel.wire[..];
+        let mut pieces = Vec::from_iter(parcel.wire.pieces().map(IoSlice::new));
+        let mut rest = &mut pieces[..];
         while !rest.is_empty() {
-            let written = timeout(patience, self.writer.write_buf(&mut rest)).await;
-            check_progress(written.map_err(|_| silent(patience))?)?;
+            let written = timeout(patience, self.writer.write_vectored(rest)).await;
+            let written = written.map_err(|_| silent(patience))?.map_err(lost)?;
+            check_progress(Ok(written))?;
+            IoSlice::advance_slices(&mut rest, written);
         }
         timeout(patience, self.writer.flush()).await.map_err(|_| silent(patience))?.map_err(lost)
     }
@@ -125,10 +128,12 @@ impl Reader {
 
     /// Reads more bytes. Dropping the future loses none.
     pub(crate) async fn fill(&mut self) -> Result<()> {
-        if self.buffer.capacity() - self.buffer.len() < MIN_READ_BYTES {
+        // Room for the rest of a long string is made while there is little to move. It is within the limit on replies.
+        let missing = self.framer.known_length().saturating_sub(self.buffer.len());
+        if self.buffer.capacity() - self.buffer.len() < missing.max(MIN_READ_BYTES) {
             // Doubling keeps the copying linear, and a reader of batches gets room for the next one at once.
             let likely = self.last_length.clamp(MIN_BUFFER_BYTES, MAX_KEPT_BUFFER_BYTES);
-            self.buffer.reserve(self.buffer.len().max(likely));
+            self.buffer.reserve(self.buffer.len().max(likely).max(missing + MIN_BUFFER_BYTES));
         }
         check_progress(self.socket.read_buf(&mut self.buffer).await)
     }

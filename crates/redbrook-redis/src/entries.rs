@@ -183,6 +183,8 @@ pub(crate) struct Pager {
     /// The most for now, which after a [back-off](Self::back_off) grows with each reply.
     ceiling: usize,
     reply_bytes: usize,
+    /// On average in the last reply that had any.
+    entry_bytes: Option<usize>,
 }
 
 impl Pager {
@@ -192,12 +194,25 @@ impl Pager {
     pub(crate) const BLOCK: Duration = Duration::from_secs(1);
 
     pub(crate) fn new(most: usize) -> Self {
-        Self { count: Self::FIRST_COUNT.min(most), most, ceiling: most, reply_bytes: Self::REPLY_BYTES }
+        Self {
+            count: Self::FIRST_COUNT.min(most),
+            most,
+            ceiling: most,
+            reply_bytes: Self::REPLY_BYTES,
+            entry_bytes: None,
+        }
     }
 
     /// For replies of about this size instead.
     pub(crate) fn aiming_at(self, reply_bytes: usize) -> Self {
         Self { reply_bytes, ..self }
+    }
+
+    /// The same, from the next reply on.
+    pub(crate) fn aim_at(&mut self, reply_bytes: usize) {
+        self.reply_bytes = reply_bytes;
+        self.count =
+            self.entry_bytes.map_or(1, |entry_bytes| (reply_bytes / entry_bytes).clamp(1, self.ceiling));
     }
 
     /// After a reply that was far too long, it asks for one entry, and feels its way up again.
@@ -232,7 +247,8 @@ impl Pager {
     pub(crate) fn adapt(&mut self, count: usize, reply: &[u8]) {
         if count > 0 {
             self.ceiling = self.most.min(2 * self.ceiling);
-            self.count = (self.reply_bytes / reply.len().div_ceil(count)).clamp(1, self.ceiling);
+            self.entry_bytes = Some(reply.len().div_ceil(count));
+            self.aim_at(self.reply_bytes);
         }
     }
 }

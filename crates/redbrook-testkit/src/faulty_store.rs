@@ -9,7 +9,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use redbrook_core::store::{
-    Batch, BatchId, Commit, Field, Head, Inbox, IntoStore, Lease, LetterId, Page, Posted, Reach, Store,
+    Batch, BatchId, Commit, Coordination, Field, Format1, Head, Inbox, IntoStore, Lease, LetterId, Page,
+    Posted, Reach, Store, TaskLog,
 };
 use redbrook_core::{JobId, Result, TaskId};
 
@@ -73,7 +74,8 @@ impl FaultyStore {
 fn pieces_of(commit: &mut Commit) -> Vec<&mut Bytes> {
     let fields =
         commit.state.iter_mut().flat_map(|step| &mut step.set).flat_map(|(name, value)| [name, value]);
-    fields.chain([&mut commit.progress]).chain(&mut commit.output).collect()
+    let blobs = commit.added.iter_mut().map(|blob| &mut blob.bytes);
+    fields.chain(blobs).chain([&mut commit.progress]).chain(&mut commit.output).collect()
 }
 
 async fn around<T>(hook: &Hook, call: &'static str, effect: impl Future<Output = Result<T>>) -> Result<T> {
@@ -83,45 +85,12 @@ async fn around<T>(hook: &Hook, call: &'static str, effect: impl Future<Output =
     answer
 }
 
+/// Implements a trait with these methods, and with those in the second list passed on between their failpoints.
 macro_rules! forward {
-    ($($call:ident($($argument:ident: $type:ty),*) -> $answer:ty;)*) => {
+    ($trait:ident { $($own:item)* } $($call:ident($($argument:ident: $type:ty),*) -> $answer:ty;)*) => {
         #[async_trait]
-        impl Store for FaultyStore {
-            fn name(&self) -> String {
-                self.store.name()
-            }
-
-            fn reach(&self) -> Reach {
-                self.store.reach()
-            }
-
-            // These three are no part of the protocol.
-            async fn names(&self) -> Result<Vec<String>> {
-                self.store.names().await
-            }
-
-            async fn put_report(&self, topic: &str, name: &str, report: Bytes, ttl: Duration) -> Result<()> {
-                self.store.put_report(topic, name, report, ttl).await
-            }
-
-            async fn reports(&self, topic: &str) -> Result<Vec<(String, Bytes)>> {
-                self.store.reports(topic).await
-            }
-
-            async fn inbox(&self, job: &JobId, task: TaskId) -> Result<Box<dyn Inbox>> {
-                let inbox = around(&self.hook, "inbox", self.store.inbox(job, task)).await?;
-                Ok(Box::new(FaultyInbox { inbox, hook: self.hook.clone() }))
-            }
-
-            async fn commit(&self, lease: &Lease, commit: &Commit) -> Result<()> {
-                self.on_commit.iter().for_each(|observer| observer(commit));
-                around(&self.hook, "commit", self.store.commit(lease, &self.damaged(commit, pieces_of))).await
-            }
-
-            async fn post(&self, job: &JobId, task: TaskId, batch: &Batch, room: usize) -> Result<Posted> {
-                let batch = self.damaged(batch, |batch| vec![&mut batch.payload]);
-                around(&self.hook, "post", self.store.post(job, task, &batch, room)).await
-            }
+        impl $trait for FaultyStore {
+            $($own)*
 
             $(async fn $call(&self, $($argument: $type),*) -> Result<$answer> {
                 around(&self.hook, stringify!($call), self.store.$call($($argument),*)).await
@@ -130,18 +99,67 @@ macro_rules! forward {
     };
 }
 
+impl Store for FaultyStore {
+    fn name(&self) -> String {
+        self.store.name()
+    }
+
+    fn reach(&self) -> Reach {
+        self.store.reach()
+    }
+
+    fn format1(&self) -> Option<&dyn Format1> {
+        self.store.format1()
+    }
+}
+
 forward! {
+    Coordination {
+        // These three are no part of the protocol.
+        async fn names(&self) -> Result<Vec<String>> {
+            self.store.names().await
+        }
+
+        async fn put_report(&self, topic: &str, name: &str, report: Bytes, ttl: Duration) -> Result<()> {
+            self.store.put_report(topic, name, report, ttl).await
+        }
+
+        async fn reports(&self, topic: &str) -> Result<Vec<(String, Bytes)>> {
+            self.store.reports(topic).await
+        }
+    }
     manifest(job: &str) -> Option<Bytes>;
     swap_manifest(job: &str, expected: Option<Bytes>, new: Option<Bytes>) -> bool;
-    create_task(job: &JobId, task: TaskId) -> ();
-    delete_job(job: &JobId, tasks: &[TaskId]) -> ();
     heartbeat(job: &JobId, worker: &str, ttl: Duration) -> Vec<String>;
     book(job: &JobId, step: &str, span: Duration) -> Duration;
     acquire(lease: &Lease, ttl: Duration) -> bool;
     renew(lease: &Lease, ttl: Duration) -> ();
     release(lease: &Lease) -> ();
+}
+
+forward! {
+    TaskLog {
+        async fn inbox(&self, job: &JobId, task: TaskId) -> Result<Box<dyn Inbox>> {
+            let inbox = around(&self.hook, "inbox", self.store.inbox(job, task)).await?;
+            Ok(Box::new(FaultyInbox { inbox, hook: self.hook.clone() }))
+        }
+
+        async fn commit(&self, lease: &Lease, commit: &Commit) -> Result<()> {
+            self.on_commit.iter().for_each(|observer| observer(commit));
+            around(&self.hook, "commit", self.store.commit(lease, &self.damaged(commit, pieces_of))).await
+        }
+
+        async fn post(&self, job: &JobId, task: TaskId, batch: &Batch, room: usize) -> Result<Posted> {
+            let batch = self.damaged(batch, |batch| vec![&mut batch.payload]);
+            around(&self.hook, "post", self.store.post(job, task, &batch, room)).await
+        }
+    }
+    create_task(job: &JobId, task: TaskId) -> ();
+    delete_job(job: &JobId, tasks: &[TaskId]) -> ();
     head(job: &JobId, task: TaskId) -> Head;
     outbox(job: &JobId, task: TaskId) -> Vec<(u64, Bytes)>;
+    list_blobs(job: &JobId, task: TaskId) -> (Head, Vec<String>);
+    read_blobs(job: &JobId, task: TaskId, names: &[String]) -> Vec<Option<Bytes>>;
     state(job: &JobId, task: TaskId, step: &str, cursor: Option<Bytes>) -> Page<Field>;
     field(job: &JobId, task: TaskId, step: &str, name: Bytes) -> Option<Bytes>;
     forget(lease: &Lease, epoch: u64) -> ();
@@ -156,7 +174,7 @@ struct FaultyInbox {
 
 #[async_trait]
 impl Inbox for FaultyInbox {
-    async fn next(&mut self) -> Result<Vec<(BatchId, Batch)>> {
-        around(&self.hook, "next", self.inbox.next()).await
+    async fn next(&mut self, max_bytes: usize) -> Result<Vec<(BatchId, Batch)>> {
+        around(&self.hook, "next", self.inbox.next(max_bytes)).await
     }
 }

@@ -4,12 +4,16 @@ mod script;
 use std::fmt;
 use std::time::Duration;
 
+use bytes::Bytes;
 pub(crate) use nature::Nature;
 use redis::{Arg, ToRedisArgs};
 pub use script::Script;
 
-use crate::resp::write_command;
+use crate::resp::Wire;
 use crate::{Address, Error, Result, key_slot};
+
+/// A shorter payload is cheaper to copy than to send as a piece of its own.
+const MIN_PAYLOAD_BYTES: usize = 16 << 10;
 
 /// A command, with where it goes and how it may be retried.
 ///
@@ -25,6 +29,8 @@ use crate::{Address, Error, Result, key_slot};
 pub struct Command {
     form: Form,
     args: redis::Cmd,
+    /// By the index of the empty argument that holds its place.
+    payloads: Vec<(usize, Vec<Bytes>)>,
     pub(crate) slots: Slots,
     pub(crate) node: Option<Address>,
     pub(crate) timeout: Option<Duration>,
@@ -74,7 +80,15 @@ impl Command {
 
     fn of(form: Form) -> Self {
         let args = redis::Cmd::with_capacity(4, 64);
-        Self { form, args, slots: Slots::None, node: None, timeout: None, repeatable: false }
+        Self {
+            form,
+            args,
+            payloads: Vec::new(),
+            slots: Slots::None,
+            node: None,
+            timeout: None,
+            repeatable: false,
+        }
     }
 
     /// Adds a key, which routes the command in a cluster. For a script, it goes to `KEYS`.
@@ -102,6 +116,17 @@ impl Command {
     /// [`arg`](Self::arg) for use in a loop.
     pub fn push_arg(&mut self, arg: impl ToRedisArgs) {
         self.args.arg(arg);
+    }
+
+    /// Adds one argument that is made of `parts`, end to end. A large one is not copied: on a connection of the call's
+    /// own it goes to the socket straight from these buffers.
+    pub fn push_payload(&mut self, parts: impl IntoIterator<Item = Bytes>) {
+        let parts = Vec::from_iter(parts);
+        if parts.iter().map(Bytes::len).sum::<usize>() < MIN_PAYLOAD_BYTES {
+            return self.push_arg(&parts.concat()[..]);
+        }
+        self.payloads.push((arguments(&self.args).len(), parts));
+        self.push_arg("");
     }
 
     /// Declares that running the command twice does no harm, so that the client may send it again when its
@@ -170,26 +195,30 @@ impl Command {
     }
 
     /// Appends the command to `wire`, a script by its source or by its digest.
-    pub(crate) fn encode(&self, wire: &mut Vec<u8>, with_source: bool) {
+    pub(crate) fn encode(&self, wire: &mut Wire, with_source: bool) {
         let args = arguments(&self.args);
         match &self.form {
-            Form::Plain => write_command(wire, args.len(), args),
+            Form::Plain => wire.begin(args.len()),
             Form::Script { script, keys } => {
                 let keys = arguments(keys);
                 let mut digits = itoa::Buffer::new();
                 let (name, body) =
                     if with_source { ("EVAL", script.source()) } else { ("EVALSHA", script.sha1()) };
                 let head = [name, body, digits.format(keys.len())].map(str::as_bytes);
-                write_command(
-                    wire,
-                    head.len() + keys.len() + args.len(),
-                    head.into_iter().chain(keys).chain(args),
-                );
+                wire.begin(head.len() + keys.len() + args.len());
+                head.into_iter().chain(keys).for_each(|arg| wire.argument(arg));
             }
             Form::Transaction(commands) => {
-                write_command(wire, 1, [&b"MULTI"[..]]);
+                Self::new("MULTI").encode(wire, true);
                 commands.iter().for_each(|command| command.encode(wire, true));
-                write_command(wire, 1, [&b"EXEC"[..]]);
+                Self::new("EXEC").encode(wire, true);
+            }
+        }
+        let mut payloads = self.payloads.iter().peekable();
+        for (index, arg) in args.enumerate() {
+            match payloads.next_if(|(place, _)| *place == index) {
+                Some((_, parts)) => wire.payload(parts),
+                None => wire.argument(arg),
             }
         }
     }

@@ -137,7 +137,7 @@ impl Session<'_> {
             self.last_progress = Instant::now();
         }
         let &Parcel { reply_count, patience, .. } = parcel;
-        self.output.append(&parcel.wire);
+        parcel.wire.pieces().for_each(|piece| self.output.append(piece));
         if caller.is_some() {
             self.pending_commands += reply_count;
         }

@@ -15,11 +15,24 @@ pub(crate) struct Framer {
     missing: usize,
     /// How far the unfinished element is known to have no line end.
     searched: Option<usize>,
+    /// How long the reply is known to be, at least.
+    known_length: usize,
 }
 
 impl Framer {
     pub(crate) fn new(max_reply_bytes: usize) -> Self {
-        Self { max_reply_bytes, limit: max_reply_bytes, offset: 0, missing: 1, searched: None }
+        Self {
+            max_reply_bytes,
+            limit: max_reply_bytes,
+            offset: 0,
+            missing: 1,
+            searched: None,
+            known_length: 0,
+        }
+    }
+
+    pub(crate) fn known_length(&self) -> usize {
+        self.known_length
     }
 
     pub(crate) fn limit_next_reply(&mut self, bytes: usize) {
@@ -56,7 +69,11 @@ impl Framer {
         match stop {
             Stop::OpenLine if self.offset == buffer.len() => Ok(None),
             Stop::OpenLine => self.await_line_end(buffer),
-            Stop::Needs(bytes) => self.check_size(self.offset.saturating_add(bytes)).map(|()| None),
+            Stop::Needs(bytes) => {
+                self.check_size(self.offset.saturating_add(bytes))?;
+                self.known_length = self.offset.saturating_add(bytes);
+                Ok(None)
+            }
             Stop::Malformed(problem) => Err(Error::new(
                 ErrorKind::Protocol,
                 format!(

@@ -9,12 +9,14 @@ mod framer;
 mod tests;
 mod token;
 mod value;
+mod wire;
 
 pub use cursor::Cursor;
 pub(crate) use framer::Framer;
 pub use token::Token;
 pub use value::decode;
 pub(crate) use value::{convert, to_value};
+pub(crate) use wire::Wire;
 
 use crate::Error;
 
@@ -28,20 +30,4 @@ pub(crate) fn error_in(reply: &[u8]) -> Option<Error> {
 
 pub(crate) fn is_push(frame: &[u8]) -> bool {
     matches!(frame.first(), Some(b'>' | b'|')) && matches!(Cursor::new(frame).token(), Ok(Token::Push(_)))
-}
-
-/// Appends a command made of `count` arguments.
-pub(crate) fn write_command<'a>(wire: &mut Vec<u8>, count: usize, args: impl IntoIterator<Item = &'a [u8]>) {
-    write_header(wire, b'*', count);
-    for arg in args {
-        write_header(wire, b'$', arg.len());
-        wire.extend_from_slice(arg);
-        wire.extend_from_slice(b"\r\n");
-    }
-}
-
-fn write_header(wire: &mut Vec<u8>, marker: u8, length: usize) {
-    wire.push(marker);
-    wire.extend_from_slice(itoa::Buffer::new().format(length).as_bytes());
-    wire.extend_from_slice(b"\r\n");
 }

@@ -1,123 +1,72 @@
-//! A task's inbox: the rules for posting and consuming batches, and its reader.
+//! Reading an inbox of an embedded store.
+
+use std::collections::HashMap;
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use redbrook_core::store::{Batch, BatchId, Inbox, Posted};
-use redbrook_core::{JobId, Marker, Result, TaskId};
-use serde::{Deserialize, Serialize};
+use parking_lot::Mutex;
+use redbrook_core::Result;
+use redbrook_core::store::{Batch, BatchId, Inbox};
 use tokio::sync::watch;
 
-use super::embedded::Embedded;
-use super::storage::{Durable, PAGE_ITEMS, Storage, number};
-use super::task::{Part, Task};
+use super::catalog::{Key, Waiting};
+use super::medium::{Backend, Durable, Medium, Payload, page};
 
-/// A batch without its payload.
-#[derive(Serialize, Deserialize)]
-struct Envelope {
-    producer: TaskId,
-    previous: Marker,
-    marker: Marker,
-    size: usize,
-}
+/// For each inbox that has been read: changes with each post, and closes when the task is deleted.
+#[derive(Default)]
+pub(super) struct Wakers(Mutex<HashMap<Key, watch::Sender<()>>>);
 
-/// What an inbox knows of a task that sends to it.
-#[derive(Default, Serialize, Deserialize)]
-struct Producer {
-    marker: Marker,
-    waiting_bytes: usize,
-}
-
-impl Task<'_> {
-    fn producer(&self, id: TaskId) -> Result<Producer> {
-        Ok(self.maps.load(&self.map(Part::Producers), id.to_string().as_bytes())?.unwrap_or_default())
+impl Wakers {
+    pub(super) fn subscribe(&self, key: Key) -> watch::Receiver<()> {
+        self.0.lock().entry(key).or_default().subscribe()
     }
 
-    fn save_producer(&mut self, id: TaskId, producer: &Producer) -> Result<()> {
-        self.maps.save(&self.map(Part::Producers), id.to_string().as_bytes(), producer)
-    }
-
-    fn envelope(&self, key: &[u8]) -> Result<Option<Envelope>> {
-        self.maps.load(&self.map(Part::Envelopes), key)
-    }
-
-    pub(super) fn post(&mut self, batch: &Batch, room: usize) -> Result<Posted> {
-        let &Batch { producer, previous, marker, ref payload } = batch;
-        let mut counts = self.counts()?;
-        let kept = self.producer(producer)?;
-        if kept.marker != previous {
-            return Ok(Posted::Holds(kept.marker));
+    pub(super) fn wake(&self, key: &Key) {
+        if let Some(posts) = self.0.lock().get(key) {
+            posts.send_replace(());
         }
-        if kept.waiting_bytes >= room {
-            return Ok(Posted::Full);
-        }
-        counts.inbox += 1;
-        counts.last_batch += 1;
-        let (key, size) = (counts.last_batch.to_be_bytes(), payload.len());
-        self.maps.save(&self.map(Part::Envelopes), &key, &Envelope { producer, previous, marker, size })?;
-        self.maps.put(&self.map(Part::Payloads), &key, payload)?;
-        self.save_producer(producer, &Producer { marker, waiting_bytes: kept.waiting_bytes + size })?;
-        self.save_counts(&counts)?;
-        // From inside the transaction, which runs to its end even if the poster is cancelled.
-        self.live(|task| task.posts.send_replace(()))?;
-        Ok(Posted::Taken)
     }
 
-    /// Removes a batch, and says whether it was there.
-    pub(super) fn consume(&mut self, id: BatchId) -> Result<bool> {
-        let key = id.0.to_be_bytes();
-        let Some(envelope) = self.envelope(&key)? else { return Ok(false) };
-        let mut producer = self.producer(envelope.producer)?;
-        producer.waiting_bytes -= envelope.size;
-        self.save_producer(envelope.producer, &producer)?;
-        self.maps.remove(&self.map(Part::Envelopes), &key)?;
-        self.maps.remove(&self.map(Part::Payloads), &key)?;
-        Ok(true)
-    }
-
-    fn batches_after(&self, last_read: u64) -> Result<Vec<(BatchId, Batch)>> {
-        self.counts()?;
-        let payloads =
-            self.maps.page(&self.map(Part::Payloads), Some(&last_read.to_be_bytes()), PAGE_ITEMS)?;
-        let batches = payloads.items.into_iter().map(|(key, payload)| {
-            let Envelope { producer, previous, marker, .. } =
-                self.envelope(&key)?.ok_or_else(|| self.damaged("a batch in its inbox has no sender"))?;
-            Ok((BatchId(number(&key)?, 0), Batch { producer, previous, marker, payload }))
-        });
-        batches.collect()
+    pub(super) fn close(&self, key: &Key) {
+        self.0.lock().remove(key);
     }
 }
 
-pub(super) struct Reader<S> {
-    store: Embedded<S>,
-    job: JobId,
-    task: TaskId,
-    last_read: u64,
+pub(super) struct Reader<B> {
+    backend: Arc<B>,
+    key: Key,
     posts: watch::Receiver<()>,
+    next_id: u64,
 }
 
-impl<S: Storage> Reader<S> {
-    pub(super) async fn start(store: &Embedded<S>, job: &JobId, task: TaskId) -> Result<Box<dyn Inbox>> {
-        let posts =
-            store.task(job, task, Durable::Later, |task| task.live(|it| it.posts.subscribe())).await?;
-        Ok(Box::new(Self { store: store.clone(), job: job.clone(), task, last_read: 0, posts }))
+impl<B> Reader<B> {
+    pub(super) fn new(backend: Arc<B>, key: Key, posts: watch::Receiver<()>) -> Self {
+        Self { backend, key, posts, next_id: 0 }
     }
 }
 
 #[async_trait]
-impl<S: Storage> Inbox for Reader<S> {
-    async fn next(&mut self) -> Result<Vec<(BatchId, Batch)>> {
+impl<B: Backend> Inbox for Reader<B> {
+    async fn next(&mut self, max_bytes: usize) -> Result<Vec<(BatchId, Batch)>> {
         loop {
             self.posts.mark_unchanged();
-            let last_read = self.last_read;
-            let read = move |task: &mut Task| task.batches_after(last_read);
-            let batches = self.store.task(&self.job, self.task, Durable::Later, read).await?;
+            let (key, from) = (self.key.clone(), self.next_id);
+            let batches =
+                self.backend.run(Durable::Later, move |medium| read(medium, &key, from, max_bytes)).await?;
             if let Some((id, _)) = batches.last() {
-                self.last_read = id.0;
+                self.next_id = id.0 + 1;
                 return Ok(batches);
             }
-            if self.posts.changed().await.is_err() {
-                let deleted = |task: &mut Task| Err(task.damaged("it was deleted while its inbox was read"));
-                return self.store.task(&self.job, self.task, Durable::Later, deleted).await;
-            }
+            self.posts.changed().await.map_err(|_| self.key.missing())?;
         }
     }
+}
+
+fn read(medium: &impl Medium, key: &Key, from: u64, max_bytes: usize) -> Result<Vec<(BatchId, Batch)>> {
+    let waiting = medium.catalog().task(key)?.inbox.range(from..);
+    let batches = page(waiting, max_bytes, |(_, batch)| batch.payload.size()).map(|(&id, batch)| {
+        let &Waiting { producer, previous, marker, ref payload } = batch;
+        Ok((BatchId(id, 0), Batch { producer, previous, marker, payload: medium.load(payload)? }))
+    });
+    batches.collect()
 }

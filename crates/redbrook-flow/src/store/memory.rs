@@ -1,26 +1,22 @@
 //! The store in memory.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Mutex;
 
 use bytes::Bytes;
-use redbrook_core::store::Field;
-use redbrook_core::{Result, TaskId};
+use parking_lot::Mutex;
+use redbrook_core::Result;
+use redbrook_core::store::{Reach, Store};
 
-use super::embedded::{Embedded, implement_store};
-use super::live::lock;
-use super::packed::PackedMap;
-use super::storage::{Durable, Limits, Maps, Storage};
+use super::catalog::{Catalog, Change};
+use super::embedded::Embedded;
+use super::medium::{Backend, Durable, Medium, Payload, Purpose};
 
 /// A store that keeps everything in this process, until it exits. Clones share their data.
 ///
 /// It keeps only the first 10,000 dead letters of each task. To see them all, send them to a sink.
 ///
 /// Leases and heartbeats go by Tokio's clock, so a test may pause and advance it.
-#[derive(Clone, Default)]
-pub struct MemoryStore(Embedded<Memory>);
+pub type MemoryStore = Embedded<Memory>;
 
 impl MemoryStore {
     /// An empty store.
@@ -29,14 +25,22 @@ impl MemoryStore {
     }
 }
 
-implement_store!(MemoryStore, Memory, Reach::Process);
+impl Store for MemoryStore {
+    fn name(&self) -> String {
+        self.backend.to_string()
+    }
 
-/// Tasks are spread over several locks, so that they commit side by side.
-#[derive(Default)]
-struct Memory([Mutex<Shard>; 32]);
+    fn reach(&self) -> Reach {
+        Reach::Process
+    }
+}
 
+/// Where a [`MemoryStore`] keeps its bytes.
 #[derive(Default)]
-struct Shard(BTreeMap<Vec<u8>, RefCell<PackedMap>>);
+pub struct Memory(Mutex<Catalog<Parts>>);
+
+/// The caller's own buffers, uncopied.
+type Parts = Vec<Bytes>;
 
 impl fmt::Display for Memory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -44,51 +48,44 @@ impl fmt::Display for Memory {
     }
 }
 
-impl Storage for Memory {
-    const LIMITS: Limits = Limits { dead_letters: 10_000, log_bytes: 0 };
+impl Backend for Memory {
+    type Medium = Catalog<Parts>;
 
-    async fn transact<R: Send + 'static>(
+    async fn run<R: Send + 'static>(
         &self,
-        task: Option<TaskId>,
         _: Durable,
-        work: impl FnOnce(&mut dyn Maps) -> Result<R> + Send + 'static,
+        work: impl FnOnce(&mut Self::Medium) -> Result<R> + Send + 'static,
     ) -> Result<R> {
         // Nothing here ever waits, so a busy task would otherwise starve its neighbours.
         tokio::task::coop::consume_budget().await;
-        let spread = task.map_or(0, |task| task.stage.wrapping_mul(11).wrapping_add(task.index));
-        work(&mut *lock(&self.0[spread as usize % self.0.len()]))
+        work(&mut self.0.lock())
     }
 }
 
-impl Maps for Shard {
-    fn get(&self, map: &[u8], key: &[u8]) -> Result<Option<Bytes>> {
-        Ok(self.0.get(map).and_then(|map| map.borrow().get(key)))
+impl Medium for Catalog<Parts> {
+    type Payload = Parts;
+
+    const MAX_DEAD_LETTERS: u64 = 10_000;
+
+    fn catalog(&self) -> &Self {
+        self
     }
 
-    fn scan(&self, map: &[u8], after: Option<&[u8]>, visit: &mut dyn FnMut(Field) -> bool) -> Result<()> {
-        if let Some(map) = self.0.get(map) {
-            map.borrow_mut().scan(after, visit);
-        }
-        Ok(())
+    fn stage(&mut self, parts: Parts, _: Purpose) -> Parts {
+        parts
     }
 
-    fn put(&mut self, map: &[u8], key: &[u8], value: &Bytes) -> Result<()> {
-        match self.0.get_mut(map) {
-            Some(map) => map.get_mut().put(key, value),
-            None => self.0.entry(map.into()).or_default().get_mut().put(key, value),
-        }
-        Ok(())
+    fn apply(&mut self, change: Change<Parts>) -> Result<()> {
+        Catalog::apply(self, change)
     }
 
-    fn remove(&mut self, map: &[u8], key: &[u8]) -> Result<()> {
-        if let Some(map) = self.0.get_mut(map) {
-            map.get_mut().remove(key);
-        }
-        Ok(())
+    fn load(&self, parts: &Parts) -> Result<Bytes> {
+        Ok(if let [whole] = &parts[..] { whole.clone() } else { parts.concat().into() })
     }
+}
 
-    fn clear(&mut self, prefix: &[u8]) -> Result<()> {
-        self.0.retain(|name, _| !name.starts_with(prefix));
-        Ok(())
+impl Payload for Parts {
+    fn size(&self) -> usize {
+        self.iter().map(Bytes::len).sum()
     }
 }

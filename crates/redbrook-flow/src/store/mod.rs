@@ -1,22 +1,18 @@
 //! The stores that live inside the worker's process.
 //!
-//! The rules of a store are written once, in `task`, `state`, `inbox` and `embedded`, over the ordered maps of `storage`.
-//! `memory` and `folder` only keep those maps.
+//! Both keep a `catalog` of their jobs in memory, and the rules for changing it are written once, in `log` and
+//! `coordination`. They differ in the `medium` that holds the payloads: `memory` or `folder`.
 
+mod catalog;
+mod coordination;
 mod embedded;
 #[cfg(feature = "folder")]
 mod folder;
-#[cfg(feature = "folder")]
-mod folder_file;
-#[cfg(feature = "folder")]
-mod folder_transaction;
 mod inbox;
-mod live;
+mod letters;
+mod log;
+mod medium;
 mod memory;
-mod packed;
-mod state;
-mod storage;
-mod task;
 
 #[cfg(feature = "folder")]
 pub use folder::FolderStore;

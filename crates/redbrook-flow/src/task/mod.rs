@@ -310,8 +310,7 @@ impl Task {
         // Others take an empty outbox after the last commit as proof that it is durable, so it needs an entry.
         let output =
             output.or_else(|| dataflow.has_ended().then(|| OutboxEntry { marker, dispatches: Vec::new() }));
-        commit.output =
-            output.as_ref().map(OutboxEntry::encode).transpose()?.map(|parts| parts.concat().into());
+        commit.output = output.as_ref().map(OutboxEntry::encode).transpose()?.unwrap_or_default();
 
         let dead_letters = std::mem::take(&mut context.dead_letters);
         for letter in &dead_letters[std::mem::take(&mut context.dead_letters_sunk)..] {

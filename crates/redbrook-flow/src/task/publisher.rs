@@ -170,7 +170,7 @@ impl Pipeline {
             }
         }
         if output.dispatches.iter().any(|dispatch| dispatch.staged.is_some()) {
-            sealed.commit.output = Some(output.encode()?.concat().into());
+            sealed.commit.output = output.encode()?;
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use redbrook_core::store::{Commit, Lease, StateChanges, Store, Token};
+use redbrook_core::store::{Blob, Commit, Coordination, Lease, Store, TaskLog, Token};
 use redbrook_core::{ErrorKind, JobId, TaskId};
 
 const TASK: TaskId = TaskId { stage: 0, index: 0 };
@@ -20,13 +20,16 @@ async fn claim(store: &impl Store, token: u64) -> Lease {
     lease
 }
 
-fn setting(epoch: u64, value: Bytes) -> Commit {
-    let changes = StateChanges { step: "sum".into(), set: vec![("key".into(), value)], removed: vec![] };
-    Commit { epoch, state: vec![changes], ..Commit::default() }
+/// Replaces the blob of the epoch before.
+fn setting(epoch: u64, bytes: Bytes) -> Commit {
+    let (added, removed) = (vec![Blob { name: epoch.to_string(), bytes }], vec![(epoch - 1).to_string()]);
+    Commit { epoch, added, removed, ..Commit::default() }
 }
 
 async fn stored_value(store: &impl Store) -> Bytes {
-    store.state(&job(), TASK, "sum", None).await.unwrap().items.remove(0).1
+    let (_, names) = store.list_blobs(&job(), TASK).await.unwrap();
+    assert_eq!(names.len(), 1);
+    store.read_blobs(&job(), TASK, &names).await.unwrap().remove(0).unwrap()
 }
 
 mod memory {
@@ -47,18 +50,20 @@ mod memory {
     }
 
     #[tokio::test]
-    async fn output_is_shared_but_a_small_value_pins_no_buffer() {
+    async fn payloads_are_shared_until_they_are_removed() {
         let store = MemoryStore::new();
         let lease = claim(&store, 1).await;
         let buffer = Bytes::from(vec![7; 1 << 20]);
-        let commit = Commit { output: Some(buffer.clone()), ..setting(1, buffer.slice(..8)) };
-        store.commit(&lease, &commit).await.unwrap();
-        drop(commit);
+        store
+            .commit(&lease, &Commit { output: vec![buffer.clone()], ..setting(1, buffer.clone()) })
+            .await
+            .unwrap();
         assert_eq!(store.outbox(&job(), TASK).await.unwrap()[0].1.as_ptr(), buffer.as_ptr());
+        assert_eq!(stored_value(&store).await.as_ptr(), buffer.as_ptr());
 
         store.forget(&lease, 1).await.unwrap();
+        store.commit(&lease, &setting(2, "another".into())).await.unwrap();
         assert!(buffer.is_unique());
-        assert_eq!(stored_value(&store).await, [7; 8][..]);
     }
 
     #[tokio::test]
@@ -87,13 +92,12 @@ mod memory {
             tokio::time::sleep(HOUR).await;
             store.delete_job(&job(), &[TASK]).await.unwrap();
         };
-        assert_eq!(tokio::join!(inbox.next(), deleting).0.unwrap_err().kind(), ErrorKind::Damaged);
+        assert_eq!(tokio::join!(inbox.next(1), deleting).0.unwrap_err().kind(), ErrorKind::Damaged);
     }
 }
 
 #[cfg(feature = "folder")]
 mod folder {
-    use std::collections::BTreeMap;
     use std::fs;
     use std::path::Path;
 
@@ -133,7 +137,7 @@ mod folder {
         let old = claim(&store, 1).await;
         let commit = Commit {
             progress: "here".into(),
-            output: Some("out".into()),
+            output: vec!["out".into()],
             dead_letters: vec!["{}".into()],
             ..setting(1, "5".into())
         };
@@ -152,62 +156,59 @@ mod folder {
         assert_eq!(store.outbox(&job(), TASK).await.unwrap(), [(1, "out".into())]);
         assert_eq!(store.dead_letters(&job(), TASK, Default::default()).await.unwrap()[0].1, "{}");
         assert_eq!(store.post(&job(), TASK, &batch, 1).await.unwrap(), Posted::Holds(marker));
-        assert_eq!(store.inbox(&job(), TASK).await.unwrap().next().await.unwrap()[0].1, batch);
+        assert_eq!(store.inbox(&job(), TASK).await.unwrap().next(1).await.unwrap()[0].1, batch);
         assert_eq!(store.heartbeat(&job(), "new", HOUR).await.unwrap(), ["new"]);
         assert_eq!(store.renew(&old, HOUR).await.unwrap_err().kind(), ErrorKind::Fenced);
     }
 
-    /// The values are large enough to fill the log several times, and one is larger than all of it.
-    #[tokio::test]
-    async fn state_is_the_sum_of_its_commits_across_merges_and_reopenings() {
-        let (folder, mut dice) = (tempdir().unwrap(), fastrand::Rng::with_seed(1));
-        let mut model = BTreeMap::from(["a", "ab"].map(|step| (step, BTreeMap::<Bytes, Bytes>::new())));
-        for life in 0..4 {
-            let store = FolderStore::open(&folder).await.unwrap();
-            let lease = claim(&store, 1).await;
-            for (step, fields) in &model {
-                assert!(whole_state(&store, step).await == *fields, "step {step} in life {life}");
-            }
-            for epoch in life * 25 + 1..=life * 25 + 25 {
-                let mut commit = Commit { epoch, ..Commit::default() };
-                for (step, fields) in &mut model {
-                    let mut changes = StateChanges { step: (*step).into(), ..StateChanges::default() };
-                    for number in dice.choose_multiple(0..40_u8, 8) {
-                        let name = Bytes::from(vec![number]);
-                        if dice.u8(..3) == 0 {
-                            fields.remove(&name);
-                            changes.removed.push(name);
-                        } else {
-                            let size = if epoch == 40 { 1 << 20 } else { dice.usize(..2) * 200_000 };
-                            fields.insert(name.clone(), vec![dice.u8(..); size].into());
-                            changes.set.push((name.clone(), fields[&name].clone()));
-                        }
-                    }
-                    commit.state.push(changes);
-                }
-                store.commit(&lease, &commit).await.unwrap();
-                for name in (0..40).map(|number| Bytes::from(vec![number])) {
-                    let found = store.field(&job(), TASK, "a", name.clone()).await.unwrap();
-                    assert!(found.as_ref() == model["a"].get(&name), "epoch {epoch}");
-                }
-            }
-        }
-    }
-
-    async fn whole_state(store: &FolderStore, step: &str) -> BTreeMap<Bytes, Bytes> {
-        let (mut fields, mut cursor) = (BTreeMap::new(), None);
-        loop {
-            let page = store.state(&job(), TASK, step, cursor).await.unwrap();
-            fields.extend(page.items);
-            cursor = page.cursor;
-            if cursor.is_none() {
-                return fields;
-            }
-        }
+    fn size_of(folder: &Path) -> usize {
+        // The store may delete a segment meanwhile.
+        let sizes = fs::read_dir(folder).unwrap().filter_map(|entry| entry.unwrap().metadata().ok());
+        sizes.map(|metadata| metadata.len() as usize).sum()
     }
 
     #[tokio::test]
-    async fn a_refused_call_spoils_none_that_share_its_transaction() {
+    async fn rows_that_pass_from_task_to_task_are_written_once() {
+        let folder = tempdir().unwrap();
+        let store = FolderStore::open(&folder).await.unwrap();
+        let (lease, rows) = (claim(&store, 1).await, Bytes::from_iter((0..250).cycle().take(1 << 20)));
+        let before = size_of(folder.path());
+        let commit = Commit { epoch: 1, output: vec!["head".into(), rows.clone()], ..Commit::default() };
+        store.commit(&lease, &commit).await.unwrap();
+        let marker = Marker { epoch: 1, nonce: 9 };
+        let batch = Batch { producer: TASK, previous: Marker::NONE, marker, payload: rows.clone() };
+        store.post(&job(), TASK, &batch, 1).await.unwrap();
+        store.forget(&lease, 1).await.unwrap();
+        // The reader then gets them from the disk.
+        drop(store);
+
+        let store = FolderStore::open(&folder).await.unwrap();
+        let (_, batch) = store.inbox(&job(), TASK).await.unwrap().next(1).await.unwrap().remove(0);
+        let commit = Commit { epoch: 2, output: vec![batch.payload.slice(5..)], ..Commit::default() };
+        store.commit(&claim(&store, 2).await, &commit).await.unwrap();
+        assert!(store.outbox(&job(), TASK).await.unwrap() == [(2, rows.slice(5..))]);
+        assert!(size_of(folder.path()) - before < rows.len() + 1_000);
+    }
+
+    #[tokio::test]
+    async fn the_folder_shrinks_while_it_is_open_and_when_it_is_closed() {
+        let folder = tempdir().unwrap();
+        let store = FolderStore::open(&folder).await.unwrap();
+        let (lease, empty) = (claim(&store, 1).await, size_of(folder.path()));
+        for (epoch, size) in (1..).zip([1 << 20, 1 << 20, 1 << 20, 10]) {
+            store.commit(&lease, &setting(epoch, vec![7; size].into())).await.unwrap();
+        }
+        redbrook_testkit::eventually("it to shrink", async || size_of(folder.path()) < empty + 1_000).await;
+        assert_eq!(stored_value(&store).await, [7; 10][..]);
+
+        store.commit(&lease, &setting(5, vec![7; 1 << 20].into())).await.unwrap();
+        store.delete_job(&job(), &[TASK]).await.unwrap();
+        drop(store);
+        assert!(size_of(folder.path()) <= empty);
+    }
+
+    #[tokio::test]
+    async fn a_refused_call_spoils_none_that_share_its_sync() {
         let folder = tempdir().unwrap();
         let store = FolderStore::open(&folder).await.unwrap();
         let owner = claim(&store, 1).await;
@@ -246,26 +247,44 @@ mod folder {
     #[tokio::test]
     async fn a_newer_format_is_refused_by_name() {
         let folder = used_folder().await;
-        let database = redb::Database::open(folder.path().join("store.redb")).unwrap();
-        let transaction = database.begin_write().unwrap();
-        let about = redb::TableDefinition::<&str, u32>::new("redbrook");
-        transaction.open_table(about).unwrap().insert("format", 2).unwrap();
-        transaction.commit().unwrap();
-        drop(database);
-        assert_refused(folder.path(), ErrorKind::Invalid, "has format 2").await;
+        fs::write(folder.path().join("store.head"), "redbrook store 3 and whatever that has\n").unwrap();
+        assert_refused(folder.path(), ErrorKind::Invalid, "has format 3").await;
+    }
+
+    /// It is all that a release of format 1 looks at, and without it that would start afresh.
+    #[tokio::test]
+    async fn the_file_of_format_1_says_that_the_format_is_newer() {
+        use redb::{ReadableDatabase, ReadableTable};
+
+        let folder = used_folder().await;
+        let path = folder.path().join("store.redb");
+        for _ in ["as made", "as made again"] {
+            let about = redb::TableDefinition::<&str, u32>::new("redbrook");
+            let database = redb::ReadOnlyDatabase::open(&path).unwrap();
+            let about = database.begin_read().unwrap().open_table(about).unwrap();
+            assert_eq!(about.get("format").unwrap().unwrap().value(), 2);
+            fs::remove_file(&path).unwrap();
+            assert_eq!(stored_value(&FolderStore::open(&folder).await.unwrap()).await, "a value to find");
+        }
     }
 
     #[tokio::test]
     async fn a_damaged_file_is_never_a_fresh_start() {
         let folder = used_folder().await;
-        let path = folder.path().join("store.redb");
-        let whole = fs::read(&path).unwrap();
-        let mut flipped = whole.clone();
-        flipped[whole.windows(15).position(|bytes| bytes == b"a value to find").unwrap()] ^= 1;
-        for damaged in [&flipped, &whole[..whole.len() / 2], &whole[..100], b"some notes", b""] {
-            fs::write(&path, damaged).unwrap();
-            assert_refused(folder.path(), ErrorKind::Damaged, "store.redb is damaged").await;
+        for name in ["store.head", "store-00000001.segment"] {
+            let (path, words) = (folder.path().join(name), format!("{name} is damaged"));
+            let whole = fs::read(&path).unwrap();
+            let mut flipped = whole.clone();
+            flipped[whole.len() / 2] ^= 1;
+            for damaged in [&flipped, &whole[..whole.len() - 1], b"some notes", b""] {
+                fs::write(&path, damaged).unwrap();
+                assert_refused(folder.path(), ErrorKind::Damaged, &words).await;
+            }
+            fs::remove_file(&path).unwrap();
+            assert_refused(folder.path(), ErrorKind::Damaged, &words).await;
+            fs::write(&path, whole).unwrap();
         }
+        assert_eq!(stored_value(&FolderStore::open(&folder).await.unwrap()).await, "a value to find");
     }
 
     #[tokio::test]

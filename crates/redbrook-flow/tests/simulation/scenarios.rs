@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::try_join_all;
-use redbrook_core::store::Store;
+use redbrook_core::store::Coordination;
 use redbrook_flow::Items;
 use redbrook_testkit::{Failpoint, FaultyStore};
 use tokio::time::{Instant, sleep, timeout};

@@ -7,7 +7,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use redbrook_core::store::{
-    Batch, BatchId, Commit, Field, Head, Inbox, Lease, LetterId, Page, Posted, Reach, Store,
+    Batch, BatchId, Commit, Coordination, Field, Head, Inbox, Lease, LetterId, Page, Posted, Reach, Store,
+    TaskLog,
 };
 use redbrook_core::{DeadLetter, Error, JobId, Result, TaskId};
 use tokio::time::Instant;
@@ -17,6 +18,8 @@ use crate::shard::{Replicated, Shard};
 use crate::task::Task;
 
 const SHARDS: usize = 3;
+/// So few that a restore takes several calls, with room for faults between them.
+const BLOB_PAGE: usize = 2;
 
 /// By topic and name, each with its end.
 type Reports = BTreeMap<(String, String), (Bytes, Instant)>;
@@ -102,7 +105,6 @@ fn missing(task: TaskId) -> Error {
     Error::damaged(format!("there is no task {task}"))
 }
 
-#[async_trait]
 impl Store for ShardedStore {
     fn name(&self) -> String {
         "the simulated store".into()
@@ -111,7 +113,10 @@ impl Store for ShardedStore {
     fn reach(&self) -> Reach {
         Reach::Network
     }
+}
 
+#[async_trait]
+impl Coordination for ShardedStore {
     async fn manifest(&self, job: &str) -> Result<Option<Bytes>> {
         self.home().read(|keys| Ok(keys.manifests.get(job).cloned()))
     }
@@ -127,19 +132,25 @@ impl Store for ShardedStore {
         self.home().write(self.rules.keeps(Rule::WaitAfterCreation), swap).await
     }
 
-    async fn create_task(&self, job: &JobId, task: TaskId) -> Result<()> {
-        let create = |keys: &mut Keys| {
-            keys.tasks.entry((task, job.clone())).or_default();
-            Ok(())
-        };
-        self.shard(job, task).write(self.rules.keeps(Rule::WaitAfterCreation), create).await
+    async fn names(&self) -> Result<Vec<String>> {
+        self.home().read(|keys| Ok(keys.manifests.keys().cloned().collect()))
     }
 
-    async fn delete_job(&self, job: &JobId, tasks: &[TaskId]) -> Result<()> {
-        for &task in tasks {
-            self.shard(job, task).write(true, |keys| Ok(keys.tasks.remove(&(task, job.clone())))).await?;
-        }
-        self.home().write(true, |keys| Ok(keys.workers.remove(job))).await.map(drop)
+    async fn put_report(&self, topic: &str, name: &str, report: Bytes, ttl: Duration) -> Result<()> {
+        let put_report = |keys: &mut Keys| {
+            let (reports, now) = (Arc::make_mut(&mut keys.reports), Instant::now());
+            reports.insert((topic.into(), name.into()), (report, now + ttl));
+            reports.retain(|_, (_, end)| *end > now);
+            Ok(())
+        };
+        self.home().write(false, put_report).await
+    }
+
+    async fn reports(&self, topic: &str) -> Result<Vec<(String, Bytes)>> {
+        self.home().read(|keys| {
+            let live = keys.reports.iter().filter(|((on, _), (_, end))| on == topic && *end > Instant::now());
+            Ok(live.map(|((_, name), (report, _))| (name.clone(), report.clone())).collect())
+        })
     }
 
     async fn heartbeat(&self, job: &JobId, worker: &str, ttl: Duration) -> Result<Vec<String>> {
@@ -186,6 +197,24 @@ impl Store for ShardedStore {
         let release = |task: &mut Task| Ok(task.owner.take_if(|(owner, _)| *owner == lease.token));
         self.write(&lease.job, lease.task, None, release).await.map(drop)
     }
+}
+
+#[async_trait]
+impl TaskLog for ShardedStore {
+    async fn create_task(&self, job: &JobId, task: TaskId) -> Result<()> {
+        let create = |keys: &mut Keys| {
+            keys.tasks.entry((task, job.clone())).or_default();
+            Ok(())
+        };
+        self.shard(job, task).write(self.rules.keeps(Rule::WaitAfterCreation), create).await
+    }
+
+    async fn delete_job(&self, job: &JobId, tasks: &[TaskId]) -> Result<()> {
+        for &task in tasks {
+            self.shard(job, task).write(true, |keys| Ok(keys.tasks.remove(&(task, job.clone())))).await?;
+        }
+        self.home().write(true, |keys| Ok(keys.workers.remove(job))).await.map(drop)
+    }
 
     async fn head(&self, job: &JobId, task: TaskId) -> Result<Head> {
         self.read(job, task, Task::head)
@@ -193,6 +222,16 @@ impl Store for ShardedStore {
 
     async fn outbox(&self, job: &JobId, task: TaskId) -> Result<Vec<(u64, Bytes)>> {
         self.read(job, task, |task| task.outbox.clone().into_iter().collect())
+    }
+
+    async fn list_blobs(&self, job: &JobId, task: TaskId) -> Result<(Head, Vec<String>)> {
+        self.read(job, task, |task| (task.head(), task.blobs.keys().cloned().collect()))
+    }
+
+    async fn read_blobs(&self, job: &JobId, task: TaskId, names: &[String]) -> Result<Vec<Option<Bytes>>> {
+        self.read(job, task, |task| {
+            names.iter().take(BLOB_PAGE).map(|name| task.blobs.get(name).cloned()).collect()
+        })
     }
 
     async fn state(
@@ -249,27 +288,6 @@ impl Store for ShardedStore {
     async fn remove_dead_letters(&self, job: &JobId, task: TaskId, ids: &[LetterId]) -> Result<u64> {
         self.write(job, task, None, |task| Ok(task.remove_letters(ids))).await
     }
-
-    async fn names(&self) -> Result<Vec<String>> {
-        self.home().read(|keys| Ok(keys.manifests.keys().cloned().collect()))
-    }
-
-    async fn put_report(&self, topic: &str, name: &str, report: Bytes, ttl: Duration) -> Result<()> {
-        let put_report = |keys: &mut Keys| {
-            let (reports, now) = (Arc::make_mut(&mut keys.reports), Instant::now());
-            reports.insert((topic.into(), name.into()), (report, now + ttl));
-            reports.retain(|_, (_, end)| *end > now);
-            Ok(())
-        };
-        self.home().write(false, put_report).await
-    }
-
-    async fn reports(&self, topic: &str) -> Result<Vec<(String, Bytes)>> {
-        self.home().read(|keys| {
-            let live = keys.reports.iter().filter(|((on, _), (_, end))| on == topic && *end > Instant::now());
-            Ok(live.map(|((_, name), (report, _))| (name.clone(), report.clone())).collect())
-        })
-    }
 }
 
 struct Reader {
@@ -283,7 +301,7 @@ struct Reader {
 
 #[async_trait]
 impl Inbox for Reader {
-    async fn next(&mut self) -> Result<Vec<(BatchId, Batch)>> {
+    async fn next(&mut self, _: usize) -> Result<Vec<(BatchId, Batch)>> {
         let shard = self.store.shard(&self.job, self.task);
         loop {
             let news = shard.news.notified();

@@ -20,6 +20,7 @@ pub(crate) struct Task {
     pub outbox: BTreeMap<u64, Bytes>,
     pub inbox: BTreeMap<BatchId, Batch>,
     pub state: BTreeMap<String, BTreeMap<Bytes, Bytes>>,
+    pub blobs: BTreeMap<String, Bytes>,
     pub dead_letters: BTreeMap<LetterId, Bytes>,
     letters_made: u64,
     epoch: u64,
@@ -67,7 +68,17 @@ impl Task {
             return Err(Error::fenced(format!("epoch {} does not follow {}", commit.epoch, self.epoch)));
         }
         (self.epoch, self.progress) = (commit.epoch, commit.progress.clone());
-        self.outbox.extend(commit.output.clone().map(|output| (commit.epoch, output)));
+        self.outbox
+            .extend((!commit.output.is_empty()).then(|| (commit.epoch, commit.output.concat().into())));
+        for blob in &commit.added {
+            let replaced = self.blobs.insert(blob.name.clone(), blob.bytes.clone());
+            assert!(
+                replaced.is_none() && !commit.removed.contains(&blob.name),
+                "{} is used twice",
+                blob.name
+            );
+        }
+        commit.removed.iter().for_each(|name| drop(self.blobs.remove(name)));
         self.remove_letters(&commit.replayed);
         for letter in &commit.dead_letters {
             self.letters_made += 1;

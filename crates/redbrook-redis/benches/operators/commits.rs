@@ -132,7 +132,7 @@ impl Sizes {
             commit.state.iter().flat_map(|step| &step.set).map(|(name, value)| name.len() + value.len());
         let removed = commit.state.iter().flat_map(|step| &step.removed).map(|name| name.len());
         let fields = set.chain(removed);
-        let rest = commit.progress.len() + commit.output.as_ref().map_or(0, |output| output.len());
+        let rest = commit.progress.len() + commit.output.iter().map(|part| part.len()).sum::<usize>();
         Self { commits: 1, fields: fields.clone().count(), bytes: fields.sum::<usize>() + rest }
     }
 

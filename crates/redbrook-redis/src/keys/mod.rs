@@ -114,6 +114,11 @@ impl TaskKeys {
         format!("{}:dead", self.0)
     }
 
+    pub(crate) fn blobs(&self) -> String {
+        format!("{}:blobs", self.0)
+    }
+
+    /// Only in format 1.
     pub(crate) fn state(&self, step: &str) -> String {
         format!("{}:state:{step}", self.0)
     }

@@ -5,8 +5,12 @@
 local token, epoch, epoch_before, progress = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
 
 local problem = check_task() or check_owner(token)
-for index = 5, #KEYS do
-  problem = problem or check_state(KEYS[index], ARGV[index])
+local first_step = #KEYS - ARGV[5] + 1
+if first_step == 6 then
+  problem = problem or check_blobs()
+end
+for index = first_step, #KEYS do
+  problem = problem or check_hash(KEYS[index], 'step:' .. ARGV[index - first_step + 6], 'fields')
 end
 if problem then
   return problem
@@ -19,7 +23,7 @@ elseif stored ~= epoch_before then
     .. epoch .. ' does not follow')
 end
 
-local at = #KEYS + 1
+local at = 6 + ARGV[5]
 
 -- Visits the next list, `width` arguments at a time, by the indexes of the first and the last of them.
 local function each(width, visit)
@@ -45,7 +49,20 @@ end)
 each(4000, function(first, last)
   redis.call('XDEL', dead, unpack(ARGV, first, last))
 end)
-for index = 5, #KEYS do
+if first_step == 6 then
+  local count = redis.call('HLEN', blobs)
+  each(2, function(index)
+    count = count + redis.call('HSET', blobs, ARGV[index], ARGV[index + 1])
+  end)
+  each(4000, function(first, last)
+    -- An emptied hash is gone, and while its slot migrates, touching a key that is gone ends the script.
+    if count > 0 then
+      count = count - redis.call('HDEL', blobs, unpack(ARGV, first, last))
+    end
+  end)
+  redis.call('HSET', head, 'blobs', count)
+end
+for index = first_step, #KEYS do
   local state = KEYS[index]
   local fields = redis.call('HLEN', state)
   -- unpack takes fewer than 8,000 values.
@@ -58,6 +75,6 @@ for index = 5, #KEYS do
       fields = fields - redis.call('HDEL', state, unpack(ARGV, first, last))
     end
   end)
-  redis.call('HSET', head, 'step:' .. ARGV[index], fields)
+  redis.call('HSET', head, 'step:' .. ARGV[index - first_step + 6], fields)
 end
 redis.call('HSET', head, 'epoch', epoch, 'progress', progress)

@@ -7,14 +7,25 @@ use crate::keys::TaskKeys;
 /// The call of `commit.lua`, which describes the arguments.
 pub(super) fn command(keys: &TaskKeys, token: Token, commit: &Commit) -> Command {
     let script = if commit.from_source { &COMMIT_FROM_SOURCE } else { &COMMIT };
+    let changes_blobs = !commit.added.is_empty() || !commit.removed.is_empty();
     let mut command = script
         .command()
         .keys(keys.fixed())
+        .keys(changes_blobs.then(|| keys.blobs()))
         .keys(commit.state.iter().map(|changes| keys.state(&changes.step)))
-        .arg((token.to_string(), commit.epoch, commit.epoch.saturating_sub(1), &commit.progress[..]));
+        .arg((
+            token.to_string(),
+            commit.epoch,
+            commit.epoch.saturating_sub(1),
+            &commit.progress[..],
+            commit.state.len(),
+        ));
     commit.state.iter().for_each(|changes| command.push_arg(&changes.step));
 
-    push_list(&mut command, commit.output.as_slice());
+    command.push_arg(usize::from(!commit.output.is_empty()));
+    if !commit.output.is_empty() {
+        command.push_payload(commit.output.iter().cloned());
+    }
     command.push_arg(commit.consumed.len() * 3);
     for batch in &commit.consumed {
         command.push_arg((format!("{}-{}", batch.id.0, batch.id.1), batch.producer.to_string(), batch.size));
@@ -22,6 +33,14 @@ pub(super) fn command(keys: &TaskKeys, token: Token, commit: &Commit) -> Command
     push_list(&mut command, &commit.dead_letters);
     command.push_arg(commit.replayed.len());
     commit.replayed.iter().for_each(|id| command.push_arg(id.to_string()));
+    if changes_blobs {
+        command.push_arg(commit.added.len() * 2);
+        for blob in &commit.added {
+            command.push_arg(&blob.name);
+            command.push_payload([blob.bytes.clone()]);
+        }
+        command.push_arg((commit.removed.len(), &commit.removed));
+    }
     for changes in &commit.state {
         command.push_arg(changes.set.len() * 2);
         changes.set.iter().for_each(|(field, value)| command.push_arg((&field[..], &value[..])));

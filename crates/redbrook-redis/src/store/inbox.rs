@@ -1,24 +1,63 @@
 //! A task's inbox: a stream with an entry for each batch.
 
+use std::collections::HashSet;
+use std::sync::Mutex;
+
 use async_trait::async_trait;
 use bytes::Bytes;
-use redbrook_client::{Address, Command, Dedicated};
-use redbrook_core::store::{Batch, BatchId, Inbox};
-use redbrook_core::{Error, Result, TaskId};
+use redbrook_client::{Address, Dedicated};
+use redbrook_core::store::{Batch, BatchId, Inbox, Posted};
+use redbrook_core::{Error, JobId, Result, TaskId};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::RedisStore;
 use super::scripts::POST;
 use crate::entries::{Entry, EntryId, Fields, Pager};
 use crate::error::explain;
-use crate::keys::TaskKeys;
+use crate::server::lock;
 
 const MOST_BATCHES: usize = 64;
+/// Beyond this, what is known of full inboxes is forgotten. That only costs each a wasted payload.
+const MOST_FULL_INBOXES: usize = 1 << 16;
 
-pub(super) fn post(keys: &TaskKeys, batch: &Batch, room: usize) -> Command {
-    let (producer, marker) = (batch.producer.to_string(), batch.marker.to_string());
-    let digest = xxh3_64(format!("{producer} {marker}").as_bytes());
-    let arguments = (producer, batch.previous.to_string(), marker, &batch.payload[..], digest, room);
-    POST.command().keys(keys.fixed()).arg(arguments)
+/// The inboxes that have just refused a producer for lack of room, by generation, task and producer.
+pub(super) type FullInboxes = Mutex<HashSet<(u64, TaskId, TaskId)>>;
+
+impl RedisStore {
+    /// Under backpressure most posts are refused, so after one refusal the payload is not sent until there is room.
+    pub(super) async fn post_batch(
+        &self,
+        job: &JobId,
+        task: TaskId,
+        batch: &Batch,
+        room: usize,
+    ) -> Result<Posted> {
+        let (producer, marker) = (batch.producer.to_string(), batch.marker.to_string());
+        let digest = xxh3_64(format!("{producer} {marker}").as_bytes());
+        let arguments = (producer, batch.previous.to_string(), marker, digest, room);
+        let mut post = POST.command().keys(self.keys(job, task).fixed()).arg(arguments);
+
+        let lane = (job.generation, task, batch.producer);
+        let was_full = lock(&self.full_inboxes).remove(&lane);
+        let answer = if was_full && self.server.call::<String>(post.clone()).await? == "full" {
+            "full".to_owned()
+        } else {
+            post.push_payload([batch.payload.clone()]);
+            self.server.write(job, post).await?
+        };
+        Ok(match answer.as_str() {
+            "taken" => Posted::Taken,
+            "full" => {
+                let mut full = lock(&self.full_inboxes);
+                if full.len() >= MOST_FULL_INBOXES {
+                    full.clear();
+                }
+                full.insert(lane);
+                Posted::Full
+            }
+            marker => Posted::Holds(marker.parse()?),
+        })
+    }
 }
 
 pub(super) struct InboxReader {
@@ -38,7 +77,8 @@ impl InboxReader {
 
 #[async_trait]
 impl Inbox for InboxReader {
-    async fn next(&mut self) -> Result<Vec<(BatchId, Batch)>> {
+    async fn next(&mut self, max_bytes: usize) -> Result<Vec<(BatchId, Batch)>> {
+        self.pager.aim_at(max_bytes);
         let read = self.pager.command(&self.key, self.after, true);
         let reply = self.connection.call_raw(read).await.map_err(explain)?;
 

@@ -1,5 +1,6 @@
 -- Appends a batch to a task's inbox. Returns 'taken', 'full', or the marker held if it is not the previous one.
-local producer, previous, marker, payload, digest, room = unpack(ARGV)
+-- Without a payload it only looks, and returns 'room' in place of 'taken'.
+local producer, previous, marker, digest, room, payload = unpack(ARGV)
 local problem = check_task()
 if problem then
   return problem
@@ -11,6 +12,8 @@ if held ~= previous then
 end
 if (tonumber(redis.call('HGET', head, 'waiting:' .. producer)) or 0) >= tonumber(room) then
   return 'full'
+elseif not payload then
+  return 'room'
 end
 -- The counter orders the batches. A failover can roll it back; the digest then keeps two batches' ids apart.
 local id = string.format('%d-%s', redis.call('HINCRBY', head, 'posted', 1), digest)

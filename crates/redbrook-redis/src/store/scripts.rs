@@ -16,7 +16,7 @@ pub(super) static BOOK: Script = script!("allow-oom", "book.lua");
 pub(super) static HEARTBEAT: Script = script!("allow-oom", "../now.lua", "heartbeat.lua");
 
 pub(super) static CREATE: Script = task_script!("allow-oom", "create.lua");
-pub(super) static DELETE: Script = task_script!("allow-oom", "delete.lua");
+pub(super) static DELETE: Script = script!("allow-oom", "delete.lua");
 pub(super) static ACQUIRE: Script = task_script!("allow-oom", "acquire.lua");
 pub(super) static RENEW: Script = task_script!("allow-oom", "renew.lua");
 pub(super) static RELEASE: Script = task_script!("allow-oom", "release.lua");
@@ -28,5 +28,5 @@ pub(super) static POST: Script = task_script!("allow-oom", "post.lua");
 
 pub(super) static HEAD: Script = task_script!("no-writes", "head.lua");
 pub(super) static RANGE: Script = task_script!("no-writes", "range.lua");
-pub(super) static STATE: Script = task_script!("no-writes", "state.lua");
-pub(super) static FIELD: Script = task_script!("no-writes", "field.lua");
+pub(super) static LIST_BLOBS: Script = task_script!("no-writes", "list_blobs.lua");
+pub(super) static READ_BLOBS: Script = task_script!("no-writes", "read_blobs.lua");

@@ -1,6 +1,7 @@
--- The start of every script on one task. Its first four KEYS are these; the hashes of steps may follow.
-local head, outbox, inbox, dead = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local FORMAT = '1'
+-- The start of every script on one task. A script that has no use for the blobs is given only the first four KEYS,
+-- which always exist: while a slot migrates, a call that names a missing key has to wait.
+local head, outbox, inbox, dead, blobs = unpack(KEYS, 1, 5)
+local FORMAT = 2
 
 local function damaged(problem)
   return redis.error_reply('DAMAGED ' .. problem .. ': it was deleted, evicted or overwritten, or the server lost data'
@@ -21,7 +22,8 @@ local function check_task()
     end
   end
   local format = redis.call('HGET', head, 'format')
-  if format ~= FORMAT then
+  -- Older formats have these four keys too, and their migration reads them.
+  if (tonumber(format) or math.huge) > FORMAT then
     return redis.error_reply('DAMAGED the key ' .. head .. ' has format ' .. (format or 'none') .. ', not '
       .. FORMAT .. '; use the version of Redbrook that wrote it, or start the job again with --reset')
   end
@@ -33,23 +35,40 @@ local function check_owner(token)
   end
 end
 
-local function check_state(key, step)
+-- The head keeps the size of the hash in the field `counter`.
+local function check_hash(key, counter, what)
   local found = type_of(key)
   if found ~= 'hash' and found ~= 'none' then
     return damaged('the key ' .. key .. ' holds a ' .. found)
   end
-  local fields, committed = redis.call('HLEN', key), tonumber(redis.call('HGET', head, 'step:' .. step)) or 0
-  if fields ~= committed then
-    return damaged('the state in ' .. key .. ' has ' .. fields .. ' fields, where ' .. committed .. ' were committed')
+  local size, committed = redis.call('HLEN', key), tonumber(redis.call('HGET', head, counter)) or 0
+  if size ~= committed then
+    return damaged('the state in ' .. key .. ' has ' .. size .. ' ' .. what .. ', where ' .. committed
+      .. ' were committed')
   end
+end
+
+local function check_blobs()
+  return check_hash(blobs, 'blobs', 'blobs')
 end
 
 local function is_leased()
   return (tonumber(redis.call('HGET', head, 'expires')) or 0) > now()
 end
 
+local function standing()
+  return {
+    redis.call('HGET', head, 'epoch'),
+    redis.call('HGET', head, 'progress') or '',
+    is_leased() and 1 or 0,
+    redis.call('XLEN', outbox),
+    redis.call('XLEN', inbox),
+    redis.call('XLEN', dead),
+  }
+end
+
 -- Gives WAIT a write to wait for, when there is nothing to change.
 local function touch()
-  redis.call('HSET', head, 'format', FORMAT)
+  redis.call('HINCRBY', head, 'format', 0)
 end
 

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use redbrook_client::{Config, key_slot};
 use redbrook_core::sink::Receipt;
-use redbrook_core::store::{Posted, Store};
+use redbrook_core::store::{Coordination, Posted, TaskLog};
 use redbrook_core::{ErrorKind, Sink};
 use redbrook_redis::Redis;
 use redbrook_testkit::{Cluster, Server};
@@ -22,21 +22,22 @@ async fn a_task_is_whole_at_each_stage_of_a_migration() {
     let store = redis.store();
     let lease = owned(&store).await;
     store.commit(&lease, &commit(1, 0..5_000, 0..0)).await.unwrap();
-    let first_page = store.state(&job(), TASK, "sum", None).await.unwrap();
     let slot = key_slot(TASK_KEYS);
     let source = cluster.primary_of(slot);
 
     let migration = cluster.begin_migration(slot, 1 - source);
-    store.commit(&lease, &commit(2, 0..1, 0..0)).await.unwrap();
+    store.commit(&lease, &commit(2, 5_000..5_001, 0..0)).await.unwrap();
     assert_eq!(migration.move_some(2), 2);
-    assert_error(store.commit(&lease, &commit(3, 0..1, 0..0)).await, ErrorKind::Unavailable, &["TRYAGAIN"]);
+    assert_error(
+        store.commit(&lease, &commit(3, 5_001..5_002, 0..0)).await,
+        ErrorKind::Unavailable,
+        &["TRYAGAIN"],
+    );
     assert_eq!(migration.move_some(10), 3);
-    let mut fields = state(&store, first_page.cursor).await;
-    fields.extend(first_page.items);
-    assert_eq!(fields.len(), 5_000);
-    store.commit(&lease, &commit(3, 0..1, 0..0)).await.unwrap();
+    assert_eq!(blobs(&store).await.len(), 5_001);
+    store.commit(&lease, &commit(3, 5_001..5_002, 0..0)).await.unwrap();
     migration.finish();
-    assert_eq!(sizes(&store).await, [3, 3, 5_000, 3]);
+    assert_eq!(sizes(&store).await, [3, 3, 5_002, 3]);
 
     // The commit removes a key while its slot is on the move.
     let migration = cluster.begin_migration(slot, source);
@@ -93,14 +94,14 @@ async fn what_was_confirmed_survives_the_death_of_the_primary() {
     persist(async || store.commit(&lease, &commit(1, 0..100, 0..0)).await).await;
     persist(async || store.post(&job(), TASK, &batch(1), ROOMY).await).await;
     let mut inbox = store.inbox(&job(), TASK).await.unwrap();
-    let batches = inbox.next().await.unwrap();
+    let batches = inbox.next(ROOMY).await.unwrap();
 
     let primary = cluster.primary_of(key_slot(TASK_KEYS));
     cluster.configure("cluster-node-timeout", "2000");
     cluster.node_mut(primary).kill();
     assert_eq!(sizes(&store).await, [1, 1, 100, 1]);
-    assert_error(inbox.next().await, ErrorKind::Unavailable, &[]);
-    assert_eq!(store.inbox(&job(), TASK).await.unwrap().next().await.unwrap(), batches);
+    assert_error(inbox.next(ROOMY).await, ErrorKind::Unavailable, &[]);
+    assert_eq!(store.inbox(&job(), TASK).await.unwrap().next(ROOMY).await.unwrap(), batches);
 
     // The new primary has no replica until the old one is back.
     let next = commit(2, 100..101, 0..0);

@@ -1,7 +1,7 @@
 use std::io::Write;
 
 use redbrook_core::sink::Receipt;
-use redbrook_core::store::{Lease, Posted, Store, Token};
+use redbrook_core::store::{Coordination, Lease, Posted, TaskLog, Token};
 use redbrook_core::{ErrorKind, Sink};
 use redbrook_redis::{Durability, Redis};
 use redbrook_testkit::{Flavour, Server, eventually};

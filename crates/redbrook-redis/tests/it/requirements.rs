@@ -1,4 +1,4 @@
-use redbrook_core::store::Store;
+use redbrook_core::store::{Coordination, Store, TaskLog};
 use redbrook_core::{ErrorKind, Sink};
 use redbrook_redis::{Durability, Redis};
 use redbrook_testkit::{Flavour, Server};

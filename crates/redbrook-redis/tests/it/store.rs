@@ -1,8 +1,9 @@
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use redbrook_client::{Client, Config};
 use redbrook_core::ErrorKind;
-use redbrook_core::store::{Commit, Consumed, Lease, Posted, Store, Token};
+use redbrook_core::store::{Commit, Consumed, Coordination, Format1, Lease, Posted, TaskLog, Token};
 use redbrook_redis::Redis;
 use redbrook_testkit::{Flavour, Proxy, Server, eventually};
 
@@ -19,8 +20,7 @@ async fn every_key_is_under_the_prefix_and_goes_with_the_job() {
 
     let mut keys: Vec<String> = server.query(&["KEYS", "*"]);
     keys.sort();
-    let of_task =
-        ["dead", "head", "inbox", "outbox", "state:sum"].map(|kind| format!("app:{TASK_KEYS}:{kind}"));
+    let of_task = ["blobs", "dead", "head", "inbox", "outbox"].map(|kind| format!("app:{TASK_KEYS}:{kind}"));
     assert_eq!(keys[..5], of_task);
     assert_eq!(
         keys[5..],
@@ -85,7 +85,7 @@ async fn at_maxmemory_only_a_source_commit_is_refused_and_whole() {
         store.renew(&lease, LONG).await.unwrap();
         store.heartbeat(&job(), "worker", LONG).await.unwrap();
         assert_eq!(store.post(&job(), TASK, &batch(1), ROOMY).await, Ok(Posted::Taken));
-        assert_eq!(store.inbox(&job(), TASK).await.unwrap().next().await.unwrap().len(), 1);
+        assert_eq!(store.inbox(&job(), TASK).await.unwrap().next(ROOMY).await.unwrap().len(), 1);
         store.commit(&lease, &commit(1, 0..10, 0..0)).await.unwrap();
         store.forget(&lease, 1).await.unwrap();
 
@@ -106,7 +106,7 @@ async fn a_commit_that_crosses_maxmemory_is_applied_whole() {
     let store = redis.store();
     let lease = owned(&store).await;
     let large =
-        Commit { from_source: true, output: Some(vec![b'x'; 4 << 20].into()), ..commit(1, 0..100, 0..0) };
+        Commit { from_source: true, output: vec![vec![b'x'; 4 << 20].into()], ..commit(1, 0..100, 0..0) };
     // The first limit with room for the request, which the server holds while the script runs, has none for a copy.
     for megabytes in 1..100 {
         server.query::<()>(&["CONFIG", "SET", "maxmemory", &format!("{megabytes}mb")]);
@@ -117,19 +117,27 @@ async fn a_commit_that_crosses_maxmemory_is_applied_whole() {
 }
 
 #[tokio::test]
-async fn a_commit_sets_and_removes_50_000_fields() {
-    let (_server, redis) = started();
+async fn a_payload_is_not_sent_again_while_its_inbox_is_full() {
+    let (server, redis) = started();
     let store = redis.store();
     let lease = owned(&store).await;
-    store.commit(&lease, &commit(1, 0..50_000, 0..0)).await.unwrap();
-    assert_eq!(state(&store, None).await.len(), 50_000);
-    store.commit(&lease, &commit(2, 50_000..50_001, 0..50_000)).await.unwrap();
-    assert_eq!(Vec::from_iter(state(&store, None).await), [("field 50000".into(), "2".into())]);
+    store.post(&job(), TASK, &batch(1), 1).await.unwrap();
+    let mut large = batch(2);
+    large.payload = vec![7; 1 << 20].into();
+    for _ in 0..10 {
+        assert_eq!(store.post(&job(), TASK, &large, 1).await, Ok(Posted::Full));
+    }
+    assert!(info(&server, "total_net_input_bytes").parse::<usize>().unwrap() < 2 << 20);
+
+    let (id, first) = store.inbox(&job(), TASK).await.unwrap().next(ROOMY).await.unwrap().remove(0);
+    let consumed = vec![Consumed { id, producer: first.producer, size: first.payload.len() }];
+    store.commit(&lease, &Commit { epoch: 1, consumed, ..Commit::default() }).await.unwrap();
+    assert_eq!(store.post(&job(), TASK, &large, 1).await, Ok(Posted::Taken));
 }
 
 #[tokio::test]
 async fn a_missing_or_overwritten_key_is_damage_and_nothing_is_written() {
-    for kind in ["head", "outbox", "inbox", "dead", "state:sum"] {
+    for kind in ["head", "outbox", "inbox", "dead", "blobs"] {
         for harm in ["DEL", "SET"] {
             let (server, redis) = started();
             let store = redis.store();
@@ -145,7 +153,12 @@ async fn a_missing_or_overwritten_key_is_damage_and_nothing_is_written() {
                 ErrorKind::Damaged,
                 &[&key, "--reset"],
             );
-            assert_error(store.state(&job(), TASK, "sum", None).await, ErrorKind::Damaged, &[&key]);
+            assert_error(store.list_blobs(&job(), TASK).await, ErrorKind::Damaged, &[&key]);
+            assert_error(
+                store.read_blobs(&job(), TASK, &["blob-0".into()]).await,
+                ErrorKind::Damaged,
+                &[&key],
+            );
             assert_eq!(changes(), before);
 
             store.delete_job(&job(), &[TASK]).await.unwrap();
@@ -194,13 +207,13 @@ async fn after_a_rollback_no_id_names_another_batch() {
     server.query::<()>(&["SAVE"]);
     store.post(&job(), TASK, &batch(1), ROOMY).await.unwrap();
     let mut inbox = store.inbox(&job(), TASK).await.unwrap();
-    let (lost_id, lost) = inbox.next().await.unwrap().remove(0);
+    let (lost_id, lost) = inbox.next(ROOMY).await.unwrap().remove(0);
 
     server.restart();
     let mut other = batch(1);
     other.producer.index = 1;
     assert_eq!(persist(async || store.post(&job(), TASK, &other, ROOMY).await).await, Posted::Taken);
-    assert_error(inbox.next().await, ErrorKind::Unavailable, &[]);
+    assert_error(inbox.next(ROOMY).await, ErrorKind::Unavailable, &[]);
 
     let consumed = vec![Consumed { id: lost_id, producer: lost.producer, size: lost.payload.len() }];
     persist(async || {
@@ -208,7 +221,7 @@ async fn after_a_rollback_no_id_names_another_batch() {
     })
     .await;
     let mut inbox = persist(async || store.inbox(&job(), TASK).await).await;
-    let (id, batch) = inbox.next().await.unwrap().remove(0);
+    let (id, batch) = inbox.next(ROOMY).await.unwrap().remove(0);
     assert_eq!((id.0, batch), (lost_id.0, other));
 }
 
@@ -219,25 +232,34 @@ async fn an_inbox_reader_gives_up_when_its_connection_is_replaced() {
     owned(&store).await;
     store.post(&job(), TASK, &batch(1), ROOMY).await.unwrap();
     let mut inbox = store.inbox(&job(), TASK).await.unwrap();
-    assert_eq!(inbox.next().await.unwrap().len(), 1);
+    assert_eq!(inbox.next(ROOMY).await.unwrap().len(), 1);
     server.kill_connections();
     persist(async || store.post(&job(), TASK, &batch(2), ROOMY).await).await;
-    assert_error(inbox.next().await, ErrorKind::Unavailable, &[]);
+    assert_error(inbox.next(ROOMY).await, ErrorKind::Unavailable, &[]);
 }
 
 #[tokio::test]
-async fn a_scan_of_state_that_outlives_the_server_misses_no_field() {
+async fn a_scan_of_state_in_format_1_that_outlives_the_server_misses_no_field() {
     let (mut server, redis) = started();
     let store = redis.store();
-    let lease = owned(&store).await;
-    store.commit(&lease, &commit(1, 0..6_000, 0..0)).await.unwrap();
+    owned(&store).await;
+    let fill = "for n = 1, 6000 do redis.call('HSET', KEYS[1], n, n) end";
+    server.query::<()>(&["EVAL", fill, "1", &format!("{TASK_KEYS}:state:sum")]);
+    server.query::<()>(&["HSET", &format!("{TASK_KEYS}:head"), "format", "1", "step:sum", "6000"]);
     server.query::<()>(&["SAVE"]);
-    let first = store.state(&job(), TASK, "sum", None).await.unwrap();
-    assert!(first.cursor.is_some());
+    let mut page = store.fields(&job(), TASK, "sum", None).await.unwrap();
+    assert!(page.cursor.is_some());
     server.restart();
-    let mut fields = state(&store, first.cursor).await;
-    fields.extend(first.items);
+    let mut fields = BTreeMap::from_iter(page.items);
+    while page.cursor.is_some() {
+        let cursor = page.cursor;
+        page = persist(async || store.fields(&job(), TASK, "sum", cursor.clone()).await).await;
+        fields.extend(page.items);
+    }
     assert_eq!(fields.len(), 6_000);
+
+    store.delete_job(&job(), &[TASK]).await.unwrap();
+    assert_eq!(server.query::<usize>(&["DBSIZE"]), 0);
 }
 
 #[tokio::test]

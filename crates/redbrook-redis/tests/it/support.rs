@@ -1,14 +1,12 @@
-use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 use std::{io, ops};
 
-use bytes::Bytes;
 use redbrook_client::Command;
 use redbrook_core::sink::{Delivery, Opening};
 use redbrook_core::source::{self, Extent, Flow, Reader, Split};
-use redbrook_core::store::{Batch, Commit, Lease, StateChanges, Store, Token};
+use redbrook_core::store::{Batch, Blob, Commit, Coordination, Lease, TaskLog, Token};
 use redbrook_core::{ErrorKind, JobId, Marker, Result, Sink, Source, TaskId};
 use redbrook_redis::stream::StreamPosition;
 use redbrook_redis::{Redis, RedisStore};
@@ -68,45 +66,33 @@ pub(crate) async fn owned(store: &RedisStore) -> Lease {
     lease
 }
 
-fn field(number: usize) -> Bytes {
-    format!("field {number}").into()
+fn name(number: usize) -> String {
+    format!("blob-{number}")
 }
 
-/// A commit with output and a dead letter, that sets and removes numbered fields of the step `sum`.
-pub(crate) fn commit(epoch: u64, set: ops::Range<usize>, removed: ops::Range<usize>) -> Commit {
-    let changes = StateChanges {
-        step: "sum".into(),
-        set: set.map(|number| (field(number), epoch.to_string().into())).collect(),
-        removed: removed.map(field).collect(),
-    };
+/// A commit with output and a dead letter, that adds and removes numbered blobs.
+pub(crate) fn commit(epoch: u64, added: ops::Range<usize>, removed: ops::Range<usize>) -> Commit {
     Commit {
         epoch,
         progress: format!("progress {epoch}").into(),
-        state: vec![changes],
-        output: Some(format!("output {epoch}").into()),
+        added: added.map(|number| Blob { name: name(number), bytes: epoch.to_string().into() }).collect(),
+        removed: removed.map(name).collect(),
+        output: vec![format!("output {epoch}").into()],
         dead_letters: vec!["{}".into()],
         ..Commit::default()
     }
 }
 
-/// The state of the step `sum`, from a cursor on.
-pub(crate) async fn state(store: &RedisStore, mut cursor: Option<Bytes>) -> BTreeMap<Bytes, Bytes> {
-    let mut fields = BTreeMap::new();
-    loop {
-        let page = persist(async || store.state(&job(), TASK, "sum", cursor.clone()).await).await;
-        fields.extend(page.items);
-        cursor = page.cursor;
-        if cursor.is_none() {
-            return fields;
-        }
-    }
+/// The names of the blobs of [`TASK`].
+pub(crate) async fn blobs(store: &RedisStore) -> Vec<String> {
+    persist(async || store.list_blobs(&job(), TASK).await).await.1
 }
 
-/// The epoch of [`TASK`], and the numbers of its outbox entries, fields and dead letters.
+/// The epoch of [`TASK`], and the numbers of its outbox entries, blobs and dead letters.
 pub(crate) async fn sizes(store: &RedisStore) -> [usize; 4] {
     let head = persist(async || store.head(&job(), TASK).await).await;
     let dead_letters = store.dead_letters(&job(), TASK, Default::default()).await.unwrap().len();
-    [head.epoch as usize, head.outbox as usize, state(store, None).await.len(), dead_letters]
+    [head.epoch as usize, head.outbox as usize, blobs(store).await.len(), dead_letters]
 }
 
 pub(crate) fn marker(epoch: u64) -> Marker {

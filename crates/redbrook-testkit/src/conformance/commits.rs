@@ -1,7 +1,7 @@
 //! Epochs, progress, the outbox and dead letters.
 
 use redbrook_core::ErrorKind::Fenced;
-use redbrook_core::store::{Commit, Head, Store};
+use redbrook_core::store::{Commit, Head, LetterId, PAGE_BYTES, Store};
 
 use super::fixture::*;
 
@@ -11,7 +11,7 @@ pub async fn a_repeated_commit_changes_nothing(store: &dyn Store) {
     let once = Contents {
         head: Head { epoch: 1, progress: "once".into(), leased: true, outbox: 1, inbox: 0, dead_letters: 1 },
         outbox: vec![(1, "once".into())],
-        state: fields(&[("once", "once")]),
+        blobs: blobs(&[("once", "once")]),
         dead_letters: vec![r#"{"cause":"once"}"#.into()],
     };
     for word in ["once", "once", "another"] {
@@ -56,7 +56,12 @@ pub async fn the_outbox_keeps_output_until_it_is_forgotten(store: &dyn Store) {
     for epoch in 1..=12 {
         let output = (epoch % 4 != 0).then(|| vec![0xff; (epoch as usize - 1) * 10_000]);
         expected.extend(output.clone().map(|output| (epoch, output)));
-        task.commit(Commit { epoch, output: output.map(Into::into), ..Commit::default() }).await;
+        task.commit(Commit {
+            epoch,
+            output: output.into_iter().map(Into::into).collect(),
+            ..Commit::default()
+        })
+        .await;
     }
     for forgotten in [0, 2, 2, 1, 4, 10, 12] {
         store.forget(&task.lease, forgotten).await.unwrap();
@@ -64,6 +69,24 @@ pub async fn the_outbox_keeps_output_until_it_is_forgotten(store: &dyn Store) {
         assert!(task.outbox().await == expected, "after forgetting up to {forgotten}");
         assert_eq!(task.head().await.outbox, expected.len() as u64);
     }
+}
+
+/// Whatever their sizes, and even if one is given twice.
+pub async fn the_parts_of_an_output_come_back_as_one(store: &dyn Store) {
+    let task = Task::owned(store).await;
+    let large = noise(1, 300_000);
+    let output = vec!["head".into(), large.clone(), "".into(), large.slice(7..70_000), noise(2, 99), large];
+    task.commit(Commit { epoch: 1, output: output.clone(), ..Commit::default() }).await;
+    assert!(task.outbox().await == [(1, output.concat())]);
+}
+
+/// A page ends with the letter that fills it.
+pub async fn a_page_of_dead_letters_is_bounded_in_bytes(store: &dyn Store) {
+    let task = Task::owned(store).await;
+    let dead_letters = Vec::from_iter((0..5).map(|seed| noise(seed, PAGE_BYTES / 2)));
+    task.commit(Commit { epoch: 1, dead_letters: dead_letters.clone(), ..Commit::default() }).await;
+    assert_eq!(store.dead_letters(&task.lease.job, TASK, LetterId::default()).await.unwrap().len(), 2);
+    assert!(task.dead_letters().await == dead_letters);
 }
 
 /// Each letter is given exactly once, oldest first, even where two are alike.

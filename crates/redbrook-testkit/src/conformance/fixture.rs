@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use redbrook_core::store::{
-    Batch, BatchId, Commit, Consumed, Head, Inbox, Lease, LetterId, Posted, StateChanges, Store, Token,
+    Batch, BatchId, Blob, Commit, Consumed, Head, Inbox, Lease, LetterId, Posted, Store, Token,
 };
 use redbrook_core::{ErrorKind, JobId, Marker, Result, TaskId};
 
@@ -24,9 +24,8 @@ pub(super) const TASK: TaskId = TaskId { stage: 1, index: 11 };
 pub(super) const OTHER_TASK: TaskId = TaskId { stage: 11, index: 1 };
 pub(super) const PRODUCER: TaskId = TaskId { stage: 0, index: 0 };
 pub(super) const OTHER_PRODUCER: TaskId = TaskId { stage: 0, index: 1 };
-pub(super) const STEP: &str = "count";
 
-pub(super) type Fields = BTreeMap<Vec<u8>, Vec<u8>>;
+pub(super) type Blobs = BTreeMap<String, Bytes>;
 
 pub(super) fn new_job() -> JobId {
     JobId { name: format!("job-{:x}", fastrand::u64(..)).into(), generation: fastrand::u64(..) }
@@ -43,7 +42,7 @@ pub(super) struct Task<'a> {
 pub(super) struct Contents {
     pub head: Head,
     pub outbox: Vec<(u64, Vec<u8>)>,
-    pub state: Fields,
+    pub blobs: Blobs,
     pub dead_letters: Vec<Vec<u8>>,
 }
 
@@ -111,16 +110,19 @@ impl<'a> Task<'a> {
         entries.into_iter().map(|(epoch, output)| (epoch, output.into())).collect()
     }
 
-    pub(super) async fn state(&self, step: &str) -> Fields {
-        let (mut fields, mut cursor) = (Fields::new(), None);
-        loop {
-            let page = self.store.state(&self.lease.job, self.lease.task, step, cursor).await.unwrap();
-            fields.extend(page.items.into_iter().map(|(name, value)| (name.into(), value.into())));
-            cursor = page.cursor;
-            if cursor.is_none() {
-                return fields;
-            }
+    pub(super) async fn read_blobs(&self, names: &[String]) -> Vec<Option<Bytes>> {
+        self.store.read_blobs(&self.lease.job, self.lease.task, names).await.unwrap()
+    }
+
+    pub(super) async fn blobs(&self) -> Blobs {
+        let (_, names) = self.store.list_blobs(&self.lease.job, self.lease.task).await.unwrap();
+        let mut blobs = Vec::new();
+        while blobs.len() < names.len() {
+            let page = self.read_blobs(&names[blobs.len()..]).await;
+            assert!(!page.is_empty());
+            blobs.extend(page.into_iter().map(|blob| blob.expect("a listed blob should be there")));
         }
+        names.into_iter().zip(blobs).collect()
     }
 
     pub(super) async fn dead_letters(&self) -> Vec<Vec<u8>> {
@@ -141,7 +143,7 @@ impl<'a> Task<'a> {
         Contents {
             head: self.head().await,
             outbox: self.outbox().await,
-            state: self.state(STEP).await,
+            blobs: self.blobs().await,
             dead_letters: self.dead_letters().await,
         }
     }
@@ -154,33 +156,32 @@ impl<'a> Task<'a> {
     }
 }
 
-/// A commit that writes `word` to the progress, the state of [`STEP`], the outbox and the dead letters.
+/// A commit that writes `word` to the progress, a blob of that name, the outbox and the dead letters.
 pub(super) fn busy_commit(epoch: u64, word: &'static str) -> Commit {
     Commit {
         epoch,
         progress: word.into(),
-        state: vec![changes(STEP, &[(word, word)], &[])],
-        output: Some(word.into()),
+        added: vec![blob(word, word)],
+        output: vec![word.into()],
         dead_letters: vec![format!(r#"{{"cause":"{word}"}}"#).into()],
         from_source: true,
         ..Commit::default()
     }
 }
 
-pub(super) fn changes(
-    step: &str,
-    set: &[(&'static str, &'static str)],
-    removed: &[&'static str],
-) -> StateChanges {
-    StateChanges {
-        step: step.to_owned(),
-        set: set.iter().map(|&(name, value)| (name.into(), value.into())).collect(),
-        removed: removed.iter().map(|&name| name.into()).collect(),
-    }
+pub(super) fn blob(name: &str, bytes: impl Into<Bytes>) -> Blob {
+    Blob { name: name.to_owned(), bytes: bytes.into() }
 }
 
-pub(super) fn fields(pairs: &[(&str, &str)]) -> Fields {
-    pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect()
+pub(super) fn blobs(pairs: &[(&str, &'static str)]) -> Blobs {
+    pairs.iter().map(|&(name, bytes)| (name.into(), bytes.into())).collect()
+}
+
+/// Bytes in which no stretch is like another.
+pub(super) fn noise(seed: u64, len: usize) -> Bytes {
+    let mut bytes = vec![0; len];
+    fastrand::Rng::with_seed(seed).fill(&mut bytes);
+    bytes.into()
 }
 
 /// The batch of a producer that has sent one in each epoch.
@@ -201,7 +202,7 @@ pub(super) async fn read(inbox: &mut dyn Inbox, count: usize) -> Vec<(BatchId, B
     let mut batches = Vec::new();
     let reading = async {
         while batches.len() < count {
-            batches.extend(inbox.next().await.unwrap());
+            batches.extend(inbox.next(ROOMY).await.unwrap());
         }
     };
     tokio::time::timeout(crate::PATIENCE, reading).await.expect("the batches should arrive");

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use redbrook_core::Marker;
-use redbrook_core::store::{Batch, Posted, Store};
+use redbrook_core::store::{Batch, Commit, Posted, Store};
 
 use super::fixture::*;
 
@@ -120,4 +120,35 @@ pub async fn an_emptied_inbox_keeps_its_markers_and_reuses_no_id(store: &dyn Sto
         assert_eq!(task.post(&sent, 1).await, Posted::Holds(sent.marker));
         assert_eq!(task.head().await.inbox, 0);
     }
+}
+
+/// Once a reader has seen how large the batches are, it gives no more of them than are asked for, and always one.
+pub async fn a_read_is_bounded_in_bytes(store: &dyn Store) {
+    let task = Task::owned(store).await;
+    let mut inbox = task.inbox().await;
+    for epoch in 1..=9 {
+        task.deliver(&batch(PRODUCER, epoch, noise(epoch, 100_000))).await;
+        if epoch == 1 {
+            read(&mut *inbox, 1).await;
+        }
+    }
+    assert_eq!(inbox.next(1).await.unwrap().len(), 1);
+    assert!((2..=3).contains(&inbox.next(250_000).await.unwrap().len()));
+}
+
+/// Bytes go from an outbox to an inbox, and on into the next outbox and a blob, as a job's do.
+pub async fn slices_that_are_handed_on_outlive_what_they_were_cut_from(store: &dyn Store) {
+    let (sender, task, rows) = (Task::owned(store).await, Task::owned(store).await, noise(1, 200_000));
+    sender.commit(Commit { epoch: 1, output: vec!["head".into(), rows.clone()], ..Commit::default() }).await;
+    task.deliver(&Batch { payload: rows.slice(10..), ..batch(PRODUCER, 1, "") }).await;
+    store.delete_job(&sender.lease.job, &[TASK]).await.unwrap();
+
+    let batches = task.waiting(1).await;
+    let payload = &batches[0].1.payload;
+    let (output, added) =
+        (vec![payload.slice(90_000..), payload.slice(..50_000)], vec![blob("all", payload.clone())]);
+    task.commit(Commit { epoch: 1, output, added, consumed: consumed(&batches), ..Commit::default() }).await;
+    drop(batches);
+    assert!(task.outbox().await == [(1, [&rows[90_010..], &rows[10..50_010]].concat())]);
+    assert!(task.blobs().await == Blobs::from([("all".into(), rows.slice(10..))]));
 }

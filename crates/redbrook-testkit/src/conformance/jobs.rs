@@ -87,8 +87,8 @@ async fn assert_missing(store: &dyn Store, lease: &Lease) {
     assert_fails(store.post(job, task, &batch(PRODUCER, 1, "lost"), ROOMY).await, Damaged);
     assert_fails(store.inbox(job, task).await.map(drop), Damaged);
     assert_fails(store.outbox(job, task).await, Damaged);
-    assert_fails(store.state(job, task, STEP, None).await, Damaged);
-    assert_fails(store.field(job, task, STEP, "a".into()).await, Damaged);
+    assert_fails(store.list_blobs(job, task).await, Damaged);
+    assert_fails(store.read_blobs(job, task, &["a".into()]).await, Damaged);
     assert_fails(store.dead_letters(job, task, Default::default()).await, Damaged);
     assert_fails(store.head(job, task).await, Damaged);
 }

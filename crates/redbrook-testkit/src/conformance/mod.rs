@@ -3,12 +3,12 @@
 //! [`store_conformance!`](crate::store_conformance) runs them all. Each works on a job with a random name, so
 //! they may share a server.
 
+pub mod blobs;
 pub mod commits;
 mod fixture;
 pub mod inboxes;
 pub mod jobs;
 pub mod leases;
-pub mod state;
 
 /// Makes one `#[tokio::test]` for each scenario of [`conformance`](crate::conformance).
 ///
@@ -39,12 +39,16 @@ macro_rules! store_conformance {
             commits::an_epoch_out_of_turn_is_fenced
             commits::progress_is_replaced
             commits::the_outbox_keeps_output_until_it_is_forgotten
+            commits::the_parts_of_an_output_come_back_as_one
             commits::dead_letters_come_back_in_order
+            commits::a_page_of_dead_letters_is_bounded_in_bytes
             commits::dead_letters_are_removed_and_replayed_by_id
-            state::fields_are_written_replaced_and_removed
-            state::one_field_is_read_by_its_name
-            state::steps_are_kept_apart
-            state::pages_hold_every_field
+            blobs::blobs_are_added_read_and_removed
+            blobs::the_list_of_blobs_is_in_order_and_as_of_its_head
+            blobs::a_page_of_blobs_is_bounded_in_bytes_and_in_number
+            blobs::a_commit_adds_and_removes_thousands_of_blobs
+            inboxes::a_read_is_bounded_in_bytes
+            inboxes::slices_that_are_handed_on_outlive_what_they_were_cut_from
             inboxes::batches_arrive_whole_and_in_order
             inboxes::a_batch_must_follow_the_kept_marker
             inboxes::each_producer_has_its_own_room

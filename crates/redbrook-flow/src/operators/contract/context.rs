@@ -50,7 +50,7 @@ pub(crate) trait Host: Send + Sync {
     /// Notes that a replayed dead letter of `task` has become one again.
     fn rejected_again(&self, task: TaskId);
 
-    /// [Books](redbrook_core::store::Store::book) some of a step's time, as soon as the store can be reached.
+    /// [Books](redbrook_core::store::Coordination::book) some of a step's time, as soon as the store can be reached.
     fn book(self: Arc<Self>, step: String, span: Duration) -> BoxFuture<'static, Result<Duration>>;
 }
 

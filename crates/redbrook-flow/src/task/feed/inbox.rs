@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use redbrook_core::store::{Batch, BatchId, Commit, Consumed};
+use redbrook_core::store::{Batch, BatchId, Commit, Consumed, PAGE_BYTES};
 use redbrook_core::{Result, TaskId};
 use tokio::sync::mpsc;
 
@@ -146,7 +146,7 @@ async fn read(shared: Arc<Shared>, task: TaskId, sender: mpsc::Sender<Arrival>) 
         let mut inbox = shared.persist(|| shared.store.inbox(&shared.job, task)).await?;
         let error = loop {
             account.room().await;
-            match inbox.next().await {
+            match inbox.next(PAGE_BYTES).await {
                 Err(error) => break error,
                 Ok(batches) => {
                     let charged = outage.over(batches).into_iter().map(|(id, batch)| {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use redbrook_core::store::Store;
+use redbrook_core::store::{PAGE_BYTES, Store};
 use redbrook_core::{Error, JobId, Result, TaskId};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -93,7 +93,7 @@ pub(in crate::worker) async fn copy(
         let mut inbox = store.inbox(job, task).await?;
         while waiting > 0 {
             let vanished = |_| Error::failed(format!("the inbox of task {task} changed while it was copied"));
-            for (_, batch) in timeout(PATIENCE, inbox.next()).await.map_err(vanished)?? {
+            for (_, batch) in timeout(PATIENCE, inbox.next(PAGE_BYTES)).await.map_err(vanished)?? {
                 waiting = waiting.saturating_sub(1);
                 batches.insert((batch.marker.epoch, batch.producer), batch.payload);
             }

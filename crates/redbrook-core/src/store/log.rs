@@ -1,57 +1,23 @@
-//! Where a job keeps its positions, its state and the batches on their way between its tasks.
-//!
-//! A store knows nothing of what the bytes mean. It gives each task a *head* (an owner, an epoch and the task's
-//! progress), *state*, an *outbox*, an *inbox* and *dead letters*, and changes them atomically.
+//! The log of each task: what it has committed, and what other tasks have sent to it.
 
 use std::fmt;
-use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::{Field, Lease, Page};
 use crate::{JobId, Marker, Result, TaskId};
 
-/// The log, the state store and the lock service of jobs.
-///
-/// Three rules hold for every method:
-///
-/// - It is atomic, and safe to repeat. After an [`Unavailable`](crate::ErrorKind::Unavailable) error it may or
-///   may not have happened, and the job calls it again with the same arguments.
-/// - Unless it says otherwise, it returns only once its effect is durable, even when it was a repeat.
-/// - Given a task that does not exist, it makes nothing and fails with [`Damaged`](crate::ErrorKind::Damaged).
-///   Given a [`Lease`] whose token is not the stored one, it changes nothing and fails with
-///   [`Fenced`](crate::ErrorKind::Fenced). A lease that has run out is good until another takes the task.
+/// A read of blobs or dead letters ends with the one that brings it to this size.
+pub const PAGE_BYTES: usize = 2 << 20;
+/// Or when it has this many.
+pub const PAGE_ITEMS: usize = 256;
+
+/// Gives each task a *head* (an epoch and the task's progress), *blobs*, an *outbox*, an *inbox* and *dead letters*,
+/// and changes them atomically. It knows nothing of what the bytes mean. The rules of [`Store`](super::Store) hold.
 #[async_trait]
-pub trait Store: Send + Sync + 'static {
-    /// What it is, for messages. It holds no password.
-    fn name(&self) -> String;
-
-    /// Who can see what it holds.
-    fn reach(&self) -> Reach;
-
-    /// Whether what it holds outlives this process.
-    fn is_lasting(&self) -> bool {
-        self.reach() != Reach::Process
-    }
-
-    /// What describes the job of this name, if there is one.
-    async fn manifest(&self, job: &str) -> Result<Option<Bytes>>;
-
-    /// Replaces a job's manifest if it is `expected`, where `None` is no manifest. Says whether it is now `new`.
-    async fn swap_manifest(&self, job: &str, expected: Option<Bytes>, new: Option<Bytes>) -> Result<bool>;
-
-    /// Every name that has a manifest, in any order, and perhaps some that no longer have one.
-    async fn names(&self) -> Result<Vec<String>>;
-
-    /// Puts a report under a topic for `ttl`, in place of any of that name, or takes it off if that is zero. Workers say
-    /// in reports how they are doing. It need not be durable.
-    async fn put_report(&self, topic: &str, name: &str, report: Bytes, ttl: Duration) -> Result<()>;
-
-    /// The names and texts of a topic's reports that have not run out, in any order.
-    async fn reports(&self, topic: &str) -> Result<Vec<(String, Bytes)>>;
-
+pub trait TaskLog: Send + Sync + 'static {
     /// Makes a task, at epoch 0 and with nothing in it, unless it exists.
     async fn create_task(&self, job: &JobId, task: TaskId) -> Result<()>;
 
@@ -59,30 +25,18 @@ pub trait Store: Send + Sync + 'static {
     /// be atomic.
     async fn delete_job(&self, job: &JobId, tasks: &[TaskId]) -> Result<()>;
 
-    /// Lists `worker` as alive for `ttl`, or takes it off the list if that is zero, and returns all who are
-    /// alive, in any order. It need not be durable.
-    async fn heartbeat(&self, job: &JobId, worker: &str, ttl: Duration) -> Result<Vec<String>>;
-
-    /// Books the first free `span` of a step's time, which all its tasks share, and says how long it is until that
-    /// begins. It need not be durable, and a repeat books again, which only slows the step.
-    async fn book(&self, job: &JobId, step: &str, span: Duration) -> Result<Duration>;
-
-    /// Takes a task for `ttl`, unless another token's lease is still running. Says whether it did. Once it has,
-    /// everything that earlier owners committed is durable too.
-    async fn acquire(&self, lease: &Lease, ttl: Duration) -> Result<bool>;
-
-    /// Makes a lease run for `ttl` from now. It need not be durable.
-    async fn renew(&self, lease: &Lease, ttl: Duration) -> Result<()>;
-
-    /// Gives a task up, so that another can take it at once. With a stale lease it does nothing, and succeeds.
-    /// It need not be durable.
-    async fn release(&self, lease: &Lease) -> Result<()>;
-
     /// How a task stands.
     async fn head(&self, job: &JobId, task: TaskId) -> Result<Head>;
 
     /// A task's outbox, oldest first, as epochs and what was committed under them.
     async fn outbox(&self, job: &JobId, task: TaskId) -> Result<Vec<(u64, Bytes)>>;
+
+    /// How a task stands, and the names of its blobs in ascending order, both at one instant.
+    async fn list_blobs(&self, job: &JobId, task: TaskId) -> Result<(Head, Vec<String>)>;
+
+    /// The blobs of the first of `names`, up to [`PAGE_BYTES`] and [`PAGE_ITEMS`]. Only an empty list gives none. `None`
+    /// stands for a name that the task does not have.
+    async fn read_blobs(&self, job: &JobId, task: TaskId, names: &[String]) -> Result<Vec<Option<Bytes>>>;
 
     /// Some of a step's state, from the start or from the cursor of the last page. While nothing is committed,
     /// the pages hold every field at least once.
@@ -119,62 +73,12 @@ pub trait Store: Send + Sync + 'static {
     async fn remove_dead_letters(&self, job: &JobId, task: TaskId, ids: &[LetterId]) -> Result<u64>;
 }
 
-/// A store, or one that is already shared.
-pub trait IntoStore {
-    /// The store, shared.
-    fn into_store(self) -> Arc<dyn Store>;
-}
-
-impl<S: Store> IntoStore for S {
-    fn into_store(self) -> Arc<dyn Store> {
-        Arc::new(self)
-    }
-}
-
-impl IntoStore for Arc<dyn Store> {
-    fn into_store(self) -> Arc<dyn Store> {
-        self
-    }
-}
-
 /// Reads one task's inbox.
 #[async_trait]
 pub trait Inbox: Send {
-    /// The next few batches, in the order in which they were posted. It waits for at least one, but may give up
-    /// and return none. It is not called again after an error, and is cancelled only to be dropped.
-    async fn next(&mut self) -> Result<Vec<(BatchId, Batch)>>;
-}
-
-/// Who can see what a store holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
-    /// This process, until it exits.
-    Process,
-    /// One process at a time, across restarts.
-    Disk,
-    /// Workers on any machine.
-    Network,
-}
-
-/// A worker's claim on a task.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Lease {
-    /// The job.
-    pub job: JobId,
-    /// The task.
-    pub task: TaskId,
-    /// Random, and new for each claim: a counter could be issued twice after a failover.
-    pub token: Token,
-}
-
-/// The secret of a [`Lease`]. It prints as 16 hexadecimal digits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Token(pub u64);
-
-impl fmt::Display for Token {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:016x}", self.0)
-    }
+    /// The next batches, in the order in which they were posted, up to about `max_bytes`. It waits for at least one,
+    /// but may give up and return none. It is not called again after an error, and is cancelled only to be dropped.
+    async fn next(&mut self, max_bytes: usize) -> Result<Vec<(BatchId, Batch)>>;
 }
 
 /// How a task stands, at one instant.
@@ -212,18 +116,6 @@ impl fmt::Display for LetterId {
     }
 }
 
-/// A field of a step's state, and its value.
-pub type Field = (Bytes, Bytes);
-
-/// Part of a long list.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Page<T> {
-    /// There may be none, even when more follow.
-    pub items: Vec<T>,
-    /// Where the next page starts, or `None` after the last.
-    pub cursor: Option<Bytes>,
-}
-
 /// Everything that a task has done since its last commit.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Commit {
@@ -233,8 +125,15 @@ pub struct Commit {
     pub progress: Bytes,
     /// The steps whose state changed.
     pub state: Vec<StateChanges>,
-    /// Its output, if it has any: a new outbox entry, under `epoch`.
-    pub output: Option<Bytes>,
+    /// New blobs, under names that the task does not have.
+    pub added: Vec<Blob>,
+    /// The names of blobs that earlier commits added, to be removed. One that is not there is passed over.
+    pub removed: Vec<String>,
+    /// The parts of a new outbox entry, under `epoch`, which is read back in one piece. With no parts there is no entry.
+    ///
+    /// A store may spare itself the writing of bytes that it has: of a part that is a slice of a batch from the inbox, and
+    /// of a batch that is posted later as a slice of a part. So hand those on uncopied, each as a part of its own.
+    pub output: Vec<Bytes>,
     /// The batches that it took, to be removed from its inbox. One that is not there is passed over.
     pub consumed: Vec<Consumed>,
     /// Appended to its dead letters. Each is a JSON object.
@@ -244,6 +143,15 @@ pub struct Commit {
     /// Whether it brings new input into the job. A store that is short of memory refuses only these, since all
     /// others help to drain it.
     pub from_source: bool,
+}
+
+/// Part of a task's state. It never changes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Blob {
+    /// Up to 200 ASCII letters, digits and `._-:/`.
+    pub name: String,
+    /// A store may keep them as they are, so they should not be a small slice of a large buffer.
+    pub bytes: Bytes,
 }
 
 /// The changes to one step's state. No field is in it twice.

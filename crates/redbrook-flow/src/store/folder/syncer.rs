@@ -1,0 +1,169 @@
+//! The thread that waits for the disk, so that frames can be appended meanwhile. All who wait together share one sync.
+
+use std::fs::{self, File};
+use std::io;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, JoinHandle};
+
+use redbrook_core::{Error, Result};
+
+use super::files::Files;
+use super::head::{Head, Position};
+
+type Waiter = Box<dyn FnOnce(Result<()>) + Send>;
+
+pub(super) struct Syncer {
+    orders: Sender<Order>,
+    failure: Arc<OnceLock<Error>>,
+    /// Closes when the segment that was sealed last is durable.
+    sealing: Option<Receiver<()>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+/// Each has the position up to which the journal must be durable for it.
+enum Order {
+    Wait(Position, Waiter),
+    Seal { end: Position, next: Arc<File>, _done: Sender<()> },
+    BeginAt { end: Position, start: Position, unused: Vec<u64> },
+    Stop,
+}
+
+impl Syncer {
+    pub(super) fn start(
+        files: Arc<Files>,
+        segment: Arc<File>,
+        head_file: File,
+        head: Head,
+    ) -> io::Result<Self> {
+        let ((orders, queue), failure) = (mpsc::channel(), Arc::<OnceLock<Error>>::default());
+        let state = State { files, segment, head_file, head, failure: failure.clone(), waiters: Vec::new() };
+        let thread = thread::Builder::new().name("redbrook-sync".into()).spawn(move || state.run(&queue))?;
+        Ok(Self { orders, failure, sealing: None, thread: Some(thread) })
+    }
+
+    /// After a sync has failed, nobody knows what the disk holds, so the store takes no more calls.
+    pub(super) fn check(&self) -> Result<()> {
+        check(&self.failure)
+    }
+
+    pub(super) fn fail(&self, error: &io::Error) -> Error {
+        fail(&self.failure, error)
+    }
+
+    pub(super) fn after(&self, position: Position, waiter: impl FnOnce(Result<()>) + Send + 'static) {
+        self.send(Order::Wait(position, Box::new(waiter)));
+    }
+
+    /// Blocks until the journal is durable up to `position`, and all earlier orders are carried out.
+    pub(super) fn wait(&self, position: Position) -> Result<()> {
+        let (reply, outcome) = mpsc::channel();
+        self.after(position, move |synced| drop(reply.send(synced)));
+        outcome.recv().map_err(Error::failed)?
+    }
+
+    /// It first waits for the segment before, which bounds both the open files and the bytes that are not yet on disk.
+    pub(super) fn seal(&mut self, end: Position, next: Arc<File>) {
+        let (_done, sealing) = mpsc::channel();
+        _ = self.sealing.replace(sealing).map(|before| before.recv());
+        self.send(Order::Seal { end, next, _done });
+    }
+
+    pub(super) fn begin_at(&self, start: Position, end: Position, unused: Vec<u64>) {
+        self.send(Order::BeginAt { end, start, unused });
+    }
+
+    /// If the thread has panicked, the order is dropped, and whoever waits for it learns so.
+    fn send(&self, order: Order) {
+        drop(self.orders.send(order));
+    }
+}
+
+impl Drop for Syncer {
+    fn drop(&mut self) {
+        self.send(Order::Stop);
+        drop(self.thread.take().map(JoinHandle::join));
+    }
+}
+
+fn check(failure: &OnceLock<Error>) -> Result<()> {
+    failure.get().cloned().map_or(Ok(()), Err)
+}
+
+fn fail(failure: &OnceLock<Error>, error: &io::Error) -> Error {
+    let advice =
+        "see that it is sound and has space, and run the job again; nothing that was committed is lost";
+    failure.get_or_init(|| Error::failed(format!("the disk has refused a write ({error}); {advice}"))).clone()
+}
+
+struct State {
+    files: Arc<Files>,
+    /// The oldest that may have frames to sync.
+    segment: Arc<File>,
+    head_file: File,
+    head: Head,
+    failure: Arc<OnceLock<Error>>,
+    waiters: Vec<(Position, Waiter)>,
+}
+
+impl State {
+    fn run(mut self, queue: &Receiver<Order>) {
+        while let Ok(first) = queue.recv() {
+            // Collected first, so that a stream of new orders cannot put the sync off.
+            for order in Vec::from_iter([first].into_iter().chain(queue.try_iter())) {
+                match order {
+                    Order::Wait(position, waiter) => self.waiters.push((position, waiter)),
+                    Order::Seal { end, next, _done } => {
+                        self.sync(end);
+                        self.attempt(|state| state.files.sync());
+                        self.segment = next;
+                    }
+                    Order::BeginAt { end, start, unused } => {
+                        self.sync(end);
+                        self.attempt(|state| state.begin_at(start, &unused));
+                    }
+                    Order::Stop => return self.sync(Position::default()),
+                }
+            }
+            self.sync(Position::default());
+        }
+    }
+
+    /// Makes the journal durable up to `at_least`, and as far as anyone waits for.
+    fn sync(&mut self, at_least: Position) {
+        let goal = self.waiters.iter().map(|(position, _)| *position).fold(at_least, Position::max);
+        if goal > self.head.synced {
+            self.attempt(|state| {
+                if let Err(error) = state.segment.sync_data() {
+                    // The cache may show frames that never reach the disk, and the next opener would build on them.
+                    let Position { segment, offset, .. } = state.head.synced;
+                    state.segment.set_len(if segment == goal.segment { offset } else { 0 })?;
+                    return Err(error);
+                }
+                state.head.synced = goal;
+                state.head.write(&state.head_file)
+            });
+        }
+        self.waiters.drain(..).for_each(|(_, waiter)| waiter(check(&self.failure)));
+    }
+
+    fn begin_at(&mut self, start: Position, unused: &[u64]) -> io::Result<()> {
+        self.head.start = start;
+        self.head.write(&self.head_file)?;
+        self.head_file.sync_data()?;
+        for path in unused.iter().map(|&number| self.files.segment(number)) {
+            if let Err(error) = fs::remove_file(&path) {
+                tracing::warn!("{} is no longer needed, but cannot be deleted: {error}", path.display());
+            }
+        }
+        Ok(())
+    }
+
+    fn attempt(&mut self, work: impl FnOnce(&mut Self) -> io::Result<()>) {
+        if self.failure.get().is_none()
+            && let Err(error) = work(self)
+        {
+            fail(&self.failure, &error);
+        }
+    }
+}
