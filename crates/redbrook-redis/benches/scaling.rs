@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use redbrook_client::Command;
-use redbrook_core::store::{Commit, IntoStore, Lease, StateChanges, Token};
+use redbrook_core::store::{Blob, Commit, IntoStore, Lease, Token};
 use redbrook_core::{Cause, JobId, TaskId};
 use redbrook_flow::{Calls, Job, JobHandle, aggregate};
 use redbrook_redis::Redis;
@@ -248,11 +248,10 @@ async fn commit_time(fields: u64, replicas: usize) -> Outcome<f64> {
     store.create_task(&lease.job, lease.task).await?;
     assert!(store.acquire(&lease, LEASE).await?);
 
-    let set = (0..fields).map(|key| (key.to_be_bytes().to_vec().into(), vec![0; 16].into())).collect();
-    let state = vec![StateChanges { step: "counts".into(), set, ..StateChanges::default() }];
-    let (mut commit, mut times) = (Commit { state, ..Commit::default() }, Vec::new());
+    let (log, mut times) = (vec![0; fields as usize * 28], Vec::new());
     for epoch in 1..=101 {
-        commit.epoch = epoch;
+        let added = vec![Blob { name: format!("log/{epoch}"), bytes: log.clone().into() }];
+        let commit = Commit { epoch, added, ..Commit::default() };
         let start = Instant::now();
         store.commit(&lease, &commit).await?;
         times.push(start.elapsed());

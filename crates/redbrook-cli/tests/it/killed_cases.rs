@@ -60,11 +60,11 @@ fn survives_kills(case: &Path) {
     let (end, story) = (Standing::of(&trial.server), format!("{name}, killed at {kills:?}"));
     let rows = entries(&trial.server, "rows");
     assert_eq!(difference(rows, expected(case), &rules(case)["within"]), None, "{story}");
-    assert_eq!((end.in_flight, end.state_fields), (0, 0), "{story}");
+    assert_eq!((end.in_flight, end.blobs), (0, 0), "{story}");
 
     let mid_run: Vec<_> = kills.iter().filter(|kill| kill.in_flight > 0).collect();
     assert!(mid_run.len() >= 3, "too few kills found batches on their way: {story}");
-    assert!(mid_run.iter().any(|kill| kill.state_fields > 0), "no kill found any state: {story}");
+    assert!(mid_run.iter().any(|kill| kill.blobs > 0), "no kill found any state: {story}");
     // Two rows may well be delivered together.
     let is_partly_written = |kill: &&Standing| (1..end.rows).contains(&kill.rows);
     assert!(end.rows <= 2 || mid_run.iter().any(is_partly_written), "no kill fell among the rows: {story}");
@@ -136,14 +136,13 @@ struct Standing {
     commits: usize,
     /// Batches in outboxes and inboxes.
     in_flight: usize,
-    state_fields: usize,
+    blobs: usize,
     rows: usize,
 }
 
 impl Standing {
     fn of(server: &Server) -> Self {
-        let (commits, in_flight, state_fields, rows) =
-            server.query(&["EVAL", include_str!("standing.lua"), "0"]);
-        Self { commits, in_flight, state_fields, rows }
+        let (commits, in_flight, blobs, rows) = server.query(&["EVAL", include_str!("standing.lua"), "0"]);
+        Self { commits, in_flight, blobs, rows }
     }
 }

@@ -166,6 +166,13 @@ impl Job {
         self
     }
 
+    /// For tests: a task's log becomes a snapshot at this size, and blocks and their commits shrink with it.
+    #[doc(hidden)]
+    pub fn snapshot_every(mut self, bytes: usize) -> Self {
+        self.settings.log_bytes = Some(bytes);
+        self
+    }
+
     /// How long a stop waits for results to be delivered. What is left is delivered by the next run. The default
     /// is 10 s.
     pub fn stop_timeout(mut self, timeout: Duration) -> Self {

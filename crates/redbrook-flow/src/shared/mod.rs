@@ -8,6 +8,7 @@ pub(crate) mod progress;
 pub(crate) mod rejecting;
 pub(crate) mod replay;
 mod settings;
+pub(crate) mod state_reader;
 pub(crate) mod tail;
 pub(crate) mod view;
 
@@ -19,6 +20,7 @@ use futures_util::future::BoxFuture;
 use redbrook_core::source::{Extent, Split};
 use redbrook_core::store::{Head, Reach, Store};
 use redbrook_core::{Backoff, Error, ErrorKind, JobId, Mask, Result, TaskId};
+use tokio::sync::Semaphore;
 use tokio::task::JoinError;
 use tokio::time::timeout;
 
@@ -51,6 +53,8 @@ pub(crate) struct Shared {
     pub view: Watched<JobView>,
     /// The number of flushes under way. During one, tasks commit as soon as they have anything.
     pub flushes: Watched<usize>,
+    /// A permit for each thread that may compact state at one time.
+    pub compactions: Arc<Semaphore>,
     /// Whether an earlier run drained this generation, or began to, and the job is to read on in the next.
     pub is_drained: bool,
 }

@@ -13,6 +13,7 @@ use crate::data;
 use crate::frontier::Frontier;
 use crate::graph::NodeId;
 use crate::operators::contract::Counts;
+use crate::state::log::StoredState;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Progress {
@@ -22,6 +23,7 @@ pub(crate) struct Progress {
     pub producers: BTreeMap<TaskId, Producer>,
     /// For each node of the stage, in order.
     pub nodes: Vec<NodeProgress>,
+    pub state: StoredState,
     pub sent: BTreeMap<Destination, Sent>,
     /// `written` counts every result that is committed for a sink, whatever the sink then makes of it.
     pub counts: Counts,
@@ -39,10 +41,13 @@ pub(crate) struct Progress {
     pub settled: u64,
     /// Whether a step holds records that it has not dealt with yet.
     pub has_backlog: bool,
-    /// Whether this is its last commit.
+    /// Whether its steps have made their last commit.
     pub finished: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub streak: Option<Streak>,
+    /// Whether it has finished, and still needs an owner to collect the garbage in its state.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_compacting: bool,
     /// How long its owner's lease runs.
     pub lease: Duration,
 }
@@ -75,8 +80,6 @@ pub(crate) struct Producer {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct NodeProgress {
     pub watermark: Timestamp,
-    /// The number of fields in its state, by which a restore notices that some are missing.
-    pub fields: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -5,8 +5,10 @@ use redbrook_core::source::Extent;
 use redbrook_core::{DeadLetter, Mask};
 
 use super::Clock;
+use super::manifest::Manifest;
 use crate::budget::MemoryBudget;
 use crate::operators::contract::OnError;
+use crate::state::log::Limits;
 
 type Observer = Box<dyn Fn(&DeadLetter) + Send + Sync>;
 
@@ -33,6 +35,7 @@ pub(crate) struct Settings {
     pub lease: Duration,
     pub commit_interval: Duration,
     pub batch_size: usize,
+    pub log_bytes: Option<usize>,
     pub stop_timeout: Duration,
     pub host: String,
     pub clock: Clock,
@@ -42,6 +45,14 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
+    /// When the tasks of this generation of the job compact their state.
+    pub(crate) fn log_limits(&self, manifest: &Manifest) -> Limits {
+        let keyed = manifest.stages.iter().filter(|stage| stage.splits.is_empty() && stage.kind != "sink");
+        // A task keeps its log in memory until it is flushed.
+        let share = self.memory.bytes() / 4 / keyed.map(|stage| stage.tasks).sum::<usize>().max(1);
+        self.log_bytes.map_or_else(|| Limits::within(share), Limits::scaled_to)
+    }
+
     pub(crate) fn new(name: String) -> Self {
         Self {
             name,
@@ -59,6 +70,7 @@ impl Settings {
             lease: Duration::from_secs(10),
             commit_interval: Duration::from_millis(100),
             batch_size: 1024,
+            log_bytes: None,
             stop_timeout: Duration::from_secs(10),
             host: gethostname::gethostname().to_string_lossy().into_owned(),
             clock: Clock::default(),

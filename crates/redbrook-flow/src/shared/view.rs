@@ -62,7 +62,7 @@ pub(crate) struct TaskView {
     pub counts: Counts,
     pub undelivered: Vec<(u64, u64)>,
     pub refused: u64,
-    pub state_fields: usize,
+    pub state_fields: u64,
     pub share: Option<(u64, u64)>,
     pub lease: Duration,
     pub position: Option<Bytes>,
@@ -82,7 +82,7 @@ impl TaskView {
         self.epoch = epoch;
         (self.counts, self.refused) = (progress.counts, progress.refused);
         self.undelivered.clone_from(&progress.undelivered);
-        self.state_fields = progress.nodes.iter().map(|node| node.fields).sum();
+        self.state_fields = progress.state.live_entries();
         self.share = progress.split.share;
         self.lease = progress.lease;
         self.streak.clone_from(&progress.streak);
@@ -96,7 +96,7 @@ impl TaskView {
         self.delivered = progress.delivered_by(head);
         self.frontier = progress.frontier;
         self.caught_up = progress.split.caught_up;
-        self.finished = progress.finished && head.outbox == 0;
+        self.finished = progress.finished && !progress.is_compacting && head.outbox == 0;
         self.waking = !head.leased && self.is_resting();
     }
 

@@ -167,25 +167,17 @@ impl<K: Key, T: Data> Table for Waiting<K, T> {
 
 #[cfg(test)]
 mod tests {
-    use bytes::Bytes;
     use fastrand::Rng;
 
     use super::*;
-
-    fn save(waiting: &mut Waiting<u8, u32>, store: &mut BTreeMap<Bytes, Bytes>) {
-        let mut changes = Changes::default();
-        waiting.save(&mut changes).unwrap();
-        let changes = changes.finish("step").unwrap_or_default();
-        store.extend(changes.set);
-        changes.removed.iter().for_each(|name| assert!(store.remove(name).is_some()));
-        assert_eq!(store.len(), waiting.fields());
-    }
+    use crate::state::Saved;
 
     #[test]
     fn records_leave_in_order_across_saves_and_restores() {
         for seed in 0..200 {
             let mut rng = Rng::with_seed(seed);
-            let (mut waiting, mut store, mut model) = (Waiting::new(true), BTreeMap::new(), BTreeMap::new());
+            let (mut waiting, mut store, mut model) =
+                (Waiting::<u8, u32>::new(true), Saved::default(), BTreeMap::new());
             for number in 0..300 {
                 match rng.u8(..20) {
                     0..10 => {
@@ -205,14 +197,11 @@ mod tests {
                             model.insert(id, key);
                         }
                     }
-                    17..19 => save(&mut waiting, &mut store),
+                    17..19 => store.save(&mut waiting),
                     _ => {
-                        save(&mut waiting, &mut store);
+                        store.save(&mut waiting);
                         waiting = Waiting::new(true);
-                        for (name, value) in &store {
-                            waiting.restore(&Field::parse(name, value).unwrap()).unwrap();
-                        }
-                        waiting.restored().unwrap();
+                        store.restore(&mut waiting);
                     }
                 }
                 assert_eq!(waiting.fields(), model.len(), "seed {seed}");

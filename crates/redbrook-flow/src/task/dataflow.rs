@@ -1,17 +1,20 @@
 //! One task's operators, wired together.
 
-use redbrook_core::store::{StateChanges, Store};
-use redbrook_core::{JobId, Result, TaskId, Timestamp};
+use bytes::Bytes;
+use redbrook_core::{Result, TaskId, Timestamp};
 
-use super::state_reader::StateReader;
 use crate::data;
 use crate::event::Chunk;
 use crate::frontier::Frontier;
 use crate::graph::plan::{Plan, StageId};
 use crate::graph::{NodeId, Outlet, Output, Role};
 use crate::operators::contract::{Context, Input, Operator, Requests, Turn};
-use crate::shared::progress::NodeProgress;
-use crate::state::{Changes, Field};
+use crate::shared::progress::{NodeProgress, Progress};
+use crate::state::log::{Blobs, Scan};
+use crate::state::{Changes, Field, Segment, Table};
+
+/// What a field is taken to add to a commit, until its table has saved some.
+const FIELD_BYTES: usize = 100;
 
 pub(crate) struct Dataflow {
     /// Each after those that feed it.
@@ -33,6 +36,8 @@ struct Instance {
     reference_input: Option<usize>,
     watermark: Timestamp,
     requests: Requests,
+    /// For each table, about how many bytes one of its unsaved fields adds to a commit.
+    field_bytes: Vec<usize>,
 }
 
 impl Dataflow {
@@ -71,6 +76,7 @@ impl Dataflow {
                 reference_input: node.reference_input,
                 watermark: Timestamp::MIN,
                 requests: Requests::new(Frontier::START),
+                field_bytes: Vec::new(),
             }
         };
         Self { instances: members.iter().map(instance).collect() }
@@ -164,48 +170,69 @@ impl Dataflow {
         frontiers.peek().is_some().then(|| Frontier::of(frontiers))
     }
 
-    /// About how many fields the next `save` will write or remove.
-    pub(super) fn unsaved(&mut self) -> usize {
-        self.instances
-            .iter_mut()
-            .flat_map(|instance| instance.operator.tables())
-            .map(|table| table.unsaved())
-            .sum()
-    }
-
-    pub(super) fn save(&mut self) -> Result<(Vec<StateChanges>, Vec<NodeProgress>)> {
-        let (mut state, mut nodes) = (Vec::new(), Vec::new());
-        for instance in &mut self.instances {
-            let (mut changes, mut fields) = (Changes::default(), 0);
-            for table in instance.operator.tables() {
-                table
-                    .save(&mut changes)
-                    .map_err(|error| error.at(format!("the state of step {}", instance.step)))?;
-                fields += table.fields();
-                changes.table += 1;
+    /// About how many bytes the next `save` will write.
+    pub(super) fn unsaved_bytes(&mut self) -> usize {
+        let mut bytes = 0;
+        for Instance { operator, field_bytes, .. } in &mut self.instances {
+            for (number, table) in operator.tables().into_iter().enumerate() {
+                let estimate = || table.unsaved() * field_bytes.get(number).unwrap_or(&FIELD_BYTES);
+                bytes += table.unsaved_bytes().unwrap_or_else(estimate);
             }
-            state.extend(changes.finish(&instance.step));
-            nodes.push(NodeProgress { watermark: instance.watermark, fields });
         }
-        Ok((state, nodes))
+        bytes
     }
 
-    /// A task's operators, with the state that it last committed.
+    pub(super) fn save(&mut self, changes: &mut Changes) -> Result<Vec<NodeProgress>> {
+        for (place, Instance { step, operator, field_bytes, .. }) in self.instances.iter_mut().enumerate() {
+            let tables = operator.tables();
+            field_bytes.resize(tables.len(), FIELD_BYTES);
+            for (number, (table, estimate)) in tables.into_iter().zip(field_bytes).enumerate() {
+                let fields = table.unsaved();
+                let saved = changes.save(place, number as u8, table);
+                let bytes = saved.map_err(|error| error.at(format!("the state of step {step}")))?;
+                // It falls by steps, since a commit of removals says little about the next.
+                if fields > 0 {
+                    *estimate = bytes.div_ceil(fields).max(estimate.div_ceil(2));
+                }
+            }
+        }
+        Ok(self.instances.iter().map(|instance| NodeProgress { watermark: instance.watermark }).collect())
+    }
+
+    /// A task's operators, with the state that it last committed, and its log.
     pub(crate) async fn restore(
         plan: &Plan,
-        store: &dyn Store,
-        job: &JobId,
         task: TaskId,
-        nodes: &[NodeProgress],
-    ) -> Result<Self> {
+        progress: &Progress,
+        blobs: &dyn Blobs,
+    ) -> Result<(Self, Vec<Bytes>)> {
         let mut dataflow = Self::new(plan, task.stage as usize);
-        for (Instance { step, operator, watermark, .. }, stored) in dataflow.instances.iter_mut().zip(nodes) {
-            *watermark = stored.watermark;
-            let restored =
-                load(&mut **operator, StateReader::new(store, job, task, step, stored.fields)).await;
-            restored.map_err(|error| error.at(format!("the state of step {step} in task {task}")))?;
+        let steps: Vec<_> = dataflow.instances.iter().map(|instance| &*instance.step).collect();
+        let mut scan = Scan::open(blobs, &progress.state, task, &steps).await?;
+        let mut tables: Vec<_> = dataflow.instances.iter_mut().map(|it| it.operator.tables()).collect();
+        let mut take = |place: usize, name: &[u8], value: &[u8]| {
+            let field = Field::parse(name, value)?;
+            table_of(&mut tables[place], field.table)?.restore(&field).map(|()| true)
+        };
+        while scan.fields(&mut take).await? {
+            // A store that never waits would leave no time to renew the lease.
+            tokio::task::yield_now().await;
         }
-        Ok(dataflow)
+        while let Some(segments) = scan.segments().await? {
+            for (place, id, Segment { table, bytes, trimmed }) in segments {
+                table_of(&mut tables[place], table)
+                    .and_then(|table| table.restore_segment(id, bytes, trimmed))
+                    .map_err(|error| error.at(scan.place(place)))?;
+            }
+        }
+        for (place, (instance, stored)) in dataflow.instances.iter_mut().zip(&progress.nodes).enumerate() {
+            instance.watermark = stored.watermark;
+            let restored = instance.operator.tables().into_iter().try_for_each(|table| table.restored());
+            restored
+                .and_then(|()| instance.operator.restored())
+                .map_err(|error| error.at(scan.place(place)))?;
+        }
+        Ok((dataflow, scan.into_log()))
     }
 }
 
@@ -242,15 +269,9 @@ impl Instance {
     }
 }
 
-async fn load(operator: &mut dyn Operator, mut state: StateReader<'_>) -> Result<()> {
-    while let Some(fields) = state.next().await? {
-        let mut tables = operator.tables();
-        for (name, value) in &fields {
-            let field = Field::parse(name, value)?;
-            let table = tables.get_mut(usize::from(field.table));
-            table.ok_or_else(|| data::unreadable("the step has no such table"))?.restore(&field)?;
-        }
+fn table_of<'a>(tables: &'a mut [&mut dyn Table], number: u8) -> Result<&'a mut dyn Table> {
+    match tables.get_mut(usize::from(number)) {
+        Some(table) => Ok(&mut **table),
+        None => Err(data::unreadable("the step has no such table")),
     }
-    operator.tables().into_iter().try_for_each(|table| table.restored())?;
-    operator.restored()
 }

@@ -7,7 +7,7 @@ pub(crate) mod dataflow;
 mod feed;
 pub(crate) mod outbox;
 mod publisher;
-pub(crate) mod state_reader;
+mod state;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,6 +24,7 @@ use self::dataflow::Dataflow;
 use self::feed::Feed;
 use self::outbox::OutboxEntry;
 use self::publisher::{CommitPermit, Publisher, Sealed};
+use self::state::{OwnBlobs, require_epoch, snapshot_permit};
 use crate::budget::Charge;
 use crate::data;
 use crate::graph::Role;
@@ -31,10 +32,11 @@ use crate::operators::contract::{Context, Outgoing};
 use crate::shared::progress::{Destination, Progress, Sent};
 use crate::shared::rejecting::Streak;
 use crate::shared::view::TaskView;
-use crate::shared::{Shared, panicked, went_back_in_time};
+use crate::shared::{Shared, panicked};
+use crate::state::log::{Garbage, StateLog};
 
-/// A commit blocks the server, so it is made as soon as it has this many fields.
-pub(crate) const COMMIT_FIELDS: usize = 10_000;
+/// A commit blocks the server, so it is made as soon as it has this many dead letters, or records for one sink.
+const COMMIT_RECORDS: usize = 10_000;
 /// Or before another round would take it past this. It is under a power of two, to which the folder store rounds up.
 pub(crate) const COMMIT_BYTES: usize = 1_000_000;
 /// A server would not take much more, and would only close the connection.
@@ -82,6 +84,7 @@ struct Task {
     id: TaskId,
     feed: Box<dyn Feed>,
     dataflow: Dataflow,
+    log: StateLog,
     context: Context,
     /// As of the last commit.
     progress: Progress,
@@ -100,13 +103,11 @@ impl Task {
     async fn restore(shared: &Arc<Shared>, id: TaskId) -> Result<Self> {
         let (head, progress) = shared.head(id).await?;
         let confirmed = shared.view.lock().tasks[&id].confirmed;
-        if head.epoch < confirmed {
-            let evidence =
-                format!("task {id} is at commit {}, and commit {confirmed} had been confirmed", head.epoch);
-            return Err(went_back_in_time(shared, &evidence));
-        }
-        let load = || Dataflow::restore(&shared.plan, &*shared.store, &shared.job, id, &progress.nodes);
-        let dataflow = shared.persist(load).await?;
+        require_epoch(shared, id, head.epoch, confirmed)?;
+        let blobs = Arc::new(OwnBlobs { shared: shared.clone(), task: id, epoch: head.epoch });
+        let (dataflow, log) = Dataflow::restore(&shared.plan, id, &progress, &*blobs).await?;
+        let (threads, limits) = (shared.compactions.clone(), shared.settings.log_limits(&shared.manifest));
+        let log = StateLog::open(progress.state.clone(), log, blobs, threads, limits)?;
         let mut outgoing = Outgoing::default();
         for (&exchange, &stage) in &shared.stage(id).feeds {
             outgoing.add_channel(exchange, stage, shared.manifest.stages[stage].tasks, head.epoch > 0);
@@ -122,6 +123,7 @@ impl Task {
             id,
             feed: feed::open(shared, id, &progress),
             dataflow,
+            log,
             context: Context::new(shared.clone(), shared.settings.clock.now(), progress.counts, outgoing),
             progress,
             epoch: head.epoch,
@@ -160,7 +162,9 @@ impl Task {
             at_once = false;
             if self.progress.finished {
                 break;
-            } else if self.dataflow.can_go_on() {
+            }
+            self.keep_compacting(&publisher, &stop).await?;
+            if self.dataflow.can_go_on() {
                 self.round().await?;
                 continue;
             }
@@ -181,10 +185,11 @@ impl Task {
                     self.round().await?;
                 }
                 () = self.context.waker.notified() => self.round().await?,
+                permit = snapshot_permit(&mut self.log, &publisher) => self.commit_snapshot(permit?)?,
                 () = flush_begins => {}
             }
         }
-        Ok(())
+        self.finish_compacting(&publisher, &stop).await
     }
 
     /// Puts a delivery in the next commit for each sink that may stage and has had none. Having no rows is a result too.
@@ -250,11 +255,11 @@ impl Task {
         Ok(())
     }
 
-    /// The bytes and the fields of the next commit, so far.
+    /// The bytes and the records of the next commit, so far.
     fn size(&mut self) -> (usize, usize) {
         let (bytes, records) = self.context.outgoing.size();
-        let fields = self.dataflow.unsaved() + self.context.dead_letters.len();
-        (bytes + self.context.dead_letter_bytes, records.max(fields))
+        let bytes = bytes + self.dataflow.unsaved_bytes() + self.context.dead_letter_bytes;
+        (bytes, records.max(self.context.dead_letters.len()))
     }
 
     /// When the next commit must be made, at the latest.
@@ -263,9 +268,9 @@ impl Task {
         let deadlines =
             [self.uncommitted_since.map(|since| since + interval), self.context.outgoing.announcement_due()];
         let deadline = deadlines.into_iter().flatten().min()?;
-        let (bytes, fields) = self.size();
+        let (bytes, records) = self.size();
         let most_bytes = COMMIT_BYTES.min(self.shared.settings.memory.share());
-        let is_full = bytes + self.growth.min(bytes) >= most_bytes || fields >= COMMIT_FIELDS;
+        let is_full = bytes + self.growth.min(bytes) >= most_bytes || records >= COMMIT_RECORDS;
         let is_due = at_once || is_full || self.feed.crowds_a_sender() || self.dataflow.has_ended();
         Some(if is_due { Instant::now() } else { deadline })
     }
@@ -283,6 +288,7 @@ impl Task {
         self.context.is_committing = false;
         if self.dataflow.has_ended() {
             self.deliver_even_nothing();
+            self.log.wind_up(Garbage::Some);
         }
         let (bytes, _) = self.size();
         if bytes > LARGEST_COMMIT && self.shared.store.reach() == Reach::Network {
@@ -297,10 +303,13 @@ impl Task {
         self.epoch += 1;
 
         let is_behind = !at_once && self.feed.expects_more();
-        let Self { progress, context, dataflow, epoch, .. } = self;
+        let Self { progress, context, dataflow, log, epoch, .. } = self;
         let mut commit = Commit { epoch: *epoch, ..Commit::default() };
         self.feed.save(progress, &mut commit);
-        (commit.state, progress.nodes) = dataflow.save()?;
+        let mut changes = log.changes();
+        progress.nodes = dataflow.save(&mut changes)?;
+        log.append(changes, &mut commit)?;
+        progress.state.clone_from(log.stored());
 
         let is_due = context.outgoing.announcement_due().is_some_and(|at| at <= Instant::now());
         let marker = Marker { epoch: *epoch, nonce: fastrand::u32(..) };
@@ -324,6 +333,7 @@ impl Task {
         let counts = context.counts - std::mem::replace(&mut progress.counts, context.counts);
         progress.frontier = dataflow.frontier();
         progress.finished = dataflow.has_ended();
+        progress.is_compacting = progress.finished && log.is_busy();
         progress.has_backlog = dataflow.owes().is_some();
         progress.lease = self.shared.settings.lease;
         progress.delivered = permit.delivered();
@@ -349,6 +359,7 @@ impl Task {
             dead_letters,
             at_bound,
             _charge,
+            is_snapshot: false,
         });
         Ok(())
     }

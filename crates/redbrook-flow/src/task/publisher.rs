@@ -39,6 +39,8 @@ pub(super) struct Sealed {
     pub at_bound: bool,
     /// Its bytes count until it is delivered.
     pub _charge: Charge,
+    /// Whether it only changes how the state is stored, and so says nothing new of the task.
+    pub is_snapshot: bool,
 }
 
 /// The task's end of the pipeline.
@@ -194,18 +196,22 @@ impl Pipeline {
         };
         let delivering = async {
             let mut position = restored.split.position;
-            let mut finished = restored.finished;
+            let mut finished = restored.finished && !restored.is_compacting;
             self.confirm(position.clone()).await?;
             for output in &inherited {
                 self.deliver(output.marker.epoch, Some(output), None).await?;
             }
             drop(inherited);
-            while let Some(Sealed { commit, progress, output, _charge, .. }) = durable.recv().await {
+            while let Some(Sealed { commit, progress, output, _charge, is_snapshot, .. }) =
+                durable.recv().await
+            {
                 let moved_to =
                     progress.split.position.filter(|new| position.replace(new.clone()).as_ref() != Some(new));
                 self.deliver(commit.epoch, output.as_ref(), moved_to).await?;
-                self.shared.view.change_if(|view| std::mem::take(&mut view.task(self.lease.task).waking));
-                finished = progress.finished;
+                if !is_snapshot {
+                    self.shared.view.change_if(|view| std::mem::take(&mut view.task(self.lease.task).waking));
+                }
+                finished = progress.finished && !progress.is_compacting;
             }
             self.shared.view.change(|view| view.task(self.lease.task).finished = finished);
             Ok(())
@@ -231,7 +237,10 @@ impl Pipeline {
             task_view.replayed += replayed;
             task_view.dead_letters =
                 (task_view.dead_letters + sealed.commit.dead_letters.len() as u64).saturating_sub(replayed);
-            std::mem::replace(&mut task_view.at_bound, sealed.at_bound) != sealed.at_bound || replayed > 0
+            // A compaction may be waiting to read what a snapshot's commit added.
+            sealed.is_snapshot
+                || std::mem::replace(&mut task_view.at_bound, sealed.at_bound) != sealed.at_bound
+                || replayed > 0
         });
         let dead_letters = std::mem::take(&mut sealed.dead_letters);
         if let Some(observer) = &shared.settings.on_dead_letter {

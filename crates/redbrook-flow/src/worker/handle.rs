@@ -17,6 +17,7 @@ use crate::shared::compute::Compute;
 use crate::shared::manifest::Manifest;
 use crate::shared::view::{JobView, TaskView};
 use crate::shared::{Settings, Shared, panicked, replay};
+use crate::state::log::compaction_threads;
 use crate::watched::Watched;
 
 /// A running job. Clones control the same one.
@@ -67,6 +68,7 @@ async fn enter(
         manifest,
         view: Watched::new(view),
         flushes: Watched::new(0),
+        compactions: compaction_threads(),
         is_drained: false,
     };
     shared.is_drained = shared.settings.reads_on && has_drained_a_queue(&shared).await?;

@@ -113,7 +113,7 @@ pub struct TaskStatus {
     pub watermark: Option<Timestamp>,
     /// The number of commits that it has made.
     pub commits: u64,
-    /// The number of fields in its stored state.
+    /// The number of fields and segments in its stored state.
     pub state_fields: u64,
     /// What it has committed.
     pub counts: Counts,
@@ -144,7 +144,7 @@ impl JobView {
             idle: task_view.is_idle(),
             watermark: task_view.watermark(),
             commits: task_view.epoch,
-            state_fields: task_view.state_fields as u64,
+            state_fields: task_view.state_fields,
             counts: task_view.delivered_counts(),
             leased: task_view.leased,
             caught_up: task_view.caught_up,

@@ -9,8 +9,25 @@ use redbrook_flow::aggregate::count;
 use redbrook_flow::pattern::{Pattern, Stage};
 use redbrook_flow::{Hopping, Items, Job, KeyedStream, MemoryStore};
 use redbrook_testkit::FaultyStore;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::harness::simulate;
+
+/// If this is a blob of the log with short entries, replaces the ends of their names, and makes the checksum fit.
+fn rename(blob: &[u8], old: &[u8], new: &[u8]) -> Option<Bytes> {
+    let (body, checksum) = blob.split_last_chunk()?;
+    let salt = Some(xxh3_64(body) ^ u64::from_le_bytes(*checksum)).filter(|&number| number < 100)?;
+    let (mut rest, mut renamed) = (body, Vec::new());
+    while let &[name_length, value_length, ..] = rest {
+        assert!(name_length.max(value_length) < 0x80);
+        let (name, value);
+        (name, rest) = rest[2..].split_at(name_length.into());
+        (value, rest) = rest.split_at(value_length.saturating_sub(1).into());
+        let name = name.strip_suffix(old).map_or(name.to_vec(), |start| [start, new].concat());
+        renamed.extend([&[name.len() as u8, value_length], &name[..], value].concat());
+    }
+    Some([&renamed[..], &(xxh3_64(&renamed) ^ salt).to_le_bytes()].concat().into())
+}
 
 /// Replaces the end of a state field's name as it is stored, and gives the error of the next run.
 fn refusal(old: &'static [u8], new: &'static [u8], step: impl Fn(KeyedStream<char, i64>)) -> String {
@@ -22,8 +39,8 @@ fn refusal(old: &'static [u8], new: &'static [u8], step: impl Fn(KeyedStream<cha
     };
     let store = MemoryStore::new();
     let damaging = FaultyStore::observing(store.clone(), |_| {}).damaging(move |piece| {
-        if let Some(start) = piece.strip_suffix(old) {
-            *piece = Bytes::from([start, new].concat());
+        if let Some(damaged) = rename(piece, old, new) {
+            *piece = damaged;
         }
     });
     let error = simulate(1, async {

@@ -60,7 +60,7 @@ impl Sink for Crashing<Collect<Row>> {
 }
 
 fn job(input: &[Vec<Order>], rows: &Collect<Row>, crash: &Crash) -> Job {
-    let job = Job::new("test").partitions(2).batch_size(6).commit_interval(Duration::ZERO);
+    let job = Job::new("test").partitions(2).batch_size(6).commit_interval(Duration::ZERO).snapshot_every(60);
     let source = Crashing(Items::in_splits(input.to_vec()), crash.clone());
     orders::revenue(orders::timed(&job, source)).write(Crashing(rows.clone(), crash.clone()));
     job
@@ -104,7 +104,7 @@ async fn a_crash_on_the_folder_store_changes_nothing() {
 
 #[test]
 fn a_lost_reply_to_each_call_changes_nothing() {
-    for call in ["commit", "post", "forget", "acquire", "heartbeat", "head", "outbox", "next"] {
+    for call in ["commit", "post", "forget", "acquire", "heartbeat", "head", "outbox", "next", "read_blobs"] {
         let (input, rows, store) =
             (orders::random(8, 2, 40), Collect::new(), MemoryStore::new().into_store());
         let replies = Arc::new(AtomicUsize::new(0));

@@ -1,4 +1,4 @@
-//! Runs a job to its end in a way that a seed decides: batch sizes, commit points, partitions and crashes.
+//! Runs a job to its end in a way that a seed decides: batch sizes, commit points, snapshots, partitions and crashes.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use proptest::test_runner::{Config, RngSeed};
-use redbrook_core::store::IntoStore;
-use redbrook_core::{DeadLetter, Result};
+use redbrook_core::store::{IntoStore, Store};
+use redbrook_core::{DeadLetter, JobId, Result};
 use redbrook_flow::{Collect, Data, Job, MemoryStore, StoredJob, Stream, Summary};
 use redbrook_testkit::FaultyStore;
 use tokio::sync::Notify;
@@ -47,6 +47,7 @@ pub(crate) fn try_run<U: Data + Clone>(seed: u64, build: impl Fn(&Job) -> Stream
                 .batch_size(dice.choice([1, 2, 3, 7, 50, 1024]).unwrap())
                 .commit_interval(Duration::from_millis(dice.choice([0, 0, 100]).unwrap()))
                 .lease(Duration::from_millis(400))
+                .snapshot_every([400, 4_000, 1 << 20][(seed % 3) as usize])
                 .clock_from(NOW + started.elapsed());
             build(&job).write(rows.clone());
             let crash = Crash::after(if crashes_left > 0 { dice.usize(1..60) } else { usize::MAX });
@@ -79,6 +80,14 @@ pub(crate) async fn dead_letters(store: impl IntoStore, job: &str) -> Vec<DeadLe
         .try_collect()
         .await
         .unwrap()
+}
+
+/// The generation of a job that its manifest names.
+pub(crate) async fn job_id(store: &dyn Store, name: &str) -> JobId {
+    let manifest: serde_json::Value =
+        serde_json::from_slice(&store.manifest(name).await.unwrap().unwrap()).unwrap();
+    let generation = &manifest["life"];
+    JobId { name: name.into(), generation: generation.as_u64().unwrap() }
 }
 
 /// Cuts a worker off from its store for good, at one of the failpoints of the commit protocol.

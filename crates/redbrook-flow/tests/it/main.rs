@@ -19,6 +19,7 @@ mod rate_limit;
 mod read_on;
 mod room;
 mod savepoints;
+mod snapshots;
 mod stores;
 mod tables;
 mod watermarks;

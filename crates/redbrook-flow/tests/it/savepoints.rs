@@ -39,6 +39,7 @@ impl Halfway {
     fn job(&self) -> Job {
         revenue(&self.input, self.rows.clone())
             .batch_size(4)
+            .snapshot_every(100)
             .commit_interval(Duration::ZERO)
             .lease(Duration::from_secs(1))
     }
@@ -240,7 +241,7 @@ async fn a_file_moves_a_job_to_another_store_unless_it_is_damaged() {
         (&flipped[..], "damaged"),
         (&bytes[..bytes.len() - 3], "cut short"),
         (b"text", "no savepoint"),
-        (b"redbrook savepoint 2\n", "format 2"),
+        (b"redbrook savepoint 3\n", "format 3"),
     ] {
         std::fs::write(&damaged, content).unwrap();
         let error = test.drain(test.job().restore_file(&damaged)).await.unwrap_err().to_string();
@@ -266,18 +267,20 @@ async fn a_restore_commits_a_large_state_in_bounded_parts() {
         job
     };
     let (store, file) = (FolderStore::open(&folder).await.unwrap(), folder.path().join("savepoint"));
-    input.extend(0, 0..25_000);
+    input.extend(0, 0..100_000);
     job().run(store.clone()).await.unwrap();
     Savepoints::of(store, "test").unwrap().export(&file).await.unwrap();
 
     let most = Arc::new(AtomicUsize::new(0));
     let elsewhere = FaultyStore::observing(MemoryStore::new(), {
         let most = most.clone();
-        move |commit| _ = most.fetch_max(commit.state.iter().map(|it| it.set.len()).sum(), Ordering::Relaxed)
+        move |commit| {
+            _ = most.fetch_max(commit.added.iter().map(|it| it.bytes.len()).sum(), Ordering::Relaxed)
+        }
     });
-    input.extend(0, (0..25_000).step_by(100));
+    input.extend(0, (0..100_000).step_by(400));
     job().restore_file(&file).run(elsewhere).await.unwrap();
     assert_eq!(rows.records().len(), 250);
     let most = most.load(Ordering::Relaxed);
-    assert!(most <= 10_000, "a commit of {most} fields");
+    assert!((1..=1_100_000).contains(&most), "a commit of {most} bytes");
 }

@@ -4,6 +4,7 @@
 mod orders;
 #[path = "../it/paused.rs"]
 mod paused;
+mod reached;
 mod rules;
 mod run;
 mod scenarios;
@@ -15,6 +16,7 @@ mod world;
 
 use std::ops::Range;
 
+use reached::Situation;
 use rules::{Rule, Without};
 use run::{Ending, disturbed, undisturbed};
 
@@ -58,6 +60,10 @@ fn assert_all(seeds: Range<u64>, rules: Without, mut is_right: impl FnMut(u64, &
 #[test]
 fn faults_change_no_row_dead_letter_or_count() {
     assert_exact(seeds(2_000), Without::NOTHING);
+    for situation in Situation::ALL.into_iter().filter(|_| chosen_seed().is_none()) {
+        println!("{situation:?}: {} times", situation.count());
+        assert!(situation.count() >= 10, "{situation:?} came about only {} times", situation.count());
+    }
 }
 
 #[test]
@@ -74,6 +80,7 @@ fn the_undisturbed_run_agrees_with_a_brute_force_model() {
         let (rejected, written): (Vec<_>, Vec<_>) = rows.partition(|row| row.3 % 3 == 0);
         let ran = undisturbed(seed);
         assert_eq!((&ran.rows, &ran.late, ran.rejected.len()), (&written, &late, rejected.len()));
+        assert_eq!(ran.orphans, [""; 0]);
     }
     assert!((0..16).any(|seed| undisturbed(seed).counts.late > 0));
 }

@@ -28,6 +28,8 @@ pub(crate) struct Results {
     pub late: Vec<Order>,
     pub rejected: Vec<String>,
     pub counts: Counts,
+    /// The blobs that no state needs.
+    pub orphans: Vec<String>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -93,6 +95,7 @@ pub(crate) fn job(link: &Arc<Link>, source: &Items<Order>) -> Job {
         .lease(LEASE)
         .stop_timeout(LEASE * 2)
         .clock_from(NOW)
+        .snapshot_every(fastrand::choice([8, 40, 100, 1 << 20]).unwrap())
         .batch_size(fastrand::choice([3, 1024]).unwrap())
         .commit_interval(Duration::from_millis(fastrand::choice([0, 100]).unwrap()));
     orders::revenue(orders::timed(&job, source.clone()))
@@ -156,5 +159,5 @@ pub(crate) fn results(world: &World, counts: Counts) -> Results {
     let mut rejected: Vec<_> = rejected.into_iter().map(|letter| letter.record).collect();
     rows.sort();
     rejected.sort();
-    Results { rows, late: orders::late_orders(&late), rejected, counts }
+    Results { rows, late: orders::late_orders(&late), rejected, counts, orphans: world.store.orphans() }
 }

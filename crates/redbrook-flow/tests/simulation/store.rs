@@ -10,9 +10,10 @@ use redbrook_core::store::{
     Batch, BatchId, Commit, Coordination, Field, Head, Inbox, Lease, LetterId, Page, Posted, Reach, Store,
     TaskLog,
 };
-use redbrook_core::{DeadLetter, Error, JobId, Result, TaskId};
+use redbrook_core::{DeadLetter, Error, ErrorKind, JobId, Result, TaskId};
 use tokio::time::Instant;
 
+use crate::reached::Situation;
 use crate::rules::{Rule, Without};
 use crate::shard::{Replicated, Shard};
 use crate::task::Task;
@@ -57,6 +58,16 @@ impl ShardedStore {
         let tasks = self.shards.iter().flat_map(|shard| shard.read(|keys| Ok(keys.tasks.clone())).unwrap());
         let letters = tasks.flat_map(|(_, task)| task.dead_letters.clone().into_values());
         letters.map(|letter| serde_json::from_slice(&letter).unwrap()).collect()
+    }
+
+    /// Of a job that has finished: all blobs of its keyed tasks, and those of unfinished snapshots in its sources' tasks.
+    pub(crate) fn orphans(&self) -> Vec<String> {
+        let tasks = self.shards.iter().flat_map(|shard| shard.read(|keys| Ok(keys.tasks.clone())).unwrap());
+        let orphans = tasks.flat_map(|((id, _), task)| match id.stage {
+            0 => task.unfinished_blocks().cloned().collect::<Vec<_>>(),
+            _ => task.blobs.keys().cloned().collect(),
+        });
+        orphans.collect()
     }
 
     /// Holds the manifests and the lists of workers.
@@ -178,6 +189,8 @@ impl Coordination for ShardedStore {
     async fn acquire(&self, lease: &Lease, ttl: Duration) -> Result<bool> {
         let acquire = |task: &mut Task| {
             if !task.is_leased() || task.is_owned_by(lease.token) {
+                Situation::TakenOver
+                    .note_if(!task.is_owned_by(lease.token) && task.unfinished_blocks().count() > 0);
                 task.owner = Some((lease.token, Instant::now() + ttl));
             }
             Ok(task.is_owned_by(lease.token))
@@ -249,7 +262,18 @@ impl TaskLog for ShardedStore {
     }
 
     async fn commit(&self, lease: &Lease, commit: &Commit) -> Result<()> {
-        self.write_as_owner(lease, Some(Rule::WaitAfterCommit), |task| task.commit(commit)).await
+        let has_blocks = commit.added.iter().any(|blob| blob.name.starts_with("snapshot/"));
+        let failovers = self.shard(&lease.job, lease.task).failovers();
+        let apply = |task: &mut Task| {
+            Situation::Repeated.note_if(has_blocks && task.head().epoch == commit.epoch);
+            task.commit(commit)
+        };
+        let outcome = self.write_as_owner(lease, Some(Rule::WaitAfterCommit), apply).await;
+        Situation::FailedOver
+            .note_if(has_blocks && self.shard(&lease.job, lease.task).failovers() > failovers);
+        Situation::Fenced
+            .note_if(has_blocks && outcome.as_ref().is_err_and(|it| it.kind() == ErrorKind::Fenced));
+        outcome
     }
 
     async fn forget(&self, lease: &Lease, epoch: u64) -> Result<()> {

@@ -57,6 +57,15 @@ impl Task {
         Page { cursor: items.get(STATE_PAGE - 1).map(|(name, _)| name.clone()), items }
     }
 
+    /// The blocks of the snapshots that have no index, which is written last.
+    pub(crate) fn unfinished_blocks(&self) -> impl Iterator<Item = &String> {
+        let index_of =
+            |name: &str| Some(format!("snapshot/{}/0", name.strip_prefix("snapshot/")?.split_once('/')?.0));
+        self.blobs
+            .keys()
+            .filter(move |name| index_of(name).is_some_and(|index| !self.blobs.contains_key(&index)))
+    }
+
     pub(crate) fn remove_letters(&mut self, ids: &[LetterId]) -> u64 {
         ids.iter().filter_map(|id| self.dead_letters.remove(id)).count() as u64
     }

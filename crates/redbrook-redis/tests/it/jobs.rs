@@ -185,9 +185,10 @@ async fn when_replies_to_commits_posts_and_deliveries_are_lost() {
     feed(&direct, 0..400).await;
     eventually("the first rows", async || !payloads(&direct, "revenue").await.is_empty()).await;
 
-    // Only a keyed commit names state of the window, only a post has the room, and only a delivery has markers.
+    // Only a commit names a blob of the log, only a post has the room, and only a delivery has markers.
     let mut fed = 400;
-    for (lost, request) in [":state:", "\r\n2097152\r\n", ":markers:"].into_iter().cycle().take(6).enumerate()
+    for (lost, request) in
+        ["\r\nlog/", "\r\n2097152\r\n", ":markers:"].into_iter().cycle().take(6).enumerate()
     {
         proxy.swallow_reply_to(request);
         feed(&direct, fed..fed + 400).await;
@@ -238,7 +239,7 @@ async fn missing_state_is_an_error_and_a_reset_leaves_no_key_of_the_old_generati
     let (server, redis) = started();
     feed(&redis, 0..400).await;
     revenue(&redis, &redis).extent(Extent::CatchUp).run(redis.store()).await.unwrap();
-    let state = server.query::<Vec<String>>(&["KEYS", "*:1.?}:state:*"]).remove(0);
+    let state = server.query::<Vec<String>>(&["KEYS", "*:1.?}:blobs"]).remove(0);
     server.query::<()>(&["DEL", &state]);
     assert_error(end_of(&start(&redis).await).await, ErrorKind::Damaged, &[&state, "has 0 fields"]);
 

@@ -11,6 +11,7 @@ mod queue;
 mod requirements;
 mod sink;
 mod sizes;
+mod snapshots;
 mod source;
 mod store;
 mod support;

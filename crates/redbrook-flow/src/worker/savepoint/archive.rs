@@ -1,6 +1,6 @@
 //! A savepoint's parts, in the store or in a file. Each has a checksum.
 //!
-//! In the store they are the numbered state fields of a job with one task, so any store can hold them. A file is a
+//! In the store they are the numbered blobs of a job with one task, so any store can hold them. A file is a
 //! line of text, and then each part after its length.
 
 use std::fs::File;
@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use redbrook_core::store::{Commit, Lease, StateChanges, Store, Token};
+use redbrook_core::store::{Blob, Commit, Lease, Store, Token};
 use redbrook_core::{Error, JobId, Result, TaskId};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -20,9 +20,8 @@ use crate::data;
 use crate::shared::manifest::{Manifest, from_json};
 use crate::shared::{Origin, panicked};
 
-const FIRST_LINE: &[u8] = b"redbrook savepoint 1\n";
+const FIRST_LINE: &[u8] = b"redbrook savepoint 2\n";
 pub(super) const TASK: TaskId = TaskId { stage: 0, index: 0 };
-const STEP: &str = "pieces";
 
 /// Does file work off the runtime's threads.
 pub(super) async fn on_disk<T: Send + 'static>(
@@ -71,12 +70,11 @@ impl PartSink for Writer<'_> {
         self.bytes += frame.len() as u64;
         match &self.medium {
             Medium::Store(store, lease) => {
-                let set = vec![(self.parts.to_string().into(), frame.into())];
-                let state = vec![StateChanges { step: STEP.to_owned(), set, removed: Vec::new() }];
+                let added = vec![Blob { name: blob_name(self.parts), bytes: frame.into() }];
                 store
                     .commit(
                         lease,
-                        &Commit { epoch: self.parts, state, from_source: true, ..Commit::default() },
+                        &Commit { epoch: self.parts, added, from_source: true, ..Commit::default() },
                     )
                     .await
             }
@@ -120,7 +118,7 @@ impl<'a> ArchiveReader<'a> {
                     match line.strip_prefix(b"redbrook savepoint ") {
                         _ if line == FIRST_LINE => Ok(file),
                         Some(format) => Err(io::Error::other(format!(
-                            "it has format {}, and this build reads format 1; use a newer Redbrook",
+                            "it has format {}, and this build reads format 2; use a newer Redbrook",
                             format.trim_ascii().escape_ascii()
                         ))),
                         None => Err(io::Error::other("it is no savepoint")),
@@ -153,7 +151,7 @@ impl Reader<'_> {
         self.parts += 1;
         let frame = match &self.medium {
             Medium::Store(store, lease) => {
-                store.field(&lease.job, TASK, STEP, self.parts.to_string().into()).await?
+                store.read_blobs(&lease.job, TASK, &[blob_name(self.parts)]).await?.pop().flatten()
             }
             Medium::File(file, path) => {
                 let file = file.clone();
@@ -174,6 +172,10 @@ impl Reader<'_> {
         let Self { name, parts, .. } = self;
         Error::damaged(format!("savepoint {name} is damaged or cut short at piece {parts}; use another one"))
     }
+}
+
+fn blob_name(part: u64) -> String {
+    format!("part/{part}")
 }
 
 /// Allocates only for what is there, whatever a damaged length says.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use bytes::BytesMut;
 use redbrook_core::store::{PAGE_BYTES, Store};
 use redbrook_core::{Error, JobId, Result, TaskId};
 use tokio::time::{Instant, sleep, timeout};
@@ -11,8 +12,9 @@ use super::{PartSink, SavepointPart};
 use crate::operators::contract::Section;
 use crate::shared::manifest::Manifest;
 use crate::shared::progress::{Destination, Progress};
+use crate::state::log::{InStore, Scan};
+use crate::task::COMMIT_BYTES;
 use crate::task::outbox::OutboxEntry;
-use crate::task::state_reader::StateReader;
 
 /// While a name that starts like this is listed among a job's workers, they make no commit.
 pub(in crate::worker) const HOLD: &str = "hold:";
@@ -81,13 +83,7 @@ pub(in crate::worker) async fn copy(
         tasks.push((task, progress));
     }
     for (task, progress) in tasks {
-        let steps = &manifest.stages[task.stage as usize].steps;
-        for (place, (node, &step)) in progress.nodes.iter().zip(steps).enumerate() {
-            let mut state = StateReader::new(store, job, task, &manifest.steps[step].id, node.fields);
-            while let Some(fields) = state.next().await? {
-                sink.put(SavepointPart::State(task, place, fields)).await?;
-            }
-        }
+        copy_state(InStore { store, job, task }, manifest, &progress, sink).await?;
         let mut batches = in_flight.remove(&task).unwrap_or_default();
         let mut waiting = store.head(job, task).await?.inbox;
         let mut inbox = store.inbox(job, task).await?;
@@ -106,6 +102,48 @@ pub(in crate::worker) async fn copy(
                     sink.put(SavepointPart::InFlight(task, section)).await?;
                 }
             }
+        }
+    }
+    Ok(())
+}
+
+/// Gives `sink` a task's live fields and segments, in parts of about the size of a commit.
+async fn copy_state(
+    blobs: InStore<'_>,
+    manifest: &Manifest,
+    progress: &Progress,
+    sink: &mut dyn PartSink,
+) -> Result<()> {
+    let task = blobs.task;
+    let steps = &manifest.stages[task.stage as usize].steps;
+    let steps: Vec<_> = steps.iter().map(|&step| &*manifest.steps[step].id).collect();
+    let mut scan = Scan::open(&blobs, &progress.state, task, &steps).await?;
+    let mut has_more = true;
+    while has_more {
+        let (mut fields, mut bytes) = (BTreeMap::<usize, Vec<_>>::new(), 0);
+        let mut buffer =
+            BytesMut::with_capacity(if progress.state.live_entries() > 0 { COMMIT_BYTES } else { 0 });
+        while has_more && bytes < COMMIT_BYTES {
+            let take = |place, name: &[u8], value: &[u8]| {
+                let [name, value] = [name, value].map(|part| {
+                    buffer.extend_from_slice(part);
+                    buffer.split().freeze()
+                });
+                bytes += name.len() + value.len();
+                fields.entry(place).or_default().push((name, value));
+                Ok(bytes < COMMIT_BYTES)
+            };
+            has_more = scan.fields(take).await?;
+        }
+        for (place, fields) in fields {
+            sink.put(SavepointPart::State(task, place, fields)).await?;
+        }
+    }
+    while let Some(page) = scan.segments().await? {
+        let mut segments = BTreeMap::<usize, Vec<_>>::new();
+        page.into_iter().for_each(|(place, _, segment)| segments.entry(place).or_default().push(segment));
+        for (place, segments) in segments {
+            sink.put(SavepointPart::Segments(task, place, segments)).await?;
         }
     }
     Ok(())

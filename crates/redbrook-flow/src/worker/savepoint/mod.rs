@@ -11,13 +11,15 @@ mod preview;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use redbrook_core::store::{Field, Store};
+use bytes::Bytes;
+use redbrook_core::store::Store;
 use redbrook_core::{JobId, Result, TaskId};
 use serde::{Deserialize, Serialize};
 
 use crate::operators::contract::Section;
 use crate::shared::progress::Progress;
 use crate::shared::try_release;
+use crate::state::Segment;
 
 pub(super) use self::archive::ArchiveReader;
 pub use self::catalogue::{Savepoint, Savepoints};
@@ -29,11 +31,14 @@ pub use self::preview::{Fate, StateFate};
 #[derive(Serialize, Deserialize)]
 pub(super) enum SavepointPart {
     /// The job's manifest, as JSON. It opens an archive.
-    Manifest(bytes::Bytes),
+    Manifest(Bytes),
     /// All of these come before any state.
     Task(TaskId, Box<Progress>),
-    /// Some of the state of a task's step, which is named by its place in the stage.
-    State(TaskId, usize, Vec<Field>),
+    /// Names and values of some fields of a task's step, which is named by its place in the stage. There is at least
+    /// one, and no name comes twice.
+    State(TaskId, usize, Vec<(Bytes, Bytes)>),
+    /// The next segments of a task's step.
+    Segments(TaskId, usize, Vec<Segment>),
     /// Records that were on their way to a task.
     InFlight(TaskId, Section),
     /// Closes an archive, so that one cut short is noticed.

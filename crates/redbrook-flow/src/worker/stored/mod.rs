@@ -15,6 +15,7 @@ use crate::graph::plan::check_job_name;
 use crate::operators::table::rows::{EXPOSED, row_field};
 use crate::shared::manifest::{Manifest, find_manifest, ready_manifest};
 use crate::shared::progress::Progress;
+use crate::shared::state_reader::StateReader;
 use crate::shared::tail::{self, OutputSample};
 use crate::shared::view::JobView;
 
@@ -26,6 +27,7 @@ pub struct StoredJob {
     store: Arc<dyn Store>,
     job: JobId,
     manifest: Manifest,
+    state: StateReader,
 }
 
 impl StoredJob {
@@ -33,7 +35,7 @@ impl StoredJob {
     pub async fn open(store: impl IntoStore, name: &str) -> Result<Self> {
         let store = store.into_store();
         let manifest = ready_manifest(&*store, name).await?;
-        Ok(Self { store, job: manifest.job(name), manifest })
+        Ok(Self { store, job: manifest.job(name), manifest, state: StateReader::default() })
     }
 
     /// Like [`open`](Self::open), but a job that is not there is no error.
@@ -43,6 +45,7 @@ impl StoredJob {
             store,
             job: manifest.job(name),
             manifest,
+            state: StateReader::default(),
         }))
     }
 
@@ -60,7 +63,8 @@ impl StoredJob {
     /// The last committed value of `key` in the table that the job [exposes](crate::Table::expose) as `table`.
     ///
     /// The key must serialise as the table's own keys do: a `str` finds a `String`, and any integer finds the same
-    /// number. It is one read from the store, and disturbs no worker.
+    /// number. It takes a few reads from the store, and disturbs no worker. Keep the `StoredJob` for the next
+    /// call: it then fetches only what is new.
     pub async fn get<V: DeserializeOwned>(
         &self,
         table: &str,
@@ -76,7 +80,7 @@ impl StoredJob {
         };
         let field = row_field(key)?;
         let task = TaskId { stage, index: data::partition_of(field[0], of.tasks) as u32 };
-        let stored = self.store.field(&self.job, task, table, field).await?;
+        let stored = self.state.field(&*self.store, &self.job, task, 0, &field).await?;
         stored
             .map(|value| data::decode(&value))
             .transpose()
@@ -85,7 +89,7 @@ impl StoredJob {
 
     /// How it stands: what its tasks have committed, and what their workers have said in the last few seconds.
     pub async fn status(&self) -> Result<JobStatus> {
-        let Self { store, job, manifest } = self;
+        let Self { store, job, manifest, .. } = self;
         let heads = try_join_all(manifest.tasks().map(|task| store.head(job, task)));
         let (heads, (reports, _)) = tokio::try_join!(heads, report::read(&**store, job))?;
         let mut view = JobView { workers: reports.len(), ..JobView::default() };

@@ -37,7 +37,7 @@ impl StateEntry {
 impl StoredJob {
     /// The first 10,000 entries that a keyed step has committed for `key`, which must serialise as its own keys do.
     ///
-    /// It goes through all of the step's state in the one task that has the key, a page at a time.
+    /// It goes through the step's fields in the key's group, which is one of 256.
     pub async fn state(&self, step: &str, key: &impl Serialize) -> Result<Vec<StateEntry>> {
         let keyed = (0..).zip(&self.manifest.stages).filter(|(_, stage)| stage.splits.is_empty());
         let heads = keyed.map(|(number, stage)| (number, stage.tasks, &self.manifest.steps[stage.steps[0]]));
@@ -51,18 +51,20 @@ impl StoredJob {
         };
         let mut encoded = Vec::new();
         data::append(key, &mut encoded)?;
-        let task = TaskId { stage, index: data::partition_of(data::key_group(&encoded), tasks) as u32 };
-        let (mut fields, mut cursor) = (std::collections::BTreeMap::new(), None);
+        let group = data::key_group(&encoded);
+        let task = TaskId { stage, index: data::partition_of(group, tasks) as u32 };
+        let (mut reading, mut fields) = (self.state.begin(&*self.store, &self.job, task).await?, Vec::new());
         loop {
-            let page = self.store.state(&self.job, task, step, cursor).await?;
-            let own = page
-                .items
-                .into_iter()
-                .filter(|(name, _)| name.get(2..).is_some_and(|it| it.starts_with(&encoded)));
-            fields.extend(own.take(MOST_ENTRIES - fields.len()));
-            cursor = page.cursor;
-            if cursor.is_none() || fields.len() == MOST_ENTRIES {
-                break;
+            fields.clear();
+            let take = |name: &[u8], value: &[u8]| {
+                if name.get(2..).is_some_and(|rest| rest.starts_with(&encoded)) {
+                    fields.push((Bytes::copy_from_slice(name), Bytes::copy_from_slice(value)));
+                }
+                Ok(fields.len() < MOST_ENTRIES)
+            };
+            match reading.lookup.fields(&reading.blobs, &reading.progress.state, 0, &[group], take).await {
+                Ok(()) => break,
+                Err(error) => reading.retry_after(error).await?,
             }
         }
         let entry = |(name, stored): (Bytes, Bytes)| {

@@ -74,7 +74,7 @@ async fn state_that_is_undeclared_or_unreadable_stops_the_job_until_it_is_discar
 
 #[tokio::test(start_paused = true)]
 async fn a_huge_list_is_cleared_or_expires_over_many_commits() {
-    const ITEMS: u64 = 50_000;
+    const ITEMS: u64 = 330_000;
     for last in [(1, 0, 0), (2, 200, 0)] {
         let live = Live::<()>::new(1);
         let mut declare = Declarations::new();
@@ -94,7 +94,8 @@ async fn a_huge_list_is_cleared_or_expires_over_many_commits() {
             || job.status().tasks.iter().filter(|t| t.split.is_none()).map(|t| t.commits).max().unwrap();
         let before = commits();
         assert_eq!(live.feed(&job, [last]).await, 0);
-        assert!(commits() - before >= ITEMS / 11_000);
+        // A removal takes at least ten bytes.
+        assert!(commits() - before >= ITEMS * 10 / 1_100_000);
     }
 }
 

@@ -173,7 +173,7 @@ async fn a_whole_window_crosses_the_shuffle_in_commits_of_bounded_size() {
     let store = FaultyStore::observing(MemoryStore::new(), {
         let largest = largest.clone();
         move |commit| {
-            let state = commit.state.iter().flat_map(|step| &step.set).map(|(_, value)| value);
+            let state = commit.added.iter().map(|blob| &blob.bytes);
             largest.fetch_max(state.chain(&commit.output).map(|it| it.len()).sum(), Ordering::Relaxed);
         }
     });

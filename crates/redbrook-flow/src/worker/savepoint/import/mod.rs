@@ -1,12 +1,13 @@
 //! Builds a new generation of a job out of the parts of an old one. No worker sees it until the manifest is swapped.
 
 mod connectors;
+mod state;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use redbrook_core::store::{Batch, Commit, Field, Lease, LetterId, StateChanges, Store, Token};
+use redbrook_core::store::{Batch, Commit, Lease, LetterId, Store, Token};
 use redbrook_core::{Error, JobId, Marker, Result, TaskId, Timestamp};
 
 use super::mapping::{Mapping, Successor};
@@ -19,8 +20,8 @@ use crate::operators::contract::Section;
 use crate::shared::manifest::Manifest;
 use crate::shared::progress::{Destination, NodeProgress, Progress, Sent, SplitProgress};
 use crate::shared::{Settings, replay};
+use crate::state::log::{InStore, Loader};
 use crate::task::dataflow::Dataflow;
-use crate::task::{COMMIT_BYTES, COMMIT_FIELDS};
 
 pub(in crate::worker) struct Import<'a> {
     plan: &'a Plan,
@@ -40,6 +41,7 @@ struct NewTask {
     lease: Lease,
     epoch: u64,
     progress: Progress,
+    state: Loader,
     /// Of the last batch that it has been sent, as if by itself.
     marker: Marker,
     has_inherited: bool,
@@ -64,14 +66,15 @@ impl<'a> Import<'a> {
             let lease = Lease { job: job.clone(), task, token: Token(fastrand::u64(..)) };
             store.create_task(&job, task).await?;
             store.acquire(&lease, settings.lease).await?;
-            let nodes = vec![
-                NodeProgress { watermark: Timestamp::MIN, fields: 0 };
-                new.stages[task.stage as usize].steps.len()
-            ];
+            let nodes =
+                vec![NodeProgress { watermark: Timestamp::MIN }; new.stages[task.stage as usize].steps.len()];
             let progress = Progress { nodes, ..Progress::default() };
+            let state = Loader::new(settings.log_limits(new));
             let (marker, reencoded) = (Marker::NONE, Default::default());
-            tasks
-                .insert(task, NewTask { lease, epoch: 0, progress, marker, has_inherited: false, reencoded });
+            tasks.insert(
+                task,
+                NewTask { lease, epoch: 0, progress, state, marker, has_inherited: false, reencoded },
+            );
         }
         let mut emptied = BTreeSet::new();
         for (id, node) in plan.nodes.iter().enumerate().filter(|_| reads_on) {
@@ -116,13 +119,21 @@ impl<'a> Import<'a> {
             if !self.reads_on && self.is_added_split(task) {
                 self.task(task).progress.split.is_added = true;
             }
+            self.commit_state(task, true).await?;
+            self.task(task).progress.state = self.tasks[&task].state.stored();
             self.commit(
                 task,
                 Commit { progress: data::encode(&self.tasks[&task].progress)?, ..Commit::default() },
             )
             .await?;
             let NewTask { lease, progress, .. } = &self.tasks[&task];
-            Dataflow::restore(self.plan, self.store, &lease.job, task, &progress.nodes).await?;
+            Dataflow::restore(
+                self.plan,
+                task,
+                progress,
+                &InStore { store: self.store, job: &lease.job, task },
+            )
+            .await?;
             self.store.release(lease).await?;
         }
         for what in self.dropped {
@@ -211,64 +222,6 @@ impl<'a> Import<'a> {
         Ok(())
     }
 
-    async fn put_state(&mut self, from: TaskId, place: usize, fields: Vec<Field>) -> Result<()> {
-        let old = self.mapping.old_step(from, place).ok_or_else(|| data::unreadable("no such step"))?;
-        let old_step = old.id.clone();
-        let mut shares = BTreeMap::<TaskId, Vec<Field>>::new();
-        let successor =
-            if place == 0 { self.successor_of_keys(from)? } else { self.mapping.successor(from)? };
-        // The state of these two is records that are passing through.
-        let has_records = matches!(old.kind.as_str(), "async" | "rate_limit") && !fields.is_empty();
-        if has_records
-            && successor
-                .tasks()
-                .first()
-                .and_then(|successor| self.mapping.place(from, place, successor.stage))
-                .is_none()
-        {
-            return Err(has_no_place(&old_step));
-        }
-        let mut reencode = None;
-        match successor {
-            Successor::None if !self.mapping.old.stages[from.stage as usize].splits.is_empty() => {}
-            Successor::None => drop(self.dropped.insert(format!("step {old_step}, or its state"))),
-            Successor::Task(task) => drop(shares.insert(task, fields)),
-            Successor::ByKey { stage, tasks } => {
-                let old_tasks = self.mapping.old.stages[from.stage as usize].tasks;
-                let owner =
-                    |name: &[u8], tasks| data::partition_of(name.first().map_or(0, |group| *group), tasks);
-                reencode = self.reencoding(stage).filter(|_| place == 0);
-                for (name, value) in fields {
-                    if owner(&name, old_tasks) != from.index as usize {
-                        return Err(not_by_key(&old_step));
-                    }
-                    let name = reencode.map_or(Ok(name.clone()), |reencode| reencode(&name))?;
-                    shares
-                        .entry(TaskId { stage, index: owner(&name, tasks) as u32 })
-                        .or_default()
-                        .push((name, value));
-                }
-            }
-        }
-        for (task, mut set) in shares {
-            if reencode.is_some() {
-                set.retain(|(name, _)| self.task(task).reencoded.insert(name.clone()));
-            }
-            let Some(place) = self.mapping.place(from, place, task.stage) else {
-                self.dropped.insert(format!("step {old_step}, or its state"));
-                continue;
-            };
-            self.task(task).progress.nodes[place].fields += set.len();
-            let step =
-                self.mapping.new.steps[self.mapping.new.stages[task.stage as usize].steps[place]].id.clone();
-            for set in cut_for_commits(set) {
-                let state = vec![StateChanges { step: step.clone(), set, removed: Vec::new() }];
-                self.commit(task, Commit { state, ..Commit::default() }).await?;
-            }
-        }
-        Ok(())
-    }
-
     async fn put_in_flight(&mut self, to: TaskId, section: Section) -> Result<()> {
         let head = self.mapping.old_step(to, 0).ok_or_else(|| data::unreadable("no such step"))?.clone();
         let (stage, tasks) = match self.successor_of_keys(to)? {
@@ -324,12 +277,13 @@ impl PartSink for Import<'_> {
     async fn put(&mut self, part: SavepointPart) -> Result<()> {
         match part {
             SavepointPart::Task(task, progress) => self.put_task(task, &progress),
-            SavepointPart::State(task, place, _)
+            SavepointPart::State(task, place, _) | SavepointPart::Segments(task, place, _)
                 if self.reads_on && !self.mirrors_a_kept_sink(task, place) =>
             {
                 Ok(())
             }
-            SavepointPart::State(task, place, fields) => self.put_state(task, place, fields).await,
+            SavepointPart::State(task, place, fields) => self.put_fields(task, place, fields).await,
+            SavepointPart::Segments(task, place, segments) => self.put_segments(task, place, segments).await,
             SavepointPart::InFlight(task, section) => self.put_in_flight(task, section).await,
             SavepointPart::Manifest(_) | SavepointPart::End => Ok(()),
         }
@@ -355,22 +309,6 @@ fn not_by_key(step: &str) -> Error {
         "step {step} holds records that it has not dealt with yet, which cannot move to another number of partitions; \
          run the old version with --catch-up first, or keep the number"
     ))
-}
-
-/// A page of one store's state may be many times what another takes in a commit.
-fn cut_for_commits(fields: Vec<Field>) -> impl Iterator<Item = Vec<Field>> {
-    let mut fields = fields.into_iter();
-    std::iter::from_fn(move || {
-        let (mut part, mut bytes) = (Vec::new(), 0);
-        while part.len() < COMMIT_FIELDS
-            && bytes < COMMIT_BYTES
-            && let Some((name, value)) = fields.next()
-        {
-            bytes += name.len() + value.len();
-            part.push((name, value));
-        }
-        (!part.is_empty()).then_some(part)
-    })
 }
 
 /// How to bring a step's stored fields up to date, if `stored` has them in an older form.
