@@ -24,6 +24,17 @@ fn the_plan_can_be_json() {
 }
 
 #[test]
+fn the_logical_plan_says_which_fields_travel() {
+    let job = "name: j\nsource: {stdin: {}}\nsteps: [running: {by: k, aggregate: {n: sum(x)}}]\nsinks: [stdout: {}]";
+    let desk = Desk::with(job, "");
+    let text = desk.run("check job.yaml").exited(0).stdout;
+    assert!(text.contains("1: scan stdin, decoding [k, x]"), "{text}");
+    let running = &desk.run("check job.yaml --json").exited(0).rows()[0]["plan"][1];
+    assert_eq!(running["inputs"], json!([{"from": 1, "carried": ["k", "x"]}]));
+    assert_eq!([&running["key"], &running["changelog"]], [&json!(["k"]), &json!("upsert")]);
+}
+
+#[test]
 fn a_mistake_shows_its_line_and_the_nearest_name() {
     let ended = Desk::with(&COPY.replace("sinks", "snks"), "").run("check job.yaml").exited(2);
     assert_eq!(ended.said(&["job.yaml:4", "snks", "sinks"]).stdout, "");

@@ -4,6 +4,7 @@ mod mistakes;
 mod pairing;
 mod patterns;
 mod plans;
+mod rewrites;
 mod running;
 mod sources;
 mod steps;

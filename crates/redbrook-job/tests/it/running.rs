@@ -11,7 +11,7 @@ use redbrook_job::{Context, JobFile};
 
 pub(crate) struct Outcome {
     pub(crate) rows: Vec<String>,
-    dead_letters: Vec<DeadLetter>,
+    pub(crate) dead_letters: Vec<DeadLetter>,
 }
 
 impl Outcome {

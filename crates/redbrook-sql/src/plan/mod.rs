@@ -64,7 +64,7 @@ pub struct Input {
 impl Plan {
     pub fn add(&mut self, id: Option<String>, op: Op, inputs: &[NodeId]) -> Result<NodeId, Problem> {
         let depth = inputs.iter().map(|&input| self[input].depth + 1).max().unwrap_or(0);
-        if depth > MAX_DEPTH {
+        if depth > MAX_DEPTH && !matches!(op, Op::Sink(_)) {
             return Err(Problem::new(format!("more than {MAX_DEPTH} steps follow one another"))
                 .help("put several fields in one `set`, and several conditions in one `filter`"));
         }
