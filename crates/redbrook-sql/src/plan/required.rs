@@ -42,9 +42,9 @@ impl Plan {
                 ]
             }
             Op::Unnest(name) => vec![passed().with([name])],
-            Op::Dedupe(dedupe) => vec![passed().union(&dedupe.by.reads())],
+            Op::Dedupe(dedupe) => vec![dedupe.by.reads().union(after)],
             Op::RateLimit(RateLimit::Paced { .. }) => vec![passed()],
-            Op::RateLimit(RateLimit::Keyed { by, .. }) => vec![passed().union(&by.reads())],
+            Op::RateLimit(RateLimit::Keyed { by, .. }) => vec![by.reads().union(after)],
             Op::Running(Running { grouping, .. }) | Op::Window(Window { grouping, .. }) => {
                 vec![after.only_nested().union(&grouping.reads())]
             }
@@ -67,8 +67,8 @@ impl Plan {
 impl Pairing {
     fn reads(&self, after: &FieldSet) -> [FieldSet; 2] {
         let after = through(self.fused.as_ref(), after);
-        let right = after.of_nested(self.nesting).union(&self.right.reads());
-        [after.without(&self.alias).union(&self.left.reads()), right]
+        let right = self.right.reads().union(&after.of_nested(self.nesting));
+        [self.left.reads().union(&after.without(&self.alias)), right]
     }
 }
 
