@@ -27,7 +27,7 @@ use self::typed::Typed;
 pub use self::typed::Want;
 use crate::problem::Problem;
 use crate::schema::{FieldSet, Schema, Type};
-use crate::value::{Fault, Record, Value};
+use crate::value::{Fault, Record, Row, Value};
 
 /// A compiled expression.
 pub struct Expression {
@@ -100,6 +100,15 @@ impl Expression {
     #[inline]
     pub fn eval<'a>(&'a self, record: &'a Record) -> Result<Cow<'a, Value>, Fault> {
         self.typed.code.eval(record).map_err(|fault| self.blame(&fault))
+    }
+
+    /// Like [`eval`](Self::eval), but a mere field is all that is decoded.
+    #[inline]
+    pub fn eval_packed(&self, row: &Row) -> Result<Value, Fault> {
+        match &self.typed.code {
+            code::Code::Field(field) => field.read(row),
+            _ => self.eval(&row.unpack()?).map(Cow::into_owned),
+        }
     }
 
     /// Whether the result is true, and neither false nor null.

@@ -2,13 +2,13 @@
 
 use super::match_key::MatchKey;
 use crate::plan::Keys;
-use crate::value::{Fault, Record, Value};
+use crate::value::{Fault, Packer, Record, Row, Value};
 
 /// A key, and its row unless that is deleted.
-type Update = (MatchKey, Option<Value>);
+type Update = (MatchKey, Option<Row>);
 
 /// What an event does to the table. An update that changes a row's key also deletes the old one.
-pub(super) fn updates(event: &Record, keys: &Keys) -> Result<impl Iterator<Item = Update> + use<>, Fault> {
+pub(super) fn updates(event: &Record, keys: &Keys, packer: &Packer) -> Result<impl Iterator<Item = Update> + use<>, Fault> {
     let key_of = |name| match event.get(name) {
         Value::Object(row) => keys.key(row),
         Value::Null if name == "before" => Ok(None),
@@ -28,5 +28,9 @@ pub(super) fn updates(event: &Record, keys: &Keys) -> Result<impl Iterator<Item 
         other => return Err(format!("field `op`: expected r, c, u or d, found {}", other.describe())),
     };
     let delete = old.filter(|old| Some(old) != new.as_ref()).map(|old| (old, None));
-    Ok(delete.into_iter().chain(new.map(|new| (new, Some(event.get("after").clone())))))
+    let upsert = match (new, event.get("after")) {
+        (Some(new), Value::Object(row)) => Some((new, Some(packer.pack(row)?))),
+        _ => None,
+    };
+    Ok(delete.into_iter().chain(upsert))
 }

@@ -2,17 +2,17 @@
 
 use redbrook_flow::Stream;
 
-use super::{Id, Input};
+use super::{Id, Input, Unsent, unpack};
 use crate::plan::Dedupe;
 use crate::projection::Projection;
 use crate::value::{Fault, Key, Record, Value};
 
-pub(super) fn lower(dedupe: &Dedupe, Input { records, carry }: Input, id: Id) -> Stream<Record> {
+pub(super) fn lower(dedupe: &Dedupe, Input { records, packer }: Input, id: Id) -> Stream<Record> {
     let Dedupe { by, within, bloom } = dedupe.clone();
     let options = bloom.into_iter().fold(redbrook_flow::Dedupe::within(within), redbrook_flow::Dedupe::bloom);
-    let keyed = records.try_map(move |record| key(&by, record).map(|key| (key, carry.of(record))));
-    let kept = id.name_part("input", keyed).key_by(|(key, _)| Key::clone(key)).dedupe_with(options);
-    id.name_part("output", id.name(kept.version(&dedupe.by.version())).map(|(_, record)| record))
+    let keyed = records.try_map(move |record| Ok::<_, Fault>((Unsent(key(&by, record)?), packer.pack(record)?)));
+    let kept = id.name_part("input", keyed).key_by(|(Unsent(key), _)| key.clone()).dedupe_with(options);
+    id.name_part("output", id.name(kept.version(&dedupe.by.version())).map_or_reject(|(_, row)| unpack(&row)))
 }
 
 /// Records that lack a part of the key cannot be told from their repeats.

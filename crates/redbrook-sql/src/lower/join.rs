@@ -2,10 +2,10 @@
 
 use redbrook_flow::Stream;
 
-use super::pairing::{Pairs, Rejected};
-use super::{Id, Input};
+use super::pairing::Pairs;
+use super::{Id, Input, Rejected};
 use crate::plan::{Join, JoinKind};
-use crate::value::{Record, Value};
+use crate::value::{Record, Row};
 
 pub(super) fn lower(
     Join { pairing, kind, before, after }: &Join,
@@ -35,11 +35,10 @@ pub(super) fn lower(
 }
 
 #[inline]
-fn row(pairs: &Pairs, left: Option<Record>, right: Option<Record>) -> Result<Record, Rejected> {
-    if let Some(Err(fault)) = left.as_ref().zip(right.as_ref()).map(|(left, right)| pairs.check(left, right))
-    {
-        return Err(Box::new((pairs.nested(left, right.map(Value::object)), fault)));
+fn row(pairs: &Pairs, left: Option<Row>, right: Option<Row>) -> Result<Record, Rejected> {
+    let (left, right) = (left.as_ref(), right.as_ref());
+    if let Some(Err(fault)) = left.zip(right).map(|(left, right)| pairs.check(left, right)) {
+        return Err(Box::new((pairs.nested(left, right)?, fault)));
     }
-    let projected = pairs.projected(left.as_ref(), right.as_ref());
-    Ok(projected.unwrap_or_else(|| pairs.nested(left, right.map(Value::object))))
+    pairs.record(left, right)
 }

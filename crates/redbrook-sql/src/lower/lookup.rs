@@ -3,10 +3,10 @@
 use redbrook_flow::{Stream, Table};
 
 use super::match_key::MatchKey;
-use super::pairing::{Pairs, Rejected};
-use super::{Id, Input, changes};
+use super::pairing::Pairs;
+use super::{Id, Input, Rejected, changes, unpack};
 use crate::plan::Lookup;
-use crate::value::{Fault, Record, Value};
+use crate::value::{Fault, Packer, Record, Row};
 
 pub(super) fn lower(lookup: &Lookup, records: Input, rows: Input, id: Id) -> Stream<Record> {
     let Lookup { pairing, keeps_unmatched, .. } = lookup;
@@ -24,25 +24,21 @@ pub(super) fn lower(lookup: &Lookup, records: Input, rows: Input, id: Id) -> Str
 }
 
 /// Of a change event it keeps the whole row, which a database does not send again when the job comes to read more of it.
-fn table(lookup: &Lookup, Input { records, carry }: Input, id: Id) -> Table<MatchKey, Value> {
+fn table(lookup: &Lookup, Input { records, packer }: Input, id: Id) -> Table<MatchKey, Row> {
     let keys = lookup.pairing.right.clone();
     let updates = if lookup.changes {
-        records.try_flat_map(move |event| changes::updates(event, &keys))
+        let packer = Packer::whole();
+        records.try_flat_map(move |event| changes::updates(event, &keys, &packer))
     } else {
-        records.try_flat_map(move |row| {
-            let row = carry.of(row);
-            Ok::<_, Fault>(keys.key(&row)?.map(|key| (key, Some(Value::object(row)))))
-        })
+        records.try_flat_map(move |row| keys.key(row)?.map(|key| Ok::<_, Fault>((key, Some(packer.pack(row)?)))).transpose())
     };
     id.name_part("table", updates).key_by(|(key, _)| key.clone()).into_table_with(|(_, row)| row)
 }
 
 #[inline]
-fn paired(pairs: &Pairs, record: Record, row: Option<Value>) -> Result<Record, Rejected> {
-    let fields = if let Some(Value::Object(fields)) = &row { Some(&**fields) } else { None };
-    if let Some(Err(fault)) = fields.map(|fields| pairs.check(&record, fields)) {
-        return Err(Box::new((record, fault)));
+fn paired(pairs: &Pairs, record: Row, row: Option<Row>) -> Result<Record, Rejected> {
+    if let Some(Err(fault)) = row.as_ref().map(|row| pairs.check(&record, row)) {
+        return Err(Box::new((unpack(&record)?, fault)));
     }
-    let projected = pairs.projected(Some(&record), fields);
-    Ok(projected.unwrap_or_else(|| pairs.nested(Some(record), row)))
+    pairs.record(Some(&record), row.as_ref())
 }

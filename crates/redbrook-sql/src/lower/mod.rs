@@ -1,9 +1,9 @@
 //! Turns a plan into operators of the typed API, with [`Record`] as their element type. Each kind of node has a file.
+//! What crosses a shuffle or waits in state is a packed [`Row`].
 //!
 //! Operators with no id are numbered by kind, and the numbers name stored state and appear in dead letters. So which
 //! operators a node adds, and in which order, is part of what a job stores.
 
-mod carry;
 mod changes;
 mod dedupe;
 mod join;
@@ -21,11 +21,12 @@ use std::sync::Arc;
 
 use redbrook_core::Permits;
 use redbrook_flow::{Job, Stream};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use self::carry::Carry;
 use crate::plan::{Node, Op, Plan, RateLimit, Scan, Sink};
 use crate::problem::Problem;
-use crate::value::Record;
+use crate::value::{Fault, Key, Packer, Record, Row, Value};
 
 /// Supplies what a plan knows only by number.
 pub trait Connectors {
@@ -54,7 +55,7 @@ pub fn lower(plan: &Plan, job: &Job, connectors: &mut impl Connectors) -> Result
             let stream = &mut streams[input.from];
             let records = if readers[input.from] == 0 { stream.take() } else { stream.clone() };
             let records = records.expect("a node comes after its inputs");
-            Input { records, carry: Carry::new(input.carried.as_deref()) }
+            Input { records, packer: input.carried.as_deref().map_or_else(Packer::whole, Packer::of) }
         });
         streams[id] = lower_node(node, inputs.collect(), connectors)?;
     }
@@ -91,10 +92,42 @@ fn lower_node(
     }))
 }
 
-/// A node's input, and what is kept of its records on the way in.
+/// A node's input, and how to make rows of the fields that it carries.
 struct Input {
     records: Stream<Record>,
-    carry: Carry,
+    packer: Packer,
+}
+
+/// A record for the dead letters, and the cause.
+type Rejected = Box<(Record, Fault)>;
+
+/// For a row that cannot be read, and so cannot be shown either.
+#[cold]
+fn damaged(fault: Fault) -> Rejected {
+    Box::new((Record::default(), fault))
+}
+
+#[inline]
+fn unpack(row: &Row) -> Result<Record, Rejected> {
+    row.unpack().map_err(damaged)
+}
+
+/// A row's key, on its way to the shuffle. That sends a key of its own, so this one stays behind.
+#[derive(Clone)]
+struct Unsent(Key);
+
+impl Serialize for Unsent {
+    #[inline]
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() { self.0.serialize(serializer) } else { serializer.serialize_unit() }
+    }
+}
+
+impl<'de> Deserialize<'de> for Unsent {
+    #[inline]
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        IgnoredAny::deserialize(deserializer).map(|_| Self(Key::of(&Value::Null)))
+    }
 }
 
 /// The id that a node was given, if any.

@@ -1,38 +1,45 @@
 //! What joins and lookups share: the keys by which two records meet, and the record that is made of them.
 
+use std::borrow::Cow;
+
 use redbrook_flow::Stream;
 use smallvec::SmallVec;
 
-use super::Input;
 use super::match_key::MatchKey;
+use super::{Input, Rejected, damaged, unpack};
+use crate::expr::Expression;
 use crate::plan::{KeyPart, Keys, Pairing, Side};
 use crate::schema::Type;
-use crate::value::{Fault, Field, FieldWriter, Names, Record, Value};
-
-/// A record for the dead letters, and the cause.
-pub(super) type Rejected = Box<(Record, Fault)>;
+use crate::value::{Fault, Field, FieldWriter, Names, Record, Row, Value};
 
 impl Keys {
-    /// Rejects the records whose keys cannot be read, and gives the way to the keys of the others.
+    /// Rejects the records whose keys cannot be read. Gives the rows of the others, and the way to their keys.
     pub(super) fn attach(
         &self,
-        Input { records, carry }: Input,
-    ) -> (Stream<Record>, impl Fn(&Record) -> Option<MatchKey> + use<>) {
+        Input { records, packer }: Input,
+    ) -> (Stream<Row>, impl Fn(&Row) -> Option<MatchKey> + use<>) {
         let can_fail = self.0.iter().any(|part| !part.field.is_field() || part.partner.is_some());
         let (checker, reader) = (self.clone(), self.clone());
-        let readable = records.try_update(move |record| {
-            carry.apply(record);
-            if can_fail { checker.key(record).map(drop) } else { Ok(()) }
+        let rows = records.try_map(move |record| {
+            if can_fail {
+                checker.key(record)?;
+            }
+            packer.pack(record)
         });
-        (readable.numbered_as("filter"), move |record: &Record| reader.key(record).ok().flatten())
+        (rows.numbered_as("filter"), move |row: &Row| reader.key_of(|part| part.eval_packed(row)).ok().flatten())
     }
 
     /// A record's key, or `None` if any part of it is null.
     #[inline]
     pub(super) fn key(&self, record: &Record) -> Result<Option<MatchKey>, Fault> {
+        self.key_of(|part| part.eval(record).map(Cow::into_owned))
+    }
+
+    #[inline]
+    fn key_of(&self, eval: impl Fn(&Expression) -> Result<Value, Fault>) -> Result<Option<MatchKey>, Fault> {
         let mut parts = SmallVec::<[_; 2]>::new();
         for KeyPart { field, partner } in &*self.0 {
-            let value = field.eval(record)?;
+            let value = eval(field)?;
             if value.is_null() {
                 return Ok(None);
             }
@@ -74,11 +81,11 @@ impl Pairs {
 
     /// Fails if two records with one [`MatchKey`] have a number and text where they were to be equal.
     #[inline]
-    pub(super) fn check(&self, left: &Record, right: &Record) -> Result<(), Fault> {
+    pub(super) fn check(&self, left: &Row, right: &Row) -> Result<(), Fault> {
         let is_text = |value: &Value| matches!(value, Value::String(_));
         for (KeyPart { field, .. }, KeyPart { field: partner, .. }) in self.left.0.iter().zip(&*self.right.0)
         {
-            let (value, theirs) = (field.eval(left)?, partner.eval(right)?);
+            let (value, theirs) = (field.eval_packed(left)?, partner.eval_packed(right)?);
             if is_text(&value) != is_text(&theirs) {
                 let number = if is_text(&value) { partner } else { field };
                 return Err(field.blame(&format!(
@@ -94,25 +101,27 @@ impl Pairs {
         Ok(())
     }
 
-    /// The record of the fused projection, if there is one.
+    /// The record of the fused projection, if there is one, and otherwise the [nested](Self::nested) one.
     #[inline]
-    pub(super) fn projected(&self, left: Option<&Record>, right: Option<&Record>) -> Option<Record> {
-        let (names, picks) = self.fused.as_ref()?;
-        let values = picks.iter().map(|(side, field)| {
-            let record = match side {
+    pub(super) fn record(&self, left: Option<&Row>, right: Option<&Row>) -> Result<Record, Rejected> {
+        let Some((names, picks)) = &self.fused else { return self.nested(left, right) };
+        let mut record = Record::of_nulls(names);
+        for (slot, (side, field)) in picks.iter().enumerate() {
+            let row = match side {
                 Side::Left => left,
                 Side::Right => right,
             };
-            record.map_or(Value::Null, |record| field.get(record).clone())
-        });
-        Some(Record::of(names, values))
+            if let Some(row) = row {
+                *record.slot_mut(slot) = field.read(row).map_err(damaged)?;
+            }
+        }
+        Ok(record)
     }
 
     /// The left record, with the right one in a field.
-    #[inline]
-    pub(super) fn nested(&self, left: Option<Record>, right: Option<Value>) -> Record {
-        let mut record = left.unwrap_or_default();
-        self.alias.set(&mut record, right.unwrap_or_default());
-        record
+    pub(super) fn nested(&self, left: Option<&Row>, right: Option<&Row>) -> Result<Record, Rejected> {
+        let mut record = left.map(unpack).transpose()?.unwrap_or_default();
+        self.alias.set(&mut record, right.map(unpack).transpose()?.map_or(Value::Null, Value::object));
+        Ok(record)
     }
 }

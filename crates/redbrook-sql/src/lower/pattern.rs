@@ -1,43 +1,43 @@
 //! Patterns.
 
-use std::sync::Arc;
-
 use redbrook_flow::Stream;
 use redbrook_flow::pattern::{self, SoFar};
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{Id, Input};
+use super::{Id, Input, Unsent, damaged};
 use crate::plan::{Match, Part, Stage};
 use crate::problem::Problem;
 use crate::schema::Type;
-use crate::value::{Fault, Field, Key, Names, Record, Value};
+use crate::value::{Fault, Field, Key, Names, Record, Row, Value};
 
 pub(super) fn lower(
     node: &Match,
-    Input { records, carry }: Input,
+    Input { records, packer }: Input,
     id: Id,
 ) -> Result<Stream<Record>, Problem> {
     let pattern = node.pattern(|index, stage| with_condition(node, index, stage));
     let pattern = pattern.ok_or_else(|| Problem::new("the pattern has no stages"))?;
     let (by, rows) = (node.by.clone(), Rows::new(node));
     let keyed = records
-        .try_map(move |record| by.key(record).map(|by| Keyed { by, record: Arc::new(carry.of(record)) }));
-    let matches = id.name_part("input", keyed).key_by(|keyed| keyed.by.clone()).pattern(pattern).matches();
-    Ok(id.name(matches.version(&node.by.version())).map(move |found| rows.row(&found)))
+        .try_map(move |record| Ok::<_, Fault>(Keyed { by: Unsent(by.key(record)?), record: packer.pack(record)? }));
+    let matches = id.name_part("input", keyed).key_by(|keyed| keyed.by.0.clone()).pattern(pattern).matches();
+    Ok(id.name(matches.version(&node.by.version())).map_or_reject(move |found| rows.row(&found).map_err(damaged)))
 }
 
-/// A record, shared by all the matches that hold it.
 #[derive(Clone, Serialize, Deserialize)]
 struct Keyed {
-    by: Key,
-    record: Arc<Record>,
+    by: Unsent,
+    record: Row,
 }
 
-impl Keyed {
-    fn value(&self) -> Value {
-        Value::Object(Arc::clone(&self.record))
-    }
+/// A stage's record, or null if it has none.
+fn object(keyed: Option<&Keyed>) -> Result<Value, Fault> {
+    keyed.map_or(Ok(Value::Null), |keyed| keyed.record.unpack().map(Value::object))
+}
+
+fn objects<'a>(all: impl IntoIterator<Item = &'a Keyed>) -> Result<Value, Fault> {
+    all.into_iter().map(Some).map(object).collect::<Result<Vec<_>, _>>().map(Value::list)
 }
 
 /// What a name in a condition stands for.
@@ -57,19 +57,22 @@ fn with_condition(node: &Match, index: usize, stage: pattern::Stage<Keyed>) -> p
         None => Operand::Field(Field::new(name.clone())),
     };
     let operands: Vec<_> = condition.reads().names.iter().map(operand).collect();
-    if operands.iter().all(|operand| matches!(operand, Operand::Field(_))) {
-        return stage.try_when(move |keyed| condition.holds(&keyed.record));
-    }
+    let is_plain = operands.iter().all(|operand| matches!(operand, Operand::Field(_)));
     let names = Names::new(condition.reads().names.iter().cloned());
-    stage.try_when_after(move |keyed: &Keyed, so_far: &SoFar<'_, Keyed>| -> Result<bool, Fault> {
-        let values = operands.iter().map(|operand| match operand {
-            Operand::Field(field) => field.get(&keyed.record).clone(),
-            Operand::Record(stage) => so_far.last(stage).map(Keyed::value).unwrap_or_default(),
-            Operand::Records(stage) => Value::list(so_far.all(stage).into_iter().map(Keyed::value)),
-            Operand::Previous => so_far.previous().map(Keyed::value).unwrap_or_default(),
+    let holds = move |keyed: &Keyed, so_far: Option<&SoFar<'_, Keyed>>| {
+        let values = operands.iter().map(|operand| match (operand, so_far) {
+            (Operand::Field(field), _) => field.read(&keyed.record),
+            (_, None) => Ok(Value::Null),
+            (Operand::Record(stage), Some(so_far)) => object(so_far.last(stage)),
+            (Operand::Records(stage), Some(so_far)) => objects(so_far.all(stage)),
+            (Operand::Previous, Some(so_far)) => object(so_far.previous()),
         });
-        condition.holds(&Record::of(&names, values))
-    })
+        condition.holds(&Record::try_of(&names, values)?)
+    };
+    match is_plain {
+        true => stage.try_when(move |keyed| holds(keyed, None)),
+        false => stage.try_when_after(move |keyed: &Keyed, so_far: &SoFar<'_, Keyed>| holds(keyed, Some(so_far))),
+    }
 }
 
 /// Makes the node's record of each match.
@@ -107,19 +110,15 @@ impl Rows {
     }
 
     #[inline]
-    fn row(&self, found: &pattern::Match<Key, Keyed>) -> Record {
+    fn row(&self, found: &pattern::Match<Key, Keyed>) -> Result<Record, Fault> {
         let values = self.1.iter().map(|column| match column {
-            Column::Key(index, ty) => {
-                found.key.parts().get(*index).map_or(Value::Null, |part| ty.of_key_part(part))
-            }
-            Column::Start => Value::Timestamp(found.start),
-            Column::End => Value::Timestamp(found.end),
-            Column::Record(stage) => found.first(stage).map(Keyed::value).unwrap_or_default(),
-            Column::Records(stage) => Value::list(found.all(stage).iter().map(Keyed::value)),
-            Column::Field(stage, field) => {
-                found.first(stage).map_or(Value::Null, |it| field.get(&it.record).clone())
-            }
+            Column::Key(index, ty) => Ok(found.key.parts().get(*index).map_or(Value::Null, |part| ty.of_key_part(part))),
+            Column::Start => Ok(Value::Timestamp(found.start)),
+            Column::End => Ok(Value::Timestamp(found.end)),
+            Column::Record(stage) => object(found.first(stage)),
+            Column::Records(stage) => objects(found.all(stage)),
+            Column::Field(stage, field) => found.first(stage).map_or(Ok(Value::Null), |it| field.read(&it.record)),
         });
-        Record::of(&self.0, values)
+        Record::try_of(&self.0, values)
     }
 }

@@ -3,31 +3,25 @@
 use redbrook_core::Permits;
 use redbrook_flow::Stream;
 
-use super::{Id, Input};
+use super::{Id, Input, unpack};
 use crate::projection::Projection;
 use crate::value::{Fault, Record, Value};
 
-pub(super) fn paced(per_second: f64, Input { mut records, carry }: Input, id: Id) -> Stream<Record> {
-    if !carry.keeps_all() {
-        let carried = records.map(move |mut record| {
-            carry.apply(&mut record);
-            record
-        });
-        records = carried.numbered_as("carry");
-    }
-    id.name(records.rate_limit(per_second))
+pub(super) fn paced(per_second: f64, Input { records, packer }: Input, id: Id) -> Stream<Record> {
+    let rows = records.try_map(move |record| packer.pack(record)).numbered_as("pack");
+    id.name(rows.rate_limit(per_second)).map_or_reject(|row| unpack(&row)).numbered_as("unpack")
 }
 
 pub(super) fn keyed(
     by: &Projection,
     permits: impl Permits,
-    Input { records, carry }: Input,
+    Input { records, packer }: Input,
     id: Id,
 ) -> Stream<Record> {
     let by = by.clone();
     let keyed = records.try_map(move |record| {
         let key = by.key(record)?.parts().iter().map(Value::to_text).collect::<Vec<_>>().join(":");
-        Ok::<_, Fault>((key, carry.of(record)))
+        Ok::<_, Fault>((key, packer.pack(record)?))
     });
-    id.name(keyed.rate_limit_by(permits, |(key, _)| key.clone())).map(|(_, record)| record)
+    id.name(keyed.rate_limit_by(permits, |(key, _)| key.clone())).map_or_reject(|(_, row)| unpack(&row))
 }

@@ -57,6 +57,14 @@ impl Record {
         record
     }
 
+    /// Like [`of`](Self::of), for values that can fail.
+    #[inline]
+    pub fn try_of(names: &Names, values: impl Iterator<Item = Result<Value, Fault>>) -> Result<Self, Fault> {
+        let mut record = Self::of_nulls(names);
+        (0..record.len()).zip(values).try_for_each(|(slot, value)| value.map(|it| *record.slot_mut(slot) = it))?;
+        Ok(record)
+    }
+
     /// Whether it is known at a glance to have exactly these names.
     #[inline]
     pub fn shares(&self, names: &Names) -> bool {
