@@ -5,8 +5,11 @@ use serde::de::value::{BorrowedStrDeserializer, MapAccessDeserializer, SeqDeseri
 use serde::de::{self, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
 use smol_str::SmolStr;
 
-use super::token::{MOST_DEPTH, Token, take_values, too_deep};
+use super::token::{Token, take_values};
 use super::{CodecError, Layouts, Names, Result, packed};
+
+/// Deeper values are refused, so that damaged bytes cannot overflow the stack.
+const MOST_DEPTH: u16 = 1024;
 
 /// Reads values that lie end to end.
 pub(crate) struct Decoder<'de> {
@@ -102,6 +105,7 @@ impl<'de> Decoder<'de> {
         names: Option<&'de [SmolStr]>,
         visit: impl FnOnce(&mut Members<'_, 'de>) -> Result<T>,
     ) -> Result<T> {
+        let too_deep = || CodecError::new(format_args!("it is nested more than {MOST_DEPTH} levels deep"));
         self.depth = self.depth.checked_sub(1).ok_or_else(too_deep)?;
         let mut members = Members { decoder: self, left: count, names };
         let (value, left) = (visit(&mut members)?, members.left);

@@ -208,6 +208,6 @@ fn damaged_bytes_give_an_error_or_a_value() {
     }
     assert!((1..2_000).contains(&errors), "{errors}");
     let deep = [0x91; 100_000];
-    assert!(expand(&deep, Layouts::NONE, &mut Vec::new()).unwrap_err().to_string().contains("nested"));
+    assert!(expand(&deep, Layouts::NONE, &mut Vec::new()).is_err());
     assert!(split_first(&deep, Layouts::NONE).is_err());
 }

@@ -2,12 +2,10 @@
 
 use std::ops::DerefMut;
 
-use smallvec::{Array, SmallVec};
+use smallvec::{Array, SmallVec, smallvec};
+use smol_str::SmolStr;
 
 use super::{CodecError, IN_LAYOUT, Layouts, Names, Result};
-
-/// Deeper values are refused, so that damaged bytes cannot overflow the stack.
-pub(super) const MOST_DEPTH: u16 = 1024;
 
 /// A whole value, or the start of one that holds others.
 #[derive(Clone, Copy)]
@@ -106,11 +104,6 @@ fn cut_short() -> CodecError {
     CodecError::new("it is cut short")
 }
 
-#[cold]
-pub(super) fn too_deep() -> CodecError {
-    CodecError::new(format!("it is nested more than {MOST_DEPTH} levels deep"))
-}
-
 /// Takes so many values off `input`, and gives their bytes.
 #[inline]
 pub(super) fn take_values<'a>(
@@ -132,25 +125,26 @@ pub(crate) fn split_first<'a>(mut bytes: &'a [u8], layouts: &'a Layouts) -> Resu
 
 /// Appends the first value as plain MessagePack.
 pub(crate) fn expand<'a>(mut bytes: &'a [u8], layouts: &'a Layouts, out: &mut Vec<u8>) -> Result<()> {
-    expand_within(MOST_DEPTH, &mut bytes, layouts, out)
-}
-
-fn expand_within<'a>(
-    depth: u16,
-    input: &mut &'a [u8],
-    layouts: &'a Layouts,
-    out: &mut Vec<u8>,
-) -> Result<()> {
-    let (start, depth) = (*input, depth.checked_sub(1).ok_or_else(too_deep)?);
-    let token = Token::read(input, layouts)?;
-    let Token::InLayout(names) = token else {
-        out.extend_from_slice(&start[..start.len() - input.len()]);
-        return (0..token.members()).try_for_each(|_| expand_within(depth, input, layouts, out));
-    };
-    out.put_map(names.as_slice().len())?;
-    for name in names.as_slice() {
-        out.put_text(name)?;
-        expand_within(depth, input, layouts, out)?;
+    // For each value that is open: how many members it has yet to come, and their names if a layout has them.
+    let mut open: SmallVec<[(usize, &[SmolStr]); 8]> = smallvec![(1, &[][..])];
+    while let Some((left, names)) = open.last_mut() {
+        if *left == 0 {
+            open.pop();
+            continue;
+        }
+        *left -= 1;
+        names.split_off_first().map_or(Ok(()), |name| out.put_text(name))?;
+        let start = bytes;
+        match Token::read(&mut bytes, layouts)? {
+            Token::InLayout(names) => {
+                out.put_map(names.as_slice().len())?;
+                open.push((names.as_slice().len(), names.as_slice()));
+            }
+            token => {
+                out.extend_from_slice(&start[..start.len() - bytes.len()]);
+                open.push((token.members(), &[]));
+            }
+        }
     }
     Ok(())
 }
