@@ -99,7 +99,6 @@ impl Changes {
         self.listing(id, records).set(&mut self.encoded);
     }
 
-    #[cfg_attr(not(test), expect(dead_code, reason = "no table has segments yet"))]
     pub(crate) fn drop_segment(&mut self, id: SegmentId) {
         self.size().segments -= 1;
         self.listing(id, 0).remove(&mut self.encoded);

@@ -11,13 +11,13 @@ mod collections;
 mod deadlines;
 mod journal;
 pub(crate) mod log;
+mod queue;
 #[cfg(test)]
 mod saved;
 mod small_map;
 mod sorted;
 mod timers;
 mod values;
-mod waiting;
 
 use bytes::Bytes;
 use redbrook_core::Result;
@@ -31,13 +31,13 @@ pub(crate) use self::changes::{Changes, field_name};
 pub(crate) use self::collections::{Check, Collection, Collections, Due, Edit, Entry, Kind, KindId};
 pub(crate) use self::deadlines::Deadlines;
 pub(crate) use self::log::segment::{Segment, SegmentId};
+pub(crate) use self::queue::{Queue, RecordId};
 #[cfg(test)]
 pub(crate) use self::saved::Saved;
 pub(crate) use self::small_map::SmallMap;
 pub(crate) use self::sorted::{Entries, KeyId, Sorted, spread};
 pub(crate) use self::timers::Timers;
 pub(crate) use self::values::Values;
-pub(crate) use self::waiting::Waiting;
 use crate::data;
 
 /// The most results that an operator should make out of its state in one turn. With more due, it calls

@@ -8,7 +8,11 @@ use crate::value::{Fault, Packer, Record, Row, Value};
 type Update = (MatchKey, Option<Row>);
 
 /// What an event does to the table. An update that changes a row's key also deletes the old one.
-pub(super) fn updates(event: &Record, keys: &Keys, packer: &Packer) -> Result<impl Iterator<Item = Update> + use<>, Fault> {
+pub(super) fn updates(
+    event: &Record,
+    keys: &Keys,
+    packer: &Packer,
+) -> Result<impl Iterator<Item = Update> + use<>, Fault> {
     let key_of = |name| match event.get(name) {
         Value::Object(row) => keys.key(row),
         Value::Null if name == "before" => Ok(None),

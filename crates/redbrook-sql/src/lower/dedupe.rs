@@ -10,7 +10,8 @@ use crate::value::{Fault, Key, Record, Value};
 pub(super) fn lower(dedupe: &Dedupe, Input { records, packer }: Input, id: Id) -> Stream<Record> {
     let Dedupe { by, within, bloom } = dedupe.clone();
     let options = bloom.into_iter().fold(redbrook_flow::Dedupe::within(within), redbrook_flow::Dedupe::bloom);
-    let keyed = records.try_map(move |record| Ok::<_, Fault>((Unsent(key(&by, record)?), packer.pack(record)?)));
+    let keyed =
+        records.try_map(move |record| Ok::<_, Fault>((Unsent(key(&by, record)?), packer.pack(record)?)));
     let kept = id.name_part("input", keyed).key_by(|(Unsent(key), _)| key.clone()).dedupe_with(options);
     id.name_part("output", id.name(kept.version(&dedupe.by.version())).map_or_reject(|(_, row)| unpack(&row)))
 }

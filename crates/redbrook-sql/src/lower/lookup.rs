@@ -30,7 +30,9 @@ fn table(lookup: &Lookup, Input { records, packer }: Input, id: Id) -> Table<Mat
         let packer = Packer::whole();
         records.try_flat_map(move |event| changes::updates(event, &keys, &packer))
     } else {
-        records.try_flat_map(move |row| keys.key(row)?.map(|key| Ok::<_, Fault>((key, Some(packer.pack(row)?)))).transpose())
+        records.try_flat_map(move |row| {
+            keys.key(row)?.map(|key| Ok::<_, Fault>((key, Some(packer.pack(row)?)))).transpose()
+        })
     };
     id.name_part("table", updates).key_by(|(key, _)| key.clone()).into_table_with(|(_, row)| row)
 }

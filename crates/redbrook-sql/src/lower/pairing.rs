@@ -26,7 +26,9 @@ impl Keys {
             }
             packer.pack(record)
         });
-        (rows.numbered_as("filter"), move |row: &Row| reader.key_of(|part| part.eval_packed(row)).ok().flatten())
+        (rows.numbered_as("filter"), move |row: &Row| {
+            reader.key_of(|part| part.eval_packed(row)).ok().flatten()
+        })
     }
 
     /// A record's key, or `None` if any part of it is null.

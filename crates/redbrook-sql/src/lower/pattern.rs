@@ -19,10 +19,13 @@ pub(super) fn lower(
     let pattern = node.pattern(|index, stage| with_condition(node, index, stage));
     let pattern = pattern.ok_or_else(|| Problem::new("the pattern has no stages"))?;
     let (by, rows) = (node.by.clone(), Rows::new(node));
-    let keyed = records
-        .try_map(move |record| Ok::<_, Fault>(Keyed { by: Unsent(by.key(record)?), record: packer.pack(record)? }));
+    let keyed = records.try_map(move |record| {
+        Ok::<_, Fault>(Keyed { by: Unsent(by.key(record)?), record: packer.pack(record)? })
+    });
     let matches = id.name_part("input", keyed).key_by(|keyed| keyed.by.0.clone()).pattern(pattern).matches();
-    Ok(id.name(matches.version(&node.by.version())).map_or_reject(move |found| rows.row(&found).map_err(damaged)))
+    Ok(id
+        .name(matches.version(&node.by.version()))
+        .map_or_reject(move |found| rows.row(&found).map_err(damaged)))
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -71,7 +74,9 @@ fn with_condition(node: &Match, index: usize, stage: pattern::Stage<Keyed>) -> p
     };
     match is_plain {
         true => stage.try_when(move |keyed| holds(keyed, None)),
-        false => stage.try_when_after(move |keyed: &Keyed, so_far: &SoFar<'_, Keyed>| holds(keyed, Some(so_far))),
+        false => {
+            stage.try_when_after(move |keyed: &Keyed, so_far: &SoFar<'_, Keyed>| holds(keyed, Some(so_far)))
+        }
     }
 }
 
@@ -112,12 +117,16 @@ impl Rows {
     #[inline]
     fn row(&self, found: &pattern::Match<Key, Keyed>) -> Result<Record, Fault> {
         let values = self.1.iter().map(|column| match column {
-            Column::Key(index, ty) => Ok(found.key.parts().get(*index).map_or(Value::Null, |part| ty.of_key_part(part))),
+            Column::Key(index, ty) => {
+                Ok(found.key.parts().get(*index).map_or(Value::Null, |part| ty.of_key_part(part)))
+            }
             Column::Start => Ok(Value::Timestamp(found.start)),
             Column::End => Ok(Value::Timestamp(found.end)),
             Column::Record(stage) => object(found.first(stage)),
             Column::Records(stage) => objects(found.all(stage)),
-            Column::Field(stage, field) => found.first(stage).map_or(Ok(Value::Null), |it| field.read(&it.record)),
+            Column::Field(stage, field) => {
+                found.first(stage).map_or(Ok(Value::Null), |it| field.read(&it.record))
+            }
         });
         Record::try_of(&self.0, values)
     }

@@ -61,7 +61,9 @@ impl Record {
     #[inline]
     pub fn try_of(names: &Names, values: impl Iterator<Item = Result<Value, Fault>>) -> Result<Self, Fault> {
         let mut record = Self::of_nulls(names);
-        (0..record.len()).zip(values).try_for_each(|(slot, value)| value.map(|it| *record.slot_mut(slot) = it))?;
+        (0..record.len())
+            .zip(values)
+            .try_for_each(|(slot, value)| value.map(|it| *record.slot_mut(slot) = it))?;
         Ok(record)
     }
 

@@ -4,7 +4,7 @@ use super::Condition;
 use super::side::{Reach, Side};
 use crate::data::{Data, Key};
 use crate::event::{Event, Stamp};
-use crate::operators::contract::{Operator, RESULTS_PER_TURN, Turn};
+use crate::operators::contract::{Operator, Quota, Scale, Turn};
 use crate::state::Table;
 
 /// How one kind of join makes its rows: of a pair and, if it keeps them, of each side's unmatched records.
@@ -19,14 +19,16 @@ pub(crate) struct Join<K, L, R, O> {
     condition: Condition<L, R>,
     left: Side<K, L>,
     right: Side<K, R>,
+    scale: Scale,
 }
 
-impl<K: Key, L, R, O> Join<K, L, R, O> {
+impl<K: Key, L: Data, R: Data, O> Join<K, L, R, O> {
     /// `reach` is that of a left record.
     pub(crate) fn new(reach: Reach, rows: &Rows<L, R, O>, condition: Condition<L, R>) -> Self {
         Self {
             rows: Rows { ..*rows },
             condition,
+            scale: Scale::default(),
             left: Side::new(reach, rows.left.is_some()),
             right: Side::new(Reach { back: reach.ahead, ahead: reach.back }, rows.right.is_some()),
         }
@@ -35,40 +37,44 @@ impl<K: Key, L, R, O> Join<K, L, R, O> {
 
 impl<K: Key, L: Data + Clone, R: Data + Clone, O: Send + 'static> Operator for Join<K, L, R, O> {
     fn run(&mut self, turn: &mut Turn<'_>) -> Result<()> {
-        let Self { rows, condition, left, right } = self;
-        let mut results = Vec::new();
-        let arrived =
-            take(turn, 0, (left, right), |stamp, record| results.extend(alone(rows.left, stamp, record)))?
-                + take(turn, 1, (right, left), |stamp, record| {
-                    results.extend(alone(rows.right, stamp, record))
-                })?;
+        let Self { rows, condition, left, right, scale } = self;
+        let (lefts, rights) = (turn.take::<(Option<(K,)>, L)>(0), turn.take::<(Option<(K,)>, R)>(1));
+        let arrived = lefts.len() + rights.len();
+        let (mut results, mut quota) = (Vec::with_capacity(lefts.len()), Quota::new(turn, arrived));
+        lefts.iter().for_each(|event| scale.note(&event.value.1));
+        rights.iter().for_each(|event| scale.note(&event.value.1));
+        let offer =
+            |results: &mut Vec<_>, (left_stamp, left): (Stamp, &L), (right_stamp, right): (Stamp, &R)| {
+                condition(left, right).then(|| {
+                    let row = (rows.pair)(left.clone(), right.clone());
+                    results.push(Event::made(Stamp::of_pair(left_stamp, right_stamp), row));
+                    scale.weigh(&(left, right))
+                })
+            };
+        take(turn, lefts, (left, right), rows.left, (&mut results, &mut quota), offer)?;
+        let reversed =
+            |results: &mut Vec<_>, right: (Stamp, &R), left: (Stamp, &L)| offer(results, left, right);
+        take(turn, rights, (right, left), rows.right, (&mut results, &mut quota), reversed)?;
 
-        let mut budget = RESULTS_PER_TURN + arrived;
-        let mut offer = |(left_stamp, left): (Stamp, &L), (right_stamp, right): (Stamp, &R)| {
-            let matches = condition(left, right);
-            if matches {
-                let row = (rows.pair)(left.clone(), right.clone());
-                results.push(Event::made(Stamp::of_pair(left_stamp, right_stamp), row));
-            }
-            matches
-        };
-        left.search(right, &mut budget, &mut offer);
-        right.search(left, &mut budget, |right, left| offer(left, right));
-
-        // While a search is unfinished the budget is spent, so nothing that it needs expires.
-        let watermark = turn.watermark;
-        left.expire(watermark, &mut budget, |stamp, record| results.extend(alone(rows.left, stamp, record)));
-        right
-            .expire(watermark, &mut budget, |stamp, record| results.extend(alone(rows.right, stamp, record)));
+        // Nothing that an unfinished search needs may expire.
+        let (watermark, searching) = (turn.watermark, [left.searching(), right.searching()]);
+        if searching == [None, None] {
+            left.expire(watermark, Quota::new(turn, arrived), |stamp, record| {
+                let bytes = scale.weigh(&record);
+                results.extend(alone(rows.left, stamp, record));
+                bytes
+            });
+            right.expire(watermark, Quota::new(turn, arrived), |stamp, record| {
+                let bytes = scale.weigh(&record);
+                results.extend(alone(rows.right, stamp, record));
+                bytes
+            });
+        }
         turn.emit(0, results);
 
-        let due = [
-            left.earliest_searching(),
-            right.earliest_searching(),
-            left.earliest_expired(watermark),
-            right.earliest_expired(watermark),
-        ];
-        due.into_iter().flatten().for_each(|time| turn.unfinished(time));
+        searching.into_iter().flatten().for_each(|(_, time)| turn.unfinished(time));
+        let expired = [left.earliest_expired(watermark), right.earliest_expired(watermark)];
+        expired.into_iter().flatten().for_each(|time| turn.unfinished(time));
         [left.earliest_single(), right.earliest_single()]
             .into_iter()
             .flatten()
@@ -77,29 +83,41 @@ impl<K: Key, L: Data + Clone, R: Data + Clone, O: Send + 'static> Operator for J
     }
 
     fn tables(&mut self) -> Vec<&mut dyn Table> {
-        vec![&mut self.left, &mut self.right]
+        self.left.tables().into_iter().zip(self.right.tables()).flat_map(<[_; 2]>::from).collect()
+    }
+
+    fn restored(&mut self) -> Result<()> {
+        self.left.restored(&mut self.scale).and_then(|()| self.right.restored(&mut self.scale))
     }
 }
 
-/// Moves an input's records into its side, and counts them. Those with no key are unmatched from the start.
-fn take<K: Key, T: Data, U>(
+/// Goes on with a side's unfinished searches, and then adds its new records, each with its own search. Those with no
+/// key are unmatched from the start.
+#[inline]
+fn take<K: Key, T: Data, U: Data, O>(
     turn: &mut Turn<'_>,
-    input: usize,
-    (side, other): (&mut Side<K, T>, &Side<K, U>),
-    mut keyless: impl FnMut(Stamp, T),
-) -> Result<usize> {
-    let events = turn.take::<(Option<(K,)>, T)>(input);
-    let count = events.len();
+    events: Vec<Event<(Option<(K,)>, T)>>,
+    (side, other): (&mut Side<K, T>, &mut Side<K, U>),
+    single: Option<fn(T) -> O>,
+    (results, quota): (&mut Vec<Event<O>>, &mut Quota),
+    offer: impl Fn(&mut Vec<Event<O>>, (Stamp, &T), (Stamp, &U)) -> Option<usize>,
+) -> Result<()> {
+    while let Some((id, _)) = side.searching().filter(|_| !quota.is_spent()) {
+        side.search(id, other, quota, |own, theirs| offer(results, own, theirs));
+    }
     for Event { stamp, value: (key, record), .. } in events {
         match key {
             _ if stamp.time < turn.previous_watermark => {
                 turn.late(stamp, &record, turn.previous_watermark)?
             }
-            Some((key,)) => side.add(key, stamp, record, other),
-            None => keyless(stamp, record),
+            Some((key,)) => {
+                let id = side.add(key, stamp, record);
+                side.search(id, other, quota, |own, theirs| offer(results, own, theirs));
+            }
+            None => results.extend(alone(single, stamp, record)),
         }
     }
-    Ok(count)
+    Ok(())
 }
 
 fn alone<T, O>(row: Option<fn(T) -> O>, stamp: Stamp, record: T) -> Option<Event<O>> {

@@ -1,16 +1,18 @@
 //! The records of one side of a join, for as long as they can get a partner.
 
 use std::collections::BTreeSet;
+use std::collections::hash_map::Entry;
 use std::ops::Bound::{Excluded, Included};
 use std::time::Duration;
 
 use redbrook_core::{Result, Timestamp};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
-use crate::data::{Data, Key};
-use crate::event::Stamp;
+use crate::data::{self, Data, Key};
+use crate::event::{Event, Stamp};
 use crate::frontier::has_passed;
-use crate::state::{Changes, Field, Sorted, Table};
+use crate::operators::contract::{Quota, Scale};
+use crate::state::{Queue, RecordId, SmallMap, Sorted, Table};
 
 /// A record's place among those of its key. The number parts records that one `flat_map` gave the same stamp.
 type Place = (Stamp, u32);
@@ -22,163 +24,200 @@ pub(crate) struct Reach {
     pub ahead: Duration,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Held<T> {
-    #[serde(rename = "r")]
-    record: T,
+#[derive(Deserialize)]
+#[serde(from = "(K, u32, bool, T)")]
+struct Held<K, T> {
+    key: K,
+    number: u32,
     /// Whether it is owed a row of its own, unless a partner comes.
-    #[serde(rename = "o")]
     is_single: bool,
-    #[serde(rename = "s")]
-    search: Search,
+    record: T,
+    /// Whether it is in [`Side::searches`].
+    is_searching: bool,
 }
 
-/// How far a record has gone through the other side's. One with many partners takes several turns, so two searches
-/// can overlap: of two records, the one that comes to the other second makes their pair.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-enum Search {
-    After(Option<Place>),
-    Done,
+impl<K, T> From<(K, u32, bool, T)> for Held<K, T> {
+    fn from((key, number, is_single, record): (K, u32, bool, T)) -> Self {
+        Self { key, number, is_single, record, is_searching: false }
+    }
 }
 
-impl Search {
-    fn has_been_to(self, place: Place) -> bool {
-        match self {
-            Self::After(last) => last >= Some(place),
-            Self::Done => true,
-        }
+impl<K: Serialize, T: Serialize> Serialize for Held<K, T> {
+    #[inline]
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (&self.key, self.number, self.is_single, &self.record).serialize(serializer)
     }
 }
 
 pub(super) struct Side<K, T> {
     reach: Reach,
     keeps_singles: bool,
-    held: Sorted<K, Place, Held<T>>,
-    /// All of `held`, earliest first.
-    by_time: BTreeSet<(Place, K)>,
-    /// Those whose search is not done.
-    searching: BTreeSet<(Place, K)>,
+    held: Queue<Held<K, T>>,
+    /// The last of the other side's records that an unfinished search has been to. One with many partners takes several
+    /// turns, so two can overlap: of two records, the one that comes to the other second makes their pair.
+    searches: Sorted<K, Place, Option<Place>>,
+    /// The records that were stored as single, and have got a partner since.
+    partnered: Sorted<K, Place, ()>,
+    /// Derived from `held`.
+    by_key: foldhash::HashMap<K, SmallMap<Place, RecordId>>,
+    /// Derived from `searches`.
+    searching: BTreeSet<(Place, RecordId)>,
 }
 
-impl<K: Key, T> Side<K, T> {
+impl<K: Key, T: Data> Side<K, T> {
     pub(super) fn new(reach: Reach, keeps_singles: bool) -> Self {
-        let (by_time, searching) = Default::default();
-        Self { reach, keeps_singles, held: Sorted::default(), by_time, searching }
+        let (searches, partnered, by_key, searching) = Default::default();
+        Self { reach, keeps_singles, held: Queue::by_time(), searches, partnered, by_key, searching }
     }
 
-    /// A record whose key the other side lacks has no search to make.
-    pub(super) fn add<U>(&mut self, key: K, stamp: Stamp, record: T, other: &Side<K, U>) {
-        let twin = self.held.of(&key).and_then(|held| held.range((stamp, 0)..=(stamp, u32::MAX)).next_back());
-        let place = (stamp, twin.map_or(0, |((_, number), _)| number + 1));
-        let search = if other.held.of(&key).is_some() { Search::After(None) } else { Search::Done };
-        let held = Held { record, is_single: self.keeps_singles, search };
-        self.index(&key, place, held.search);
-        self.held.insert(key, place, held);
+    /// Adds a record, whose search must follow.
+    #[inline]
+    pub(super) fn add(&mut self, key: K, stamp: Stamp, record: T) -> RecordId {
+        let own = self.by_key.entry(key.clone()).or_default();
+        let twin = own.range((stamp, 0)..=(stamp, u32::MAX)).next_back();
+        let number = twin.map_or(0, |((_, number), _)| number + 1);
+        let id = self.held.push(Event::made(stamp, (key, number, self.keeps_singles, record).into()));
+        own.insert((stamp, number), id);
+        id
     }
 
-    /// Goes on with the unfinished searches, looking at no more than `budget` records. `offer` is shown two records
-    /// that are near enough, and says whether they match.
-    pub(super) fn search<U>(
+    /// Goes on with a record's search, for as long as `quota` lasts. `offer` is shown two records that are near enough,
+    /// and gives the size of their result if they match.
+    #[inline]
+    pub(super) fn search<U: Data>(
         &mut self,
+        id: RecordId,
         other: &mut Side<K, U>,
-        budget: &mut usize,
-        mut offer: impl FnMut((Stamp, &T), (Stamp, &U)) -> bool,
+        quota: &mut Quota,
+        mut offer: impl FnMut((Stamp, &T), (Stamp, &U)) -> Option<usize>,
     ) {
-        while *budget > 0
-            && let Some((place @ (stamp, _), key)) = self.searching.pop_first()
-            && let Some(held) = self.held.get_mut(&key, &place)
+        let &Event { stamp, value: ref held, .. } = self.held.get(id);
+        let Some(theirs) = other.by_key.get(&held.key) else { return self.end_search(id, None) };
+        let (place, mut partnered, mut has_partner) = ((stamp, held.number), Vec::new(), false);
+        let mut last = self.last_visited(held, place).flatten();
+        let from = last.map_or(Included((Stamp::first_at(stamp.time - self.reach.back), 0)), Excluded);
+        let until = (Stamp::last_at(stamp.time + self.reach.ahead), u32::MAX);
+        let mut near = theirs.range((from, Included(last.map_or(until, |last| last.max(until)))));
+        while !quota.is_spent()
+            && let Some((&their_place, &their_id)) = near.next()
         {
-            let first = match held.search {
-                Search::After(Some(last)) => Excluded(last),
-                _ => Included((Stamp::first_at(stamp.time - self.reach.back), 0)),
-            };
-            let last = Included((Stamp::last_at(stamp.time + self.reach.ahead), u32::MAX));
-            let mut near = other.held.of(&key).into_iter().flat_map(|held| held.range((first, last)));
-            let mut partnered = Vec::new();
-            for (&their_place, theirs) in near.by_ref().take(*budget) {
-                *budget -= 1;
-                held.search = Search::After(Some(their_place));
-                if theirs.search.has_been_to(place)
-                    && offer((stamp, &held.record), (their_place.0, &theirs.record))
-                {
-                    held.is_single = false;
-                    partnered.extend(theirs.is_single.then_some(their_place));
-                }
+            last = Some(their_place);
+            let theirs = &other.held.get(their_id).value;
+            let is_second = other.last_visited(theirs, their_place).is_none_or(|last| last >= Some(place));
+            let size =
+                is_second.then(|| offer((stamp, &held.record), (their_place.0, &theirs.record))).flatten();
+            quota.spend(size.unwrap_or(0));
+            if size.is_some() {
+                has_partner = true;
+                partnered.extend(theirs.is_single.then_some(their_id));
             }
-            let is_done = near.next().is_none();
-            drop(near);
-            for place in partnered {
-                other.held.get_mut(&key, &place).into_iter().for_each(|theirs| theirs.is_single = false);
+        }
+        let unfinished = near.next().map(|_| last);
+        if has_partner && held.is_single {
+            self.note_partner(id);
+        }
+        partnered.into_iter().for_each(|id| other.note_partner(id));
+        self.end_search(id, unfinished);
+    }
+
+    /// How far a record's search has come, if that is unfinished.
+    #[inline]
+    fn last_visited(&self, held: &Held<K, T>, place: Place) -> Option<Option<Place>> {
+        held.is_searching.then(|| self.searches.get(&held.key, &place).copied().flatten())
+    }
+
+    #[inline]
+    fn end_search(&mut self, id: RecordId, unfinished: Option<Option<Place>>) {
+        let &Event { stamp, value: Held { ref key, number, is_searching, .. }, .. } = self.held.get(id);
+        let place = (stamp, number);
+        match unfinished {
+            None if !is_searching => return,
+            None => {
+                self.searches.remove(key, &place);
+                self.searching.remove(&(place, id));
             }
-            if is_done {
-                held.search = Search::Done;
-            } else {
-                self.searching.insert((place, key));
+            Some(last) => {
+                self.searches.insert(key.clone(), place, last);
+                self.searching.insert((place, id));
             }
+        }
+        self.held.get_mut(id).is_searching = unfinished.is_some();
+    }
+
+    fn note_partner(&mut self, id: RecordId) {
+        self.held.get_mut(id).is_single = false;
+        if self.held.is_saved(id) {
+            let Event { stamp, value: Held { key, number, .. }, .. } = self.held.get(id);
+            self.partnered.insert(key.clone(), (*stamp, *number), ());
         }
     }
 
-    /// Drops up to `budget` records that can get no more partners, and gives those that never had one to `single`.
+    /// The earliest record whose search is unfinished, and its time.
+    pub(super) fn searching(&self) -> Option<(RecordId, Timestamp)> {
+        self.searching.first().map(|&((stamp, _), id)| (id, stamp.time))
+    }
+
+    /// Drops records that can get no more partners. Those that never had one go to `single`, which gives their size.
     pub(super) fn expire(
         &mut self,
         watermark: Timestamp,
-        budget: &mut usize,
-        mut single: impl FnMut(Stamp, T),
+        mut quota: Quota,
+        mut single: impl FnMut(Stamp, T) -> usize,
     ) {
-        while *budget > 0
-            && self.earliest_expired(watermark).is_some()
-            && let Some((place, key)) = self.by_time.pop_first()
-        {
-            *budget -= 1;
-            if let Some(held) = self.held.remove(&key, &place).filter(|held| held.is_single) {
-                single(place.0, held.record);
+        let ahead = self.reach.ahead;
+        while !quota.is_spent() {
+            let expired = self.held.pop_if(|time| has_passed(watermark, time + ahead));
+            let Some(Event { stamp, value: Held { key, number, is_single, record, .. }, .. }) = expired
+            else {
+                break;
+            };
+            quota.spend(if is_single { single(stamp, record) } else { 0 });
+            if !self.partnered.is_empty() {
+                self.partnered.remove(&key, &(stamp, number));
+            }
+            if let Entry::Occupied(mut own) = self.by_key.entry(key) {
+                own.get_mut().remove(&(stamp, number));
+                if own.get().len() == 0 {
+                    own.remove();
+                }
             }
         }
     }
 
-    pub(super) fn earliest_searching(&self) -> Option<Timestamp> {
-        self.searching.first().map(|((stamp, _), _)| stamp.time)
-    }
-
     pub(super) fn earliest_expired(&self, watermark: Timestamp) -> Option<Timestamp> {
-        self.earliest().filter(|&time| has_passed(watermark, time + self.reach.ahead))
+        self.held.first_time().filter(|&time| has_passed(watermark, time + self.reach.ahead))
     }
 
     /// No record that is held now will come out alone with a time before this.
     pub(super) fn earliest_single(&self) -> Option<Timestamp> {
-        self.earliest().filter(|_| self.keeps_singles)
+        self.held.first_time().filter(|_| self.keeps_singles)
     }
 
-    fn earliest(&self) -> Option<Timestamp> {
-        self.by_time.first().map(|((stamp, _), _)| stamp.time)
+    pub(super) fn tables(&mut self) -> [&mut dyn Table; 3] {
+        [&mut self.held, &mut self.searches, &mut self.partnered]
     }
 
-    fn index(&mut self, key: &K, place: Place, search: Search) {
-        self.by_time.insert((place, key.clone()));
-        if search != Search::Done {
-            self.searching.insert((place, key.clone()));
+    pub(super) fn restored(&mut self, scale: &mut Scale) -> Result<()> {
+        let misfit = || data::unreadable("the records of a join do not fit together");
+        for (id, Event { stamp, value: Held { key, number, record, .. }, .. }) in self.held.iter() {
+            scale.note(record);
+            let own = self.by_key.entry(key.clone()).or_default();
+            own.insert((*stamp, *number), id).map_or(Ok(()), |_| Err(misfit()))?;
         }
-    }
-}
-
-impl<K: Key, T: Data> Table for Side<K, T> {
-    fn unsaved(&self) -> usize {
-        self.held.unsaved()
-    }
-
-    fn save(&mut self, changes: &mut Changes) -> Result<()> {
-        self.held.save(changes)
-    }
-
-    fn fields(&self) -> usize {
-        self.held.fields()
-    }
-
-    fn restore(&mut self, field: &Field<'_>) -> Result<()> {
-        self.held.restore(field)?;
-        let (key, place) = field.name()?;
-        if let Some(search) = self.held.of(&key).and_then(|held| held.get(&place)).map(|held| held.search) {
-            self.index(&key, place, search);
+        let find = |key: &K, place: &Place| {
+            self.by_key.get(key).and_then(|own| own.get(place).copied()).ok_or_else(misfit)
+        };
+        for (_, key, searches) in self.searches.iter() {
+            for (place, _) in searches.range(..) {
+                let id = find(key, place)?;
+                self.held.get_mut(id).is_searching = true;
+                self.searching.insert((*place, id));
+            }
+        }
+        for (_, key, partnered) in self.partnered.iter() {
+            for (place, ()) in partnered.range(..) {
+                self.held.get_mut(find(key, place)?).is_single = false;
+            }
         }
         Ok(())
     }

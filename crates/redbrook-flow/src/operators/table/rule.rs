@@ -6,7 +6,7 @@ use crate::data::{Data, Key};
 use crate::event::{Event, Stamp};
 use crate::frontier::has_passed;
 use crate::operators::contract::{Operator, Quota, RESULTS_PER_TURN, Turn};
-use crate::state::{Table, Values, Waiting};
+use crate::state::{Queue, Table, Values};
 
 /// What one step does with an update. Each of the step's inputs is a shuffle of `(Key, Input)`.
 pub(crate) trait Rule: Send + 'static {
@@ -64,18 +64,49 @@ impl<K: Key> HalfChanged<K> {
 pub(crate) struct InOrder<R: Rule> {
     rule: R,
     timed: bool,
-    waiting: Waiting<R::Key, R::Input>,
+    waiting: Queue<(R::Key, Rank, R::Input)>,
+    twins: Twins<R::Key>,
 }
 
 impl<R: Rule> InOrder<R> {
     pub(crate) fn new(rule: R, timed: bool) -> Self {
-        Self { rule, timed, waiting: Waiting::new(timed) }
+        let waiting = if timed { Queue::by_time() } else { Queue::by_arrival() };
+        Self { rule, timed, waiting: waiting.ranked(|(_, rank, _)| *rank), twins: Twins(None) }
+    }
+}
+
+/// Two inputs can bring one stamp, if they branch from one stream. The lower input goes first, but after what is left of
+/// an update that is under way.
+type Rank = u8;
+const UNDER_WAY: Rank = 0;
+
+/// How many waiting updates of each key have the stamp at hand. There can be very many, so they are counted once.
+struct Twins<K>(Option<(Stamp, foldhash::HashMap<K, usize>)>);
+
+impl<K: Key> Twins<K> {
+    /// Whether the key of the update just taken has another with the same stamp.
+    fn follow<I>(&mut self, stamp: Stamp, key: &K, waiting: &mut Queue<(K, Rank, I)>) -> bool {
+        match &mut self.0 {
+            _ if waiting.first().is_none_or(|next| next.stamp != stamp) => self.0 = None,
+            Some((own, counts)) if *own == stamp => {
+                counts.get_mut(key).into_iter().for_each(|count| *count -= 1)
+            }
+            _ => {
+                let (_, counts) = self.0.insert((stamp, foldhash::HashMap::default()));
+                waiting.visit_front(stamp, |(key, ..)| *counts.entry(key.clone()).or_default() += 1);
+            }
+        }
+        self.0.as_ref().is_some_and(|(_, counts)| counts.get(key) > Some(&0))
+    }
+
+    fn put_back(&mut self, key: &K) {
+        self.0.iter_mut().for_each(|(_, counts)| *counts.entry(key.clone()).or_default() += 1);
     }
 }
 
 impl<R: Rule> Operator for InOrder<R> {
     fn run(&mut self, turn: &mut Turn<'_>) -> Result<()> {
-        let Self { rule, timed, waiting } = self;
+        let Self { rule, timed, waiting, twins } = self;
         let cause = Stamp::first_at(Timestamp::MIN);
         let inputs =
             Vec::from_iter((0..turn.inputs.len()).map(|input| turn.take::<(R::Key, R::Input)>(input)));
@@ -90,7 +121,9 @@ impl<R: Rule> Operator for InOrder<R> {
                 let must_wait = *timed || waiting.first_time().is_some() || results.quota.is_spent();
                 let left = if must_wait { Some(update) } else { rule.apply(&key, update, &mut results) };
                 if let Some(left) = left {
-                    waiting.push(key, Event::made(stamp, left), input);
+                    let rank = UNDER_WAY + 1 + if *timed { input as Rank } else { 0 };
+                    waiting.push(Event::made(stamp, (key, rank, left)));
+                    twins.0 = None;
                 }
             }
         }
@@ -99,12 +132,13 @@ impl<R: Rule> Operator for InOrder<R> {
         let mut applied = 0;
         while applied < RESULTS_PER_TURN + arrived
             && !results.quota.is_spent()
-            && let Some((place, key, Event { stamp, value, .. })) = waiting.pop_if(is_due)
+            && let Some(Event { stamp, value: (key, _, value), .. }) = waiting.pop_if(is_due)
         {
             applied += 1;
-            (results.cause, results.more_follows) = (stamp, waiting.has_twin(place, &key));
+            (results.cause, results.more_follows) = (stamp, *timed && twins.follow(stamp, &key, waiting));
             if let Some(left) = rule.apply(&key, value, &mut results) {
-                waiting.put(place, key, Event::made(stamp, left));
+                twins.put_back(&key);
+                waiting.push(Event::made(stamp, (key, UNDER_WAY, left)));
             }
         }
         turn.emit(0, results.events);

@@ -2,13 +2,13 @@
 
 use redbrook_core::{Result, Timestamp};
 
-use super::{Queue, Row, STREAM, TABLE, dequeue, queue};
+use super::{Row, STREAM, TABLE, Waiting, dequeue, queue};
 use crate::data::{Data, Key};
 use crate::event::{Event, Stamp};
 use crate::frontier::has_passed;
 use crate::operators::contract::{Operator, Quota, RESULTS_PER_TURN, Scale, Turn};
 use crate::operators::table::update::Update;
-use crate::state::{Sorted, Table, Timers, Waiting};
+use crate::state::{Queue, Sorted, Table, Timers};
 
 pub(crate) struct AsOf<K, T, V, O> {
     row: Row<T, V, O>,
@@ -17,7 +17,7 @@ pub(crate) struct AsOf<K, T, V, O> {
     /// For each version, the time from which no record needs those before it.
     takeovers: Timers<K, Stamp>,
     scale: Scale,
-    waiting: Queue<K, T>,
+    waiting: Waiting<K, T>,
 }
 
 impl<K: Key, T: Data, V: Data, O> AsOf<K, T, V, O> {
@@ -27,7 +27,7 @@ impl<K: Key, T: Data, V: Data, O> AsOf<K, T, V, O> {
             versions: Sorted::default(),
             takeovers: Timers::default(),
             scale: Scale::default(),
-            waiting: Waiting::new(true),
+            waiting: Queue::by_time(),
         }
     }
 

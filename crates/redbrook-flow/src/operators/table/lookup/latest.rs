@@ -2,23 +2,23 @@
 
 use redbrook_core::{Result, Timestamp};
 
-use super::{Queue, Row, STREAM, TABLE, dequeue, queue};
+use super::{Row, STREAM, TABLE, Waiting, dequeue, queue};
 use crate::data::{Data, Key};
 use crate::event::Event;
 use crate::operators::contract::{Operator, Quota, Scale, Turn};
 use crate::operators::table::update::Update;
-use crate::state::{Table, Values, Waiting};
+use crate::state::{Queue, Table, Values};
 
 pub(crate) struct Latest<K, T, V, O> {
     row: Row<T, V, O>,
     rows: Values<K, V>,
     scale: Scale,
-    waiting: Queue<K, T>,
+    waiting: Waiting<K, T>,
 }
 
 impl<K: Key, T, V, O> Latest<K, T, V, O> {
     pub(crate) fn new(row: Row<T, V, O>) -> Self {
-        Self { row, rows: Values::default(), scale: Scale::default(), waiting: Waiting::new(false) }
+        Self { row, rows: Values::default(), scale: Scale::default(), waiting: Queue::by_arrival() }
     }
 }
 

@@ -7,7 +7,7 @@ use redbrook_core::Timestamp;
 
 use crate::data::Key;
 use crate::event::Event;
-use crate::state::Waiting;
+use crate::state::Queue;
 
 /// The input of the records that are looked up, and that of the table's updates.
 const STREAM: usize = 0;
@@ -17,22 +17,22 @@ pub(crate) const TABLE: usize = 1;
 pub(crate) type Row<T, V, O> = fn(T, Option<&V>) -> Option<O>;
 
 /// Records that wait for the table, each with whether its key is its own.
-type Queue<K, T> = Waiting<K, (T, bool)>;
+type Waiting<K, T> = Queue<(K, (T, bool))>;
 
 /// Queues a record that `must_wait`, or that would overtake others. Otherwise gives it back.
 fn queue<K: Key, T>(
-    waiting: &mut Queue<K, T>,
+    waiting: &mut Waiting<K, T>,
     event: Event<(Option<(K,)>, T)>,
     must_wait: bool,
 ) -> Option<(Option<K>, Event<T>)> {
     let Event { stamp, watermark, value: (key, value) } = event;
     let (key, event) = (key.map(|(key,)| key), Event { stamp, watermark, value });
-    match (key, waiting.first_key()) {
+    match (key, waiting.first().map(|first| first.value.0.clone())) {
         (Some(key), first) if must_wait || first.is_some() => {
-            waiting.push(key, event.map(|record| (record, true)), STREAM);
+            waiting.push(event.map(|record| (key, (record, true))));
         }
         // State lies under a key that this task owns, so it borrows one.
-        (None, Some(first)) => waiting.push(first.clone(), event.map(|record| (record, false)), STREAM),
+        (None, Some(first)) => _ = waiting.push(event.map(|record| (first, (record, false)))),
         (key, _) => return Some((key, event)),
     }
     None
@@ -40,9 +40,9 @@ fn queue<K: Key, T>(
 
 /// The first record, with its key, if its time `is_due`.
 fn dequeue<K: Key, T>(
-    waiting: &mut Queue<K, T>,
+    waiting: &mut Waiting<K, T>,
     is_due: impl Fn(Timestamp) -> bool,
 ) -> Option<(Option<K>, Event<T>)> {
-    let (_, key, event) = waiting.pop_if(is_due)?;
-    Some((event.value.1.then_some(key), event.map(|(record, _)| record)))
+    let Event { stamp, watermark, value: (key, (value, is_own)) } = waiting.pop_if(is_due)?;
+    Some((is_own.then_some(key), Event { stamp, watermark, value }))
 }
