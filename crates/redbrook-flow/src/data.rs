@@ -8,7 +8,7 @@ use redbrook_core::{Error, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::codec::{Decoder, Encoder};
+use crate::codec::{self, Decoder, Encoder, Layouts};
 
 /// A value that can cross a shuffle or be kept as state. Every type with the bounds has it.
 ///
@@ -66,6 +66,23 @@ pub(crate) fn append_versioned<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u
     append(value, out)
 }
 
+/// Like [`append_versioned`], for a value that refers to `layouts` for its field names.
+#[inline]
+pub(crate) fn append_with<T: Serialize + ?Sized>(
+    value: &T,
+    layouts: &mut Layouts,
+    out: &mut Vec<u8>,
+) -> Result<()> {
+    out.push(FORMAT);
+    Encoder::new(out, layouts).encode(value).map_err(unstorable)
+}
+
+/// Like [`append_versioned`], for a value that is encoded already and refers to `layouts`.
+pub(crate) fn append_expanded(encoded: &[u8], layouts: &Layouts, out: &mut Vec<u8>) -> Result<()> {
+    out.push(FORMAT);
+    codec::expand(encoded, layouts, out).map_err(unreadable)
+}
+
 pub(crate) fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Bytes> {
     let mut out = Vec::new();
     append_versioned(value, &mut out)?;
@@ -73,8 +90,19 @@ pub(crate) fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Bytes> {
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(stored: &[u8]) -> Result<T> {
+    decode_with(stored, Layouts::NONE)
+}
+
+#[inline]
+pub(crate) fn decode_with<T: DeserializeOwned>(stored: &[u8], layouts: &Layouts) -> Result<T> {
+    Decoder::new(without_format(stored)?, layouts).decode().map_err(unreadable)
+}
+
+/// What follows the format byte.
+#[inline]
+pub(crate) fn without_format(stored: &[u8]) -> Result<&[u8]> {
     match stored {
-        [FORMAT, value @ ..] => Decoder::plain(value).decode().map_err(unreadable),
+        [FORMAT, value @ ..] => Ok(value),
         [format, ..] => Err(Error::damaged(format!(
             "it is stored in format {format}, and this build reads format {FORMAT}; use a newer Redbrook"
         ))),

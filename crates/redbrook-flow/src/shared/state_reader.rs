@@ -56,7 +56,7 @@ impl StateReader {
         let mut reading = self.begin(store, job, task).await?;
         loop {
             match reading.lookup.field(&reading.blobs, &reading.progress.state, step, name).await {
-                Ok(value) => return Ok(value),
+                Ok(value) => return value.map(|value| reading.expand(&value)).transpose(),
                 Err(error) => reading.retry_after(error).await?,
             }
         }
@@ -64,6 +64,12 @@ impl StateReader {
 }
 
 impl Reading<'_> {
+    /// A field's value, with its names in place.
+    pub(crate) fn expand(&self, value: &[u8]) -> Result<Bytes> {
+        let mut plain = Vec::new();
+        self.progress.state.expand(value, &mut plain).map(|()| plain.into())
+    }
+
     /// Moves on to the task's last commit, which may have removed a blob. Gives the error back if there is no other.
     pub(crate) async fn retry_after(&mut self, error: Error) -> Result<()> {
         let InStore { store, job, task } = self.blobs;

@@ -6,9 +6,10 @@ use redbrook_core::store::{Blob, Commit};
 use serde::Serialize;
 
 use super::Table;
-use super::log::Size;
 use super::log::entry::{Draft, Section};
 use super::log::segment::{Listing, Segment, SegmentId};
+use super::log::{Size, StoredState};
+use crate::codec::Layouts;
 use crate::data;
 
 /// The changes to the state of all of a task's steps. Its entries go straight into the buffer that becomes the next
@@ -21,8 +22,9 @@ pub(crate) struct Changes {
     pub(super) encoded: Vec<u8>,
     pub(super) entries: u64,
     /// Of each step, with these changes.
-    pub(super) sizes: Vec<Size>,
-    pub(super) next_segment: u64,
+    sizes: Vec<Size>,
+    layouts: Layouts,
+    next_segment: u64,
     /// Of the segments that are added.
     pub(super) segment_bytes: usize,
     added: Vec<(SegmentId, Bytes)>,
@@ -31,9 +33,21 @@ pub(crate) struct Changes {
 
 impl Changes {
     /// Every table must be [saved](Self::save) to it, since that counts the fields anew.
-    pub(super) fn after(sizes: &[Size], next_segment: u64, capacity: usize) -> Self {
-        let sizes = sizes.iter().map(|size| Size { fields: 0, ..*size }).collect();
-        Self { encoded: Vec::with_capacity(capacity), sizes, next_segment, ..Self::default() }
+    pub(super) fn after(stored: &StoredState, capacity: usize) -> Self {
+        Self {
+            encoded: Vec::with_capacity(capacity),
+            sizes: stored.sizes.iter().map(|size| Size { fields: 0, ..*size }).collect(),
+            layouts: stored.layouts.clone(),
+            next_segment: stored.next_segment,
+            ..Self::default()
+        }
+    }
+
+    /// Notes in `stored` how things stand with these changes.
+    pub(super) fn update(&self, stored: &mut StoredState) {
+        stored.sizes.clone_from(&self.sizes);
+        stored.layouts.clone_from(&self.layouts);
+        stored.next_segment = self.next_segment;
     }
 
     /// Saves the table with this number of the step in this place. Says how many bytes it wrote.
@@ -55,7 +69,7 @@ impl Changes {
         let draft = self.begin_field();
         append_name(self.table, key, entry, &mut self.encoded)?;
         let name_end = self.encoded.len();
-        data::append_versioned(value, &mut self.encoded)?;
+        data::append_with(value, &mut self.layouts, &mut self.encoded)?;
         draft.set(name_end, &mut self.encoded);
         Ok(())
     }
@@ -108,7 +122,7 @@ impl Changes {
         }
     }
 
-    /// Adds a field as another task stored it.
+    /// Adds a field of another task. Its value must refer to no layouts.
     pub(super) fn copy_field(&mut self, step: usize, name: &[u8], value: &[u8]) {
         self.step = step;
         self.size().fields += 1;

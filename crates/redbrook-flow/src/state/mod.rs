@@ -12,6 +12,7 @@ mod deadlines;
 mod journal;
 pub(crate) mod log;
 mod queue;
+mod records;
 #[cfg(test)]
 mod saved;
 mod small_map;
@@ -32,12 +33,14 @@ pub(crate) use self::collections::{Check, Collection, Collections, Due, Edit, En
 pub(crate) use self::deadlines::Deadlines;
 pub(crate) use self::log::segment::{Segment, SegmentId};
 pub(crate) use self::queue::{Queue, RecordId};
+pub(crate) use self::records::split_segment;
 #[cfg(test)]
 pub(crate) use self::saved::Saved;
 pub(crate) use self::small_map::SmallMap;
 pub(crate) use self::sorted::{Entries, KeyId, Sorted, spread};
 pub(crate) use self::timers::Timers;
 pub(crate) use self::values::Values;
+use crate::codec::{Decoder, Layouts};
 use crate::data;
 
 /// The most results that an operator should make out of its state in one turn. With more due, it calls
@@ -78,12 +81,13 @@ pub(crate) trait Table: Send {
 
 /// The name of a stored field, with its key read as a `K` and written again.
 pub(crate) fn reencode<K: Serialize + DeserializeOwned>(name: &[u8]) -> Result<Bytes> {
-    let Field { table, name: mut rest, .. } = Field::parse(name, &[])?;
-    let key: K = rmp_serde::from_read(&mut rest).map_err(data::unreadable)?;
+    let Field { table, name, .. } = Field::parse(name, &[], Layouts::NONE)?;
+    let mut rest = Decoder::plain(name);
+    let key: K = rest.decode().map_err(data::unreadable)?;
     let mut name = vec![0, table];
     data::append(&key, &mut name)?;
     name[0] = data::key_group(&name[2..]);
-    name.extend_from_slice(rest);
+    name.extend_from_slice(rest.rest());
     Ok(name.into())
 }
 
@@ -92,24 +96,24 @@ pub(crate) struct Field<'a> {
     pub table: u8,
     name: &'a [u8],
     value: &'a [u8],
+    layouts: &'a Layouts,
 }
 
 impl<'a> Field<'a> {
-    pub(crate) fn parse(name: &'a [u8], value: &'a [u8]) -> Result<Self> {
+    pub(crate) fn parse(name: &'a [u8], value: &'a [u8], layouts: &'a Layouts) -> Result<Self> {
         match name {
-            [_group, table, name @ ..] => Ok(Self { table: *table, name, value }),
+            [_group, table, name @ ..] => Ok(Self { table: *table, name, value, layouts }),
             _ => Err(data::unreadable("a field's name is cut short")),
         }
     }
 
     /// Its key, and what tells it from the key's other entries.
     pub(crate) fn name<K: DeserializeOwned, E: DeserializeOwned>(&self) -> Result<(K, E)> {
-        let mut name = rmp_serde::Deserializer::from_read_ref(self.name);
-        let key = K::deserialize(&mut name).map_err(data::unreadable)?;
-        Ok((key, E::deserialize(&mut name).map_err(data::unreadable)?))
+        let mut name = Decoder::plain(self.name);
+        Ok((name.decode().map_err(data::unreadable)?, name.decode().map_err(data::unreadable)?))
     }
 
     pub(crate) fn value<V: DeserializeOwned>(&self) -> Result<V> {
-        data::decode(self.value)
+        data::decode_with(self.value, self.layouts)
     }
 }

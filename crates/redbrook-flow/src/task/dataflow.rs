@@ -211,7 +211,7 @@ impl Dataflow {
         let mut scan = Scan::open(blobs, &progress.state, task, &steps).await?;
         let mut tables: Vec<_> = dataflow.instances.iter_mut().map(|it| it.operator.tables()).collect();
         let mut take = |place: usize, name: &[u8], value: &[u8]| {
-            let field = Field::parse(name, value)?;
+            let field = Field::parse(name, value, &progress.state.layouts)?;
             table_of(&mut tables[place], field.table)?.restore(&field).map(|()| true)
         };
         while scan.fields(&mut take).await? {

@@ -23,7 +23,7 @@ impl Loader {
         Self { stored: StoredState::default(), limits, changes: Changes::default(), compaction: None }
     }
 
-    /// Adds a field to the step in this place. No name may come twice.
+    /// Adds a field to the step in this place. No name may come twice, and the value must refer to no layouts.
     pub(crate) fn put_field(&mut self, step: usize, name: &[u8], value: &[u8]) {
         self.changes.copy_field(step, name, value);
     }
@@ -66,7 +66,8 @@ impl Loader {
 
     /// For the task's progress, once the last commit is made.
     pub(crate) fn stored(&self) -> StoredState {
-        let (sizes, next_segment) = (self.changes.sizes.clone(), self.changes.next_segment);
-        StoredState { sizes, next_segment, ..self.stored.clone() }
+        let mut stored = self.stored.clone();
+        self.changes.update(&mut stored);
+        stored
     }
 }

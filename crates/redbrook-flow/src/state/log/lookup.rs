@@ -5,14 +5,17 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use redbrook_core::Result;
+use redbrook_core::store::PAGE_ITEMS;
 use tokio::sync::Mutex;
 
 use super::StoredState;
 use super::blobs::{Blobs, read_log, read_sealed};
 use super::entry::{self, Entry, Section, Span};
 use super::merge::Merge;
-use super::segment::{Listing, Segment};
+use super::segment::{Listing, SegmentId};
 use super::snapshot::Snapshot;
+use crate::event::Event;
+use crate::state::records::records_of;
 
 /// It keeps the log and the snapshots' indexes, and fetches only those that are new. The owner may remove a blob at any
 /// moment, so after an error, look at the task's progress again.
@@ -27,6 +30,20 @@ struct Cache {
     /// Both by number.
     log: BTreeMap<u64, Arc<Searchable>>,
     indexes: BTreeMap<u64, Arc<Searchable>>,
+}
+
+/// A search of a step's segments for one key. A busy task may drop some before all are read, so the search remembers
+/// what it found in each, and a second attempt reads only those that are new.
+pub(crate) struct RecordSearch<'a> {
+    key: &'a [u8],
+    found: BTreeMap<SegmentId, Vec<(usize, Event<Bytes>)>>,
+}
+
+impl<'a> RecordSearch<'a> {
+    /// For the key with these bytes.
+    pub(crate) fn new(key: &'a [u8]) -> Self {
+        Self { key, found: BTreeMap::new() }
+    }
 }
 
 /// The log and the indexes as of one commit, each oldest first.
@@ -72,31 +89,47 @@ impl Lookup {
         self.range(blobs, stored, &whole_name(Section::fields_of(step), prefix), &mut take).await
     }
 
-    /// Gives `take` each segment of a step, table by table and oldest first, until it says that it has enough.
-    #[cfg_attr(not(test), expect(dead_code, reason = "no table has segments yet"))]
-    pub(crate) async fn segments(
+    /// The first records, at most so many, that a step's segments hold for a key, each with its table.
+    pub(crate) async fn records(
         &self,
         blobs: &dyn Blobs,
         stored: &StoredState,
         step: usize,
-        mut take: impl FnMut(Segment) -> Result<bool>,
-    ) -> Result<()> {
+        search: &mut RecordSearch<'_>,
+        most: usize,
+    ) -> Result<Vec<(u8, Event<Bytes>)>> {
+        let (listings, mut records) = (self.segments(blobs, stored, step).await?, Vec::new());
+        for (place, listing) in listings.iter().enumerate() {
+            if records.len() >= most {
+                break;
+            } else if !search.found.contains_key(&listing.id) {
+                let unread = listings[place..].iter().filter(|it| !search.found.contains_key(&it.id));
+                let unread: Vec<_> = unread.take(PAGE_ITEMS).collect();
+                let names: Vec<_> = unread.iter().map(|it| it.id.blob_name()).collect();
+                for (listing, bytes) in unread.into_iter().zip(blobs.page(&names).await?) {
+                    search.found.insert(listing.id, records_of(&listing.with(bytes)?.bytes, search.key)?);
+                }
+            }
+            let live = search.found[&listing.id].iter().filter(|(place, _)| *place >= listing.trimmed);
+            records.extend(live.map(|(_, event)| (listing.table, event.clone())).take(most - records.len()));
+        }
+        Ok(records)
+    }
+
+    /// A step's segments, table by table and oldest first.
+    pub(super) async fn segments(
+        &self,
+        blobs: &dyn Blobs,
+        stored: &StoredState,
+        step: usize,
+    ) -> Result<Vec<Listing>> {
         let mut listings = Vec::new();
         let mut list = |name: &[u8], value: &[u8]| {
             listings.push(Listing::parse(step, name, value)?);
             Ok(true)
         };
         self.range(blobs, stored, &whole_name(Section::segments_of(step), &[]), &mut list).await?;
-        let (names, mut next): (Vec<_>, _) = (listings.iter().map(|it| it.id.blob_name()).collect(), 0);
-        while next < names.len() {
-            for bytes in blobs.page(&names[next..]).await? {
-                if !take(listings[next].with(bytes)?)? {
-                    return Ok(());
-                }
-                next += 1;
-            }
-        }
-        Ok(())
+        Ok(listings)
     }
 
     /// `prefix` starts with a section, and the names that `take` gets do not.

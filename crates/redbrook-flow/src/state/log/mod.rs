@@ -20,17 +20,20 @@ mod writer;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use redbrook_core::Result;
 use redbrook_core::store::Commit;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::blobs::{Blobs, InStore};
 pub(crate) use self::loader::Loader;
-pub(crate) use self::lookup::Lookup;
+pub(crate) use self::lookup::{Lookup, RecordSearch};
 pub(crate) use self::policy::{Garbage, Limits};
 pub(crate) use self::scan::Scan;
 use self::snapshot::Snapshot;
 pub(crate) use self::snapshot::compaction_threads;
 pub(crate) use self::writer::StateLog;
+use crate::codec::Layouts;
+use crate::data;
 
 /// The most blocks that one commit removes, so that no call on the server is long.
 const REMOVALS_PER_COMMIT: u32 = 256;
@@ -40,6 +43,8 @@ const REMOVALS_PER_COMMIT: u32 = 256;
 pub(crate) struct StoredState {
     /// For each step of the stage, in order. By these a restore notices that something is missing.
     pub sizes: Vec<Size>,
+    /// The lists of field names that the fields' values refer to.
+    pub layouts: Layouts,
     /// Oldest first, which is also the order of their numbers.
     snapshots: Vec<Snapshot>,
     /// The numbers of the log's blobs. They are newer than every snapshot.
@@ -51,7 +56,7 @@ pub(crate) struct StoredState {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     obsolete: BTreeMap<u64, u32>,
     next_snapshot: u64,
-    next_segment: u64,
+    pub(super) next_segment: u64,
     /// Random, and new for each owner. After a failover, another may use a number of the log for other bytes.
     writer: u64,
 }
@@ -73,6 +78,11 @@ impl StoredState {
     /// The number of fields and segments of all steps.
     pub(crate) fn live_entries(&self) -> u64 {
         self.sizes.iter().map(Size::entries).fold(0, u64::saturating_add)
+    }
+
+    /// Appends a field's value with its names in place, for those who do not have this task's layouts.
+    pub(crate) fn expand(&self, value: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        data::append_expanded(data::without_format(value)?, &self.layouts, out)
     }
 
     /// Numbers a snapshot that is to replace those from the place `from` on. Gives their numbers, which end at its own.

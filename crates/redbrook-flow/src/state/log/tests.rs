@@ -151,7 +151,9 @@ impl Disk {
         let (stored, mut tables) = (self.stored().await, <[Model; 2]>::default());
         let mut scan = Scan::open(self, &stored, TASK, &STEPS).await?;
         while scan
-            .fields(|step, name, value| tables[step].restore(&Field::parse(name, value)?).map(|()| true))
+            .fields(|step, name, value| {
+                tables[step].restore(&Field::parse(name, value, &stored.layouts)?).map(|()| true)
+            })
             .await?
         {}
         while let Some(segments) = scan.segments().await? {
@@ -248,19 +250,17 @@ async fn assert_lookups(lookup: &Lookup, owner: &Owner, step: usize, key: &Strin
 
     for prefix in [&name[..0], &name[..1], &name[..]] {
         let mut found = Model::default();
-        let take = |name: &[u8], value: &[u8]| found.restore(&Field::parse(name, value)?).map(|()| true);
+        let take = |name: &[u8], value: &[u8]| {
+            found.restore(&Field::parse(name, value, &stored.layouts)?).map(|()| true)
+        };
         lookup.fields(disk, &stored, step, prefix, take).await.unwrap();
         let expected =
             table.fields.iter().filter(|(key, _)| field_name(0, key, &()).unwrap().starts_with(prefix));
         assert!(found.fields.iter().eq(expected));
     }
-    let mut segments = Vec::new();
-    let take = |segment: Segment| {
-        segments.push((segment.bytes, segment.trimmed));
-        Ok(true)
-    };
-    lookup.segments(disk, &stored, step, take).await.unwrap();
-    assert!(segments.iter().eq(table.segments.values()));
+    let listed =
+        lookup.segments(disk, &stored, step).await.unwrap().into_iter().map(|it| (it.id, it.trimmed));
+    assert!(listed.eq(table.segments.iter().map(|(id, (_, trimmed))| (*id, *trimmed))));
 }
 
 #[tokio::test(start_paused = true)]

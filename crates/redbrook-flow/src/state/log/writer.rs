@@ -101,13 +101,13 @@ impl StateLog {
     /// For the tables to write the next commit's changes to.
     pub(crate) fn changes(&self) -> Changes {
         let capacity = self.tail.bodies.last().map_or(0, Bytes::len);
-        Changes::after(&self.stored.sizes, self.stored.next_segment, capacity)
+        Changes::after(&self.stored, capacity)
     }
 
     /// Puts changes into a commit.
     pub(crate) fn append(&mut self, mut changes: Changes, commit: &mut Commit) -> Result<()> {
         changes.move_segments_to(commit);
-        (self.stored.sizes, self.stored.next_segment) = (changes.sizes, changes.next_segment);
+        changes.update(&mut self.stored);
         let live = self.stored.live_entries();
         // Not at every chance: a reader from outside must have time to fetch what the progress names.
         let is_time = self.tail.is_past(self.limits, 1) || self.garbage.intolerable.is_some();

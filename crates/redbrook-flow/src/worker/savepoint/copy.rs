@@ -118,14 +118,16 @@ async fn copy_state(
     let steps = &manifest.stages[task.stage as usize].steps;
     let steps: Vec<_> = steps.iter().map(|&step| &*manifest.steps[step].id).collect();
     let mut scan = Scan::open(&blobs, &progress.state, task, &steps).await?;
-    let mut has_more = true;
+    let (mut has_more, mut plain) = (true, Vec::new());
     while has_more {
         let (mut fields, mut bytes) = (BTreeMap::<usize, Vec<_>>::new(), 0);
         let mut buffer =
             BytesMut::with_capacity(if progress.state.live_entries() > 0 { COMMIT_BYTES } else { 0 });
         while has_more && bytes < COMMIT_BYTES {
             let take = |place, name: &[u8], value: &[u8]| {
-                let [name, value] = [name, value].map(|part| {
+                plain.clear();
+                progress.state.expand(value, &mut plain)?;
+                let [name, value] = [name, &plain].map(|part| {
                     buffer.extend_from_slice(part);
                     buffer.split().freeze()
                 });

@@ -9,17 +9,20 @@ use serde_json::{Value, json};
 
 use super::StoredJob;
 use crate::data;
+use crate::event::Event;
 use crate::shared::manifest::StepManifest;
+use crate::shared::state_reader::Reading;
+use crate::state::log::RecordSearch;
 
 const MOST_ENTRIES: usize = 10_000;
 
-/// One stored field of a key's state. Its shape is the step's own, and may change between releases.
+/// One stored field or record of a key's state. Its shape is the step's own, and may change between releases.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct StateEntry {
     /// Which of the step's collections it is in.
     pub table: u8,
-    /// What tells it from the key's other entries there, such as a window.
+    /// What tells it from the key's other entries there, such as a window, or a record's time.
     pub entry: Value,
     /// What it holds.
     pub value: Value,
@@ -28,6 +31,10 @@ pub struct StateEntry {
 }
 
 impl StateEntry {
+    fn new(table: u8, entry: Value, stored: Bytes) -> Result<Self> {
+        Ok(Self { table, entry, value: readable(data::without_format(&stored)?)?, stored })
+    }
+
     /// What it holds, as the type that was stored.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {
         data::decode(&self.stored)
@@ -37,7 +44,8 @@ impl StateEntry {
 impl StoredJob {
     /// The first 10,000 entries that a keyed step has committed for `key`, which must serialise as its own keys do.
     ///
-    /// It goes through the step's fields in the key's group, which is one of 256.
+    /// It goes through the step's fields in the key's group, which is one of 256, and through all the records
+    /// that the step holds in the key's task, as a join does.
     pub async fn state(&self, step: &str, key: &impl Serialize) -> Result<Vec<StateEntry>> {
         let keyed = (0..).zip(&self.manifest.stages).filter(|(_, stage)| stage.splits.is_empty());
         let heads = keyed.map(|(number, stage)| (number, stage.tasks, &self.manifest.steps[stage.steps[0]]));
@@ -51,34 +59,47 @@ impl StoredJob {
         };
         let mut encoded = Vec::new();
         data::append(key, &mut encoded)?;
-        let group = data::key_group(&encoded);
-        let task = TaskId { stage, index: data::partition_of(group, tasks) as u32 };
-        let (mut reading, mut fields) = (self.state.begin(&*self.store, &self.job, task).await?, Vec::new());
+        let task = TaskId { stage, index: data::partition_of(data::key_group(&encoded), tasks) as u32 };
+        let mut reading = self.state.begin(&*self.store, &self.job, task).await?;
+        let mut search = RecordSearch::new(&encoded);
         loop {
-            fields.clear();
-            let take = |name: &[u8], value: &[u8]| {
-                if name.get(2..).is_some_and(|rest| rest.starts_with(&encoded)) {
-                    fields.push((Bytes::copy_from_slice(name), Bytes::copy_from_slice(value)));
-                }
-                Ok(fields.len() < MOST_ENTRIES)
-            };
-            match reading.lookup.fields(&reading.blobs, &reading.progress.state, 0, &[group], take).await {
-                Ok(()) => break,
+            match entries(&reading, head, &encoded, &mut search).await {
+                Ok(entries) => return Ok(entries),
                 Err(error) => reading.retry_after(error).await?,
             }
         }
-        let entry = |(name, stored): (Bytes, Bytes)| {
-            let entry = readable(&name[2 + encoded.len()..])?;
-            let entry = window(head, &entry).unwrap_or(entry);
-            Ok(StateEntry {
-                table: name[1],
-                entry,
-                value: readable(stored.get(1..).unwrap_or_default())?,
-                stored,
-            })
-        };
-        fields.into_iter().map(entry).collect()
     }
+}
+
+/// Of the first step of a task, for an encoded key.
+async fn entries(
+    reading: &Reading<'_>,
+    step: &StepManifest,
+    key: &[u8],
+    search: &mut RecordSearch<'_>,
+) -> Result<Vec<StateEntry>> {
+    let (Reading { lookup, blobs, progress, .. }, mut entries) = (reading, Vec::new());
+    let take = |name: &[u8], value: &[u8]| {
+        if let [_group, table, rest @ ..] = name
+            && let Some(entry) = rest.strip_prefix(key)
+        {
+            let entry = readable(entry)?;
+            entries.push(StateEntry::new(
+                *table,
+                window(step, &entry).unwrap_or(entry),
+                reading.expand(value)?,
+            )?);
+        }
+        Ok(entries.len() < MOST_ENTRIES)
+    };
+    lookup.fields(blobs, &progress.state, 0, &[data::key_group(key)], take).await?;
+    let records = lookup.records(blobs, &progress.state, 0, search, MOST_ENTRIES - entries.len()).await?;
+    for (table, Event { stamp, value, .. }) in records {
+        let time = Some(stamp.time).filter(|&time| time > Timestamp::MIN && time < Timestamp::MAX);
+        entries.push(StateEntry::new(table, json!({ "time": time }), value)?);
+    }
+    entries.sort_by_key(|entry| entry.table);
+    Ok(entries)
 }
 
 /// An accumulator's entry is its window's number, or those of the first and the last that share it, and then a piece's.

@@ -5,8 +5,8 @@ use redbrook_core::{Result, TaskId};
 
 use super::{Import, has_no_place, not_by_key};
 use crate::data;
-use crate::state::Segment;
 use crate::state::log::InStore;
+use crate::state::{Segment, split_segment};
 use crate::worker::savepoint::mapping::Successor;
 
 /// Where the state of one step of an old task goes.
@@ -61,7 +61,14 @@ impl Import<'_> {
         for segment in segments {
             match target.successor {
                 Successor::Task(task) => self.task(task).state.put_segment(target.place, segment),
-                Successor::ByKey { .. } | Successor::None => return Err(not_by_key(&target.step)),
+                Successor::ByKey { stage, tasks } => {
+                    for (index, share) in split_segment(&segment, tasks)? {
+                        self.task(TaskId { stage, index: index as u32 })
+                            .state
+                            .put_segment(target.place, share);
+                    }
+                }
+                Successor::None => {}
             }
         }
         self.commit_state_of(target.successor).await
