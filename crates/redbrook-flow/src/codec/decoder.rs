@@ -48,9 +48,8 @@ impl<'de> Decoder<'de> {
     }
 
     /// Reads a whole number, of which it gives the lowest 64 bits.
-    #[inline(always)]
     pub(super) fn integer(&mut self) -> Result<i64> {
-        match self.token()? {
+        match Token::read_in_place(&mut self.input, self.layouts)? {
             Token::Unsigned(number) => Ok(number.cast_signed()),
             Token::Negative(number) => Ok(number),
             _ => Err(CodecError::new("it is no whole number")),
@@ -63,12 +62,12 @@ impl<'de> Decoder<'de> {
         self.input
     }
 
-    #[inline(always)]
+    #[inline]
     fn token(&mut self) -> Result<Token<'de>> {
         Token::read(&mut self.input, self.layouts)
     }
 
-    #[inline(always)]
+    #[inline]
     fn visit<V: Visitor<'de>>(&mut self, token: Token<'de>, visitor: V) -> Result<V::Value> {
         match token {
             Token::Nil => visitor.visit_unit(),

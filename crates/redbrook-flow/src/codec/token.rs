@@ -25,8 +25,13 @@ pub(super) enum Token<'a> {
 
 impl<'a> Token<'a> {
     /// Takes the next one off `input`.
-    #[inline(always)]
     pub(super) fn read(input: &mut &'a [u8], layouts: &'a Layouts) -> Result<Self> {
+        Self::read_in_place(input, layouts)
+    }
+
+    /// For the few loops that are worth a copy of it. One for each type that is decoded would slow the build.
+    #[inline(always)]
+    pub(super) fn read_in_place(input: &mut &'a [u8], layouts: &'a Layouts) -> Result<Self> {
         let [marker] = take(input)?;
         Ok(match marker {
             0x00..=0x7f => Self::Unsigned(marker.into()),
@@ -65,7 +70,7 @@ impl<'a> Token<'a> {
     }
 
     /// How many values follow that belong to it.
-    #[inline(always)]
+    #[inline]
     fn members(self) -> usize {
         match self {
             Self::Array(items) => items,
@@ -76,24 +81,24 @@ impl<'a> Token<'a> {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn take<const N: usize>(input: &mut &[u8]) -> Result<[u8; N]> {
     let (bytes, rest) = input.split_first_chunk().ok_or_else(cut_short)?;
     *input = rest;
     Ok(*bytes)
 }
 
-#[inline(always)]
+#[inline]
 fn take_slice<'a>(input: &mut &'a [u8], length: usize) -> Result<&'a [u8]> {
     input.split_off(..length).ok_or_else(cut_short)
 }
 
-#[inline(always)]
+#[inline]
 fn take_length<const N: usize>(input: &mut &[u8]) -> Result<usize> {
     Ok(take::<N>(input)?.into_iter().fold(0, |length, byte| length << 8 | usize::from(byte)))
 }
 
-#[inline(always)]
+#[inline]
 fn take_sized<'a, const N: usize>(input: &mut &'a [u8]) -> Result<&'a [u8]> {
     let length = take_length::<N>(input)?;
     take_slice(input, length)
@@ -105,7 +110,6 @@ fn cut_short() -> CodecError {
 }
 
 /// Takes so many values off `input`, and gives their bytes.
-#[inline]
 pub(super) fn take_values<'a>(
     input: &mut &'a [u8],
     mut count: usize,
@@ -113,7 +117,7 @@ pub(super) fn take_values<'a>(
 ) -> Result<&'a [u8]> {
     let mut rest = *input;
     while count > 0 {
-        count = (count - 1).saturating_add(Token::read(&mut rest, layouts)?.members());
+        count = (count - 1).saturating_add(Token::read_in_place(&mut rest, layouts)?.members());
     }
     take_slice(input, input.len() - rest.len())
 }
@@ -155,7 +159,7 @@ pub(crate) trait Out: DerefMut<Target = [u8]> {
 
     fn cut(&mut self, length: usize);
 
-    #[inline(always)]
+    #[inline]
     fn put_unsigned(&mut self, number: u64) {
         let [a, b, c, d, e, f, g, h] = number.to_be_bytes();
         match number {
@@ -167,7 +171,7 @@ pub(crate) trait Out: DerefMut<Target = [u8]> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn put_signed(&mut self, number: i64) {
         let [a, b, c, d, e, f, g, h] = number.to_be_bytes();
         match number {
@@ -180,7 +184,7 @@ pub(crate) trait Out: DerefMut<Target = [u8]> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn put_text(&mut self, text: &str) -> Result<()> {
         match text.len() {
             length @ ..32 => self.put(&[0xa0 | length as u8]),
@@ -191,7 +195,7 @@ pub(crate) trait Out: DerefMut<Target = [u8]> {
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline]
     fn put_bytes(&mut self, bytes: &[u8]) -> Result<()> {
         match bytes.len() {
             length @ ..256 => self.put(&[0xc4, length as u8]),
@@ -201,7 +205,7 @@ pub(crate) trait Out: DerefMut<Target = [u8]> {
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline]
     fn put_array(&mut self, items: usize) -> Result<()> {
         if items >= 16 {
             return self.put_long(0xdc, items);
@@ -210,7 +214,7 @@ pub(crate) trait Out: DerefMut<Target = [u8]> {
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline]
     fn put_map(&mut self, entries: usize) -> Result<()> {
         if entries >= 16 {
             return self.put_long(0xde, entries);
@@ -230,7 +234,7 @@ pub(crate) trait Out: DerefMut<Target = [u8]> {
 }
 
 impl Out for Vec<u8> {
-    #[inline(always)]
+    #[inline]
     fn put(&mut self, bytes: &[u8]) {
         self.extend_from_slice(bytes);
     }
@@ -241,7 +245,7 @@ impl Out for Vec<u8> {
 }
 
 impl<A: Array<Item = u8>> Out for SmallVec<A> {
-    #[inline(always)]
+    #[inline]
     fn put(&mut self, bytes: &[u8]) {
         self.extend_from_slice(bytes);
     }
