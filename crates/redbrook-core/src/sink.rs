@@ -83,6 +83,12 @@ pub trait Sink: Send + Sync + 'static {
         false
     }
 
+    /// How many records a delivery should have. A task commits as soon as it has that many for one destination, so a
+    /// delivery may go over by what the last batch of input gave. It also commits by bytes, at about a megabyte.
+    fn max_delivery_records(&self) -> usize {
+        10_000
+    }
+
     /// How many destinations it has that cannot be written in one atomic step, such as a topic's partitions.
     fn destinations(&self) -> usize {
         1

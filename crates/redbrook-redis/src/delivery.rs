@@ -1,4 +1,7 @@
-//! What the sinks that write to one key at a time have in common.
+//! What the sinks have in common.
+
+use std::fmt;
+use std::str::FromStr;
 
 use redbrook_client::Command;
 use redbrook_core::sink::{Delivery, Receipt};
@@ -8,9 +11,41 @@ use crate::keys::Destination;
 use crate::script::{REMOVE, Script};
 use crate::server::Server;
 
+/// About what a server does in 4 ms, in arguments that a script passes on.
+const PIECE_COST: usize = 32_000;
+
 /// The field that holds a task's marker.
 pub(crate) fn sender(delivery: &Delivery) -> String {
     format!("{} {}", delivery.task, delivery.step)
+}
+
+/// What a destination keeps of a sender's last delivery.
+///
+/// A long delivery goes in pieces, so that no call keeps the server for more than a few milliseconds. Each but the last
+/// leaves `MARKER/N`, where `N` records are written, and the next is taken only after that.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Held {
+    pub(crate) marker: Marker,
+    /// `None` once all are.
+    pub(crate) written: Option<usize>,
+}
+
+impl fmt::Display for Held {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.marker.fmt(f)?;
+        self.written.map_or(Ok(()), |written| write!(f, "/{written}"))
+    }
+}
+
+impl FromStr for Held {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.split_once('/').and_then(|(marker, count)| Some((marker, count.parse().ok()?))) {
+            Some((marker, count @ 1..)) => Ok(Self { marker: marker.parse()?, written: Some(count) }),
+            _ => Ok(Self { marker: text.parse()?, written: None }),
+        }
+    }
 }
 
 impl Server {
@@ -24,15 +59,49 @@ impl Server {
         }
     }
 
-    /// The call of a script that starts with `marker.lua`, up to the arguments of its own.
-    pub(crate) fn start_delivery(&self, script: &Script, delivery: &Delivery, to: &Destination) -> Command {
-        let command = script.command().key(&to.key).key(self.keys().markers(&delivery.job, to));
-        command.arg((sender(delivery), delivery.previous.to_string(), delivery.marker.to_string()))
-    }
-
-    pub(crate) async fn deliver(&self, delivery: &Delivery, call: Command) -> Result<Receipt> {
-        let held: Marker = self.write::<String>(&delivery.job, call).await?.parse()?;
-        Ok(if held == delivery.previous { Receipt::Taken } else { Receipt::Holds(held) })
+    /// Makes a delivery through a script that starts with `marker.lua`. That takes `options`, and then what `push` adds for
+    /// each record. `push` says what the record costs the server, in arguments.
+    pub(crate) async fn deliver(
+        &self,
+        delivery: &Delivery,
+        (script, to): (&Script, &Destination),
+        options: [&str; 2],
+        push: impl Fn(&[u8], &mut Command) -> Result<usize>,
+    ) -> Result<Receipt> {
+        let &Delivery { ref job, previous, marker, ref records, .. } = delivery;
+        let mut before = Held { marker: previous, written: None };
+        loop {
+            let mut piece = script.command().key(&to.key).key(self.keys().markers(job, to)).arg(&options[..]);
+            let (mut end, mut cost) = (before.written.unwrap_or(0), 0);
+            for record in records.iter().skip(end) {
+                cost += push(record, &mut piece)?;
+                end += 1;
+                if cost >= PIECE_COST {
+                    break;
+                }
+            }
+            let after = Held { marker, written: (end < records.len()).then_some(end) };
+            let piece = piece.arg((sender(delivery), before.to_string(), after.to_string()));
+            // An earlier attempt may have got further, and a failover may have undone pieces.
+            before = match self.write::<String>(job, piece).await?.parse::<Held>()? {
+                held if held == before && after.written.is_none() => return Ok(Receipt::Taken),
+                held if held == before => after,
+                held @ Held { written: None, .. } if held.marker == previous => held,
+                held @ Held { written: Some(count), .. }
+                    if held.marker == marker && count < records.len() =>
+                {
+                    held
+                }
+                Held { marker: held, written: Some(count) } if held.epoch <= marker.epoch => {
+                    return Err(Error::damaged(format!(
+                        "{} has only the first {count} records of batch {held}, where batch {marker} is due: its server \
+                         has lost writes that it had confirmed, so going on could lose or repeat rows. Reset the job",
+                        to.key
+                    )));
+                }
+                held => return Ok(Receipt::Holds(held.marker)),
+            };
+        }
     }
 
     pub(crate) async fn forget_markers(&self, job: &JobId, destinations: &[Destination]) -> Result<()> {

@@ -1,6 +1,8 @@
--- The start of a delivery to one key. KEYS: that key, the job's markers for it. ARGV: sender, previous marker, marker.
+-- The start of a delivery to one key. KEYS: that key, the job's markers for it.
+-- ARGV: two options, the records up to `records_end`, and then the sender, its previous marker and its new one.
 local target, markers = KEYS[1], KEYS[2]
-local sender, previous, marker = unpack(ARGV, 1, 3)
+local records_end = #ARGV - 3
+local sender, previous, marker = unpack(ARGV, records_end + 1)
 
 -- Calls `write` if the marker held for the sender is the previous one. Returns the marker that was held.
 local function deliver(kind, write)

@@ -9,8 +9,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use redbrook_core::store::{
-    Batch, BatchId, Commit, Coordination, Field, Format1, Head, Inbox, IntoStore, Lease, LetterId, Page,
-    Posted, Reach, Store, TaskLog,
+    Batch, BatchId, Commit, Coordination, Format1, Head, Inbox, IntoStore, Lease, LetterId, Posted, Reach,
+    Store, TaskLog,
 };
 use redbrook_core::{JobId, Result, TaskId};
 
@@ -72,10 +72,8 @@ impl FaultyStore {
 }
 
 fn pieces_of(commit: &mut Commit) -> Vec<&mut Bytes> {
-    let fields =
-        commit.state.iter_mut().flat_map(|step| &mut step.set).flat_map(|(name, value)| [name, value]);
     let blobs = commit.added.iter_mut().map(|blob| &mut blob.bytes);
-    fields.chain(blobs).chain([&mut commit.progress]).chain(&mut commit.output).collect()
+    blobs.chain([&mut commit.progress]).chain(&mut commit.output).collect()
 }
 
 async fn around<T>(hook: &Hook, call: &'static str, effect: impl Future<Output = Result<T>>) -> Result<T> {
@@ -160,8 +158,6 @@ forward! {
     outbox(job: &JobId, task: TaskId) -> Vec<(u64, Bytes)>;
     list_blobs(job: &JobId, task: TaskId) -> (Head, Vec<String>);
     read_blobs(job: &JobId, task: TaskId, names: &[String]) -> Vec<Option<Bytes>>;
-    state(job: &JobId, task: TaskId, step: &str, cursor: Option<Bytes>) -> Page<Field>;
-    field(job: &JobId, task: TaskId, step: &str, name: Bytes) -> Option<Bytes>;
     forget(lease: &Lease, epoch: u64) -> ();
     dead_letters(job: &JobId, task: TaskId, from: LetterId) -> Vec<(LetterId, Bytes)>;
     remove_dead_letters(job: &JobId, task: TaskId, ids: &[LetterId]) -> u64;

@@ -1,6 +1,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::future::try_join_all;
 use redbrook_client::resp::{self, Cursor, Token};
 use redbrook_client::{Client, Command, ErrorKind, Outcome, Protocol, Push, Script, Value};
@@ -23,6 +24,23 @@ async fn any_bytes_make_the_round_trip() {
     assert!(client.call::<Vec<u8>>(Command::new("GET").key(key)).await.unwrap() == value);
     assert!(client.dedicated().call::<Vec<u8>>(Command::new("GET").key(key)).await.unwrap() == value);
     assert_eq!(client.call::<Option<String>>(command("GET @missing")).await, Ok(None));
+}
+
+#[tokio::test]
+async fn the_parts_of_a_payload_are_one_argument_on_either_kind_of_connection() {
+    let (_server, client) = connected().await;
+    let long = Bytes::from_iter((0..3_000_000u32).map(|index| (index % 251) as u8));
+    let many = Vec::from_iter((0..2_000).map(|start| long.slice(start..start + 20)));
+    for parts in [vec![], vec!["a".into(), "b".into()], vec![long.clone(), "".into(), long.slice(7..)], many]
+    {
+        let mut echo = Script::new("return ARGV").command().key("key").arg("before");
+        echo.push_payload(parts.clone());
+        echo.push_payload(parts.clone());
+        let echo = echo.arg("after");
+        let expected = [b"before".to_vec(), parts.concat(), parts.concat(), b"after".to_vec()];
+        assert!(client.call::<Vec<Vec<u8>>>(&echo).await.unwrap() == expected);
+        assert!(client.dedicated().call::<Vec<Vec<u8>>>(&echo).await.unwrap() == expected);
+    }
 }
 
 #[tokio::test]

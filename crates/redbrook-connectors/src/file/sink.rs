@@ -156,6 +156,10 @@ impl<T: Send + 'static> Sink for FileSink<T> {
         true
     }
 
+    fn max_delivery_records(&self) -> usize {
+        usize::MAX
+    }
+
     fn encode(&self, record: &T, out: &mut Vec<u8>) -> Result<(), Cause> {
         self.encoder.encode(record, out)
     }

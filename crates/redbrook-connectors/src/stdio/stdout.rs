@@ -36,6 +36,10 @@ impl<T: Send + 'static> Sink for StdoutSink<T> {
         "stdout".into()
     }
 
+    fn max_delivery_records(&self) -> usize {
+        usize::MAX
+    }
+
     fn encode(&self, record: &T, out: &mut Vec<u8>) -> Result<(), Cause> {
         self.0.encode(record, out)
     }

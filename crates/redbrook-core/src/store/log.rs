@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Field, Lease, Page};
+use super::Lease;
 use crate::{JobId, Marker, Result, TaskId};
 
 /// A read of blobs or dead letters ends with the one that brings it to this size.
@@ -37,19 +37,6 @@ pub trait TaskLog: Send + Sync + 'static {
     /// The blobs of the first of `names`, up to [`PAGE_BYTES`] and [`PAGE_ITEMS`]. Only an empty list gives none. `None`
     /// stands for a name that the task does not have.
     async fn read_blobs(&self, job: &JobId, task: TaskId, names: &[String]) -> Result<Vec<Option<Bytes>>>;
-
-    /// Some of a step's state, from the start or from the cursor of the last page. While nothing is committed,
-    /// the pages hold every field at least once.
-    async fn state(
-        &self,
-        job: &JobId,
-        task: TaskId,
-        step: &str,
-        cursor: Option<Bytes>,
-    ) -> Result<Page<Field>>;
-
-    /// The committed value of one field of a step's state, if it has that field.
-    async fn field(&self, job: &JobId, task: TaskId, step: &str, name: Bytes) -> Result<Option<Bytes>>;
 
     /// Applies a commit if its epoch follows the stored one. If it is the stored one, the commit is a repeat, and
     /// changes nothing. With any other, it fails with [`Fenced`](crate::ErrorKind::Fenced).
@@ -123,8 +110,6 @@ pub struct Commit {
     pub epoch: u64,
     /// Replaces the task's progress: its position, watermarks and counts.
     pub progress: Bytes,
-    /// The steps whose state changed.
-    pub state: Vec<StateChanges>,
     /// New blobs, under names that the task does not have.
     pub added: Vec<Blob>,
     /// The names of blobs that earlier commits added, to be removed. One that is not there is passed over.
@@ -152,17 +137,6 @@ pub struct Blob {
     pub name: String,
     /// A store may keep them as they are, so they should not be a small slice of a large buffer.
     pub bytes: Bytes,
-}
-
-/// The changes to one step's state. No field is in it twice.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct StateChanges {
-    /// The step's id: letters, digits, `.`, `_` and `-`.
-    pub step: String,
-    /// Fields to write.
-    pub set: Vec<Field>,
-    /// Fields to remove.
-    pub removed: Vec<Bytes>,
 }
 
 /// What one commit of a task sends to another task.

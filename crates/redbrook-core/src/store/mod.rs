@@ -13,8 +13,7 @@ pub use self::coordination::{Coordination, Lease, Token};
 #[doc(hidden)]
 pub use self::format1::{Field, Format1, Page};
 pub use self::log::{
-    Batch, BatchId, Blob, Commit, Consumed, Head, Inbox, LetterId, PAGE_BYTES, PAGE_ITEMS, Posted,
-    StateChanges, TaskLog,
+    Batch, BatchId, Blob, Commit, Consumed, Head, Inbox, LetterId, PAGE_BYTES, PAGE_ITEMS, Posted, TaskLog,
 };
 
 /// Where jobs are kept. It is both of its parts at once, since a commit checks a lease in the same atomic step.

@@ -26,7 +26,9 @@ impl<T: Send + 'static> Stream<T> {
         if sink.has_one_writer() {
             encoded = encoded.exchange_with::<ToOneTask>(sink::receive);
         }
-        let write = Node::stateless("sink", move |turn| sink::write(turn, are_results, hears_refusals));
+        let max_records = sink.max_delivery_records();
+        let write =
+            Node::stateless("sink", move |turn| sink::write(turn, are_results, hears_refusals, max_records));
         let write = write.outputs(hears_refusals.into()).detail(sink.name()).role(Role::Sink(sink));
         let refused: Stream<Refused> = encoded.then(write);
         if hears_refusals {

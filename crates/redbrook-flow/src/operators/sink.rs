@@ -73,10 +73,15 @@ fn encode_within<S: Sink>(limit: usize, sink: &S, record: &S::Item, out: &mut Ve
 }
 
 /// Puts encoded records in the next commit.
-pub(crate) fn write(turn: &mut Turn<'_>, are_results: bool, hears_refusals: bool) -> Result<()> {
+pub(crate) fn write(
+    turn: &mut Turn<'_>,
+    are_results: bool,
+    hears_refusals: bool,
+    max_records: usize,
+) -> Result<()> {
     for Event { value: (destination, records), .. } in turn.take::<Encoded>(0) {
         turn.task.counts.written += if are_results { records.len() as u64 } else { 0 };
-        turn.task.outgoing.sink(turn.node, destination).add(records);
+        turn.task.outgoing.sink(turn.node, destination).add(records, max_records);
         if hears_refusals {
             turn.task.outgoing.channel(refusals::exchange_of(turn.node)).is_due = true;
         }

@@ -39,7 +39,6 @@ pub(super) struct Task<P> {
     pub posted: u64,
     pub producers: BTreeMap<TaskId, Producer>,
     pub dead_letters: DeadLetters<P>,
-    pub fields: BTreeMap<(String, Bytes), Bytes>,
 }
 
 /// A batch in an inbox.
@@ -83,7 +82,6 @@ pub(super) struct Committed<P> {
     pub consumed: Vec<u64>,
     pub dead_letters: Vec<Group<P>>,
     pub replayed: Vec<LetterId>,
-    pub fields: Vec<((String, Bytes), Option<Bytes>)>,
 }
 
 impl<P> Default for Catalog<P> {
@@ -143,7 +141,6 @@ impl<P> Default for Task<P> {
             posted: 0,
             producers: BTreeMap::new(),
             dead_letters: DeadLetters::default(),
-            fields: BTreeMap::new(),
         }
     }
 }
@@ -159,12 +156,6 @@ impl<P: Payload> Task<P> {
         }
         self.dead_letters.remove(&commit.replayed);
         commit.dead_letters.into_iter().for_each(|group| self.dead_letters.push(group));
-        for (name, value) in commit.fields {
-            match value {
-                Some(value) => self.fields.insert(name, value),
-                None => self.fields.remove(&name),
-            };
-        }
     }
 
     pub(super) fn post(&mut self, batch: Waiting<P>) {

@@ -2,9 +2,7 @@
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use redbrook_core::store::{
-    Batch, Commit, Field, Head, Inbox, Lease, LetterId, PAGE_BYTES, Page, Posted, TaskLog,
-};
+use redbrook_core::store::{Batch, Commit, Head, Inbox, Lease, LetterId, PAGE_BYTES, Posted, TaskLog};
 use redbrook_core::{Error, JobId, Result, TaskId};
 
 use super::catalog::{Change, Committed, Key, Task, Waiting};
@@ -65,23 +63,6 @@ impl<B: Backend> TaskLog for Embedded<B> {
             blobs.map(|blob| blob.map(|blob| medium.load(blob)).transpose()).collect()
         })
         .await
-    }
-
-    async fn state(&self, job: &JobId, task: TaskId, step: &str, _: Option<Bytes>) -> Result<Page<Field>> {
-        let step = step.to_owned();
-        self.read(job, task, move |_, task| {
-            let fields = task.fields.iter().filter(|((of, _), _)| *of == step);
-            Ok(Page {
-                items: fields.map(|((_, name), value)| (name.clone(), value.clone())).collect(),
-                cursor: None,
-            })
-        })
-        .await
-    }
-
-    async fn field(&self, job: &JobId, task: TaskId, step: &str, name: Bytes) -> Result<Option<Bytes>> {
-        let name = (step.to_owned(), name);
-        self.read(job, task, move |_, task| Ok(task.fields.get(&name).cloned())).await
     }
 
     async fn commit(&self, lease: &Lease, commit: &Commit) -> Result<()> {
@@ -203,12 +184,6 @@ fn head<P: Payload>(task: &Task<P>, leased: bool) -> Head {
 fn stage<M: Medium>(medium: &mut M, mut commit: Commit, room: u64) -> Committed<M::Payload> {
     commit.dead_letters.truncate(room.try_into().unwrap_or(usize::MAX));
     let added = commit.added.into_iter();
-    let mut fields = Vec::new();
-    for changes in commit.state {
-        let set = changes.set.iter().map(|(name, value)| (name, Some(Bytes::copy_from_slice(value))));
-        let all = set.chain(changes.removed.iter().map(|name| (name, None)));
-        fields.extend(all.map(|(name, value)| ((changes.step.clone(), Bytes::copy_from_slice(name)), value)));
-    }
     Committed {
         epoch: commit.epoch,
         progress: commit.progress,
@@ -218,6 +193,5 @@ fn stage<M: Medium>(medium: &mut M, mut commit: Commit, room: u64) -> Committed<
         consumed: commit.consumed.iter().map(|batch| batch.id.0).collect(),
         dead_letters: Group::stage(medium, &commit.dead_letters),
         replayed: commit.replayed,
-        fields,
     }
 }

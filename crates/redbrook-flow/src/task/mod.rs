@@ -35,9 +35,9 @@ use crate::shared::view::TaskView;
 use crate::shared::{Shared, panicked};
 use crate::state::log::{Garbage, StateLog};
 
-/// A commit blocks the server, so it is made as soon as it has this many dead letters, or records for one sink.
-const COMMIT_RECORDS: usize = 10_000;
-/// Or before another round would take it past this. It is under a power of two, to which the folder store rounds up.
+/// A commit blocks the server, so it is made as soon as it has this many dead letters.
+const COMMIT_DEAD_LETTERS: usize = 2_000;
+/// Or before another round would take it past this.
 pub(crate) const COMMIT_BYTES: usize = 1_000_000;
 /// A server would not take much more, and would only close the connection.
 const LARGEST_COMMIT: usize = 500 << 20;
@@ -268,9 +268,11 @@ impl Task {
         let deadlines =
             [self.uncommitted_since.map(|since| since + interval), self.context.outgoing.announcement_due()];
         let deadline = deadlines.into_iter().flatten().min()?;
-        let (bytes, records) = self.size();
+        let (bytes, _) = self.size();
         let most_bytes = COMMIT_BYTES.min(self.shared.settings.memory.share());
-        let is_full = bytes + self.growth.min(bytes) >= most_bytes || records >= COMMIT_RECORDS;
+        let is_full = bytes + self.growth.min(bytes) >= most_bytes
+            || self.context.dead_letters.len() >= COMMIT_DEAD_LETTERS
+            || self.context.outgoing.has_a_full_delivery();
         let is_due = at_once || is_full || self.feed.crowds_a_sender() || self.dataflow.has_ended();
         Some(if is_due { Instant::now() } else { deadline })
     }

@@ -4,6 +4,7 @@ mod aggregates;
 mod api;
 mod bounds;
 mod damage;
+mod deliveries;
 mod exactness;
 mod failpoints;
 mod format1;

@@ -7,8 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use redbrook_core::store::{
-    Batch, BatchId, Commit, Coordination, Field, Head, Inbox, Lease, LetterId, Page, Posted, Reach, Store,
-    TaskLog,
+    Batch, BatchId, Commit, Coordination, Head, Inbox, Lease, LetterId, Posted, Reach, Store, TaskLog,
 };
 use redbrook_core::{DeadLetter, Error, ErrorKind, JobId, Result, TaskId};
 use tokio::time::Instant;
@@ -245,20 +244,6 @@ impl TaskLog for ShardedStore {
         self.read(job, task, |task| {
             names.iter().take(BLOB_PAGE).map(|name| task.blobs.get(name).cloned()).collect()
         })
-    }
-
-    async fn state(
-        &self,
-        job: &JobId,
-        task: TaskId,
-        step: &str,
-        cursor: Option<Bytes>,
-    ) -> Result<Page<Field>> {
-        self.read(job, task, |task| task.page(step, cursor))
-    }
-
-    async fn field(&self, job: &JobId, task: TaskId, step: &str, name: Bytes) -> Result<Option<Bytes>> {
-        self.read(job, task, |task| task.state.get(step)?.get(&name).cloned())
     }
 
     async fn commit(&self, lease: &Lease, commit: &Commit) -> Result<()> {

@@ -1,17 +1,13 @@
 //! What the simulated store holds for one task.
 
 use std::collections::BTreeMap;
-use std::ops::Bound;
 
 use bytes::Bytes;
-use redbrook_core::store::{Batch, BatchId, Commit, Field, Head, LetterId, Page, Posted, Token};
+use redbrook_core::store::{Batch, BatchId, Commit, Head, LetterId, Posted, Token};
 use redbrook_core::{Error, Marker, Result, TaskId};
 use tokio::time::Instant;
 
 use crate::rules::{Rule, Without};
-
-/// So few that a restore takes several calls, with room for faults between them.
-const STATE_PAGE: usize = 3;
 
 #[derive(Clone, Default)]
 pub(crate) struct Task {
@@ -19,7 +15,6 @@ pub(crate) struct Task {
     pub owner: Option<(Token, Instant)>,
     pub outbox: BTreeMap<u64, Bytes>,
     pub inbox: BTreeMap<BatchId, Batch>,
-    pub state: BTreeMap<String, BTreeMap<Bytes, Bytes>>,
     pub blobs: BTreeMap<String, Bytes>,
     pub dead_letters: BTreeMap<LetterId, Bytes>,
     letters_made: u64,
@@ -47,14 +42,6 @@ impl Task {
             inbox: self.inbox.len() as u64,
             dead_letters: self.dead_letters.len() as u64,
         }
-    }
-
-    pub(crate) fn page(&self, step: &str, cursor: Option<Bytes>) -> Page<Field> {
-        let rest = (cursor.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
-        let fields = self.state.get(step).map(|fields| fields.range(rest)).unwrap_or_default();
-        let items: Vec<_> =
-            fields.take(STATE_PAGE).map(|(name, value)| (name.clone(), value.clone())).collect();
-        Page { cursor: items.get(STATE_PAGE - 1).map(|(name, _)| name.clone()), items }
     }
 
     /// The blocks of the snapshots that have no index, which is written last.
@@ -95,13 +82,6 @@ impl Task {
         }
         for consumed in &commit.consumed {
             self.inbox.remove(&consumed.id);
-        }
-        for changes in &commit.state {
-            let fields = self.state.entry(changes.step.clone()).or_default();
-            fields.extend(changes.set.iter().cloned());
-            for name in &changes.removed {
-                fields.remove(name);
-            }
         }
         Ok(())
     }

@@ -17,9 +17,7 @@ use crate::Outcome;
 const PUSHES: usize = 101;
 
 pub(crate) async fn report_long_list(items: u32) -> Outcome<()> {
-    heading(
-        "Items in a key's list | Fields in the commit of one more | Bytes | Median ms to its delivered result",
-    );
+    heading("Items in a key's list | Bytes in the commit of one more | Median ms to its delivered result");
     push_to_list_of(items / 1_000).await?;
     push_to_list_of(items).await
 }
@@ -51,8 +49,8 @@ async fn push_to_list_of(items: u32) -> Outcome<()> {
     }
     job.stop().await?;
     times.sort();
-    let (Sizes { fields, bytes, .. }, median) = (Sizes::largest(&commits), times[PUSHES / 2]);
-    println!("| {} | {fields} | {bytes} | {:.2} |", about(items.into()), median.as_secs_f64() * 1e3);
+    let (Sizes { bytes, .. }, median) = (Sizes::largest(&commits), times[PUSHES / 2]);
+    println!("| {} | {bytes} | {:.2} |", about(items.into()), median.as_secs_f64() * 1e3);
     Ok(())
 }
 
@@ -82,13 +80,11 @@ pub(crate) async fn report_closing_windows(windows: u32) -> Outcome<()> {
     job.stop().await?;
     assert_eq!(written(), windows);
 
-    let Sizes { commits, fields, bytes } = Sizes::largest(&commits);
-    heading(
-        "Windows that close at once | Seconds | Commits | Most fields in one | Most bytes | Longest call, ms",
-    );
-    let [windows, fields, bytes] = [windows.into(), fields as f64, bytes as f64].map(about);
+    let Sizes { commits, bytes } = Sizes::largest(&commits);
+    heading("Windows that close at once | Seconds | Commits | Most bytes in one | Longest call, ms");
+    let [windows, bytes] = [windows.into(), bytes as f64].map(about);
     let [seconds, slowest] = [took.as_secs_f64(), slowest_call(&server).as_secs_f64() * 1e3].map(about);
-    println!("| {windows} | {seconds} | {commits} | {fields} | {bytes} | {slowest} |");
+    println!("| {windows} | {seconds} | {commits} | {bytes} | {slowest} |");
     Ok(())
 }
 
@@ -120,26 +116,20 @@ fn slowest_call(server: &Server) -> Duration {
 #[derive(Default)]
 struct Sizes {
     commits: usize,
-    /// State fields that are written or removed.
-    fields: usize,
     /// Of state, output and progress.
     bytes: usize,
 }
 
 impl Sizes {
     fn of(commit: &Commit) -> Self {
-        let set =
-            commit.state.iter().flat_map(|step| &step.set).map(|(name, value)| name.len() + value.len());
-        let removed = commit.state.iter().flat_map(|step| &step.removed).map(|name| name.len());
-        let fields = set.chain(removed);
-        let rest = commit.progress.len() + commit.output.iter().map(|part| part.len()).sum::<usize>();
-        Self { commits: 1, fields: fields.clone().count(), bytes: fields.sum::<usize>() + rest }
+        let payloads =
+            commit.added.iter().map(|blob| &blob.bytes).chain(&commit.output).chain([&commit.progress]);
+        Self { commits: 1, bytes: payloads.map(|payload| payload.len()).sum() }
     }
 
     fn largest(commits: &Receiver<Self>) -> Self {
         commits.try_iter().fold(Self::default(), |a, b| Self {
             commits: a.commits + b.commits,
-            fields: a.fields.max(b.fields),
             bytes: a.bytes.max(b.bytes),
         })
     }

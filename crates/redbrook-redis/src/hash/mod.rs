@@ -18,7 +18,7 @@ use redbrook_core::{Cause, Edit, Encoder, Error, Guarantee, JobId, Json, Marker,
 use serde::Serialize;
 
 use self::write::Write;
-use crate::delivery::sender;
+use crate::delivery::{Held, sender};
 use crate::error::explain;
 use crate::keys::SLOTS;
 use crate::script::{Script, millis, script};
@@ -28,6 +28,8 @@ static DELIVER: Script = script!("allow-oom", "deliver.lua");
 static TOUCH: Script = script!("allow-oom", "touch.lua");
 
 const CALLS_AT_ONCE: usize = 256;
+/// About what a server does in 4 ms.
+const EDITS_IN_A_PIECE: usize = 1_000;
 
 /// An exactly-once [`Sink`] that keeps rows of type `R` in hashes. Made by [`Redis::hash`](crate::Redis::hash).
 ///
@@ -114,12 +116,13 @@ impl<R> Hash<R> {
         Ok(())
     }
 
+    /// Whether it has taken any of the delivery, which has then passed its checks before.
     async fn has_taken(&self, delivery: &Delivery, slot: u16) -> Result<bool> {
         let read = Command::new("HGET")
             .key(self.server.keys().slot_markers(&delivery.job, slot))
             .arg(sender(delivery));
         let held = self.call_all::<Option<String>>(vec![read]).await?.pop().flatten();
-        Ok(held.map_or(Ok(Marker::NONE), |held| held.parse())?.epoch >= delivery.marker.epoch)
+        Ok(held.map_or(Ok(Held::default()), |held| held.parse())?.marker.epoch >= delivery.marker.epoch)
     }
 
     async fn is_on_cluster(&self) -> Result<bool> {
@@ -133,14 +136,43 @@ impl<R> Hash<R> {
         replies.buffered(CALLS_AT_ONCE).try_collect().await.map_err(explain)
     }
 
-    /// The call of `deliver.lua`, which describes the arguments.
-    fn call(&self, delivery: &Delivery, slot: u16, share: &Share) -> Command {
+    /// The call of `deliver.lua`, which describes the arguments, for the piece of a share that follows `written` edits.
+    fn call(&self, delivery: &Delivery, slot: u16, share: &Share, written: usize) -> Command {
+        let end = share.len().min(written + EDITS_IN_A_PIECE);
+        let (marker, piece) = (delivery.marker, &share[written..end]);
         let call = DELIVER.command().key(self.server.keys().slot_markers(&delivery.job, slot));
-        let call = share.iter().fold(call, |call, (_, write)| call.key(&write.key));
+        let call = piece.iter().fold(call, |call, (_, write)| call.key(&write.key));
         let ttl = self.ttl.map(|ttl| millis(ttl).to_string()).unwrap_or_default();
-        let mut call = call.arg((sender(delivery), delivery.marker.to_string(), ttl));
-        share.iter().for_each(|(_, write)| write.push_args(&mut call));
+        let after = Held { marker, written: (end < share.len()).then_some(end) };
+        let mut call = call.arg((sender(delivery), marker.to_string(), written, after.to_string(), ttl));
+        piece.iter().for_each(|(_, write)| write.push_args(&mut call));
         call
+    }
+
+    /// Gives the marker that the slot holds, and the edits that were refused. Unless it is the only share, it is not yet durable.
+    async fn write_share(
+        &self,
+        delivery: &Delivery,
+        slot: u16,
+        share: &Share,
+        is_only: bool,
+    ) -> Result<(Marker, String)> {
+        let mut written = 0;
+        loop {
+            let call = self.call(delivery, slot, share, written).safe_to_repeat();
+            let (held, refused): (String, String) = match is_only {
+                true => self.server.write(&delivery.job, call).await?,
+                false => self.server.for_keeping().await?.call(call).await.map_err(explain)?,
+            };
+            written = match held.parse()? {
+                // A failover has undone the pieces so far.
+                Held { marker, .. } if marker.epoch < delivery.marker.epoch => 0,
+                Held { marker, written: Some(count) } if marker == delivery.marker && count < share.len() => {
+                    count
+                }
+                Held { marker, .. } => return Ok((marker, refused)),
+            };
+        }
     }
 
     /// A wait for each slot would be slow. A primary replicates in order, so one later write and wait covers all that it
@@ -156,7 +188,8 @@ impl<R> Hash<R> {
 
         let reads = slots.iter().map(|&slot| Command::new("HGET").key(markers(slot)).arg(sender(delivery)));
         for held in self.call_all::<Option<String>>(reads.collect()).await? {
-            if held.map_or(Ok(Marker::NONE), |held| held.parse())?.epoch < delivery.marker.epoch {
+            let Held { marker, written } = held.map_or(Ok(Held::default()), |held| held.parse())?;
+            if marker.epoch < delivery.marker.epoch || (marker == delivery.marker && written.is_some()) {
                 return Err(Error::unavailable(format!("a failover has undone writes to hash {}", self.key)));
             }
         }
@@ -167,14 +200,13 @@ impl<R> Hash<R> {
         &self,
         delivery: &Delivery,
         shares: &BTreeMap<u16, Share>,
-    ) -> Result<Vec<(String, String)>> {
-        let mut calls: Vec<_> =
-            shares.iter().map(|(&slot, share)| self.call(delivery, slot, share)).collect();
-        if calls.len() == 1 {
-            return Ok(vec![self.server.write(&delivery.job, calls.remove(0)).await?]);
-        }
-        let replies = self.call_all(calls).await?;
-        if self.server.waits_for(&delivery.job).await? {
+    ) -> Result<Vec<(Marker, String)>> {
+        let is_only = shares.len() == 1;
+        let writes = Vec::from_iter(
+            shares.iter().map(|(&slot, share)| self.write_share(delivery, slot, share, is_only)),
+        );
+        let replies = stream::iter(writes).buffered(CALLS_AT_ONCE).try_collect().await?;
+        if !is_only && self.server.waits_for(&delivery.job).await? {
             self.make_durable(delivery, &shares.keys().copied().collect::<Vec<_>>()).await?;
         }
         Ok(replies)
@@ -231,7 +263,6 @@ impl<R: Serialize + Send + 'static> Sink for Hash<R> {
             self.check_truncates(delivery, *slot, share).await?;
         }
         for (share, (held, refused)) in shares.values().zip(self.write(delivery, &shares).await?) {
-            let held: Marker = held.parse()?;
             if held != delivery.marker {
                 return Ok(Receipt::Holds(held));
             }

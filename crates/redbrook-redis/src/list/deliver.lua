@@ -1,9 +1,9 @@
--- Adds a delivery to a list. Further ARGV: LPUSH or RPUSH, most items or '', and then the items.
-local push, max_len = unpack(ARGV, 4, 5)
+-- Adds a delivery to a list. Its options: LPUSH or RPUSH, most items or ''. A record is an item.
+local push, max_len = unpack(ARGV, 1, 2)
 
 return deliver('list', function()
-  for first = 6, #ARGV, 1000 do
-    redis.call(push, target, unpack(ARGV, first, math.min(first + 999, #ARGV)))
+  for first = 3, records_end, 1000 do
+    redis.call(push, target, unpack(ARGV, first, math.min(first + 999, records_end)))
   end
   if max_len ~= '' and push == 'RPUSH' then
     redis.call('LTRIM', target, -max_len, -1)

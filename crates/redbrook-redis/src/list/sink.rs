@@ -1,10 +1,14 @@
 use std::slice;
 
+use redbrook_client::Command;
 use redbrook_core::sink::{Delivery, Opening, Receipt, Sink};
 use redbrook_core::{Cause, Encoder, Guarantee, JobId, Result};
 
 use super::{List, Options};
 use crate::script::{Script, script};
+
+/// What an item costs the server, in arguments.
+const ITEM_COST: usize = 2;
 
 static DELIVER: Script = script!("allow-oom", "../marker.lua", "deliver.lua");
 
@@ -17,6 +21,11 @@ impl<T: Send + 'static, C: Encoder<T>> Sink for List<T, C> {
 
     fn guarantee(&self) -> Guarantee {
         Guarantee::ExactlyOnce
+    }
+
+    /// It cuts a long delivery into pieces itself.
+    fn max_delivery_records(&self) -> usize {
+        usize::MAX
     }
 
     fn encode(&self, record: &T, out: &mut Vec<u8>) -> Result<(), Cause> {
@@ -44,9 +53,11 @@ impl<T: Send + 'static, C: Encoder<T>> Sink for List<T, C> {
         let Options { server, list, is_newest_first, max_len, .. } = &self.options;
         let push = if *is_newest_first { "LPUSH" } else { "RPUSH" };
         let max_len = max_len.map(|items| items.to_string()).unwrap_or_default();
-        let mut call = server.start_delivery(&DELIVER, delivery, list).arg((push, max_len));
-        delivery.records.iter().for_each(|item| call.push_arg(item));
-        server.deliver(delivery, call).await
+        let add = |item: &[u8], call: &mut Command| {
+            call.push_arg(item);
+            Ok(ITEM_COST)
+        };
+        server.deliver(delivery, (&DELIVER, list), [push, &max_len], add).await
     }
 
     async fn forget(&self, job: &JobId) -> Result<()> {

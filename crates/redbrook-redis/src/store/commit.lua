@@ -1,17 +1,9 @@
--- Applies a commit. KEYS from the fifth: the hashes of the steps that changed.
--- ARGV: token, epoch, the epoch before, progress, the name of each of those steps, and then lists, each led by its
--- length: the output, the consumed batches, the dead letters, the ids of those replayed, and for each step what is set
--- and what is removed.
+-- Applies a commit. It is given the key of the blobs only if it changes them.
+-- ARGV: token, epoch, the epoch before, progress, and then lists, each led by its length: the output, the consumed
+-- batches, the dead letters, the ids of those replayed, and with that key the blobs to add and the names to remove.
 local token, epoch, epoch_before, progress = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
 
-local problem = check_task() or check_owner(token)
-local first_step = #KEYS - ARGV[5] + 1
-if first_step == 6 then
-  problem = problem or check_blobs()
-end
-for index = first_step, #KEYS do
-  problem = problem or check_hash(KEYS[index], 'step:' .. ARGV[index - first_step + 6], 'fields')
-end
+local problem = check_task() or check_owner(token) or (blobs and check_blobs())
 if problem then
   return problem
 end
@@ -23,7 +15,7 @@ elseif stored ~= epoch_before then
     .. epoch .. ' does not follow')
 end
 
-local at = 6 + ARGV[5]
+local at = 5
 
 -- Visits the next list, `width` arguments at a time, by the indexes of the first and the last of them.
 local function each(width, visit)
@@ -46,10 +38,11 @@ end)
 each(1, function(index)
   redis.call('XADD', dead, '*', 'letter', ARGV[index])
 end)
+-- unpack takes fewer than 8,000 values.
 each(4000, function(first, last)
   redis.call('XDEL', dead, unpack(ARGV, first, last))
 end)
-if first_step == 6 then
+if blobs then
   local count = redis.call('HLEN', blobs)
   each(2, function(index)
     count = count + redis.call('HSET', blobs, ARGV[index], ARGV[index + 1])
@@ -61,20 +54,5 @@ if first_step == 6 then
     end
   end)
   redis.call('HSET', head, 'blobs', count)
-end
-for index = first_step, #KEYS do
-  local state = KEYS[index]
-  local fields = redis.call('HLEN', state)
-  -- unpack takes fewer than 8,000 values.
-  each(4000, function(first, last)
-    fields = fields + redis.call('HSET', state, unpack(ARGV, first, last))
-  end)
-  each(4000, function(first, last)
-    -- An emptied hash is gone, and while its slot migrates, touching a key that is gone ends the script.
-    if fields > 0 then
-      fields = fields - redis.call('HDEL', state, unpack(ARGV, first, last))
-    end
-  end)
-  redis.call('HSET', head, 'step:' .. ARGV[index - first_step + 6], fields)
 end
 redis.call('HSET', head, 'epoch', epoch, 'progress', progress)

@@ -8,19 +8,12 @@ use crate::keys::TaskKeys;
 pub(super) fn command(keys: &TaskKeys, token: Token, commit: &Commit) -> Command {
     let script = if commit.from_source { &COMMIT_FROM_SOURCE } else { &COMMIT };
     let changes_blobs = !commit.added.is_empty() || !commit.removed.is_empty();
-    let mut command = script
-        .command()
-        .keys(keys.fixed())
-        .keys(changes_blobs.then(|| keys.blobs()))
-        .keys(commit.state.iter().map(|changes| keys.state(&changes.step)))
-        .arg((
-            token.to_string(),
-            commit.epoch,
-            commit.epoch.saturating_sub(1),
-            &commit.progress[..],
-            commit.state.len(),
-        ));
-    commit.state.iter().for_each(|changes| command.push_arg(&changes.step));
+    let mut command = script.command().keys(keys.fixed()).keys(changes_blobs.then(|| keys.blobs())).arg((
+        token.to_string(),
+        commit.epoch,
+        commit.epoch.saturating_sub(1),
+        &commit.progress[..],
+    ));
 
     command.push_arg(usize::from(!commit.output.is_empty()));
     if !commit.output.is_empty() {
@@ -30,7 +23,8 @@ pub(super) fn command(keys: &TaskKeys, token: Token, commit: &Commit) -> Command
     for batch in &commit.consumed {
         command.push_arg((format!("{}-{}", batch.id.0, batch.id.1), batch.producer.to_string(), batch.size));
     }
-    push_list(&mut command, &commit.dead_letters);
+    command.push_arg(commit.dead_letters.len());
+    commit.dead_letters.iter().for_each(|letter| command.push_arg(&letter[..]));
     command.push_arg(commit.replayed.len());
     commit.replayed.iter().for_each(|id| command.push_arg(id.to_string()));
     if changes_blobs {
@@ -41,15 +35,5 @@ pub(super) fn command(keys: &TaskKeys, token: Token, commit: &Commit) -> Command
         }
         command.push_arg((commit.removed.len(), &commit.removed));
     }
-    for changes in &commit.state {
-        command.push_arg(changes.set.len() * 2);
-        changes.set.iter().for_each(|(field, value)| command.push_arg((&field[..], &value[..])));
-        push_list(&mut command, &changes.removed);
-    }
     command
-}
-
-fn push_list(command: &mut Command, items: &[bytes::Bytes]) {
-    command.push_arg(items.len());
-    items.iter().for_each(|item| command.push_arg(&item[..]));
 }

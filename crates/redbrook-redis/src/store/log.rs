@@ -4,8 +4,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use redbrook_client::resp::{self, Cursor};
 use redbrook_core::store::{
-    Batch, Commit, Field, Format1, Head, Inbox, Lease, LetterId, PAGE_BYTES, PAGE_ITEMS, Page, Posted,
-    TaskLog,
+    Batch, Commit, Head, Inbox, Lease, LetterId, PAGE_BYTES, PAGE_ITEMS, Posted, TaskLog,
 };
 use redbrook_core::{JobId, Result, TaskId};
 
@@ -73,20 +72,6 @@ impl TaskLog for RedisStore {
         let count = cursor.array().map_err(explain)?;
         let mut blob = || Ok(cursor.optional_bytes().map_err(explain)?.map(|blob| reply.slice_ref(blob)));
         (0..count).map(|_| blob()).collect()
-    }
-
-    async fn state(
-        &self,
-        job: &JobId,
-        task: TaskId,
-        step: &str,
-        cursor: Option<Bytes>,
-    ) -> Result<Page<Field>> {
-        self.fields(job, task, step, cursor).await
-    }
-
-    async fn field(&self, job: &JobId, task: TaskId, step: &str, name: Bytes) -> Result<Option<Bytes>> {
-        Format1::field(self, job, task, step, name).await
     }
 
     async fn commit(&self, lease: &Lease, commit: &Commit) -> Result<()> {

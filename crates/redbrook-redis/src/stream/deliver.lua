@@ -1,10 +1,10 @@
--- Appends a delivery to a stream. Further ARGV: most entries or '', most milliseconds of age or '', and then each
--- entry's names and values, led by how many they are.
-local max_len, max_age = unpack(ARGV, 4, 5)
+-- Appends a delivery to a stream. Its options: most entries or '', most milliseconds of age or ''.
+-- A record is an entry's names and values, led by how many they are.
+local max_len, max_age = unpack(ARGV, 1, 2)
 
 return deliver('stream', function()
-  local at = 6
-  while ARGV[at] do
+  local at = 3
+  while at <= records_end do
     local last = at + ARGV[at]
     redis.call('XADD', target, '*', unpack(ARGV, at + 1, last))
     at = last + 1

@@ -6,6 +6,9 @@ use super::{FieldsEncoder, Options, Stream, format};
 use crate::keys::Destination;
 use crate::script::{Script, millis, script};
 
+/// What an `XADD` costs the server beside its fields, in arguments.
+const ENTRY_COST: usize = 9;
+
 static DELIVER: Script = script!("allow-oom", "../now.lua", "../marker.lua", "deliver.lua");
 
 impl<T: Send + 'static, F: FieldsEncoder<T>> Sink for Stream<T, F> {
@@ -17,6 +20,11 @@ impl<T: Send + 'static, F: FieldsEncoder<T>> Sink for Stream<T, F> {
 
     fn guarantee(&self) -> Guarantee {
         Guarantee::ExactlyOnce
+    }
+
+    /// It cuts a long delivery into pieces itself.
+    fn max_delivery_records(&self) -> usize {
+        usize::MAX
     }
 
     fn encode(&self, record: &T, out: &mut Vec<u8>) -> Result<(), Cause> {
@@ -49,7 +57,7 @@ impl<T: Send + 'static, F: FieldsEncoder<T>> Sink for Stream<T, F> {
 
     async fn deliver(&self, delivery: &Delivery) -> Result<Receipt> {
         self.check_sink()?;
-        self.options.server.deliver(delivery, self.options.delivery(delivery)?).await
+        self.options.deliver(delivery).await
     }
 
     async fn forget(&self, job: &JobId) -> Result<()> {
@@ -83,18 +91,15 @@ impl Options {
         self.destinations.get_or_init(|| self.keys().into_iter().map(Destination::new).collect())
     }
 
-    /// The call of `deliver.lua`, which describes the arguments.
-    fn delivery(&self, delivery: &Delivery) -> Result<Command> {
+    /// `deliver.lua` describes the arguments.
+    async fn deliver(&self, delivery: &Delivery) -> Result<Receipt> {
         let destination = self.destinations().get(delivery.destination).ok_or_else(|| {
             Error::invalid(format!("{} has no partition {}", self.name(), delivery.destination))
         })?;
         let or_nothing = |limit: Option<u64>| limit.map(|limit| limit.to_string()).unwrap_or_default();
         let max_len = self.max_len.map(|entries| entries.min(i64::MAX as u64));
-        let mut command = self
-            .server
-            .start_delivery(&DELIVER, delivery, destination)
-            .arg((or_nothing(max_len), or_nothing(self.max_age.map(millis))));
-        for entry in delivery.records.iter() {
+        let (max_len, max_age) = (or_nothing(max_len), or_nothing(self.max_age.map(millis)));
+        let add = |entry: &[u8], call: &mut Command| {
             let count = format::parts(entry).count();
             // The script would fail at this entry, with those before it written.
             if count == 0 || count % 2 == 1 {
@@ -103,9 +108,10 @@ impl Options {
                     self.name()
                 )));
             }
-            command.push_arg(count);
-            format::parts(entry).for_each(|part| command.push_arg(part));
-        }
-        Ok(command)
+            call.push_arg(count);
+            format::parts(entry).for_each(|part| call.push_arg(part));
+            Ok(ENTRY_COST + count)
+        };
+        self.server.deliver(delivery, (&DELIVER, destination), [&max_len, &max_age], add).await
     }
 }

@@ -241,7 +241,7 @@ async fn missing_state_is_an_error_and_a_reset_leaves_no_key_of_the_old_generati
     revenue(&redis, &redis).extent(Extent::CatchUp).run(redis.store()).await.unwrap();
     let state = server.query::<Vec<String>>(&["KEYS", "*:1.?}:blobs"]).remove(0);
     server.query::<()>(&["DEL", &state]);
-    assert_error(end_of(&start(&redis).await).await, ErrorKind::Damaged, &[&state, "has 0 fields"]);
+    assert_error(end_of(&start(&redis).await).await, ErrorKind::Damaged, &[&state, "has 0 blobs"]);
 
     server.query::<()>(&["DEL", "revenue"]);
     let job = revenue(&redis, &redis).reset(true).start(redis.store()).await.unwrap();

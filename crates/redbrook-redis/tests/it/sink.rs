@@ -1,10 +1,12 @@
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use redbrook_core::sink::Receipt;
-use redbrook_core::{ErrorKind, Marker, Sink};
+use redbrook_core::{Edit, ErrorKind, Marker, Sink};
 use redbrook_redis::Redis;
 use redbrook_redis::stream::Start;
-use redbrook_testkit::{Proxy, Server};
+use redbrook_testkit::{Proxy, Server, eventually};
 
 use crate::support::*;
 
@@ -52,6 +54,68 @@ async fn a_lost_reply_flushed_scripts_and_maxmemory_change_nothing() {
     server.query::<()>(&["CONFIG", "SET", "maxmemory", "1"]);
     assert_eq!(sink.deliver(&delivery(&sink, 3, &[3])).await, Ok(Receipt::Taken));
     assert_eq!(payloads(&redis, "out").await, ["1", "2", "3"]);
+}
+
+#[tokio::test]
+async fn a_long_delivery_goes_in_pieces_and_on_from_the_last_that_was_written() {
+    let server = Server::start();
+    let proxy = Proxy::start(server.address());
+    let redis = Redis::new(&proxy.url()).unwrap();
+    let (sink, numbers) = (redis.stream("out").json::<u64>(), Vec::from_iter(0..20_000));
+    let [first, long, next] = [(1, &numbers[..1]), (2, &numbers[1..10_000]), (3, &numbers[10_000..])]
+        .map(|(epoch, records)| delivery(&sink, epoch, records));
+    sink.deliver(&first).await.unwrap();
+
+    // A worker is killed once it has written a piece.
+    let is_begun = async || server.query::<usize>(&["XLEN", "out"]) > 1;
+    let mut killed = Box::pin(sink.deliver(&long));
+    eventually("a piece", async || (&mut killed).now_or_never().is_none() && is_begun().await).await;
+    drop(killed);
+    assert!(server.query::<usize>(&["XLEN", "out"]) < 10_000);
+    assert_eq!(sink.deliver(&first).await, Ok(Receipt::Holds(marker(2))));
+    assert_error(sink.deliver(&next).await, ErrorKind::Damaged, &["has only the first", "lost writes"]);
+    assert_eq!(sink.deliver(&long).await, Ok(Receipt::Taken));
+
+    // A frozen worker wakes beside its successor, and a reply is lost.
+    proxy.swallow_reply_to("EVALSHA");
+    let receipts = tokio::join!(sink.deliver(&next), sink.deliver(&next));
+    for receipt in <[_; 2]>::from(receipts) {
+        assert!([Receipt::Taken, Receipt::Holds(marker(3))].contains(&receipt.unwrap()));
+    }
+    assert!(payloads(&redis, "out").await == Vec::from_iter(numbers.iter().map(u64::to_string)));
+}
+
+#[tokio::test]
+async fn a_long_delivery_to_a_list_keeps_its_order() {
+    let (server, redis) = started();
+    let (sink, numbers) = (redis.list("out").json::<u64>(), Vec::from_iter(0..40_000));
+    assert_eq!(sink.deliver(&delivery(&sink, 1, &numbers)).await, Ok(Receipt::Taken));
+    assert!(server.query::<Vec<u64>>(&["LRANGE", "out", "0", "-1"]) == numbers);
+}
+
+#[tokio::test]
+async fn a_long_delivery_of_edits_goes_in_pieces_and_keeps_the_refusals_of_each() {
+    let (server, redis) = started();
+    server.query::<()>(&["SET", "taken", "by a string"]);
+    let sink = redis.hash("out").by(["n"]);
+    let edit = |n| Edit::put(BTreeMap::from([("n", n)])).to(if n % 1_500 == 7 { "taken" } else { "out" });
+    let long = delivery(&sink, 1, &Vec::from_iter((0..4_500).map(edit)));
+
+    let is_begun = async || server.query::<usize>(&["HLEN", "out"]) > 0;
+    let mut killed = Box::pin(sink.deliver(&long));
+    eventually("a piece", async || (&mut killed).now_or_never().is_none() && is_begun().await).await;
+    drop(killed);
+    assert!(server.query::<usize>(&["HLEN", "out"]) < 4_000);
+    // A piece that was made again would bring it back.
+    server.query::<()>(&["HDEL", "out", "0"]);
+    for _ in ["the successor", "its repeat"] {
+        let Ok(Receipt::Refused(refusals)) = sink.deliver(&long).await else {
+            panic!("it should refuse some")
+        };
+        let refused = [7, 1_507, 3_007].map(|n| long.records.iter().nth(n).unwrap());
+        assert_eq!(Vec::from_iter(refusals.iter().map(|refusal| &refusal.record[..])), refused);
+        assert_eq!(server.query::<usize>(&["HLEN", "out"]), 4_496);
+    }
 }
 
 #[tokio::test]

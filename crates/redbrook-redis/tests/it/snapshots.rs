@@ -39,7 +39,7 @@ async fn a_worker_process() {
     let (url, last) = orders.split_once('\n').unwrap();
     // It must not outlive a parent that is killed.
     thread::spawn(|| std::process::exit(io::stdin().lines().count() as i32));
-    let (redis, last, seen) = (Redis::new(url).unwrap(), last.parse().unwrap(), AtomicUsize::new(0));
+    let (redis, last, seen) = (Redis::new(url).unwrap(), last.parse::<usize>().unwrap(), AtomicUsize::new(0));
     let hang = move |commit: &Commit| {
         let first = commit.added.first().map_or("", |blob| &blob.name);
         let continues_a_snapshot = first.starts_with("snapshot/") && !first.ends_with("/1");

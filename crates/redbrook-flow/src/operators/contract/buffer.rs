@@ -50,11 +50,14 @@ impl Buffer {
 pub(crate) struct SinkBuffer {
     runs: Vec<Records>,
     size: (usize, usize),
+    /// Whether it has as many records as the sink wants in one delivery.
+    pub(super) is_full: bool,
 }
 
 impl SinkBuffer {
-    pub(crate) fn add(&mut self, run: Records) {
+    pub(crate) fn add(&mut self, run: Records, max_records: usize) {
         self.size = (self.size.0 + run.bytes().len(), self.size.1 + run.len());
+        self.is_full = self.size.1 >= max_records;
         self.runs.push(run);
     }
 

@@ -111,6 +111,10 @@ impl Outgoing {
         sizes.fold((0, 0), |(all, most), (bytes, records)| (all + bytes, most.max(records)))
     }
 
+    pub(crate) fn has_a_full_delivery(&self) -> bool {
+        self.sinks.values().any(|buffer| buffer.is_full)
+    }
+
     /// When to tell every receiver of a new frontier, if there is one.
     pub(crate) fn announcement_due(&self) -> Option<Instant> {
         let has_news = self.channels.values().any(Channel::has_news);

@@ -198,8 +198,6 @@ impl Usage {
         for task in disk.catalog.tasks.values_mut() {
             let texts = task.progress.len() + task.blobs.keys().map(String::len).sum::<usize>();
             usage.catalog += texts as u64 + ENTRY_BYTES * (1 + task.producers.len() as u64);
-            usage.catalog +=
-                task.fields.iter().map(|((_, name), it)| (name.len() + it.len()) as u64 + 16).sum::<u64>();
             for extent in task.payloads().flat_map(|payload| &payload.extents) {
                 *usage.payloads.entry(extent.segment).or_default() += extent.len;
                 usage.catalog += ENTRY_BYTES;
