@@ -1,9 +1,10 @@
 //! A keyed window over a backlog in four streams, beside a loop of `XREAD` that does nothing with the entries.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use redbrook::client::resp::{Cursor, Token};
 use redbrook::client::{Client, Command};
+use redbrook_testkit::Server;
 use redbrook_testkit::figures::{about, heading, median, setting};
 
 use crate::support::{Outcome, Site};
@@ -24,34 +25,52 @@ sinks:
 
 pub(crate) async fn report(run: &str) -> Outcome<()> {
     let records = setting("RECORDS", if cfg!(debug_assertions) { 20_000 } else { 4_000_000 });
-    heading("Live keys | Records a second | A bare `XREAD` loop | Ratio | To the first row");
+    heading(
+        "Live keys | Records a second | A bare `XREAD` loop | Ratio | To the first row | Longest call, ms",
+    );
     let mut first = None;
     for keys in [setting("KEYS", 1_000), 1_000_000] {
         let site = Site::new()?;
         let client = Client::connect(&site.server.url()).await?;
         site.write_job(JOB)?;
         let expected = fill(&client, records, keys).await?;
-        let (mut ours, mut bare) = (Vec::new(), Vec::new());
+        let (mut ours, mut bare, mut longest_call) = (Vec::new(), Vec::new(), Duration::ZERO);
         for _ in 0..ROUNDS {
             let start = Instant::now();
             assert_eq!(read_all(&client).await?, records);
             bare.push(records as f64 / start.elapsed().as_secs_f64());
 
+            log_slow_calls(&site.server);
             let start = Instant::now();
             site.run(&format!("{run} --drain"))?;
             ours.push(records as f64 / start.elapsed().as_secs_f64());
+            longest_call = longest_call.max(slowest_call(&site.server));
             assert!(take_totals(&client, keys).await? == expected, "the job's rows are wrong");
             site.run("job delete totals")?;
         }
         let (ours, bare) = (median(ours), median(bare));
         let [keys, rate, theirs] = [keys as f64, ours, bare].map(about);
+        let longest_call =
+            if longest_call.is_zero() { "under 1".into() } else { about(longest_call.as_secs_f64() * 1e3) };
         println!(
-            "| {keys} | {rate} | {theirs} | {:.2} | {:.2} |",
+            "| {keys} | {rate} | {theirs} | {:.2} | {:.2} | {longest_call} |",
             ours / bare,
             ours / *first.get_or_insert(ours)
         );
     }
     Ok(())
+}
+
+/// Starts a new log of the calls that take a millisecond or more.
+fn log_slow_calls(server: &Server) {
+    server.query::<()>(&["CONFIG", "SET", "slowlog-log-slower-than", "1000", "slowlog-max-len", "1000000"]);
+    server.query::<()>(&["SLOWLOG", "RESET"]);
+}
+
+fn slowest_call(server: &Server) -> Duration {
+    let log: Vec<Vec<redis::Value>> = server.query(&["SLOWLOG", "GET", "-1"]);
+    let micros = log.iter().map(|entry| redis::from_redis_value(entry[2].clone()).expect("it is a number"));
+    Duration::from_micros(micros.max().unwrap_or(0))
 }
 
 /// Gives each key's orders and total.

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::process::{Child, Command, Stdio};
 
 use redbrook_testkit::Server;
+use redbrook_testkit::figures::setting;
 use tempfile::TempDir;
 
 pub(crate) type Outcome<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -29,8 +30,8 @@ impl Site {
     }
 
     pub(crate) fn start(&self, arguments: &str) -> Outcome<Running> {
-        let (mut command, errors) =
-            (Command::new(env!("CARGO_BIN_EXE_redbrook")), tempfile::NamedTempFile::new()?);
+        let binary = setting("BINARY", env!("CARGO_BIN_EXE_redbrook").to_owned());
+        let (mut command, errors) = (Command::new(binary), tempfile::NamedTempFile::new()?);
         command
             .args(arguments.split_whitespace())
             .args(["--store", &self.server.url()])
