@@ -20,22 +20,22 @@ pub(crate) trait Socket: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Socket for T {}
 
 /// Encoded commands that travel together.
-pub(crate) struct Parcel {
+pub(crate) struct CommandBatch {
     pub(crate) wire: Wire,
     pub(crate) reply_count: usize,
     /// How long the server may stay silent while it owes these replies.
     pub(crate) patience: Duration,
 }
 
-impl Parcel {
+impl CommandBatch {
     pub(crate) fn new(patience: Duration) -> Self {
         Self { wire: Wire::new(), reply_count: 0, patience }
     }
 
     pub(crate) fn of<'a>(commands: impl IntoIterator<Item = &'a Command>, patience: Duration) -> Self {
-        let mut parcel = Self::new(patience);
-        commands.into_iter().for_each(|command| parcel.push(command, true));
-        parcel
+        let mut batch = Self::new(patience);
+        commands.into_iter().for_each(|command| batch.push(command, true));
+        batch
     }
 
     pub(crate) fn push(&mut self, command: &Command, with_source: bool) {
@@ -58,9 +58,9 @@ impl Connection {
         Self { address, writer, reader: Reader { socket, framer, buffer: BytesMut::new(), last_length: 0 } }
     }
 
-    pub(crate) async fn write(&mut self, parcel: &Parcel) -> Result<()> {
-        let patience = parcel.patience;
-        let mut pieces = Vec::from_iter(parcel.wire.pieces().map(IoSlice::new));
+    pub(crate) async fn write(&mut self, batch: &CommandBatch) -> Result<()> {
+        let patience = batch.patience;
+        let mut pieces = Vec::from_iter(batch.wire.pieces().map(IoSlice::new));
         let mut rest = &mut pieces[..];
         while !rest.is_empty() {
             let written = timeout(patience, self.writer.write_vectored(rest)).await;
@@ -71,13 +71,13 @@ impl Connection {
         timeout(patience, self.writer.flush()).await.map_err(|_| silent(patience))?.map_err(lost)
     }
 
-    /// Writes a parcel and reads its replies.
-    pub(crate) async fn exchange(&mut self, context: &Context, parcel: &Parcel) -> Result<Vec<Bytes>> {
+    /// Writes a batch and reads its replies.
+    pub(crate) async fn exchange(&mut self, context: &Context, batch: &CommandBatch) -> Result<Vec<Bytes>> {
         let exchange = async {
-            self.write(parcel).await?;
-            let mut replies = Vec::with_capacity(parcel.reply_count);
-            while replies.len() < parcel.reply_count {
-                match self.reader.next(parcel.patience).await? {
+            self.write(batch).await?;
+            let mut replies = Vec::with_capacity(batch.reply_count);
+            while replies.len() < batch.reply_count {
+                match self.reader.next(batch.patience).await? {
                     frame if resp::is_push(&frame) => context.monitor.push(&self.address, frame),
                     frame => replies.push(frame),
                 }

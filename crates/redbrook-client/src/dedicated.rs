@@ -6,7 +6,7 @@ use bytes::Bytes;
 use redis::FromRedisValue;
 use tokio::time::{Instant, timeout_at};
 
-use crate::connection::{Connection, Parcel};
+use crate::connection::{CommandBatch, Connection};
 use crate::context::{Context, lock};
 use crate::dispatch::{Lane, decode_all, dispatch, only};
 use crate::node::{Epoch, Node, unanswered};
@@ -140,7 +140,7 @@ impl Lane for Links {
     async fn send(
         &mut self,
         node: &Arc<Node>,
-        parcel: Parcel,
+        batch: CommandBatch,
         continues: bool,
         by: Instant,
     ) -> Result<Vec<Bytes>> {
@@ -158,7 +158,7 @@ impl Lane for Links {
         connection.reader.limit_next_reply(self.max_first_reply_bytes);
         let exchanged = tokio::select! {
             biased;
-            exchanged = timeout_at(by, connection.exchange(&self.context, &parcel)) => {
+            exchanged = timeout_at(by, connection.exchange(&self.context, &batch)) => {
                 exchanged.unwrap_or_else(|_| Err(unanswered()))
             }
             error = node.replaced(epoch) => Err(error.with_outcome(Outcome::Unknown)),

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::backoff::deadline;
 use crate::command::Slots;
-use crate::connection::{Parcel, answer};
+use crate::connection::{CommandBatch, answer};
 use crate::node::Node;
 use crate::plan::Plan;
 use crate::topology::Router;
@@ -25,11 +25,11 @@ pub(crate) trait Lane {
     /// The node for commands without a key, if the lane has a preference.
     fn current_node(&self) -> Option<Arc<Node>>;
 
-    /// Sends a parcel. With `continues`, it makes sense only on the connection of the call before.
+    /// Sends a batch. With `continues`, it makes sense only on the connection of the call before.
     async fn send(
         &mut self,
         node: &Arc<Node>,
-        parcel: Parcel,
+        batch: CommandBatch,
         continues: bool,
         by: Instant,
     ) -> Result<Vec<Bytes>>;
@@ -45,8 +45,14 @@ impl Lane for Shared {
         None
     }
 
-    async fn send(&mut self, node: &Arc<Node>, parcel: Parcel, _: bool, by: Instant) -> Result<Vec<Bytes>> {
-        node.send(parcel, by).await
+    async fn send(
+        &mut self,
+        node: &Arc<Node>,
+        batch: CommandBatch,
+        _: bool,
+        by: Instant,
+    ) -> Result<Vec<Bytes>> {
+        node.send(batch, by).await
     }
 }
 
@@ -143,13 +149,13 @@ impl Call<'_> {
         }
         let node = self.node_for(lane, hop)?;
         let asking = matches!(hop, Hop::Ask(_)).then(|| Command::new("ASKING"));
-        let mut parcel = Parcel::new(self.plan.patience);
+        let mut batch = CommandBatch::new(self.plan.patience);
         for errand in bound_for(&mut self.errands, hop) {
-            asking.iter().for_each(|asking| parcel.push(asking, false));
-            parcel.push(errand.command, errand.with_source);
+            asking.iter().for_each(|asking| batch.push(asking, false));
+            batch.push(errand.command, errand.with_source);
         }
         let continues = bound_for(&mut self.errands, hop).next().is_some_and(|first| first.command.is_wait());
-        let mut replies = lane.send(&node, parcel, continues, self.plan.deadline).await?.into_iter();
+        let mut replies = lane.send(&node, batch, continues, self.plan.deadline).await?.into_iter();
 
         let mut last_declined: Option<(Hop, Error)> = None;
         for errand in bound_for(&mut self.errands, hop) {

@@ -4,7 +4,7 @@ use std::io;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::TcpStream;
 
-use crate::connection::{Connection, Parcel, Socket, answer};
+use crate::connection::{CommandBatch, Connection, Socket, answer};
 use crate::context::Context;
 use crate::resp;
 use crate::{Address, Command, Credentials, Deployment, Error, ErrorKind, Protocol, Result, Tcp, Value};
@@ -81,7 +81,8 @@ async fn greet(context: &Context, connection: &mut Connection, peer: Peer) -> Re
     // HELLO goes alone, since a server drops a client that sends long commands before it has logged in.
     let mut greeting = None;
     for command in &commands {
-        let replies = connection.exchange(context, &Parcel::of([command], config.timeouts.connect)).await;
+        let replies =
+            connection.exchange(context, &CommandBatch::of([command], config.timeouts.connect)).await;
         let reply = answer(&mut replies.map_err(cut_short)?.into_iter(), usize::MAX, &connection.address);
         let reply = reply.map_err(|error| refused(command, &error, credentials, peer))?;
         greeting.get_or_insert(reply);

@@ -26,14 +26,14 @@ impl Keys {
         Ok(Self(prefix.into()))
     }
 
-    fn slot(&self, service: &str, names: &[&str]) -> Slot {
+    fn slot(&self, service: &str, names: &[&str]) -> SlotKeys {
         let mut start = format!("{}:{{{service}", self.0);
         for name in names {
             start.push(':');
             start.extend(utf8_percent_encode(name, STRUCTURE));
         }
         start.push_str("}:");
-        Slot(start)
+        SlotKeys(start)
     }
 
     /// A session's receipt in the slot of `key`, which is one of these keys.
@@ -93,7 +93,7 @@ impl Keys {
 
     /// A pattern for `SCAN` that matches the keys of every shard of a deduper.
     pub(crate) fn dedupe_pattern(&self, name: &str) -> String {
-        let Slot(start) = self.slot("dedupe", &[name]);
+        let SlotKeys(start) = self.slot("dedupe", &[name]);
         let literal = start.trim_end_matches("}:").chars().flat_map(|character| {
             r"*?[]\".contains(character).then_some('\\').into_iter().chain([character])
         });
@@ -111,7 +111,7 @@ impl Keys {
 
 /// All groups share one slot, so that an entry and the lists that name it change together.
 pub(crate) struct ConfigKeys<'a> {
-    slot: Slot,
+    slot: SlotKeys,
     group: &'a str,
 }
 
@@ -138,7 +138,7 @@ impl ConfigKeys<'_> {
 }
 
 /// The keys of one shard of a deduper.
-pub(crate) struct DedupeKeys(Slot);
+pub(crate) struct DedupeKeys(SlotKeys);
 
 impl DedupeKeys {
     pub(crate) fn claim(&self, id: &str) -> String {
@@ -169,7 +169,7 @@ impl DedupeKeys {
 
 /// The keys of one rolling figure.
 pub(crate) struct SliceKeys {
-    slot: Slot,
+    slot: SlotKeys,
     part: String,
 }
 
@@ -181,9 +181,9 @@ impl SliceKeys {
 
 /// Keys that share a cluster slot, so that one script can use them all.
 #[derive(Clone, Debug)]
-struct Slot(String);
+struct SlotKeys(String);
 
-impl Slot {
+impl SlotKeys {
     fn key(&self, part: &str) -> String {
         [&self.0, part].concat()
     }

@@ -20,7 +20,7 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use crate::backoff::deadline;
-use crate::connection::{Parcel, answer};
+use crate::connection::{CommandBatch, answer};
 use crate::context::{Context, lock};
 use crate::status::NodeKey;
 use crate::{Address, Command, Error, ErrorKind, NodeEvent, NodeInfo, Outcome, Result};
@@ -87,26 +87,26 @@ impl Node {
         }
     }
 
-    pub(crate) async fn send(&self, parcel: Parcel, deadline: Instant) -> Result<Vec<Bytes>> {
-        self.submit(parcel, deadline, Priority::Sheddable).await
+    pub(crate) async fn send(&self, batch: CommandBatch, deadline: Instant) -> Result<Vec<Bytes>> {
+        self.submit(batch, deadline, Priority::Sheddable).await
     }
 
     /// Asks a question of the client's own, which a full queue does not shed. It does not wait for a silent server,
     /// since another may know the answer.
     pub(crate) async fn ask(&self, command: &Command) -> Result<Bytes> {
         let timeouts = &self.context.config.timeouts;
-        let parcel = Parcel::of([command], timeouts.response);
+        let batch = CommandBatch::of([command], timeouts.response);
         let replies = tokio::select! {
             biased;
-            replies = self.submit(parcel, deadline(Instant::now(), timeouts.connect), Priority::Essential) => replies?,
+            replies = self.submit(batch, deadline(Instant::now(), timeouts.connect), Priority::Essential) => replies?,
             () = self.fell_silent.notified() => return Err(self.error(ErrorKind::Timeout, "the server is silent")),
         };
         answer(&mut replies.into_iter(), 1, &self.address)
     }
 
-    /// The parcel is queued on the first poll, which is what keeps callbacks in order.
-    async fn submit(&self, parcel: Parcel, deadline: Instant, priority: Priority) -> Result<Vec<Bytes>> {
-        let (ticket, replies) = self.with_queue(|queue| queue.push(parcel, priority, &self.address))?;
+    /// The batch is queued on the first poll, which is what keeps callbacks in order.
+    async fn submit(&self, batch: CommandBatch, deadline: Instant, priority: Priority) -> Result<Vec<Bytes>> {
+        let (ticket, replies) = self.with_queue(|queue| queue.push(batch, priority, &self.address))?;
         self.wake.notify_one();
         let error = match timeout_at(deadline, replies).await {
             Ok(Ok(result)) => return result,

@@ -3,7 +3,7 @@ use std::collections::VecDeque;
 use bytes::Bytes;
 use tokio::sync::oneshot;
 
-use crate::connection::Parcel;
+use crate::connection::CommandBatch;
 use crate::{Address, Error, ErrorKind, Limits, NodeEvent, Result};
 
 pub(super) type Replies = Result<Vec<Bytes>>;
@@ -20,7 +20,7 @@ pub(super) struct Ticket(u64);
 
 pub(super) struct Request {
     ticket: Ticket,
-    pub(super) parcel: Parcel,
+    pub(super) batch: CommandBatch,
     pub(super) caller: oneshot::Sender<Replies>,
 }
 
@@ -49,7 +49,7 @@ impl Queue {
 
     pub(super) fn push(
         &mut self,
-        parcel: Parcel,
+        batch: CommandBatch,
         priority: Priority,
         node: &Address,
     ) -> Result<(Ticket, oneshot::Receiver<Replies>)> {
@@ -60,8 +60,8 @@ impl Queue {
         }
         let (caller, replies) = oneshot::channel();
         self.last_ticket.0 += 1;
-        self.commands += parcel.reply_count;
-        self.requests.push_back(Request { ticket: self.last_ticket, parcel, caller });
+        self.commands += batch.reply_count;
+        self.requests.push_back(Request { ticket: self.last_ticket, batch, caller });
         Ok((self.last_ticket, replies))
     }
 
@@ -78,7 +78,7 @@ impl Queue {
 
     fn remove(&mut self, index: usize) -> Option<Request> {
         let request = self.requests.remove(index)?;
-        self.commands -= request.parcel.reply_count;
+        self.commands -= request.batch.reply_count;
         Some(request)
     }
 

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep_until};
 use super::Node;
 use super::queue::Replies;
 use crate::backoff::deadline;
-use crate::connection::{Connection, MAX_KEPT_BUFFER_BYTES, Parcel, check_progress, lost, silent};
+use crate::connection::{CommandBatch, Connection, MAX_KEPT_BUFFER_BYTES, check_progress, lost, silent};
 use crate::{Command, Error, ErrorKind, Outcome, Result, handshake, resp};
 
 /// Pipelines the node's queue over one connection, until that fails or the closed client has nothing left to do.
@@ -127,17 +127,17 @@ impl Session<'_> {
                 && self.output.bytes.len() < MAX_KEPT_BUFFER_BYTES
                 && let Some(request) = queue.pop()
             {
-                self.begin(&request.parcel, Some(request.caller));
+                self.begin(&request.batch, Some(request.caller));
             }
         });
     }
 
-    fn begin(&mut self, parcel: &Parcel, caller: Option<oneshot::Sender<Replies>>) {
+    fn begin(&mut self, batch: &CommandBatch, caller: Option<oneshot::Sender<Replies>>) {
         if self.pending.is_empty() {
             self.last_progress = Instant::now();
         }
-        let &Parcel { reply_count, patience, .. } = parcel;
-        parcel.wire.pieces().for_each(|piece| self.output.append(piece));
+        let &CommandBatch { reply_count, patience, .. } = batch;
+        batch.wire.pieces().for_each(|piece| self.output.append(piece));
         if caller.is_some() {
             self.pending_commands += reply_count;
         }
@@ -215,7 +215,7 @@ impl Session<'_> {
         if self.output.unflushed {
             self.next_probe = Some(deadline(now, timeouts.idle_ping));
         } else {
-            self.begin(&Parcel::of([&Command::new("HELLO")], timeouts.response), None);
+            self.begin(&CommandBatch::of([&Command::new("HELLO")], timeouts.response), None);
         }
     }
 

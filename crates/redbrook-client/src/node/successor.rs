@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::Node;
 use crate::backoff::deadline;
-use crate::connection::{Connection, Parcel};
+use crate::connection::{CommandBatch, Connection};
 use crate::handshake::{self, Peer};
 use crate::{Command, Deployment, ErrorKind, Result, resp};
 
@@ -38,7 +38,7 @@ pub(super) async fn reach(node: &Node) -> Result<(Connection, Server)> {
     let is_standalone = greeting.deployment == Deployment::Standalone && config.sentinel.is_none();
     let mut run_id = None;
     if is_standalone {
-        let ask = Parcel::of([&Command::new("INFO").arg("server")], config.timeouts.connect);
+        let ask = CommandBatch::of([&Command::new("INFO").arg("server")], config.timeouts.connect);
         let replies = connection.exchange(&node.context, &ask).await;
         let replies = replies.map_err(|error| node.error(ErrorKind::Connect, error.message()))?;
         let info = replies.first().and_then(|reply| resp::decode::<String>(reply).ok()).unwrap_or_default();

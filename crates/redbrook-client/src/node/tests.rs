@@ -34,7 +34,7 @@ async fn writes_are_batched_up_to_the_limits() {
     let mut config = Config::new([address.clone()]);
     (config.limits.max_batch, config.limits.max_pending) = (4, 10);
     let node = Node::new(&Arc::new(Context::new(config).unwrap()), NodeInfo::unknown(&address));
-    let ping = || Parcel::of([&Command::new("PING")], Duration::MAX);
+    let ping = || CommandBatch::of([&Command::new("PING")], Duration::MAX);
     let _callers: Vec<_> =
         (0..20).map(|_| node.with_queue(|queue| queue.push(ping(), Priority::Sheddable, &address))).collect();
 

@@ -7,7 +7,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{Message, Notice, Topic};
 use crate::backoff::Backoff;
-use crate::connection::{Connection, Parcel};
+use crate::connection::{CommandBatch, Connection};
 use crate::node::{Epoch, Node};
 use crate::resp::{self, Cursor, Token};
 use crate::{Client, Command, Error, ErrorKind, Result};
@@ -112,11 +112,11 @@ impl Listener {
 
     async fn confirm(&self, connection: &mut Connection) -> Result<Vec<Message>> {
         let commands: Vec<_> = self.topics.iter().map(Topic::command).collect();
-        let parcel = Parcel::of(&commands, self.client.config().timeouts.response);
-        connection.write(&parcel).await?;
+        let batch = CommandBatch::of(&commands, self.client.config().timeouts.response);
+        connection.write(&batch).await?;
         let (mut early, mut unconfirmed) = (Vec::new(), commands.len());
         while unconfirmed > 0 {
-            match read(&connection.reader.next(parcel.patience).await?)? {
+            match read(&connection.reader.next(batch.patience).await?)? {
                 Incoming::Message(message) => early.push(message),
                 Incoming::Confirmation => unconfirmed -= 1,
                 Incoming::Other => {}
@@ -155,7 +155,7 @@ impl Listener {
         let timeouts = &self.client.config().timeouts;
         match connection.reader.next(timeouts.idle_ping).await {
             Err(error) if error.kind() == ErrorKind::Timeout => {
-                connection.write(&Parcel::of([&Command::new("PING")], timeouts.response)).await?;
+                connection.write(&CommandBatch::of([&Command::new("PING")], timeouts.response)).await?;
                 connection.reader.next(timeouts.response).await
             }
             result => result,

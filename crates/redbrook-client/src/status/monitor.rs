@@ -17,13 +17,13 @@ pub(crate) struct NodeKey(u64);
 
 /// Keeps the status and announces its changes. Both happen under one lock, so events come in order.
 pub(crate) struct Monitor {
-    board: watch::Sender<Board>,
+    state: watch::Sender<State>,
     events: broadcast::Sender<Option<Event>>,
     pushes: broadcast::Sender<Option<Push>>,
     closed: CancellationToken,
 }
 
-struct Board {
+struct State {
     health: Health,
     map_problems: Vec<Problem>,
     nodes: BTreeMap<NodeKey, NodeStatus>,
@@ -32,14 +32,14 @@ struct Board {
 
 impl Monitor {
     pub(crate) fn new(closed: CancellationToken) -> Self {
-        let board = Board {
+        let state = State {
             health: Health::NotOk(vec![Problem::Pending]),
             map_problems: vec![Problem::Pending],
             nodes: BTreeMap::new(),
             last_key: NodeKey::default(),
         };
         Self {
-            board: watch::Sender::new(board),
+            state: watch::Sender::new(state),
             events: broadcast::Sender::new(BACKLOG),
             pushes: broadcast::Sender::new(BACKLOG),
             closed,
@@ -47,8 +47,8 @@ impl Monitor {
     }
 
     pub(crate) fn status(&self) -> Status {
-        let board = self.board.borrow();
-        Status { health: board.health.clone(), nodes: board.nodes.values().cloned().collect() }
+        let state = self.state.borrow();
+        Status { health: state.health.clone(), nodes: state.nodes.values().cloned().collect() }
     }
 
     pub(crate) fn events(&self) -> Feed<Event> {
@@ -64,62 +64,62 @@ impl Monitor {
         sender: &broadcast::Sender<Option<T>>,
         missed: fn(u64) -> T,
     ) -> Feed<T> {
-        match &*self.board.borrow() {
-            Board { health: Health::Stopped, .. } => Feed::new(futures_util::stream::empty()),
+        match &*self.state.borrow() {
+            State { health: Health::Stopped, .. } => Feed::new(futures_util::stream::empty()),
             _ => Feed::follow(sender.subscribe(), missed),
         }
     }
 
     /// Whether nothing is wrong that a newer slot map could mend.
     pub(crate) fn is_settled(&self) -> bool {
-        let board = self.board.borrow();
-        board.map_problems.is_empty() && board.primaries().all(|status| status.state == NodeState::Connected)
+        let state = self.state.borrow();
+        state.map_problems.is_empty() && state.primaries().all(|status| status.state == NodeState::Connected)
     }
 
     /// Waits until the health is ok or stopped, and says which.
     pub(crate) async fn becomes_ok(&self) -> bool {
-        self.until(|board| !matches!(board.health, Health::NotOk(_))).await;
-        self.board.borrow().health != Health::Stopped
+        self.until(|state| !matches!(state.health, Health::NotOk(_))).await;
+        self.state.borrow().health != Health::Stopped
     }
 
     pub(crate) async fn stopped(&self) {
-        self.until(|board| board.health == Health::Stopped).await;
+        self.until(|state| state.health == Health::Stopped).await;
     }
 
     /// Waits for every node to stop, then ends the feeds.
     pub(crate) async fn stop(&self) {
-        self.until(|board| board.nodes.is_empty()).await;
-        self.board.send_modify(|board| {
-            board.health = Health::Stopped;
+        self.until(|state| state.nodes.is_empty()).await;
+        self.state.send_modify(|state| {
+            state.health = Health::Stopped;
             self.announce(Event::Health(Health::Stopped));
             drop((self.events.send(None), self.pushes.send(None)));
         });
     }
 
-    async fn until(&self, condition: impl FnMut(&Board) -> bool) {
+    async fn until(&self, condition: impl FnMut(&State) -> bool) {
         // Cannot fail, since `self` holds the sender.
-        drop(self.board.subscribe().wait_for(condition).await);
+        drop(self.state.subscribe().wait_for(condition).await);
     }
 
     pub(crate) fn add_node(&self, node: NodeInfo) -> NodeKey {
         let mut key = NodeKey::default();
-        self.change(|board| {
-            board.last_key.0 += 1;
-            key = board.last_key;
-            board.nodes.insert(key, NodeStatus { node, state: NodeState::Connecting, queue_full: false });
+        self.change(|state| {
+            state.last_key.0 += 1;
+            key = state.last_key;
+            state.nodes.insert(key, NodeStatus { node, state: NodeState::Connecting, queue_full: false });
         });
         key
     }
 
     pub(crate) fn describe_node(&self, key: NodeKey, node: &NodeInfo) {
-        self.change(|board| {
-            board.nodes.entry(key).and_modify(|status| status.node = node.clone());
+        self.change(|state| {
+            state.nodes.entry(key).and_modify(|status| status.node = node.clone());
         });
     }
 
     pub(crate) fn node_event(&self, key: NodeKey, event: NodeEvent) {
-        self.change(|board| {
-            let Some(status) = board.nodes.get_mut(&key) else { return };
+        self.change(|state| {
+            let Some(status) = state.nodes.get_mut(&key) else { return };
             match event {
                 NodeEvent::QueueFull | NodeEvent::QueueOk => {
                     status.queue_full = event == NodeEvent::QueueFull
@@ -133,7 +133,7 @@ impl Monitor {
             }
             let node = status.node.clone();
             if event == NodeEvent::Stopped {
-                board.nodes.remove(&key);
+                state.nodes.remove(&key);
             }
             self.announce(Event::Node(node, event));
         });
@@ -153,7 +153,7 @@ impl Monitor {
     }
 
     pub(crate) fn set_map_problems(&self, problems: Vec<Problem>) {
-        self.change(|board| board.map_problems = problems);
+        self.change(|state| state.map_problems = problems);
     }
 
     pub(crate) fn push(&self, node: &Address, frame: Bytes) {
@@ -162,13 +162,13 @@ impl Monitor {
         }
     }
 
-    fn change(&self, edit: impl FnOnce(&mut Board)) {
-        self.board.send_modify(|board| {
-            edit(board);
-            let health = board.assess();
+    fn change(&self, edit: impl FnOnce(&mut State)) {
+        self.state.send_modify(|state| {
+            edit(state);
+            let health = state.assess();
             // Letting go of a sick node while closing is no recovery.
-            if health != board.health && !self.closed.is_cancelled() {
-                board.health = health.clone();
+            if health != state.health && !self.closed.is_cancelled() {
+                state.health = health.clone();
                 self.announce(Event::Health(health));
             }
         });
@@ -187,7 +187,7 @@ impl Monitor {
     }
 }
 
-impl Board {
+impl State {
     fn primaries(&self) -> impl Iterator<Item = &NodeStatus> {
         let serves = |status: &&NodeStatus| {
             status.node.role == Role::Primary && status.state != NodeState::Deactivated

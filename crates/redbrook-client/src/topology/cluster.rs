@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures_util::future::join_all;
 
 use super::{Router, gather, visit};
-use crate::connection::{Parcel, answer};
+use crate::connection::{CommandBatch, answer};
 use crate::handshake::Peer;
 use crate::node::Node;
 use crate::{Address, Command, Deployment, Error, ErrorKind, Problem, Result, Role, SlotMap};
@@ -78,8 +78,8 @@ impl<'a> ClusterWatch<'a> {
     async fn fetch_from(&self, address: &Address) -> Result<SlotMap> {
         let context = &self.router.context;
         let (mut connection, _) = visit(context, address, Peer::DataServer).await?;
-        let parcel = Parcel::of([&cluster_slots()], context.config.timeouts.connect);
-        let replies = connection.exchange(context, &parcel).await?;
+        let batch = CommandBatch::of([&cluster_slots()], context.config.timeouts.connect);
+        let replies = connection.exchange(context, &batch).await?;
         SlotMap::read(&answer(&mut replies.into_iter(), 1, address)?, address)
     }
 

@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 
 use super::{Router, gather, visit};
 use crate::backoff::Backoff;
-use crate::connection::{Parcel, answer};
+use crate::connection::{CommandBatch, answer};
 use crate::context::Context;
 use crate::handshake::{self, Peer};
 use crate::{
@@ -83,8 +83,8 @@ async fn ask(context: &Context, address: &Address, service: &str) -> Result<View
     }
     let questions = ["MASTER", "GET-MASTER-ADDR-BY-NAME", "REPLICAS"]
         .map(|what| Command::new("SENTINEL").arg((what, service)));
-    let parcel = Parcel::of(&questions, context.config.timeouts.connect);
-    let mut replies = connection.exchange(context, &parcel).await?.into_iter();
+    let batch = CommandBatch::of(&questions, context.config.timeouts.connect);
+    let mut replies = connection.exchange(context, &batch).await?.into_iter();
     let mut next = || answer(&mut replies, 1, address);
 
     let described: Fields = resp::decode(&next().map_err(|error| {
@@ -129,7 +129,7 @@ pub(super) async fn listen(context: &Context) {
 async fn listen_to(context: &Context, address: &Address) -> Result<Infallible> {
     let (mut connection, _) = handshake::open(context, address, Peer::Sentinel).await?;
     let subscribe = Command::new("SUBSCRIBE").arg(&ANNOUNCEMENTS);
-    connection.write(&Parcel::of([&subscribe], context.config.timeouts.response)).await?;
+    connection.write(&CommandBatch::of([&subscribe], context.config.timeouts.response)).await?;
     loop {
         let frame = connection.reader.next(Duration::MAX).await?;
         if let Some(error) = resp::error_in(&frame) {

@@ -9,7 +9,7 @@ use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use redbrook_core::{Error, ErrorKind, Result, Timestamp};
 
 use super::error::Witness;
-use super::lookout::{Mark, TIMEOUT, absolute};
+use super::metadata_client::{Mark, TIMEOUT, absolute};
 use super::record::{Copier, partition_number, time_of};
 use super::threads::{Detached, off_thread};
 use super::{Kafka, KafkaRecord, Position, names};
@@ -166,18 +166,19 @@ impl KafkaConsumer {
             Ok((committed, positions))
         };
         let (committed, positions) = self.call("read the group's offsets", lists).await?;
-        let lags = move |lookout: &super::Lookout| {
+        let lags = move |metadata_client: &super::MetadataClient| {
             let mut lags = Vec::new();
             for (committed, at) in committed.elements().iter().zip(positions.elements()) {
                 let (topic, partition) = (at.topic().to_owned(), at.partition().cast_unsigned());
-                let (extent, committed) = (lookout.extent(&topic, partition)?, absolute(committed.offset()));
+                let (extent, committed) =
+                    (metadata_client.extent(&topic, partition)?, absolute(committed.offset()));
                 let messages = extent.end.saturating_sub(committed.unwrap_or(0).max(extent.start));
                 let position = absolute(at.offset());
                 lags.push(Lag { topic, partition, position, committed, end: extent.end, messages });
             }
             Ok(lags)
         };
-        self.kafka.lookout()?.ask(lags).await
+        self.kafka.metadata_client()?.ask(lags).await
     }
 
     /// Leaves the group, and waits until it has. Dropping the consumer does the same in the background.
@@ -250,7 +251,12 @@ impl KafkaConsumer {
                 Seek::End | Seek::Time(_) => {
                     let time = if let Seek::Time(time) = seek { Some(time) } else { None };
                     let topic = names::topic(topic)?.to_owned();
-                    exact(self.kafka.lookout()?.ask(move |it| it.offset_from(&topic, partition, time)).await?)
+                    exact(
+                        self.kafka
+                            .metadata_client()?
+                            .ask(move |it| it.offset_from(&topic, partition, time))
+                            .await?,
+                    )
                 }
             };
             list.add_partition_offset(names::topic(topic)?, partition_number(partition)?, offset)

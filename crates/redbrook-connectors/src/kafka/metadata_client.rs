@@ -21,7 +21,7 @@ pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A client that fetches nothing, so that its questions never wait behind a fetch or a rebalance. Its calls block.
 #[derive(Clone)]
-pub(super) struct Lookout(Arc<Detached<BaseConsumer<Witness>>>);
+pub(super) struct MetadataClient(Arc<Detached<BaseConsumer<Witness>>>);
 
 /// What a group has committed for a partition.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,7 +47,7 @@ impl Mark {
     }
 }
 
-impl Lookout {
+impl MetadataClient {
     /// Only with a group can it see and move that group's offsets.
     pub(super) fn new(config: &KafkaConfig, group: Option<&str>) -> Result<Self> {
         let client: BaseConsumer<Witness> = Witness::new(config).create(&config.for_outsider(group))?;
@@ -58,8 +58,8 @@ impl Lookout {
         &self,
         question: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let lookout = self.clone();
-        off_thread(move || question(&lookout)).await
+        let metadata_client = self.clone();
+        off_thread(move || question(&metadata_client)).await
     }
 
     pub(super) fn ping(&self) -> Result<()> {

@@ -21,7 +21,7 @@ mod consumer;
 mod dead;
 mod error;
 mod group;
-mod lookout;
+mod metadata_client;
 mod names;
 mod partition;
 mod producer;
@@ -41,7 +41,7 @@ use redbrook_core::{Error, Result};
 pub use self::config::KafkaConfig;
 pub use self::consumer::{KafkaConsumer, Lag, Seek};
 use self::error::Witness;
-use self::lookout::Lookout;
+use self::metadata_client::MetadataClient;
 pub use self::producer::{KafkaProducer, Placement, Receipt};
 pub use self::record::{KafkaRecord, Position};
 pub use self::sink::KafkaSink;
@@ -54,7 +54,7 @@ pub struct Kafka(Arc<Inner>);
 
 struct Inner {
     config: KafkaConfig,
-    lookout: Mutex<Option<Lookout>>,
+    metadata_client: Mutex<Option<MetadataClient>>,
     producer: Mutex<Option<KafkaProducer>>,
     known_topics: Mutex<HashSet<String>>,
 }
@@ -72,7 +72,7 @@ impl Kafka {
         config.check()?;
         Ok(Self(Arc::new(Inner {
             config,
-            lookout: Mutex::default(),
+            metadata_client: Mutex::default(),
             producer: Mutex::default(),
             known_topics: Mutex::default(),
         })))
@@ -80,7 +80,7 @@ impl Kafka {
 
     /// Waits up to five seconds for a broker to answer.
     pub async fn ping(&self) -> Result<()> {
-        self.lookout()?.ask(Lookout::ping).await
+        self.metadata_client()?.ask(MetadataClient::ping).await
     }
 
     /// A producer with a queue and connections of its own.
@@ -101,7 +101,7 @@ impl Kafka {
     /// How many partitions a topic has, or `None` if there is no such topic.
     pub async fn partitions(&self, topic: &str) -> Result<Option<u32>> {
         let topic = names::topic(topic)?.to_owned();
-        self.lookout()?.ask(move |lookout| lookout.partitions(&topic)).await
+        self.metadata_client()?.ask(move |metadata_client| metadata_client.partitions(&topic)).await
     }
 
     /// Makes a topic, unless it exists, with the cluster's default replication. `None` is its default number of
@@ -112,7 +112,7 @@ impl Kafka {
         let new = NewTopic::new(names::topic(topic)?, count, TopicReplication::Fixed(DEFAULT));
         let witness = Witness::new(self.config());
         let admin: Detached<_> = witness.create::<AdminClient<_>>(&self.config().for_admin())?.into();
-        let options = AdminOptions::new().request_timeout(Some(2 * lookout::TIMEOUT));
+        let options = AdminOptions::new().request_timeout(Some(2 * metadata_client::TIMEOUT));
         let failure = match admin.create_topics([&new], &options).await.map(|mut results| results.pop()) {
             Ok(None | Some(Ok(_) | Err((_, RDKafkaErrorCode::TopicAlreadyExists)))) => return Ok(()),
             Ok(Some(Err((_, code)))) => KafkaError::AdminOp(code),
@@ -146,10 +146,10 @@ impl Kafka {
         &self.0.config
     }
 
-    fn lookout(&self) -> Result<Lookout> {
-        match &mut *lock(&self.0.lookout) {
-            Some(lookout) => Ok(lookout.clone()),
-            vacant => Ok(vacant.insert(Lookout::new(self.config(), None)?).clone()),
+    fn metadata_client(&self) -> Result<MetadataClient> {
+        match &mut *lock(&self.0.metadata_client) {
+            Some(metadata_client) => Ok(metadata_client.clone()),
+            vacant => Ok(vacant.insert(MetadataClient::new(self.config(), None)?).clone()),
         }
     }
 

@@ -113,7 +113,7 @@ impl PartitionReader {
 
 pub(super) async fn extent(kafka: &Kafka, topic: &str, partition: u32) -> Result<Range<u64>> {
     let topic = topic.to_owned();
-    kafka.lookout()?.ask(move |lookout| lookout.extent(&topic, partition)).await
+    kafka.metadata_client()?.ask(move |metadata_client| metadata_client.extent(&topic, partition)).await
 }
 
 /// What has gone wrong, if a reader that is at `offset` finds that the partition holds `extent`.

@@ -14,7 +14,7 @@ use tokio::sync::{Notify, oneshot};
 
 use super::config::{QUEUE_KBYTES, QUEUE_SIZE};
 use super::error::{Witness, code_of, misconfigured};
-use super::lookout::{TIMEOUT, partitions_in};
+use super::metadata_client::{TIMEOUT, partitions_in};
 use super::record::partition_number;
 use super::threads::{Detached, lock, off_thread};
 use super::{KafkaConfig, Position, names};

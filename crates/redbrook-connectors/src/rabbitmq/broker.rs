@@ -7,7 +7,7 @@ use super::declare::short;
 use super::group::Member;
 use super::publisher::Fate;
 use super::topology::ExchangeChoice;
-use super::wire::{self, Parcel};
+use super::wire::{self, Publication};
 use super::{RabbitMq, Retries};
 
 #[async_trait]
@@ -31,9 +31,11 @@ impl Broker for RabbitMq {
             Outgoing { dedupe_id: Some(_), .. } => Err(Ability::Dedupe.missing_from(&self.name())),
             Outgoing { message, .. } => self.pack(topic, message),
         });
-        let mut parcels = Vec::with_capacity(messages.len());
-        let checks: Vec<_> = checked.map(|parcel| parcel.map(|parcel| parcels.push(parcel))).collect();
-        let mut sent = self.send(topic, &parcels).await.into_iter();
+        let mut publications = Vec::with_capacity(messages.len());
+        let checks: Vec<_> = checked
+            .map(|publication| publication.map(|publication| publications.push(publication)))
+            .collect();
+        let mut sent = self.send(topic, &publications).await.into_iter();
         checks
             .into_iter()
             .filter_map(|check| check.map_or_else(|error| Some(Err(error)), |()| sent.next()))
@@ -63,7 +65,7 @@ impl Broker for RabbitMq {
 }
 
 impl RabbitMq {
-    pub(super) fn pack(&self, topic: &str, message: &Message) -> Result<Parcel> {
+    pub(super) fn pack(&self, topic: &str, message: &Message) -> Result<Publication> {
         let payload =
             message.payload.as_ref().ok_or_else(|| Ability::Tombstones.missing_from(&self.name()))?;
         self.check_size(payload.len())?;
@@ -80,20 +82,20 @@ impl RabbitMq {
         }
     }
 
-    /// Publishes parcels that were packed for `topic`.
-    pub(super) async fn send(&self, topic: &str, parcels: &[Parcel]) -> Vec<Result<Published>> {
-        let Some(first) = parcels.first() else { return Vec::new() };
-        let fates = self.shared.publisher.send(parcels, Some((&first.exchange, &*self.exchange))).await;
-        let result = |(fate, parcel): (Result<Fate>, &Parcel)| match fate? {
+    /// Publishes what was packed for `topic`.
+    pub(super) async fn send(&self, topic: &str, publications: &[Publication]) -> Vec<Result<Published>> {
+        let Some(first) = publications.first() else { return Vec::new() };
+        let fates = self.shared.publisher.send(publications, Some((&first.exchange, &*self.exchange))).await;
+        let result = |(fate, publication): (Result<Fate>, &Publication)| match fate? {
             Fate::Confirmed => {
-                Ok(Published::new(parcel.properties.message_id().clone().unwrap_or_default(), 0))
+                Ok(Published::new(publication.properties.message_id().clone().unwrap_or_default(), 0))
             }
             Fate::Returned => Err(Error::failed(format!(
                 "RabbitMQ returned a message, since no queue of `{topic}` takes the routing key `{}`; \
                  start the group's consumer first, or bind a queue",
-                parcel.routing_key
+                publication.routing_key
             ))),
         };
-        fates.into_iter().zip(parcels).map(result).collect()
+        fates.into_iter().zip(publications).map(result).collect()
     }
 }

@@ -10,7 +10,7 @@ use redbrook_core::{Error, Result};
 
 use super::Envelope;
 use super::declare::text;
-use super::wire::{COUNTERS, Headers, Parcel, RETURNS, ROUTES, encode, field, headers_of, portable};
+use super::wire::{COUNTERS, Headers, Publication, RETURNS, ROUTES, encode, field, headers_of, portable};
 use crate::headers::DEAD;
 
 pub(super) const COPY: &str = "redbrook-copy";
@@ -33,7 +33,7 @@ pub(super) fn make(
     tally: Tally,
     queue: &ShortString,
     edit: impl FnOnce(&mut Headers),
-) -> Result<Parcel> {
+) -> Result<Publication> {
     make_with(delivery, delivery.message.payload.clone().unwrap_or_default(), tally, queue, edit)
 }
 
@@ -44,7 +44,7 @@ pub(super) fn make_with(
     tally: Tally,
     queue: &ShortString,
     edit: impl FnOnce(&mut Headers),
-) -> Result<Parcel> {
+) -> Result<Publication> {
     let foreign = || Error::failed(format!("message {} did not come from RabbitMQ", delivery.id));
     let Envelope { exchange, routing_key, properties, .. } =
         Envelope::of(&delivery.message).ok_or_else(foreign)?;
@@ -77,7 +77,7 @@ pub(super) fn make_with(
         (prefix, properties) = (encode(&properties), whole(own_headers(&properties), version_with_prefix()));
         payload = [&prefix[..], &payload].concat().into();
     }
-    Ok(Parcel { exchange: ShortString::default(), routing_key: queue.clone(), properties, payload })
+    Ok(Publication { exchange: ShortString::default(), routing_key: queue.clone(), properties, payload })
 }
 
 /// Those that are read without [`restore`].

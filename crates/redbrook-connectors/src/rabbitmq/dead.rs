@@ -22,7 +22,7 @@ use super::error::Explain;
 use super::layout::{LONGEST_MILLIS, Layout, beside};
 use super::lock::Lock;
 use super::publisher::Fate;
-use super::wire::{self, COUNTERS, Headers, PERSISTENT, Parcel, ROUTES, field, headers_of, value_of};
+use super::wire::{self, COUNTERS, Headers, PERSISTENT, Publication, ROUTES, field, headers_of, value_of};
 use super::{RabbitMq, copy};
 use crate::headers::{DEAD, bury, exhume};
 
@@ -46,9 +46,9 @@ pub(super) fn letter(
     (attempts, cause): (u32, &str),
     from: &ShortString,
     to: &ShortString,
-) -> Result<Parcel> {
+) -> Result<Publication> {
     let buried = bury(delivery, membership, attempts, cause);
-    let mut parcel =
+    let mut publication =
         copy::make_with(delivery, buried.payload.clone().unwrap_or_default(), Tally::FIRST, to, |headers| {
             forget_story(headers);
             let story = buried.headers.iter().filter(|(name, _)| name.starts_with(DEAD));
@@ -56,12 +56,12 @@ pub(super) fn letter(
             headers.insert(ID.into(), text(new_id()));
             headers.insert(QUEUE.into(), text(from.as_str()));
         })?;
-    parcel.properties = parcel.properties.with_delivery_mode(PERSISTENT);
+    publication.properties = publication.properties.with_delivery_mode(PERSISTENT);
     if let Some(age) = membership.dead_letters.max_age {
         let millis = age.as_millis().clamp(1, LONGEST_MILLIS.into());
-        parcel.properties = parcel.properties.with_expiration(millis.to_string().into());
+        publication.properties = publication.properties.with_expiration(millis.to_string().into());
     }
-    Ok(parcel)
+    Ok(publication)
 }
 
 /// Later letters have greater ids, by which they are listed.
@@ -72,7 +72,7 @@ fn new_id() -> String {
 }
 
 /// The same letter, for the end of `queue`, and with what is left of its time to live.
-fn renewal(raw: &lapin::message::Delivery, queue: &ShortString) -> Parcel {
+fn renewal(raw: &lapin::message::Delivery, queue: &ShortString) -> Publication {
     let (mut headers, now) = (headers_of(&raw.properties), Timestamp::now().as_micros());
     let mut properties = wire::portable(&raw.properties);
     if let Some(millis) = raw.properties.expiration().as_ref().and_then(|it| it.as_str().parse::<i64>().ok())
@@ -84,7 +84,7 @@ fn renewal(raw: &lapin::message::Delivery, queue: &ShortString) -> Parcel {
     }
     headers.retain(|name, _| ![COUNTERS, ROUTES].as_flattened().contains(&name.as_str()));
     headers.insert(RENEWED.into(), text(now.to_string()));
-    Parcel {
+    Publication {
         exchange: ShortString::default(),
         routing_key: queue.clone(),
         properties: properties.with_headers(headers.into()),
@@ -116,7 +116,7 @@ struct Scan<'a> {
     /// Whether the last one taken had been given back to a quorum queue before, or renewed.
     is_among_returns: bool,
     /// The replacements that are yet to be sent, by the tags of their letters.
-    worn: BTreeMap<u64, Parcel>,
+    worn: BTreeMap<u64, Publication>,
     worn_bytes: usize,
     renewed: HashSet<u64>,
     /// How often each id that was made from a letter's content has come up.
@@ -182,8 +182,8 @@ impl<'a> Morgue<'a> {
         if story.payload_omitted {
             return Err(Error::invalid("it was kept without its payload, so it can only be deleted"));
         }
-        let parcel = copy::make(delivery, Tally::FIRST, home, forget_story)?;
-        match self.rabbit.shared.publisher.send(&[parcel], None).await.pop().transpose()? {
+        let publication = copy::make(delivery, Tally::FIRST, home, forget_story)?;
+        match self.rabbit.shared.publisher.send(&[publication], None).await.pop().transpose()? {
             Some(Fate::Confirmed) => Ok(()),
             _ => Err(Error::failed(format!("its queue `{home}` is gone; start the group's consumer first"))),
         }
@@ -276,13 +276,13 @@ impl Scan<'_> {
     }
 
     async fn renew(&mut self) -> Result<()> {
-        let (tags, parcels): (Vec<_>, Vec<_>) = std::mem::take(&mut self.worn).into_iter().unzip();
+        let (tags, publications): (Vec<_>, Vec<_>) = std::mem::take(&mut self.worn).into_iter().unzip();
         self.worn_bytes = 0;
-        if parcels.is_empty() {
+        if publications.is_empty() {
             return Ok(());
         }
         let place = format!("keeping the letters in `{}` from its delivery limit", self.morgue.name);
-        self.morgue.rabbit.shared.publisher.send_all(&parcels).await.map_err(|error| error.at(place))?;
+        self.morgue.rabbit.shared.publisher.send_all(&publications).await.map_err(|error| error.at(place))?;
         for tag in tags {
             self.channel.basic_ack(tag, BasicAckOptions::default()).await.doing("renew a dead letter")?;
             self.renewed.insert(tag);

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use super::connector::Connector;
 use super::declare::Declarer;
 use super::error::Explain;
-use super::wire::{Parcel, encode};
+use super::wire::{Publication, encode};
 use super::{Exchange, lock};
 
 const CHANNELS: usize = 16;
@@ -53,7 +53,7 @@ impl Publisher {
     /// Publishes in order, and gives a result for each. `topic` is an exchange to declare first.
     pub(super) async fn send(
         &self,
-        parcels: &[Parcel],
+        publications: &[Publication],
         topic: Option<(&ShortString, &Exchange)>,
     ) -> Vec<Result<Fate>> {
         let sending = async {
@@ -63,7 +63,7 @@ impl Publisher {
                 Declarer::new(&outlet.connection).exchange(name, exchange).await?;
                 outlet.exchanges.insert(name.clone());
             }
-            let fates = outlet.send(parcels).await;
+            let fates = outlet.send(publications).await;
             lock(&self.idle).push(outlet);
             Ok(fates)
         };
@@ -71,17 +71,19 @@ impl Publisher {
             format!("RabbitMQ confirmed nothing for {PATIENCE:?}; check it for a memory or disk alarm");
         let sent: Result<_> =
             timeout(PATIENCE, sending).await.unwrap_or_else(|_| Err(Error::unavailable(late)));
-        sent.unwrap_or_else(|error| vec![Err(error); parcels.len()])
+        sent.unwrap_or_else(|error| vec![Err(error); publications.len()])
     }
 
     /// Fails unless each has reached the queue that its routing key names.
-    pub(super) async fn send_all(&self, parcels: &[Parcel]) -> Result<()> {
-        self.send(parcels, None).await.into_iter().zip(parcels).try_for_each(|(fate, parcel)| match fate? {
-            Fate::Confirmed => Ok(()),
-            Fate::Returned => {
-                Err(Error::unavailable(format!("RabbitMQ has no queue `{}`", parcel.routing_key)))
-            }
-        })
+    pub(super) async fn send_all(&self, publications: &[Publication]) -> Result<()> {
+        self.send(publications, None).await.into_iter().zip(publications).try_for_each(
+            |(fate, publication)| match fate? {
+                Fate::Confirmed => Ok(()),
+                Fate::Returned => {
+                    Err(Error::unavailable(format!("RabbitMQ has no queue `{}`", publication.routing_key)))
+                }
+            },
+        )
     }
 
     async fn outlet(&self) -> Result<Outlet> {
@@ -103,8 +105,8 @@ impl Publisher {
 }
 
 impl Outlet {
-    async fn send(&self, parcels: &[Parcel]) -> Vec<Result<Fate>> {
-        let calls = parcels.iter().map(|parcel| self.publish(parcel)).collect();
+    async fn send(&self, publications: &[Publication]) -> Vec<Result<Fate>> {
+        let calls = publications.iter().map(|publication| self.publish(publication)).collect();
         let confirmations = pipeline(calls).await;
         // Lapin gives a return to whichever confirm comes next, so returns are matched by what they hold.
         let returns = confirmations.iter().flatten().filter_map(|confirmation| match confirmation {
@@ -113,22 +115,22 @@ impl Outlet {
         });
         let returned: HashSet<_> =
             returns.map(|back| (&back.routing_key, back.properties.message_id(), &back.data[..])).collect();
-        let is_returned = |Parcel { routing_key, properties, payload, .. }: &Parcel| {
+        let is_returned = |Publication { routing_key, properties, payload, .. }: &Publication| {
             !returned.is_empty() && returned.contains(&(routing_key, properties.message_id(), &payload[..]))
         };
-        let fate = |(parcel, confirmation): (&Parcel, &Result<Confirmation>)| match confirmation {
+        let fate = |(publication, confirmation): (&Publication, &Result<Confirmation>)| match confirmation {
             Err(error) => Err(error.clone()),
-            Ok(_) if is_returned(parcel) => Ok(Fate::Returned),
+            Ok(_) if is_returned(publication) => Ok(Fate::Returned),
             Ok(Confirmation::Ack(_)) => Ok(Fate::Confirmed),
             Ok(_) => {
                 Err(Error::unavailable("RabbitMQ refused a message; a queue is full, or has lost its node"))
             }
         };
-        parcels.iter().zip(&confirmations).map(fate).collect()
+        publications.iter().zip(&confirmations).map(fate).collect()
     }
 
-    async fn publish(&self, parcel: &Parcel) -> Result<Confirmation> {
-        let Parcel { exchange, routing_key, properties, payload } = parcel;
+    async fn publish(&self, publication: &Publication) -> Result<Confirmation> {
+        let Publication { exchange, routing_key, properties, payload } = publication;
         self.check_size(properties)?;
         let options = BasicPublishOptions { mandatory: true, immediate: false };
         let sent = self.channel.basic_publish(

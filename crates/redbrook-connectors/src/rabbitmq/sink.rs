@@ -113,8 +113,12 @@ impl<T: Send + 'static> Sink for RabbitMqSink<T> {
         };
         let records: Vec<_> = delivery.records.iter().enumerate().collect();
         for window in records.chunks(WINDOW) {
-            let parcels = window.iter().map(pack).collect::<Result<Vec<_>>>()?;
-            self.rabbit.send(&self.topic, &parcels).await.into_iter().try_for_each(|sent| sent.map(drop))?;
+            let publications = window.iter().map(pack).collect::<Result<Vec<_>>>()?;
+            self.rabbit
+                .send(&self.topic, &publications)
+                .await
+                .into_iter()
+                .try_for_each(|sent| sent.map(drop))?;
         }
         Ok(Receipt::Taken)
     }

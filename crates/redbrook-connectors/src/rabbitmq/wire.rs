@@ -28,7 +28,7 @@ pub(super) const PERSISTENT: u8 = 2;
 pub(super) type Headers = BTreeMap<ShortString, AMQPValue>;
 
 /// A message that is ready to publish.
-pub(super) struct Parcel {
+pub(super) struct Publication {
     pub(super) exchange: ShortString,
     pub(super) routing_key: ShortString,
     pub(super) properties: BasicProperties,
@@ -40,7 +40,7 @@ pub(super) fn new_id() -> String {
 }
 
 /// `message`, for the exchange `topic`, or with `is_queue` for the queue of that name. It always has an id.
-pub(super) fn pack(message: &Message, topic: &ShortString, is_queue: bool) -> Result<Parcel> {
+pub(super) fn pack(message: &Message, topic: &ShortString, is_queue: bool) -> Result<Publication> {
     let (mut properties, mut headers) = match (message.extension::<BasicProperties>(), Envelope::of(message))
     {
         (Some(given), _) => (given.clone(), headers_of(given)),
@@ -75,7 +75,12 @@ pub(super) fn pack(message: &Message, topic: &ShortString, is_queue: bool) -> Re
         true => (ShortString::default(), topic.clone()),
         false => (topic.clone(), routing_key.unwrap_or_default()),
     };
-    Ok(Parcel { exchange, routing_key, properties, payload: message.payload.clone().unwrap_or_default() })
+    Ok(Publication {
+        exchange,
+        routing_key,
+        properties,
+        payload: message.payload.clone().unwrap_or_default(),
+    })
 }
 
 /// Those of a received message's headers that its sender has not changed or removed, and that mean the same elsewhere.

@@ -9,8 +9,8 @@ use redbrook_core::{Error, Result};
 use super::instance::ZONE;
 use super::load::{Collect, Collector};
 use super::registration::Heart;
-use super::roll::{Description, Put, Roll};
 use super::route::own_address;
+use super::table::{Description, InstanceTable, Put};
 use super::{Load, Registration, check_name};
 use crate::script::check_duration;
 
@@ -19,7 +19,7 @@ const DEFAULT_TTL: Duration = Duration::from_secs(15);
 /// An instance that is not registered yet, from [`Registry::instance`](super::Registry::instance).
 #[must_use = "an instance is not registered until `register` or `register_permanent` is awaited"]
 pub struct InstanceBuilder {
-    roll: Roll,
+    table: InstanceTable,
     id: Option<String>,
     host: Option<String>,
     description: Description,
@@ -28,7 +28,7 @@ pub struct InstanceBuilder {
 }
 
 impl InstanceBuilder {
-    pub(super) fn new(roll: Roll, port: u16) -> Self {
+    pub(super) fn new(table: InstanceTable, port: u16) -> Self {
         let description = Description {
             host: String::new(),
             port,
@@ -36,7 +36,7 @@ impl InstanceBuilder {
             weight: 1,
             metadata: BTreeMap::new(),
         };
-        Self { roll, id: None, host: None, description, ttl: None, collect: None }
+        Self { table, id: None, host: None, description, ttl: None, collect: None }
     }
 
     /// Its name within the service. The default is `host:port`, so a restarted process replaces itself.
@@ -93,8 +93,8 @@ impl InstanceBuilder {
         let (id, since) = self.put(Some(ttl)).await?;
         // Made first, so that a failure below drops it, which takes the instance back.
         let registration =
-            Registration::start(Heart::new(self.roll.clone(), id, self.description, ttl, since, collector));
-        self.roll.set_listed(true).await?;
+            Registration::start(Heart::new(self.table.clone(), id, self.description, ttl, since, collector));
+        self.table.set_listed(true).await?;
         Ok(registration)
     }
 
@@ -107,14 +107,14 @@ impl InstanceBuilder {
             ));
         }
         let (id, _) = self.put(None).await?;
-        self.roll.set_listed(true).await.map_err(|error| {
+        self.table.set_listed(true).await.map_err(|error| {
             error.at(format_args!("{id} is registered, but its service is not listed, so register it again"))
         })?;
         Ok(id)
     }
 
     async fn put(&mut self, ttl: Option<Duration>) -> Result<(String, redbrook_core::Timestamp)> {
-        check_name("a service's name", &self.roll.service)?;
+        check_name("a service's name", &self.table.service)?;
         check_name("an instance's protocol", &self.description.protocol)?;
         if self.description.port == 0 {
             return Err(Error::invalid("an instance's port is 0; give the port that it is listening on"));
@@ -122,7 +122,7 @@ impl InstanceBuilder {
         self.description.host = match self.host.take() {
             Some(host) => check_host(host)?,
             None => {
-                let server = self.roll.services.client().nodes().into_iter().next();
+                let server = self.table.services.client().nodes().into_iter().next();
                 let server =
                     server.ok_or_else(|| Error::unavailable("the client has not reached a server yet"))?;
                 own_address(&server.address).await?.to_string()
@@ -132,14 +132,14 @@ impl InstanceBuilder {
         let id = self.id.take().unwrap_or_else(|| Address::new(host, *port).to_string());
         check_name("an instance's id", &id)?;
         let put = Put { id: &id, description: &self.description, ttl, load: &Load::default(), since: None };
-        let (since, _) = self.roll.put(put).await?;
+        let (since, _) = self.table.put(put).await?;
         Ok((id, since))
     }
 }
 
 impl fmt::Debug for InstanceBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("InstanceBuilder").field("service", &self.roll.service).finish_non_exhaustive()
+        f.debug_struct("InstanceBuilder").field("service", &self.table.service).finish_non_exhaustive()
     }
 }
 

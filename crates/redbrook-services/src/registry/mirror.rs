@@ -7,11 +7,11 @@ use std::sync::Arc;
 use redbrook_core::{Error, Result};
 use tokio::time::Instant;
 
-use super::roll::{CHECKSUM_BITS, Page, Roll};
+use super::table::{CHECKSUM_BITS, InstanceTable, Page};
 use super::{Filter, Instance, Instances};
 
 pub(super) struct Mirror {
-    pub(super) roll: Roll,
+    pub(super) table: InstanceTable,
     /// As [`Page::is_in_doubt`], at the last read.
     pub(super) is_in_doubt: bool,
     filter: Filter,
@@ -44,9 +44,9 @@ enum Presence {
 }
 
 impl Mirror {
-    pub(super) fn new(roll: Roll, filter: Filter) -> Self {
+    pub(super) fn new(table: InstanceTable, filter: Filter) -> Self {
         Self {
-            roll,
+            table,
             is_in_doubt: false,
             filter,
             known: BTreeMap::new(),
@@ -63,7 +63,7 @@ impl Mirror {
         let mut has_started_over = false;
         let mut missed_removals = false;
         loop {
-            let page = self.roll.read(self.version).await?;
+            let page = self.table.read(self.version).await?;
             let (has_more, checksum) = (page.has_more, page.checksum);
             missed_removals |= page.forgotten > self.version;
             self.apply(page);
@@ -79,7 +79,7 @@ impl Mirror {
             }
             self.start_over(missed_removals);
             if mem::replace(&mut has_started_over, true) {
-                let service = &self.roll.service;
+                let service = &self.table.service;
                 return Err(Error::unavailable(format!(
                     "the instances of {service} change faster than they are read"
                 )));
@@ -134,7 +134,7 @@ impl Mirror {
     fn warn_of_lost_permanent(&self) {
         for (id, known) in &self.known {
             if let Presence::Lost { until: None } = known.presence {
-                let service = &self.roll.service;
+                let service = &self.table.service;
                 tracing::warn!(
                     "the server has lost the permanent instance {id} of {service}, which stays in this view; \
                      register it again, or deregister it"

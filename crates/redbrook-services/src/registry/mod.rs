@@ -13,8 +13,8 @@ mod monitor;
 #[cfg(feature = "probe")]
 mod probe;
 mod registration;
-mod roll;
 mod route;
+mod table;
 mod version;
 mod view;
 
@@ -34,7 +34,7 @@ pub use self::monitor::{HealthCheck, Monitor};
 #[cfg(feature = "probe")]
 pub use self::probe::Probe;
 pub use self::registration::Registration;
-use self::roll::Roll;
+use self::table::InstanceTable;
 pub use self::view::{Discovery, Instances, View};
 use crate::Services;
 
@@ -72,23 +72,23 @@ impl Services {
 impl Registry {
     /// Begins to describe an instance of `service` that listens on `port`.
     pub fn instance(&self, service: &str, port: u16) -> InstanceBuilder {
-        InstanceBuilder::new(self.roll(service), port)
+        InstanceBuilder::new(self.table(service), port)
     }
 
     /// Removes an instance, and returns whether it was there. One that still sends heartbeats comes back.
     pub async fn deregister(&self, service: &str, id: &str) -> Result<bool> {
         check_name("a service's name", service)?;
-        self.roll(service).remove(id, None).await
+        self.table(service).remove(id, None).await
     }
 
     /// Begins to ask for the instances of `service`. A service that nobody has registered has none.
     pub fn discover(&self, service: &str) -> Discovery {
-        Discovery::new(self.roll(service))
+        Discovery::new(self.table(service))
     }
 
     /// Begins to set up health checks for the instances of `service`.
     pub fn monitor(&self, service: &str, check: impl HealthCheck + 'static) -> Monitor {
-        Monitor::new(self.roll(service), Arc::new(check))
+        Monitor::new(self.table(service), Arc::new(check))
     }
 
     /// The names of the services that have instances, in order.
@@ -109,20 +109,20 @@ impl Registry {
 
     /// Takes a service off the list unless it has instances.
     async fn stays_listed(&self, service: &str) -> Result<bool> {
-        let roll = self.roll(service);
-        if !roll.has_instances().await? {
-            roll.set_listed(false).await?;
+        let table = self.table(service);
+        if !table.has_instances().await? {
+            table.set_listed(false).await?;
             // An instance may have come, and found its service still listed.
-            if !roll.has_instances().await? {
+            if !table.has_instances().await? {
                 return Ok(false);
             }
-            roll.set_listed(true).await?;
+            table.set_listed(true).await?;
         }
         Ok(true)
     }
 
-    fn roll(&self, service: &str) -> Roll {
-        Roll::new(&self.services, service)
+    fn table(&self, service: &str) -> InstanceTable {
+        InstanceTable::new(&self.services, service)
     }
 }
 

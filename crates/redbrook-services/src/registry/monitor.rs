@@ -11,7 +11,7 @@ use redbrook_core::{Cause, Error, ErrorKind, Result, Timestamp};
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use super::mirror::Mirror;
-use super::roll::Roll;
+use super::table::InstanceTable;
 use super::{Filter, Health, Instance, check_name};
 use crate::script::check_duration;
 
@@ -32,7 +32,7 @@ pub trait HealthCheck: Send + Sync {
 #[derive(Clone)]
 #[must_use = "a monitor checks nothing until `run` is awaited"]
 pub struct Monitor {
-    roll: Roll,
+    table: InstanceTable,
     check: Arc<dyn HealthCheck>,
     filter: Filter,
     interval: Duration,
@@ -46,10 +46,10 @@ pub struct Monitor {
 type Streaks = HashMap<(String, Timestamp), (bool, u32)>;
 
 impl Monitor {
-    pub(super) fn new(roll: Roll, check: Arc<dyn HealthCheck>) -> Self {
+    pub(super) fn new(table: InstanceTable, check: Arc<dyn HealthCheck>) -> Self {
         let (interval, timeout) = (Duration::from_secs(5), Duration::from_secs(2));
         Self {
-            roll,
+            table,
             check,
             filter: Filter::default(),
             interval,
@@ -94,7 +94,8 @@ impl Monitor {
     /// when it stops.
     pub async fn run(self) -> Result<Infallible> {
         self.check_settings()?;
-        let (mut mirror, mut streaks) = (Mirror::new(self.roll.clone(), self.filter.clone()), Streaks::new());
+        let (mut mirror, mut streaks) =
+            (Mirror::new(self.table.clone(), self.filter.clone()), Streaks::new());
         let mut rounds = interval(self.interval);
         rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut is_away = false;
@@ -106,14 +107,14 @@ impl Monitor {
                 Err(_) if is_away => {}
                 Err(error) => {
                     is_away = true;
-                    tracing::warn!("cannot monitor {} for now: {error}", self.roll.service);
+                    tracing::warn!("cannot monitor {} for now: {error}", self.table.service);
                 }
             }
         }
     }
 
     fn check_settings(&self) -> Result<()> {
-        check_name("a service's name", &self.roll.service)?;
+        check_name("a service's name", &self.table.service)?;
         check_duration("a monitor's interval", self.interval)?;
         check_duration("a monitor's timeout", self.timeout)?;
         let zeros = [
@@ -167,7 +168,7 @@ impl Monitor {
             Health::Silent => false,
         };
         if is_news {
-            self.roll.judge(&instance, cause.as_deref()).await?;
+            self.table.judge(&instance, cause.as_deref()).await?;
             let Instance { service, id, .. } = &*instance;
             match cause {
                 Some(cause) => tracing::warn!("{id} of {service} is failing: {cause}"),
@@ -180,6 +181,6 @@ impl Monitor {
 
 impl fmt::Debug for Monitor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Monitor").field("service", &self.roll.service).finish_non_exhaustive()
+        f.debug_struct("Monitor").field("service", &self.table.service).finish_non_exhaustive()
     }
 }

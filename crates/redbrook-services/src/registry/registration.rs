@@ -9,7 +9,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::load::Collector;
-use super::roll::{Description, Put, Roll};
+use super::table::{Description, InstanceTable, Put};
 
 const RETRY: Backoff =
     Backoff::exponential().between(Duration::from_millis(50), Duration::from_secs(1)).forever();
@@ -30,7 +30,7 @@ pub struct Registration {
 }
 
 pub(super) struct Heart {
-    roll: Roll,
+    table: InstanceTable,
     id: String,
     address: Address,
     /// Locked while it is written, so that a heartbeat cannot undo an update.
@@ -47,11 +47,11 @@ impl Registration {
         let beating = heart.clone();
         let task = tokio::spawn(async move {
             tokio::select! { _ = stopped => {}, () = beating.keep_beating() => {} }
-            let Heart { roll, id, since, .. } = &*beating;
-            roll.remove(id, Some(*since)).await.map(drop).inspect_err(|error| {
+            let Heart { table, id, since, .. } = &*beating;
+            table.remove(id, Some(*since)).await.map(drop).inspect_err(|error| {
                 tracing::warn!(
                     "cannot deregister {id} of {}, so it is left to expire: {error}",
-                    roll.service
+                    table.service
                 );
             })
         });
@@ -100,14 +100,17 @@ impl Registration {
 
 impl fmt::Debug for Registration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Heart { roll, id, .. } = &*self.heart;
-        f.debug_struct("Registration").field("service", &roll.service).field("id", id).finish_non_exhaustive()
+        let Heart { table, id, .. } = &*self.heart;
+        f.debug_struct("Registration")
+            .field("service", &table.service)
+            .field("id", id)
+            .finish_non_exhaustive()
     }
 }
 
 impl Heart {
     pub(super) fn new(
-        roll: Roll,
+        table: InstanceTable,
         id: String,
         description: Description,
         ttl: Duration,
@@ -116,14 +119,14 @@ impl Heart {
     ) -> Self {
         let address = Address::new(&description.host, description.port);
         let (description, problem) = (Mutex::new(description), watch::Sender::new(None));
-        Self { roll, id, address, description, ttl, since, collector, problem }
+        Self { table, id, address, description, ttl, since, collector, problem }
     }
 
     /// Ends only when the client is closed.
     async fn keep_beating(&self) {
         let interval = self.ttl / 3;
         let (mut failures, mut relist_at) = (0u32, Instant::now() + RELIST_EVERY);
-        while self.roll.services.client().status().health != ClientHealth::Stopped {
+        while self.table.services.client().status().health != ClientHealth::Stopped {
             let retry = RETRY.after(failures).filter(|_| failures > 0);
             sleep(retry.unwrap_or(interval).min(interval)).await;
             let outcome = self.beat(|_| ()).await;
@@ -136,7 +139,7 @@ impl Heart {
             // Briefly, since the list may be on a node that is down. It stays due until it works.
             if outcome.is_ok()
                 && relist_at <= Instant::now()
-                && timeout(interval / 2, self.roll.set_listed(true)).await == Ok(Ok(()))
+                && timeout(interval / 2, self.table.set_listed(true)).await == Ok(Ok(()))
             {
                 relist_at = Instant::now() + RELIST_EVERY;
             }
@@ -152,29 +155,29 @@ impl Heart {
         changed.encode()?;
         *description = changed;
 
-        let Self { roll, id, ttl, since, .. } = self;
+        let Self { table, id, ttl, since, .. } = self;
         let load = self.collector.as_ref().and_then(|collector| collector.latest(*ttl)).unwrap_or_default();
         let put = Put { id, description: &description, ttl: Some(*ttl), load: &load, since: Some(*since) };
-        let (holder, was_absent) = roll.put(put).await?;
+        let (holder, was_absent) = table.put(put).await?;
         if holder != *since {
             return Err(Error::fenced(format!(
                 "a later registration of {} has taken the id {id}; give each instance an id of its own",
-                roll.service
+                table.service
             )));
         }
         if was_absent {
-            tracing::info!("the server did not have {id} of {}, so it is registered again", roll.service);
+            tracing::info!("the server did not have {id} of {}, so it is registered again", table.service);
         }
         Ok(was_absent)
     }
 
     fn note(&self, problem: Option<Error>) {
-        let Self { roll, id, .. } = self;
+        let Self { table, id, .. } = self;
         match (self.problem.send_replace(problem.clone()), problem) {
             (None, Some(error)) => {
-                tracing::warn!("heartbeats of {id} of {} are failing: {error}", roll.service)
+                tracing::warn!("heartbeats of {id} of {} are failing: {error}", table.service)
             }
-            (Some(_), None) => tracing::info!("heartbeats of {id} of {} work again", roll.service),
+            (Some(_), None) => tracing::info!("heartbeats of {id} of {} work again", table.service),
             _ => {}
         }
     }

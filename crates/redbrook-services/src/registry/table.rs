@@ -15,20 +15,20 @@ use crate::script::{Script, script};
 use crate::watcher::Watcher;
 
 // A full server must not make every instance look dead.
-static PUT: Script = script!("allow-oom", "../announce.lua", "roll.lua", "put.lua");
-static REMOVE: Script = script!("allow-oom", "../announce.lua", "roll.lua", "remove.lua");
+static PUT: Script = script!("allow-oom", "../announce.lua", "table.lua", "put.lua");
+static REMOVE: Script = script!("allow-oom", "../announce.lua", "table.lua", "remove.lua");
 // No heartbeat would mend these two, so they wait for the replicas.
-static PUT_PERMANENT: Script = script!(once "allow-oom", "../announce.lua", "roll.lua", "put.lua");
-static DEREGISTER: Script = script!(once "allow-oom", "../announce.lua", "roll.lua", "remove.lua");
-static JUDGE: Script = script!("allow-oom", "../announce.lua", "roll.lua", "judge.lua");
-static READ: Script = script!("allow-oom", "../announce.lua", "roll.lua", "read.lua");
-static COUNT: Script = script!("allow-oom", "../announce.lua", "roll.lua", "count.lua");
+static PUT_PERMANENT: Script = script!(once "allow-oom", "../announce.lua", "table.lua", "put.lua");
+static DEREGISTER: Script = script!(once "allow-oom", "../announce.lua", "table.lua", "remove.lua");
+static JUDGE: Script = script!("allow-oom", "../announce.lua", "table.lua", "judge.lua");
+static READ: Script = script!("allow-oom", "../announce.lua", "table.lua", "read.lua");
+static COUNT: Script = script!("allow-oom", "../announce.lua", "table.lua", "count.lua");
 static LIST: Script = script!("allow-oom", "list.lua");
 
 /// A script holds the server up while it runs.
 const PAGE: usize = 500;
 
-/// How often to read while instances are in doubt. It must be well under the gap that `roll.lua` takes for an outage.
+/// How often to read while instances are in doubt. It must be well under the gap that `table.lua` takes for an outage.
 pub(super) const RECHECK: Duration = Duration::from_millis(250);
 
 /// Doubt lasts for five seconds after the last gap. On a link where every call makes a gap, it never ends.
@@ -120,12 +120,12 @@ pub(super) struct Put<'a> {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Roll {
+pub(super) struct InstanceTable {
     pub(super) services: Services,
     pub(super) service: Arc<str>,
 }
 
-impl Roll {
+impl InstanceTable {
     pub(super) fn new(services: &Services, service: &str) -> Self {
         Self { services: services.clone(), service: service.into() }
     }

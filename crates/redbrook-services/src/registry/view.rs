@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::mirror::Mirror;
-use super::roll::{Doubt, RECHECK, Roll};
+use super::table::{Doubt, InstanceTable, RECHECK};
 use super::{Changes, Filter, Instance, check_name};
 use crate::script::check_duration;
 
@@ -22,14 +22,14 @@ const SHORTEST_GAP: Duration = Duration::from_millis(10);
 #[derive(Clone, Debug)]
 #[must_use = "a discovery asks nothing until `all`, `healthy` or `view` is awaited"]
 pub struct Discovery {
-    roll: Roll,
+    table: InstanceTable,
     filter: Filter,
     poll: Duration,
 }
 
 impl Discovery {
-    pub(super) fn new(roll: Roll) -> Self {
-        Self { roll, filter: Filter::default(), poll: Duration::from_secs(1) }
+    pub(super) fn new(table: InstanceTable) -> Self {
+        Self { table, filter: Filter::default(), poll: Duration::from_secs(1) }
     }
 
     /// Leaves out the instances that do not pass this filter, as well as those that earlier ones left out.
@@ -59,7 +59,7 @@ impl Discovery {
         let poll = check_duration("a view's poll interval", self.poll)?;
         let mirror = self.read().await?;
         let (publish, snapshots) = watch::channel(Snapshot::of(mirror.instances()));
-        let view = View { service: mirror.roll.service.clone(), snapshots };
+        let view = View { service: mirror.table.service.clone(), snapshots };
         tokio::spawn(async move {
             tokio::select! { () = publish.closed() => {}, () = follow(mirror, poll, &publish) => {} }
         });
@@ -67,8 +67,8 @@ impl Discovery {
     }
 
     async fn read(self) -> Result<Mirror> {
-        check_name("a service's name", &self.roll.service)?;
-        let mut mirror = Mirror::new(self.roll, self.filter);
+        check_name("a service's name", &self.table.service)?;
+        let mut mirror = Mirror::new(self.table, self.filter);
         let doubt = Doubt::new();
         mirror.catch_up().await?;
         while mirror.is_in_doubt && doubt.recheck().await {
@@ -79,8 +79,8 @@ impl Discovery {
 }
 
 async fn follow(mut mirror: Mirror, poll: Duration, publish: &watch::Sender<Snapshot>) {
-    let mut watcher = mirror.roll.watch(poll);
-    while mirror.roll.services.client().status().health != ClientHealth::Stopped {
+    let mut watcher = mirror.table.watch(poll);
+    while mirror.table.services.client().status().health != ClientHealth::Stopped {
         watcher.due().await;
         let outcome = mirror.catch_up().await;
         let had_problem = publish.borrow().problem.is_some();
@@ -90,7 +90,7 @@ async fn follow(mut mirror: Mirror, poll: Duration, publish: &watch::Sender<Snap
             Err(error) => publish.send_modify(|snapshot| snapshot.problem = Some(error.clone())),
         }
         if let (Err(error), false) = (watcher.looked(outcome), had_problem) {
-            tracing::warn!("the view of {} is out of date: {error}", mirror.roll.service);
+            tracing::warn!("the view of {} is out of date: {error}", mirror.table.service);
         }
         if mirror.is_in_doubt && publish.borrow().problem.is_none() {
             watcher.look_within(RECHECK);

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::fmt::Write;
 use std::ops::Range;
 
-use crate::kafka::lookout::Mark;
+use crate::kafka::metadata_client::Mark;
 
 const FORMAT: &str = "rb1";
 /// Brokers take 4,096 bytes by default. The runs that do not fit count as open, and may be handled again.

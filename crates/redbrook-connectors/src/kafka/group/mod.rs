@@ -1,13 +1,13 @@
 //! A member of a consumer group, as the consumer loop sees it.
 //!
 //! The [`poller`] fills an inbox, and fetches empty it. A verdict closes an offset in its partition's [`ledger`], and
-//! the [`steward`] commits the ledgers: ten times a second, before a partition moves, and at the close.
+//! the [`rebalancer`] commits the ledgers: ten times a second, before a partition moves, and at the close.
 
 mod ledger;
 mod polled;
 mod poller;
+mod rebalancer;
 mod state;
-mod steward;
 mod terms;
 
 use std::sync::{Arc, Mutex};
@@ -19,11 +19,11 @@ use redbrook_core::{Error, ErrorKind, Result};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
+use self::rebalancer::{Client, Rebalancer};
 use self::state::{Phase, Shared, State};
-use self::steward::{Client, Steward};
 use self::terms::Terms;
 use super::error::{Witness, misconfigured};
-use super::lookout::Lookout;
+use super::metadata_client::MetadataClient;
 use super::threads::{lock, spawn};
 use super::{Kafka, dead};
 
@@ -32,7 +32,7 @@ const PARTING: Duration = Duration::from_secs(2);
 
 pub(super) struct Member {
     kafka: Kafka,
-    lookout: Lookout,
+    metadata_client: MetadataClient,
     shared: Arc<Shared>,
     terms: Arc<Terms>,
     ending: Mutex<Option<Ending>>,
@@ -51,24 +51,24 @@ impl Member {
         // Or a producer's settings would be refused only at the first dead letter.
         kafka.shared_producer()?;
         kafka.ensure_topic(&membership.topic).await?;
-        let lookout = Lookout::new(config, Some(&membership.group))?;
-        let prepare = |lookout: &Lookout| {
-            terms.found_group(lookout)?;
-            Ok((terms.has_replays(lookout)?, Arc::new(terms)))
+        let metadata_client = MetadataClient::new(config, Some(&membership.group))?;
+        let prepare = |metadata_client: &MetadataClient| {
+            terms.found_group(metadata_client)?;
+            Ok((terms.has_replays(metadata_client)?, Arc::new(terms)))
         };
-        let (has_replays, terms) = lookout.ask(prepare).await?;
+        let (has_replays, terms) = metadata_client.ask(prepare).await?;
 
         let shared = Arc::new(Shared::default());
         shared.lock().has_replays = has_replays;
-        let steward = Steward {
+        let rebalancer = Rebalancer {
             shared: Arc::clone(&shared),
             terms: Arc::clone(&terms),
-            lookout: lookout.clone(),
+            metadata_client: metadata_client.clone(),
             witness: Witness::new(config),
             committing: Mutex::default(),
         };
         let client: Client = client_config
-            .create_with_context(steward)
+            .create_with_context(rebalancer)
             .map_err(|it| misconfigured(config, &config.mask(), &it))?;
         let ((tell_committed, committed), (tell_left, left)) = (oneshot::channel(), oneshot::channel());
         spawn(move || {
@@ -77,7 +77,7 @@ impl Member {
         })?;
         Ok(Self {
             kafka: kafka.clone(),
-            lookout,
+            metadata_client,
             shared,
             terms,
             ending: Mutex::new(Some(Ending { committed, left })),
@@ -191,7 +191,7 @@ impl Subscription for Member {
             return Ok(false);
         }
         let terms = Arc::clone(&self.terms);
-        Ok(self.lookout.ask(move |lookout| terms.is_all_committed(lookout)).await?
+        Ok(self.metadata_client.ask(move |metadata_client| terms.is_all_committed(metadata_client)).await?
             && !is_busy(&self.shared.lock()))
     }
 

@@ -1,4 +1,4 @@
-//! A member's two threads. The poller never stops calling librdkafka, however slow the handlers are, and the clerk
+//! A member's two threads. The poller never stops calling librdkafka, however slow the handlers are, and the committer
 //! does what blocks: commits, and looking for replays.
 
 use std::sync::Arc;
@@ -11,10 +11,10 @@ use rdkafka::message::{BorrowedMessage, Message as _};
 use redbrook_core::{ErrorKind, Result};
 
 use super::polled::Polled;
+use super::rebalancer::{Client, Rebalancer};
 use super::state::{Phase, Shared};
-use super::steward::{Client, Steward};
 use crate::kafka::error::code_of;
-use crate::kafka::lookout::absolute;
+use crate::kafka::metadata_client::absolute;
 use crate::kafka::record::Copier;
 use crate::kafka::threads::no_thread;
 
@@ -28,14 +28,14 @@ const LOOK_FOR_REPLAYS_EVERY: Duration = Duration::from_secs(5);
 
 /// Runs a member until it closes, and gives the outcome of its last commit.
 pub(super) fn run(client: &Client) -> Result<()> {
-    let steward = &**client.context();
+    let rebalancer = &**client.context();
     std::thread::scope(|scope| {
-        let clerk = std::thread::Builder::new().name("redbrook-kafka".into());
-        clerk.spawn_scoped(scope, || clerk_work(client, steward)).map_err(no_thread)?;
-        // Whatever ends the poller, a panic too, must end the clerk.
-        let _closing = Closing(Arc::clone(&steward.shared));
-        Poller { client, steward, copier: Copier::default(), paused: None, reads_replays: None }.run();
-        last_commit(client, steward)
+        let committer = std::thread::Builder::new().name("redbrook-kafka".into());
+        committer.spawn_scoped(scope, || committer_work(client, rebalancer)).map_err(no_thread)?;
+        // Whatever ends the poller, a panic too, must end the committer.
+        let _closing = Closing(Arc::clone(&rebalancer.shared));
+        Poller { client, rebalancer, copier: Copier::default(), paused: None, reads_replays: None }.run();
+        last_commit(client, rebalancer)
     })
 }
 
@@ -47,25 +47,25 @@ impl Drop for Closing {
     }
 }
 
-fn clerk_work(client: &Client, steward: &Steward) {
-    let (shared, mut looked_at) = (&*steward.shared, Instant::now());
-    while shared.wait(&shared.for_clerk, COMMIT_EVERY, |_| false).phase < Phase::Closing {
-        match steward.commit(client) {
+fn committer_work(client: &Client, rebalancer: &Rebalancer) {
+    let (shared, mut looked_at) = (&*rebalancer.shared, Instant::now());
+    while shared.wait(&shared.for_committer, COMMIT_EVERY, |_| false).phase < Phase::Closing {
+        match rebalancer.commit(client) {
             Err(error) if error.kind() == ErrorKind::Unavailable => tracing::debug!("{error}"),
             Err(error) => shared.report(error),
             Ok(()) => {}
         }
         if looked_at.elapsed() >= LOOK_FOR_REPLAYS_EVERY && !shared.lock().has_replays {
-            let found = steward.terms.has_replays(&steward.lookout) == Ok(true);
+            let found = rebalancer.terms.has_replays(&rebalancer.metadata_client) == Ok(true);
             (shared.lock().has_replays, looked_at) = (found, Instant::now());
         }
     }
 }
 
 /// It sits out a rebalance or an outage, for as long as the consumer waits.
-fn last_commit(client: &Client, steward: &Steward) -> Result<()> {
+fn last_commit(client: &Client, rebalancer: &Rebalancer) -> Result<()> {
     loop {
-        match steward.commit(client) {
+        match rebalancer.commit(client) {
             Err(error) if error.kind() == ErrorKind::Unavailable => tracing::debug!("{error}"),
             committed => return committed,
         }
@@ -78,7 +78,7 @@ fn last_commit(client: &Client, steward: &Steward) -> Result<()> {
 
 struct Poller<'a> {
     client: &'a Client,
-    steward: &'a Steward,
+    rebalancer: &'a Rebalancer,
     copier: Copier,
     /// What is paused, and the epoch in which that was the whole assignment.
     paused: Option<(TopicPartitionList, u64)>,
@@ -88,7 +88,7 @@ struct Poller<'a> {
 
 impl Poller<'_> {
     fn run(mut self) {
-        let (shared, mut batch) = (&*self.steward.shared, Vec::with_capacity(BATCH));
+        let (shared, mut batch) = (&*self.rebalancer.shared, Vec::with_capacity(BATCH));
         while shared.lock().phase < Phase::Closing {
             if let Err(error) = self.turn(&mut batch) {
                 self.heed(&error);
@@ -115,7 +115,7 @@ impl Poller<'_> {
         if batch.is_empty() {
             return result.and_then(|()| self.pass_markers());
         }
-        let shared = &self.steward.shared;
+        let shared = &self.rebalancer.shared;
         let mut state = shared.lock();
         batch.drain(..).for_each(|polled| state.admit(polled));
         drop(state);
@@ -124,7 +124,7 @@ impl Poller<'_> {
     }
 
     fn subscribe(&mut self) -> KafkaResult<()> {
-        let (terms, has_replays) = (&self.steward.terms, self.steward.shared.lock().has_replays);
+        let (terms, has_replays) = (&self.rebalancer.terms, self.rebalancer.shared.lock().has_replays);
         if self.reads_replays.replace(has_replays) == Some(has_replays) {
             return Ok(());
         }
@@ -134,7 +134,7 @@ impl Poller<'_> {
 
     /// Returns when there is room for a batch, or else with every partition paused.
     fn keep_pace(&mut self) -> KafkaResult<()> {
-        let shared = &*self.steward.shared;
+        let shared = &*self.rebalancer.shared;
         if let Some((_, epoch)) = self.paused {
             let state = shared.lock();
             // librdkafka would keep a partition paused even when it is revoked and given back.
@@ -145,7 +145,7 @@ impl Poller<'_> {
         if let Some((partitions, _)) = self.paused.take() {
             self.client.resume(&partitions)?;
         }
-        let patience = PAUSE_AFTER.min(self.steward.terms.max_poll_interval / 4);
+        let patience = PAUSE_AFTER.min(self.rebalancer.terms.max_poll_interval / 4);
         let state = shared.wait(&shared.for_poller, patience, |state| state.has_room(1));
         let (is_full, epoch) = (!state.has_room(1), state.epoch);
         drop(state);
@@ -161,9 +161,9 @@ impl Poller<'_> {
     /// ends in one would never catch up.
     fn pass_markers(&self) -> KafkaResult<()> {
         let positions = self.client.position()?;
-        let mut state = self.steward.shared.lock();
+        let mut state = self.rebalancer.shared.lock();
         for entry in positions.elements() {
-            let lane = state.lanes.get_mut(&self.steward.terms.lane(entry.topic(), entry.partition()));
+            let lane = state.lanes.get_mut(&self.rebalancer.terms.lane(entry.topic(), entry.partition()));
             if let Some((lane, offset)) = lane.zip(absolute(entry.offset())) {
                 lane.ledger.skip_to(offset);
             }
@@ -174,7 +174,7 @@ impl Poller<'_> {
     fn lane_of(&self, raw: &BorrowedMessage<'_>) -> u32 {
         match self.reads_replays {
             Some(false) => raw.partition().cast_unsigned(),
-            _ => self.steward.terms.lane(raw.topic(), raw.partition()),
+            _ => self.rebalancer.terms.lane(raw.topic(), raw.partition()),
         }
     }
 
@@ -188,8 +188,8 @@ impl Poller<'_> {
             // One broker's connection is no outage.
             (KafkaError::PartitionEOF(_), _) | (_, Some(Code::BrokerTransportFailure)) => {}
             _ => {
-                let action = format!("read `{}`", self.steward.terms.membership.topic);
-                self.steward.shared.report(self.steward.witness.explain(action, error));
+                let action = format!("read `{}`", self.rebalancer.terms.membership.topic);
+                self.rebalancer.shared.report(self.rebalancer.witness.explain(action, error));
             }
         }
     }

@@ -14,24 +14,24 @@ use redbrook_core::{ErrorKind, Result};
 use super::state::{Lane, Phase, Shared, State};
 use super::terms::Terms;
 use crate::kafka::error::{Witness, code_of};
-use crate::kafka::lookout::{Lookout, Mark};
+use crate::kafka::metadata_client::{Mark, MetadataClient};
 use crate::kafka::threads::lock;
 
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 
-pub(super) type Client = BaseConsumer<Steward>;
+pub(super) type Client = BaseConsumer<Rebalancer>;
 
 /// librdkafka calls it from inside a poll, and the rebalance waits until it returns.
-pub(super) struct Steward {
+pub(super) struct Rebalancer {
     pub shared: Arc<Shared>,
     pub terms: Arc<Terms>,
-    pub lookout: Lookout,
+    pub metadata_client: MetadataClient,
     pub witness: Witness,
     /// Held during a commit, so that an older one never overtakes a newer. It says whether the broker refuses notes.
     pub committing: Mutex<bool>,
 }
 
-impl Steward {
+impl Rebalancer {
     /// Commits each partition that has moved since its last commit.
     pub(super) fn commit(&self, client: &Client) -> Result<()> {
         let mut refuses_notes = lock(&self.committing);
@@ -94,11 +94,14 @@ impl Steward {
     fn open_lanes(&self, assigned: &TopicPartitionList) -> Result<TopicPartitionList> {
         let (mut list, mut lanes, mut losses) = (TopicPartitionList::new(), Vec::new(), Vec::new());
         for (number, committed) in
-            self.numbers(assigned).into_iter().zip(self.lookout.committed_of(assigned.clone())?)
+            self.numbers(assigned).into_iter().zip(self.metadata_client.committed_of(assigned.clone())?)
         {
             let (topic, partition) = self.terms.partition(number);
-            let (ledger, loss) =
-                self.terms.resume(number, committed.as_ref(), &self.lookout.extent(topic, partition)?)?;
+            let (ledger, loss) = self.terms.resume(
+                number,
+                committed.as_ref(),
+                &self.metadata_client.extent(topic, partition)?,
+            )?;
             Mark::at(ledger.mark().offset).add_to(&mut list, topic, partition)?;
             lanes.push((number, ledger, committed));
             losses.extend(loss);
@@ -148,7 +151,7 @@ impl Steward {
     }
 }
 
-impl ConsumerContext for Steward {
+impl ConsumerContext for Rebalancer {
     fn rebalance(&self, client: &Client, event: RDKafkaRespErr, partitions: &mut TopicPartitionList) {
         let is_cooperative = matches!(client.rebalance_protocol(), RebalanceProtocol::Cooperative);
         let answered = if event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
@@ -166,7 +169,7 @@ impl ConsumerContext for Steward {
     }
 }
 
-impl ClientContext for Steward {
+impl ClientContext for Rebalancer {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         self.witness.log(level, facility, message);
     }

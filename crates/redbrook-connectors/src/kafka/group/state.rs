@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 
 use super::ledger::Ledger;
 use super::polled::Polled;
-use crate::kafka::lookout::Mark;
+use crate::kafka::metadata_client::Mark;
 use crate::kafka::threads::lock;
 
 /// The most that waits between librdkafka and the consumer, give or take one batch.
@@ -22,8 +22,8 @@ pub(super) struct Shared {
     state: Mutex<State>,
     /// Wakes the poller: there is room, a partition has been settled, or the phase has changed.
     pub for_poller: Condvar,
-    /// Wakes the clerk: the phase has changed.
-    pub for_clerk: Condvar,
+    /// Wakes the committer: the phase has changed.
+    pub for_committer: Condvar,
     /// Wakes a fetch.
     pub for_fetch: Notify,
 }
@@ -84,7 +84,7 @@ impl Shared {
         let mut state = self.lock();
         state.phase = state.phase.max(phase);
         self.for_poller.notify_all();
-        self.for_clerk.notify_all();
+        self.for_committer.notify_all();
         self.for_fetch.notify_one();
     }
 

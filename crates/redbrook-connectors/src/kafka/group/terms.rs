@@ -8,7 +8,7 @@ use redbrook_core::broker::{Ability, Membership, Notice, Start};
 use redbrook_core::{Error, ErrorKind, Result};
 
 use super::ledger::Ledger;
-use crate::kafka::lookout::{Lookout, Mark};
+use crate::kafka::metadata_client::{Mark, MetadataClient};
 use crate::kafka::partition::gap;
 use crate::kafka::{KafkaConfig, names};
 
@@ -78,17 +78,17 @@ impl Terms {
 
     /// Fixes where a new group starts, if that is the end. It is committed at once, or a consumer that stopped before
     /// its first assignment would leave the next one to start at a later end.
-    pub(super) fn found_group(&mut self, lookout: &Lookout) -> Result<()> {
+    pub(super) fn found_group(&mut self, metadata_client: &MetadataClient) -> Result<()> {
         let topic = &self.membership.topic;
         let unknown = || Error::unavailable(format!("the cluster does not know the new topic `{topic}` yet"));
-        let partitions = 0..lookout.partitions(topic)?.ok_or_else(unknown)?;
+        let partitions = 0..metadata_client.partitions(topic)?.ok_or_else(unknown)?;
         // This also finds out whether the user may use the group.
-        let is_new = lookout.committed(topic, partitions.clone())?.iter().all(Option::is_none);
+        let is_new = metadata_client.committed(topic, partitions.clone())?.iter().all(Option::is_none);
         if is_new && self.membership.start == Some(Start::End) {
             self.starts = partitions
-                .map(|partition| Ok(lookout.extent(topic, partition)?.end))
+                .map(|partition| Ok(metadata_client.extent(topic, partition)?.end))
                 .collect::<Result<_>>()?;
-            match lookout.commit(topic, (0..).zip(self.starts.iter().copied())) {
+            match metadata_client.commit(topic, (0..).zip(self.starts.iter().copied())) {
                 // The group has members already, so it is left to the assignment.
                 Err(error) if error.kind() == ErrorKind::Unavailable => tracing::debug!("{error}"),
                 Err(error) => return Err(error),
@@ -100,20 +100,21 @@ impl Terms {
     }
 
     /// Whether the topic of replays exists. A user who may not see it gets none.
-    pub(super) fn has_replays(&self, lookout: &Lookout) -> Result<bool> {
-        match lookout.partitions(&self.replay_topic) {
+    pub(super) fn has_replays(&self, metadata_client: &MetadataClient) -> Result<bool> {
+        match metadata_client.partitions(&self.replay_topic) {
             Err(error) if error.kind() != ErrorKind::Unavailable => Ok(false),
             found => Ok(found?.is_some()),
         }
     }
 
     /// Whether the group has committed every message of its topics.
-    pub(super) fn is_all_committed(&self, lookout: &Lookout) -> Result<bool> {
-        let replays = self.has_replays(lookout)?.then_some(&self.replay_topic);
+    pub(super) fn is_all_committed(&self, metadata_client: &MetadataClient) -> Result<bool> {
+        let replays = self.has_replays(metadata_client)?.then_some(&self.replay_topic);
         for topic in [&self.membership.topic].into_iter().chain(replays) {
-            let marks = lookout.committed(topic, 0..lookout.partitions(topic)?.unwrap_or(0))?;
+            let marks =
+                metadata_client.committed(topic, 0..metadata_client.partitions(topic)?.unwrap_or(0))?;
             for (partition, mark) in (0..).zip(marks) {
-                let extent = lookout.extent(topic, partition)?;
+                let extent = metadata_client.extent(topic, partition)?;
                 if mark.map_or(extent.start, |mark| mark.offset) != extent.end {
                     return Ok(false);
                 }

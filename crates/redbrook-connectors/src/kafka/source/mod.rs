@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use self::fingerprint::Fingerprint;
 pub use self::reader::KafkaReader;
-use super::lookout::Lookout;
+use super::metadata_client::MetadataClient;
 use super::partition::{PartitionReader, extent, gap};
 use super::threads::off_thread;
 use super::{Kafka, KafkaRecord};
@@ -46,7 +46,7 @@ pub struct KafkaSource<T> {
     max_record_size: usize,
     discovery: Duration,
     /// Commits for the job's group, one call at a time.
-    confirmer: Arc<tokio::sync::Mutex<Option<Lookout>>>,
+    confirmer: Arc<tokio::sync::Mutex<Option<MetadataClient>>>,
     lag_warning: Once,
 }
 
@@ -196,8 +196,10 @@ impl<T: 'static> KafkaSource<T> {
             KafkaStart::Time(time) => Some(*time),
             KafkaStart::Group(group) => {
                 let count = self.kafka.partitions(&topic).await?.unwrap_or(0);
-                let lookout = Lookout::new(self.kafka.config(), Some(group))?;
-                let marks = lookout.ask(move |lookout| lookout.committed(&topic, 0..count)).await?;
+                let metadata_client = MetadataClient::new(self.kafka.config(), Some(group))?;
+                let marks = metadata_client
+                    .ask(move |metadata_client| metadata_client.committed(&topic, 0..count))
+                    .await?;
                 if marks.iter().all(Option::is_none) {
                     let problem =
                         format!("the group `{group}` has no offsets in `{}` to start from", self.topic);
@@ -206,7 +208,11 @@ impl<T: 'static> KafkaSource<T> {
                 return Ok(marks.get(partition as usize).and_then(|mark| Some(mark.as_ref()?.offset)));
             }
         };
-        self.kafka.lookout()?.ask(move |lookout| lookout.offset_from(&topic, partition, time)).await.map(Some)
+        self.kafka
+            .metadata_client()?
+            .ask(move |metadata_client| metadata_client.offset_from(&topic, partition, time))
+            .await
+            .map(Some)
     }
 }
 
@@ -294,9 +300,10 @@ impl<T: Send + 'static> Source for KafkaSource<T> {
         let (partition, group) = (self.partition_of(&split.name)?, self.group_of(&split.job));
         let commit = async {
             let mut turn = Arc::clone(&self.confirmer).lock_owned().await;
-            let lookout = turn.clone().map_or_else(|| Lookout::new(self.kafka.config(), Some(&group)), Ok)?;
+            let metadata_client =
+                turn.clone().map_or_else(|| MetadataClient::new(self.kafka.config(), Some(&group)), Ok)?;
             let topic = self.topic.clone();
-            off_thread(move || turn.insert(lookout).commit(&topic, [(partition, offset)])).await
+            off_thread(move || turn.insert(metadata_client).commit(&topic, [(partition, offset)])).await
         };
         // The job does not depend on the group, so it reads on where it may not commit.
         let late = |_| Err(Error::unavailable("its coordinator is slow to answer"));

@@ -21,7 +21,7 @@ use crate::rabbitmq::line::Answer;
 use crate::rabbitmq::publisher::Fate;
 use crate::rabbitmq::returned::Returned;
 use crate::rabbitmq::topology::QueueChoice;
-use crate::rabbitmq::wire::{PERSISTENT, Parcel, RETURNS, all_returns_of, returns_of};
+use crate::rabbitmq::wire::{PERSISTENT, Publication, RETURNS, all_returns_of, returns_of};
 use crate::rabbitmq::{Retries, copy, dead, lock};
 
 /// How long a group stays marked as waiting after its last retry is due, for the broker to move it.
@@ -161,10 +161,10 @@ impl Member {
 
     async fn replace(&self, session: &Session, copies: &[(&Delivery, Route<'_>)]) -> Result<()> {
         let (layout, queue) = (&self.layout, &session.queue);
-        let (mut parcels, mut delays) = (Vec::with_capacity(copies.len() + 1), HashMap::new());
+        let (mut publications, mut delays) = (Vec::with_capacity(copies.len() + 1), HashMap::new());
         let (silences, mut is_untried) = (self.silent_delay_queues.load(Relaxed), false);
         for &(delivery, ref route) in copies {
-            parcels.push(match *route {
+            publications.push(match *route {
                 Route::Back(tally) => copy::make(delivery, tally, queue, |_| {})?,
                 Route::Counted => copy::make(delivery, delivery.tally, queue, |headers| {
                     headers.insert(RETURNS.into(), all_returns_of(delivery).into());
@@ -194,10 +194,10 @@ impl Member {
         let until =
             wait.map(|wait| Instant::now() + wait).filter(|&until| until > *lock(&session.waits_until));
         if let (Some(wait), Some(_)) = (wait, until) {
-            parcels.push(marker(session.provide(layout.waiting_queue(queue)?, layout).await?, wait));
+            publications.push(marker(session.provide(layout.waiting_queue(queue)?, layout).await?, wait));
         }
 
-        let sending = self.rabbit.shared.publisher.send(&parcels, None);
+        let sending = self.rabbit.shared.publisher.send(&publications, None);
         let fates =
             if is_untried { self.try_delay_queues(session, silences, sending).await? } else { sending.await };
         if let (Some(until), Some(Ok(Fate::Confirmed))) = (until, fates.last()) {
@@ -216,8 +216,8 @@ impl Member {
         let acks = now.iter().map(|(delivery, _)| (delivery.receipt, Answer::Ack)).collect();
         unless_lost(session.line.answer(acks).await)?;
 
-        let Some((fate, parcel)) =
-            fates.into_iter().zip(&parcels).find(|(fate, _)| *fate != Ok(Fate::Confirmed))
+        let Some((fate, publication)) =
+            fates.into_iter().zip(&publications).find(|(fate, _)| *fate != Ok(Fate::Confirmed))
         else {
             return Ok(());
         };
@@ -225,7 +225,7 @@ impl Member {
         fate?;
         Err(Error::unavailable(format!(
             "RabbitMQ returned a message for `{}`, which was deleted or unbound and will be declared again",
-            parcel.routing_key
+            publication.routing_key
         )))
     }
 
@@ -256,7 +256,7 @@ impl Member {
         delivery: &Delivery,
         attempts: u32,
         cause: &str,
-    ) -> Result<Parcel> {
+    ) -> Result<Publication> {
         let name = self.destination.as_ref().unwrap_or(&self.layout.dead);
         if !lock(&session.declared).contains(name) {
             self.layout
@@ -264,11 +264,12 @@ impl Member {
                 .await?;
             session.note_declared(name, self.layout.queue.kind == QueueChoice::Quorum);
         }
-        let mut parcel = dead::letter(delivery, &self.membership, (attempts, cause), &session.queue, name)?;
+        let mut publication =
+            dead::letter(delivery, &self.membership, (attempts, cause), &session.queue, name)?;
         if self.destination.is_none() {
-            parcel.exchange = name.clone();
+            publication.exchange = name.clone();
         }
-        Ok(parcel)
+        Ok(publication)
     }
 }
 
@@ -284,8 +285,8 @@ async fn renewing(session: &Session, copying: impl Future<Output = Result<()>>) 
 }
 
 /// An empty message that stays in `queue` for `wait`.
-fn marker(queue: ShortString, wait: Duration) -> Parcel {
+fn marker(queue: ShortString, wait: Duration) -> Publication {
     let properties = BasicProperties::default().with_expiration(wait.as_millis().to_string().into());
     let properties = properties.with_delivery_mode(PERSISTENT);
-    Parcel { exchange: ShortString::default(), routing_key: queue, properties, payload: Bytes::new() }
+    Publication { exchange: ShortString::default(), routing_key: queue, properties, payload: Bytes::new() }
 }
