@@ -1,6 +1,7 @@
 """The data sets, and the rows that their jobs must give. Each has a folder in jobs/, whose data.sql makes its files."""
 
 import os
+import re
 import string
 import subprocess
 import sys
@@ -33,7 +34,7 @@ class DataSet:
         return string.Template(self.file(name).read_text()).substitute(values, DATA=self.folder)
 
     def prepare(self) -> None:
-        """Makes the files if they are not there, and reads them, so that no engine waits for the disk."""
+        """Makes the files if they are not there."""
         sql, made_by = self.filled("data.sql", RECORDS=self.records, **self.settings), self.folder / "made-by.sql"
         if not made_by.exists() or made_by.read_text() != sql:
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -42,7 +43,12 @@ class DataSet:
             subprocess.run([*DUCK, "run", sql], check=True)
             os.sync()
             made_by.write_text(sql)
-        subprocess.run(["cat", *filter(Path.is_file, self.folder.iterdir())], check=True, stdout=subprocess.DEVNULL)
+
+    def warm(self, job: str) -> None:
+        """Reads a job's input, so that no engine waits for the disk. The system may drop it between two runs."""
+        texts = " ".join(file.read_text() for file in self.file(job).parent.glob(f"{job}.*"))
+        names = set(re.findall(r"\$\{DATA\}/([\w.-]+)", texts))
+        subprocess.run(["cat", *names], cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
 
     def check(self, job: str, out: Path) -> None:
         """Exits unless the files in `out` hold exactly DuckDB's rows."""

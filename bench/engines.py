@@ -76,6 +76,7 @@ def measure(engine: str, data: DataSet, job: str, redbrook: Redbrook) -> Run:
             case _:
                 store = server.url if server else str(scratch / "state") if engine == "folder" else "memory"
                 line = redbrook.run(data.file(f"{job}.yaml"), store)
+        data.warm(job)
         with Process(line, scratch / "log", DATA=data.folder, OUT=out) as process:
             usage = process.finish()
         if engine.startswith("flink"):
