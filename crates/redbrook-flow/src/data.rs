@@ -132,6 +132,12 @@ pub(crate) fn take_bytes(stored: &mut Bytes, length: usize) -> Result<Bytes> {
 }
 
 #[cold]
+/// Reads a key as a `K`, and writes it again.
+pub(crate) fn reencode<K: Key>(key: &[u8]) -> Result<Vec<u8>> {
+    let (key, mut encoded) = (Decoder::plain(key).decode::<K>().map_err(unreadable)?, Vec::new());
+    append(&key, &mut encoded).map(|()| encoded)
+}
+
 pub(crate) fn unstorable(cause: impl std::fmt::Display) -> Error {
     Error::failed(format!("cannot be stored: {cause}"))
 }

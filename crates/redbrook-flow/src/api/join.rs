@@ -4,10 +4,9 @@ use std::time::Duration;
 use super::exchange::OptionalKey;
 use super::late::LateRoute;
 use super::stream::Stream;
-use crate::data::{Data, Key};
+use crate::data::{self, Data, Key};
 use crate::graph::Node;
 use crate::operators::join::{Condition, Join, Reach, Rows};
-use crate::state;
 
 /// Two streams about to be joined, from [`Stream::interval_join`].
 ///
@@ -112,7 +111,7 @@ impl<K: Key, L: Data + Clone, R: Data + Clone> IntervalJoin<K, L, R> {
         let (left, right) = (left.shuffled(rows.left.is_some()), right.shuffled(rows.right.is_some()));
         let reach = Reach { back: before, ahead: after };
         let join = Node::new("join", move || Join::<K, L, R, O>::new(reach, &rows, condition.clone()));
-        let join = Node { reencode: Some(state::reencode::<K>), ..join };
+        let join = Node { reencode: Some(data::reencode::<K>), ..join };
         left.then_with(right, join.detail(format!("{kind}, before {before:?}, after {after:?}")))
     }
 }

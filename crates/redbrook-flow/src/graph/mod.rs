@@ -62,8 +62,8 @@ pub(crate) struct Node {
     pub operator: Box<dyn Fn() -> Box<dyn Operator> + Send + Sync>,
 }
 
-/// Gives the name that a stored field would be written under now.
-pub(crate) type Reencode = fn(&[u8]) -> Result<Bytes>;
+/// Gives a stored key as it would be encoded now.
+pub(crate) type Reencode = fn(&[u8]) -> Result<Vec<u8>>;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Output {

@@ -17,13 +17,13 @@ const FORMAT: u32 = 2;
 /// It is stored as JSON, so that people can read it.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Manifest {
-    format: u32,
+    pub(crate) format: u32,
     #[serde(rename = "life")]
     pub(crate) generation: u64,
     pub(crate) phase: Phase,
     /// Where the tasks that use local files run.
     pub(crate) host: String,
-    version: String,
+    pub(super) version: String,
     /// The number of the deployment that made it, if one did.
     pub(crate) revision: Option<u64>,
     /// Whether it was made by a reset, which lets sinks replace what is there.
@@ -135,14 +135,6 @@ impl Manifest {
         serde_json::to_vec(self).map(Bytes::from).map_err(Error::failed)
     }
 
-    pub(crate) fn is_in_newest_format(&self) -> bool {
-        self.format == FORMAT
-    }
-
-    pub(crate) fn in_newest_format(&self) -> Self {
-        Self { format: FORMAT, ..self.clone() }
-    }
-
     pub(crate) fn in_phase(&self, phase: Phase) -> Self {
         Self { phase, ..self.clone() }
     }
@@ -168,25 +160,10 @@ impl Manifest {
         Leftover { generation: self.generation, tasks: self.tasks().collect() }
     }
 
-    /// The first way in which another manifest's plan differs, if it does.
-    pub(crate) fn difference(&self, wanted: &Self) -> Option<String> {
-        let step = self.steps.iter().zip(&wanted.steps).find(|(was, is)| was != is);
-        let stage = self.stages.iter().zip(&wanted.stages).find(|(was, is)| was != is);
-        Some(match (step, stage) {
-            (Some((was, is)), _) if was.id == is.id && was.kind == is.kind && was.detail != is.detail => {
-                format!("step {} was {was} and is now {is}", is.id)
-            }
-            _ if self.steps != wanted.steps => "steps were added, removed or renamed".to_owned(),
-            (_, Some((was, is))) if was.splits != is.splits => {
-                format!("{} had the splits {:?} and now has {:?}", is.head, was.splits, is.splits)
-            }
-            (_, Some((was, is))) => format!("partitions was {} and is now {}", was.tasks, is.tasks),
-            _ if self.version != wanted.version => "its definition was edited".to_owned(),
-            _ => {
-                let (was, is) = self.revision.zip(wanted.revision).filter(|(was, is)| was != is)?;
-                format!("version {was} is deployed, and this is version {is}")
-            }
-        })
+    /// The step in this place of a task's stage.
+    pub(crate) fn step(&self, task: TaskId, place: usize) -> Result<&StepManifest> {
+        let node = self.stages.get(task.stage as usize).and_then(|stage| stage.steps.get(place));
+        node.and_then(|&node| self.steps.get(node)).ok_or_else(|| crate::data::unreadable("no such step"))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod clock;
 pub(crate) mod compute;
+mod difference;
 pub(crate) mod manifest;
 pub(crate) mod meters;
 pub(crate) mod progress;

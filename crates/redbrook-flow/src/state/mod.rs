@@ -22,7 +22,6 @@ mod values;
 
 use bytes::Bytes;
 use redbrook_core::Result;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub(crate) use self::accumulators::Accumulators;
@@ -77,18 +76,6 @@ pub(crate) trait Table: Send {
     fn restored(&mut self) -> Result<()> {
         Ok(())
     }
-}
-
-/// The name of a stored field, with its key read as a `K` and written again.
-pub(crate) fn reencode<K: Serialize + DeserializeOwned>(name: &[u8]) -> Result<Bytes> {
-    let Field { table, name, .. } = Field::parse(name, &[], Layouts::NONE)?;
-    let mut rest = Decoder::plain(name);
-    let key: K = rest.decode().map_err(data::unreadable)?;
-    let mut name = vec![0, table];
-    data::append(&key, &mut name)?;
-    name[0] = data::key_group(&name[2..]);
-    name.extend_from_slice(rest.rest());
-    Ok(name.into())
 }
 
 /// A stored field, as [`Changes::set`] wrote it.

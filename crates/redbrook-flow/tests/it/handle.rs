@@ -128,6 +128,32 @@ fn workers_share_the_tasks_evenly_and_hand_them_over_at_once() {
 }
 
 #[test]
+fn steps_without_state_may_come_and_go_while_the_version_stays() {
+    simulate(1, async {
+        let (store, input, sums) = (MemoryStore::new(), Items::open(1), Collect::new());
+        let job = |name: &str, version: &str, maps: usize| {
+            let job = Job::new(name).version(version).extent(Extent::CatchUp);
+            let numbers =
+                (0..maps).fold(job.read(input.clone()), |numbers, _| numbers.map(|number: u64| number));
+            numbers
+                .key_by(|_| ())
+                .running(redbrook_flow::aggregate::sum(|number: &u64| *number))
+                .write(sums.clone());
+            job
+        };
+        for (number, maps) in [(1, 1), (2, 3), (4, 0)] {
+            input.extend(0, [number]);
+            job("versioned", "1", maps).run(store.clone()).await.unwrap();
+        }
+        assert_eq!(sums.records(), [((), 1), ((), 3), ((), 7)]);
+
+        job("plain", "", 1).run(store.clone()).await.unwrap();
+        let error = job("plain", "", 2).run(store).await.unwrap_err();
+        assert!(error.to_string().contains("steps were added, removed or renamed"), "{error}");
+    });
+}
+
+#[test]
 fn another_plan_is_refused_unless_it_resets_the_job() {
     simulate(1, async {
         let (store, input, rows) = (MemoryStore::new(), Items::open(1), Collect::new());

@@ -8,8 +8,11 @@ const STORES: [&str; 2] = ["redis", "folder"];
 fn killed_jobs_go_on(store: &'static str) {
     for fixture in KILLED.map(|job| Fixture::of(job, store)) {
         fixture.add_the_rest_of_the_input();
-        fixture.drain("");
+        fixture.drain("").said(&["rewritten for this release"]);
         fixture.assert_results();
+        if store == "redis" {
+            fixture.assert_migrated();
+        }
     }
 }
 
@@ -52,6 +55,40 @@ fn savepoints_in_files_are_restored_on_another_store() {
             "--restore-file job.savepoint",
         );
     }
+}
+
+#[test]
+fn an_edited_job_is_refused_until_it_is_upgraded() {
+    let fixture = Fixture::of("joins", "redis");
+    let (manifest, job) = (fixture.manifest(), fixture.desk.read("job.yaml"));
+    fixture.desk.write("job.yaml", &job.replace("partitions: 2", "partitions: 3"));
+    let refused =
+        fixture.run(&fixture.run_job("--drain")).said(&["partitions was 2 and is now 3", "--upgrade"]);
+    assert!(!refused.status.success() && fixture.manifest() == manifest);
+    fixture.add_the_rest_of_the_input();
+    fixture.drain("--upgrade");
+    fixture.assert_results();
+    fixture.assert_migrated();
+}
+
+#[test]
+fn commands_read_a_job_that_is_not_migrated_yet() {
+    for fixture in STORES.map(|store| Fixture::of("windows", store)) {
+        let rows = |command| fixture.run(command).exited(0).rows();
+        assert_eq!(rows("job list --json")[0]["name"], "windows");
+        assert!(rows("job status windows --json")[0]["tasks"][0]["state_fields"] == 1);
+        assert!(rows("job dlq list windows").iter().any(|letter| letter["reason"] == "late"));
+        assert!(rows("job state get windows window-1 s0")[0]["entry"]["start"].is_string());
+        fixture.drain("").said(&["rewritten for this release"]);
+    }
+}
+
+#[test]
+fn missing_state_stops_the_migration_and_changes_nothing() {
+    let fixture = Fixture::of("windows", "redis");
+    fixture.server.query::<u64>(&["DEL", &keys(&fixture.server, "rb:{windows:*:state:window-1")[0]]);
+    fixture.run(&fixture.run_job("--drain")).exited(1).said(&["window-1", "were committed"]);
+    assert_eq!(fixture.manifest()["format"], 1);
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! What release 8e9ce44 stored is opened and resumed. The fixtures' README says what they hold.
 
+mod faults;
 mod jobs;
 mod mixed;
+mod old_workers;
 mod services;
 
 use std::collections::BTreeMap;
@@ -109,6 +111,22 @@ impl Fixture {
 
     fn json<T: serde::de::DeserializeOwned>(&self, name: &str) -> T {
         serde_json::from_str(&self.desk.read(name)).unwrap()
+    }
+
+    fn manifest(&self) -> Value {
+        parse(&self.server.query::<String>(&["GET", &format!("rb:{{{}}}:manifest", self.job)])).remove(0)
+    }
+
+    /// On Redis, nothing is left of the old generation or of one that was begun and given up.
+    #[track_caller]
+    fn assert_migrated(&self) {
+        let manifest = self.manifest();
+        assert_eq!((&manifest["format"], &manifest["leftovers"]), (&json!(2), &json!([])));
+        let current = format!("{:016x}", manifest["life"].as_u64().unwrap());
+        let mut others = keys(&self.server, &format!("rb:{{{}:*:*}}:*", self.job));
+        others.extend(keys(&self.server, "rb:*:markers:*"));
+        others.retain(|key| !key.contains(&current));
+        assert_eq!(others, [""; 0]);
     }
 
     fn held_by(&self, sink: &str) -> Vec<Value> {

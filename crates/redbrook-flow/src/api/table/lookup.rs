@@ -2,12 +2,11 @@ use super::Table;
 use crate::api::exchange::OptionalKey;
 use crate::api::late::LateRoute;
 use crate::api::stream::Stream;
-use crate::data::{Data, Key};
+use crate::data::{self, Data, Key};
 use crate::graph::Node;
 use crate::operators::table::lookup::as_of::AsOf;
 use crate::operators::table::lookup::latest::Latest;
 use crate::operators::table::lookup::{Row, TABLE};
-use crate::state;
 
 /// A stream about to be looked up in a table, from [`Stream::lookup`]. Its records keep their event times.
 #[must_use = "a lookup does nothing until `left` or `inner` is called"]
@@ -65,7 +64,7 @@ impl<K: Key, T: Data, V: Data + Clone> Lookup<K, T, V> {
             let node = Node::new("lookup", move || Latest::<K, T, V, O>::new(row)).detail("latest");
             Node { table_input: Some(TABLE), ..node }
         };
-        let node = Node { keeps_order: true, reencode: Some(state::reencode::<K>), ..node };
+        let node = Node { keeps_order: true, reencode: Some(data::reencode::<K>), ..node };
         stream.shuffle_by(key, keeps_keyless).then_with(table.updates.shuffle(), node)
     }
 }

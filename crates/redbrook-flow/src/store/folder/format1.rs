@@ -233,6 +233,10 @@ struct Blobs<'a> {
 
 impl Blobs<'_> {
     fn push(&mut self, (step, name): (String, Bytes), value: Bytes) -> Result<()> {
+        if let Some(name) = piece_name(&name) {
+            self.task.blobs.insert(name, write(self.disk, value)?);
+            return Ok(());
+        }
         if step != self.step || self.size >= BLOB_BYTES {
             self.flush()?;
             self.step = step;
@@ -255,6 +259,11 @@ impl Blobs<'_> {
 
 fn blob_prefix(step: &str) -> String {
     format!("format1/{step}/")
+}
+
+/// A savepoint's fields are large, and are named by numbers, as no step's are. Each gets a blob of its own.
+fn piece_name(field: &[u8]) -> Option<String> {
+    Some(format!("format1:{}", str::from_utf8(field).ok()?.parse::<u64>().ok()?))
 }
 
 fn write(disk: &mut Disk, payload: Bytes) -> Result<Stored> {
@@ -283,6 +292,12 @@ impl Format1 for FolderStore {
     }
 
     async fn field(&self, job: &JobId, task: TaskId, step: &str, name: Bytes) -> Result<Option<Bytes>> {
+        if let Some(name) = piece_name(&name) {
+            let load = move |disk: &Disk, task: &Task<Stored>| {
+                task.blobs.get(&name).map(|blob| disk.load(blob)).transpose()
+            };
+            return self.read(job, task, load).await;
+        }
         let mut cursor = None;
         loop {
             let page = self.fields(job, task, step, cursor).await?;

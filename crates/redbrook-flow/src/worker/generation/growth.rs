@@ -12,7 +12,7 @@ use crate::graph::plan::Plan;
 use crate::operators::source::AnySource;
 use crate::shared::Shared;
 use crate::shared::manifest::{Manifest, Phase, StageManifest};
-use crate::shared::progress::Progress;
+use crate::worker::savepoint::migration;
 
 /// The sources that can gain splits, each with its stage.
 fn growing(plan: &Plan) -> impl Iterator<Item = (usize, &dyn AnySource)> {
@@ -63,7 +63,7 @@ pub(super) async fn is_possible(generations: &Generations<'_>, found: &Manifest)
     }
     let job = found.job(&settings.name);
     for task in found.tasks().filter(|task| growing(plan).any(|(stage, _)| stage == task.stage as usize)) {
-        if Progress::of(&store.head(&job, task).await?)?.split.ended {
+        if migration::progress(found, &store.head(&job, task).await?)?.split.ended {
             return Ok(false);
         }
     }

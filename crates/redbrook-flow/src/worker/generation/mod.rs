@@ -1,9 +1,8 @@
-//! Finds the generation of a job that a plan may run: the stored one, a new one, or one made by an upgrade or a restore.
+//! Finds the generation of a job that a plan may run: the stored one, a new one, or one built from an older.
 //!
 //! Each change is one swap of the manifest, so it happens whole or not at all, and of two workers one wins.
 
 pub(super) mod growth;
-mod migration;
 
 use std::time::Duration;
 
@@ -13,12 +12,12 @@ use redbrook_core::{Error, ErrorKind, JobId, Result};
 use tokio::time::sleep;
 
 use super::StateFate;
+use super::savepoint::migration::{self, Rekey, attempts};
 use super::savepoint::{self, ArchiveReader, Import};
 use crate::graph::plan::Plan;
 use crate::graph::{Node, Role};
 use crate::shared::manifest::{Leftover, Manifest, Phase};
-use crate::shared::progress::Progress;
-use crate::shared::{Origin, Settings, replay};
+use crate::shared::{Origin, Settings, replay, try_release};
 
 const POLL: Duration = Duration::from_millis(50);
 const RETRY: Duration = Duration::from_secs(1);
@@ -44,6 +43,8 @@ struct Permission<'a> {
 enum Basis<'a, 'b> {
     /// All that the old one has.
     State,
+    /// The same, for the same job, whose format or whose steps without state have changed.
+    SameJob,
     /// Where the old one, which has finished, had got to in its queues and sinks.
     Positions,
     Savepoint(&'a mut ArchiveReader<'b>),
@@ -71,13 +72,17 @@ impl Generations<'_> {
         let Some((_, found)) = found.filter(|(_, found)| found.phase == Phase::Ready) else {
             return Ok(None);
         };
+        Ok(self.has_finished(&found).await?.then_some(found.generation))
+    }
+
+    async fn has_finished(&self, found: &Manifest) -> Result<bool> {
         for task in found.tasks() {
-            let head = store.head(&found.job(&settings.name), task).await?;
-            if !Progress::of(&head)?.finished || head.outbox > 0 {
-                return Ok(None);
+            let head = self.store.head(&found.job(&self.settings.name), task).await?;
+            if !migration::progress(found, &head)?.finished || head.outbox > 0 {
+                return Ok(false);
             }
         }
-        Ok(Some(found.generation))
+        Ok(true)
     }
 
     /// The generation that [reads on](crate::Job::read_on) where a finished one ended.
@@ -99,7 +104,7 @@ impl Generations<'_> {
     }
 
     async fn reach(&self, wanted: &Manifest, mut permission: Permission<'_>) -> Result<Manifest> {
-        // Each further try would stop the old version again, which a deployment must permission running.
+        // Each further try would stop the old version again, which a deployment must leave running.
         let (may_wait, mut has_warned) = (!permission.upgrade || wanted.revision.is_none(), false);
         loop {
             match self.settle(wanted, &mut permission).await {
@@ -166,20 +171,19 @@ impl Generations<'_> {
                     Some(tidy)
                 }
                 Phase::Ready => {
+                    let mut new = self.fresh(wanted);
                     let basis = match restore.as_mut() {
-                        Some(savepoint) => Some(Basis::Savepoint(savepoint)),
-                        None if reads_on => Some(Basis::Positions),
-                        None if self.is_outdated(&found, wanted, *upgrade).await? => Some(Basis::State),
-                        None if found.is_in_newest_format() => return Ok(found),
-                        None => migration::basis(self, &found)?,
+                        Some(savepoint) => Basis::Savepoint(savepoint),
+                        None if reads_on => Basis::Positions,
+                        None if self.is_outdated(&found, wanted, *upgrade).await? => Basis::State,
+                        None if found.is_laid_out_as(wanted) => return Ok(found),
+                        None => {
+                            self.require_files(&found)?;
+                            new.revision = new.revision.or(found.revision);
+                            Basis::SameJob
+                        }
                     };
-                    let Some(basis) = basis else {
-                        store
-                            .swap_manifest(name, Some(stored), Some(found.in_newest_format().encode()?))
-                            .await?;
-                        continue;
-                    };
-                    if self.replace(stored, &found, &self.fresh(wanted), basis).await? {
+                    if self.replace(stored, &found, &new, basis).await? {
                         restore = None;
                     }
                     continue;
@@ -195,6 +199,17 @@ impl Generations<'_> {
         self.store.reach() == Reach::Network
             && found.host != self.settings.host
             && (0..found.stages.len()).any(|stage| self.plan.is_local(stage))
+    }
+
+    fn require_files(&self, found: &Manifest) -> Result<()> {
+        if self.has_files_elsewhere(found) {
+            return Err(Error::unavailable(format!(
+                "its state has to be rewritten for this release, and its files are on the host {}; start this release \
+                 there first",
+                found.host
+            )));
+        }
+        Ok(())
     }
 
     fn fresh(&self, wanted: &Manifest) -> Manifest {
@@ -264,12 +279,20 @@ impl Generations<'_> {
             if !store.swap_manifest(name, Some(stored), Some(claim.clone())).await? {
                 return Ok(false);
             }
-            let built = self.build(old, new, from).await;
+            let build = async {
+                let given_up = attempts::begin(store, name, old, new).await?;
+                self.build(old, new, from).await.map(|()| given_up)
+            };
+            let built = build.await;
             let mut next = if built.is_ok() { new } else { old }.in_phase(Phase::Ready);
             next.leftovers.push(if built.is_ok() { old } else { new }.as_leftover());
+            next.leftovers.extend(built.iter().flatten().cloned());
             let swapped = store.swap_manifest(name, Some(claim), Some(next.encode()?)).await;
             match built.and(swapped)? {
-                true => Ok(true),
+                true => {
+                    try_release(attempts::end(store, name, old)).await;
+                    Ok(true)
+                }
                 false => {
                     Err(Error::failed(format!("job {name} is unchanged: this worker fell silent; try again")))
                 }
@@ -280,7 +303,11 @@ impl Generations<'_> {
 
     async fn build(&self, old: &Manifest, new: &Manifest, from: Basis<'_, '_>) -> Result<()> {
         let job = old.job(&self.settings.name);
-        let source = if let Basis::Savepoint(archive) = &from { archive.manifest() } else { old };
+        let source = if let Basis::Savepoint(archive) = &from { archive.manifest() } else { old }.clone();
+        let (is_restore, is_same_job) = (matches!(from, Basis::Savepoint(_)), matches!(from, Basis::SameJob));
+        if is_same_job {
+            tracing::info!("job {} pauses while its state is rewritten for this release", job.name);
+        }
         let mut import = Import::begin(
             self.plan,
             self.settings,
@@ -305,17 +332,22 @@ impl Generations<'_> {
             }
             self.store.release(&lease).await?;
         }
-        let is_restore = matches!(from, Basis::Savepoint(_));
-        match from {
-            Basis::Savepoint(archive) => archive.copy_to(&mut import).await?,
-            Basis::State | Basis::Positions => {
-                import.deliver_for(&job).await?;
-                savepoint::copy(self.store, &job, old, &mut import).await?;
-            }
+        if !is_restore {
+            import.deliver_for(&job).await?;
         }
-        import.check_ends(is_restore).await?;
-        import.keep_dead_letters(&job, old).await?;
-        import.finish().await
+        let mut parts = Rekey::new(&source, self.plan, &mut import);
+        match from {
+            Basis::Savepoint(archive) => archive.copy_to(&mut parts).await?,
+            _ => savepoint::copy(self.store, &job, old, &mut parts).await?,
+        }
+        parts.flush().await?;
+        // What a finished job read and wrote need not be there any more.
+        let has_finished = is_same_job && self.has_finished(old).await?;
+        if !has_finished {
+            import.check_ends(is_restore).await?;
+        }
+        import.keep_dead_letters(&job, old, is_same_job).await?;
+        import.finish(has_finished).await
     }
 }
 

@@ -15,10 +15,11 @@ use redbrook_core::store::{Blob, Commit, Lease, Store, Token};
 use redbrook_core::{Error, JobId, Result, TaskId};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{PartSink, SavepointPart, catalogue};
+use super::{PartSink, SavepointPart, catalogue, migration};
 use crate::data;
 use crate::shared::manifest::{Manifest, from_json};
 use crate::shared::{Origin, panicked};
+use crate::state::log::InStore;
 
 const FIRST_LINE: &[u8] = b"redbrook savepoint 2\n";
 pub(super) const TASK: TaskId = TaskId { stage: 0, index: 0 };
@@ -101,34 +102,43 @@ struct Reader<'a> {
     medium: Medium<'a>,
     name: String,
     parts: u64,
+    /// Whether its parts are for the [migration] to read.
+    is_old: bool,
 }
 
 impl<'a> ArchiveReader<'a> {
     pub(in crate::worker) async fn open(store: &'a dyn Store, job: &str, origin: &Origin) -> Result<Self> {
-        let (medium, name) = match origin {
+        let (medium, name, is_old) = match origin {
             Origin::Named(name) => {
                 let lease =
                     Lease { job: catalogue::find(store, job, name).await?, task: TASK, token: Token(0) };
-                (Medium::Store(store, lease), name.clone())
+                let first =
+                    migration::piece_in_store(InStore { store, job: &lease.job, task: TASK }, 1).await?;
+                (Medium::Store(store, lease), name.clone(), first.is_some())
             }
             Origin::File(path) => {
                 let open = |path: &Path| {
                     let mut file = File::open(path)?;
                     let line = read_up_to(&mut file, FIRST_LINE.len() as u64)?;
                     match line.strip_prefix(b"redbrook savepoint ") {
-                        _ if line == FIRST_LINE => Ok(file),
+                        _ if line == FIRST_LINE || line == migration::FIRST_LINE => {
+                            Ok((file, line != FIRST_LINE))
+                        }
                         Some(format) => Err(io::Error::other(format!(
-                            "it has format {}, and this build reads format 2; use a newer Redbrook",
+                            "it has format {}, and this build reads up to format 2; use a newer Redbrook",
                             format.trim_ascii().escape_ascii()
                         ))),
                         None => Err(io::Error::other("it is no savepoint")),
                     }
                 };
-                (Medium::File(Arc::new(on_disk(path, open).await?), path.clone()), path.display().to_string())
+                let (file, is_old) = on_disk(path, open).await?;
+                (Medium::File(Arc::new(file), path.clone()), path.display().to_string(), is_old)
             }
         };
-        let mut reader = Reader { medium, name, parts: 0 };
-        let SavepointPart::Manifest(json) = reader.next().await? else { return Err(reader.damaged()) };
+        let mut reader = Reader { medium, name, parts: 0, is_old };
+        let first = reader.next().await?;
+        let first = if is_old { migration::Pieces::first(&first) } else { data::decode(&first) };
+        let SavepointPart::Manifest(json) = first? else { return Err(reader.damaged()) };
         Ok(Self { manifest: from_json(&format!("savepoint {}", reader.name), &json)?, reader })
     }
 
@@ -137,8 +147,13 @@ impl<'a> ArchiveReader<'a> {
     }
 
     pub(in crate::worker) async fn copy_to(&mut self, sink: &mut dyn PartSink) -> Result<()> {
+        if self.reader.is_old {
+            let mut pieces = migration::Pieces::of(&self.manifest);
+            while pieces.put(&self.reader.next().await?, sink).await? {}
+            return Ok(());
+        }
         loop {
-            match self.reader.next().await? {
+            match data::decode(&self.reader.next().await?)? {
                 SavepointPart::End => return Ok(()),
                 part => sink.put(part).await?,
             }
@@ -147,9 +162,13 @@ impl<'a> ArchiveReader<'a> {
 }
 
 impl Reader<'_> {
-    async fn next(&mut self) -> Result<SavepointPart> {
+    /// The next part, as it is encoded.
+    async fn next(&mut self) -> Result<Bytes> {
         self.parts += 1;
         let frame = match &self.medium {
+            Medium::Store(store, Lease { job, .. }) if self.is_old => {
+                migration::piece_in_store(InStore { store: *store, job, task: TASK }, self.parts).await?
+            }
             Medium::Store(store, lease) => {
                 store.read_blobs(&lease.job, TASK, &[blob_name(self.parts)]).await?.pop().flatten()
             }
@@ -162,10 +181,11 @@ impl Reader<'_> {
                 .await?
             }
         };
-        match frame.as_ref().and_then(|frame| frame.split_first_chunk()) {
-            Some((sum, encoded)) if *sum == xxh3_64(encoded).to_be_bytes() => data::decode(encoded),
-            _ => Err(self.damaged()),
-        }
+        let checked = |frame: Bytes| {
+            let (sum, encoded) = frame.split_first_chunk()?;
+            (*sum == xxh3_64(encoded).to_be_bytes()).then(|| frame.slice_ref(encoded))
+        };
+        frame.and_then(checked).ok_or_else(|| self.damaged())
     }
 
     fn damaged(&self) -> Error {

@@ -8,8 +8,7 @@ use redbrook_core::store::{PAGE_BYTES, Store};
 use redbrook_core::{Error, JobId, Result, TaskId};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{PartSink, SavepointPart};
-use crate::operators::contract::Section;
+use super::{PartSink, SavepointPart, migration};
 use crate::shared::manifest::Manifest;
 use crate::shared::progress::{Destination, Progress};
 use crate::state::log::{InStore, Scan};
@@ -22,8 +21,18 @@ pub(in crate::worker) const HOLD: &str = "hold:";
 const QUIET: Duration = Duration::from_millis(400);
 const PATIENCE: Duration = Duration::from_secs(30);
 
-pub(super) async fn outbox(store: &dyn Store, job: &JobId, task: TaskId) -> Result<Vec<OutboxEntry>> {
-    store.outbox(job, task).await?.into_iter().map(|(_, entry)| OutboxEntry::decode(entry)).collect()
+pub(super) async fn outbox(
+    store: &dyn Store,
+    job: &JobId,
+    manifest: &Manifest,
+    task: TaskId,
+) -> Result<Vec<OutboxEntry>> {
+    store
+        .outbox(job, task)
+        .await?
+        .into_iter()
+        .map(|(_, entry)| migration::outbox_entry(manifest, entry))
+        .collect()
 }
 
 /// The epoch of every task. If they are the same before and after a copy, the copy is of one instant.
@@ -42,7 +51,7 @@ pub(super) async fn at_rest(store: &dyn Store, job: &JobId, manifest: &Manifest)
         let mut owes_a_sink = false;
         for task in manifest.tasks() {
             let mut dispatches =
-                outbox(store, job, task).await?.into_iter().flat_map(|output| output.dispatches);
+                outbox(store, job, manifest, task).await?.into_iter().flat_map(|output| output.dispatches);
             owes_a_sink |= dispatches.any(|dispatch| matches!(dispatch.to, Destination::Sink { .. }));
         }
         let now = epochs(store, job, manifest).await?;
@@ -68,7 +77,7 @@ pub(in crate::worker) async fn copy(
     let mut in_flight = BTreeMap::<TaskId, BTreeMap<_, _>>::new();
     let mut tasks = Vec::new();
     for task in manifest.tasks() {
-        for OutboxEntry { marker, dispatches } in outbox(store, job, task).await? {
+        for OutboxEntry { marker, dispatches } in outbox(store, job, manifest, task).await? {
             for dispatch in dispatches {
                 if let Destination::Inbox(to) = dispatch.to {
                     in_flight
@@ -78,7 +87,7 @@ pub(in crate::worker) async fn copy(
                 }
             }
         }
-        let progress = Progress::of(&store.head(job, task).await?)?;
+        let progress = migration::progress(manifest, &store.head(job, task).await?)?;
         sink.put(SavepointPart::Task(task, Box::new(progress.clone()))).await?;
         tasks.push((task, progress));
     }
@@ -96,7 +105,7 @@ pub(in crate::worker) async fn copy(
         }
         for ((epoch, producer), payload) in batches {
             if progress.producers.get(&producer).is_none_or(|taken| taken.marker.epoch < epoch) {
-                let mut sections = Section::split(payload)?;
+                let mut sections = migration::sections(manifest, task, payload)?;
                 sections.retain(|section| section.count > 0);
                 for section in sections {
                     sink.put(SavepointPart::InFlight(task, section)).await?;
@@ -114,6 +123,9 @@ async fn copy_state(
     progress: &Progress,
     sink: &mut dyn PartSink,
 ) -> Result<()> {
+    if migration::is_due(manifest) {
+        return migration::copy_state(blobs, manifest, progress, sink).await;
+    }
     let task = blobs.task;
     let steps = &manifest.stages[task.stage as usize].steps;
     let steps: Vec<_> = steps.iter().map(|&step| &*manifest.steps[step].id).collect();

@@ -6,6 +6,7 @@ mod catalogue;
 mod copy;
 mod import;
 mod mapping;
+pub(super) mod migration;
 mod preview;
 
 use std::time::Duration;
@@ -24,7 +25,7 @@ use crate::state::Segment;
 pub(super) use self::archive::ArchiveReader;
 pub use self::catalogue::{Savepoint, Savepoints};
 pub(super) use self::copy::{HOLD, copy};
-pub(super) use self::import::{Import, reencoding};
+pub(super) use self::import::Import;
 pub(super) use self::preview::preview;
 pub use self::preview::{Fate, StateFate};
 

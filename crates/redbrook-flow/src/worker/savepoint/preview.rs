@@ -7,8 +7,8 @@ use redbrook_core::store::Store;
 use serde::{Deserialize, Serialize};
 
 use super::mapping::{Mapping, Successor};
+use super::migration;
 use crate::shared::manifest::{Manifest, StepManifest};
-use crate::shared::progress::Progress;
 
 /// One source's position or one step's state, in an [upgrade](crate::Job::preview_upgrade).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,7 +63,7 @@ pub(in crate::worker) async fn preview(
         if let Some(split) = mapping.old.split(task) {
             fates.insert((fate(new_stage.is_some()), stage.head.clone(), Some(split.to_owned())), 0);
         }
-        let progress = Progress::of(&store.head(&mapping.old.job(name), task).await?)?;
+        let progress = migration::progress(&mapping.old, &store.head(&mapping.old.job(name), task).await?)?;
         let steps = stage.steps.iter().map(|&step| &mapping.old.steps[step]).enumerate();
         for (place, step) in steps.filter(|(_, step)| is_shown(step)) {
             let is_kept = new_stage.is_some_and(|stage| mapping.place(task, place, stage).is_some());

@@ -11,8 +11,8 @@ use redbrook_core::{DeadLetter, Error, Result, TaskId};
 use serde::{Serialize, Serializer};
 
 use super::StoredJob;
-use crate::shared::progress::Progress;
 use crate::shared::replay::{self, Replayed, Request};
+use crate::worker::savepoint::migration;
 
 const MOST_NAMED: usize = 1_000;
 const MOST_REQUESTS: usize = 1_000;
@@ -145,11 +145,13 @@ impl StoredJob {
         }
         let head = self.store.head(&self.job, task).await?;
         match self.manifest.split(task).filter(|_| head.dead_letters > 0) {
-            Some(split) if Progress::of(&head)?.split.ended => Err(Error::failed(format!(
-                "job {} has read {split} to its end, and can take nothing more from it; if it reads on after a drain, run \
+            Some(split) if migration::progress(&self.manifest, &head)?.split.ended => {
+                Err(Error::failed(format!(
+                    "job {} has read {split} to its end, and can take nothing more from it; if it reads on after a drain, run \
                  it with --catch-up and then replay; otherwise a reset reads its input again, and discards its dead letters",
-                self.job.name
-            ))),
+                    self.job.name
+                )))
+            }
             split => Ok(split.is_some()),
         }
     }

@@ -14,10 +14,11 @@ use crate::data;
 use crate::graph::plan::check_job_name;
 use crate::operators::table::rows::{EXPOSED, row_field};
 use crate::shared::manifest::{Manifest, find_manifest, ready_manifest};
-use crate::shared::progress::Progress;
 use crate::shared::state_reader::StateReader;
 use crate::shared::tail::{self, OutputSample};
 use crate::shared::view::JobView;
+use crate::state::log::InStore;
+use crate::worker::savepoint::migration;
 
 pub use self::letters::{DeadLetterId, KeptLetter};
 pub use self::state::StateEntry;
@@ -80,7 +81,11 @@ impl StoredJob {
         };
         let field = row_field(key)?;
         let task = TaskId { stage, index: data::partition_of(field[0], of.tasks) as u32 };
-        let stored = self.state.field(&*self.store, &self.job, task, 0, &field).await?;
+        let (store, job) = (&*self.store, &self.job);
+        let stored = match migration::is_due(&self.manifest) {
+            true => migration::field(InStore { store, job, task }, table, field).await?,
+            false => self.state.field(store, job, task, 0, &field).await?,
+        };
         stored
             .map(|value| data::decode(&value))
             .transpose()
@@ -94,7 +99,7 @@ impl StoredJob {
         let (heads, (reports, _)) = tokio::try_join!(heads, report::read(&**store, job))?;
         let mut view = JobView { workers: reports.len(), ..JobView::default() };
         for (task, head) in manifest.tasks().zip(heads) {
-            view.task(task).observed(&head, &Progress::of(&head)?);
+            view.task(task).observed(&head, &migration::progress(manifest, &head)?);
         }
         view.paused = !reports.is_empty() && reports.iter().all(|report| report.paused);
         view.outages.extend((0..).zip(reports.iter().filter_map(|report| report.waiting.clone())));

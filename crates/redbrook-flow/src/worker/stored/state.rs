@@ -12,7 +12,8 @@ use crate::data;
 use crate::event::Event;
 use crate::shared::manifest::StepManifest;
 use crate::shared::state_reader::Reading;
-use crate::state::log::RecordSearch;
+use crate::state::log::{InStore, RecordSearch};
+use crate::worker::savepoint::migration;
 
 const MOST_ENTRIES: usize = 10_000;
 
@@ -33,6 +34,11 @@ pub struct StateEntry {
 impl StateEntry {
     fn new(table: u8, entry: Value, stored: Bytes) -> Result<Self> {
         Ok(Self { table, entry, value: readable(data::without_format(&stored)?)?, stored })
+    }
+
+    fn of_field(step: &StepManifest, table: u8, entry: &[u8], stored: Bytes) -> Result<Self> {
+        let entry = readable(entry)?;
+        Self::new(table, window(step, &entry).unwrap_or(entry), stored)
     }
 
     /// What it holds, as the type that was stored.
@@ -60,6 +66,14 @@ impl StoredJob {
         let mut encoded = Vec::new();
         data::append(key, &mut encoded)?;
         let task = TaskId { stage, index: data::partition_of(data::key_group(&encoded), tasks) as u32 };
+        if migration::is_due(&self.manifest) {
+            let at = InStore { store: &*self.store, job: &self.job, task };
+            let fields = migration::fields_of_key(at, step, &encoded, MOST_ENTRIES).await?.into_iter();
+            let entry = |(name, value): (Bytes, _)| {
+                StateEntry::of_field(head, name[1], &name[2 + encoded.len()..], value)
+            };
+            return fields.map(entry).collect();
+        }
         let mut reading = self.state.begin(&*self.store, &self.job, task).await?;
         let mut search = RecordSearch::new(&encoded);
         loop {
@@ -83,12 +97,7 @@ async fn entries(
         if let [_group, table, rest @ ..] = name
             && let Some(entry) = rest.strip_prefix(key)
         {
-            let entry = readable(entry)?;
-            entries.push(StateEntry::new(
-                *table,
-                window(step, &entry).unwrap_or(entry),
-                reading.expand(value)?,
-            )?);
+            entries.push(StateEntry::of_field(step, *table, entry, reading.expand(value)?)?);
         }
         Ok(entries.len() < MOST_ENTRIES)
     };

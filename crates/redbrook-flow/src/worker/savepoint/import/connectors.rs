@@ -31,7 +31,8 @@ impl Import<'_> {
     /// Delivers what the old generation had committed for its sinks, under its own name so that repeats are known.
     pub(in crate::worker) async fn deliver_for(&mut self, old: &JobId) -> Result<()> {
         for task in self.mapping.old.tasks() {
-            for OutboxEntry { marker, dispatches } in outbox(self.store, old, task).await? {
+            for OutboxEntry { marker, dispatches } in outbox(self.store, old, &self.mapping.old, task).await?
+            {
                 for dispatch in dispatches {
                     let Destination::Sink { node, destination } = dispatch.to else { continue };
                     let step = &self.mapping.old.steps[node];

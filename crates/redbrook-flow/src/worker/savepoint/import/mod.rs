@@ -1,25 +1,25 @@
 //! Builds a new generation of a job out of the parts of an old one. No worker sees it until the manifest is swapped.
 
 mod connectors;
+mod letters;
 mod state;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
-use bytes::Bytes;
-use redbrook_core::store::{Batch, Commit, Lease, LetterId, Store, Token};
-use redbrook_core::{Error, JobId, Marker, Result, TaskId, Timestamp};
+use redbrook_core::store::{Batch, Commit, Lease, Store, Token};
+use redbrook_core::{Error, Marker, Result, TaskId, Timestamp};
 
 use super::mapping::{Mapping, Successor};
 use super::{PartSink, SavepointPart};
 use crate::data;
 use crate::frontier::Frontier;
 use crate::graph::plan::Plan;
-use crate::graph::{Node, NodeId, Reencode, Role};
+use crate::graph::{NodeId, Role};
 use crate::operators::contract::Section;
+use crate::shared::Settings;
 use crate::shared::manifest::Manifest;
 use crate::shared::progress::{Destination, NodeProgress, Progress, Sent, SplitProgress};
-use crate::shared::{Settings, replay};
 use crate::state::log::{InStore, Loader};
 use crate::task::dataflow::Dataflow;
 
@@ -45,8 +45,6 @@ struct NewTask {
     /// Of the last batch that it has been sent, as if by itself.
     marker: Marker,
     has_inherited: bool,
-    /// The names that a [migration] has given to its first step's fields. Two can have become one.
-    reencoded: foldhash::HashSet<Bytes>,
 }
 
 impl<'a> Import<'a> {
@@ -70,10 +68,9 @@ impl<'a> Import<'a> {
                 vec![NodeProgress { watermark: Timestamp::MIN }; new.stages[task.stage as usize].steps.len()];
             let progress = Progress { nodes, ..Progress::default() };
             let state = Loader::new(settings.log_limits(new));
-            let (marker, reencoded) = (Marker::NONE, Default::default());
             tasks.insert(
                 task,
-                NewTask { lease, epoch: 0, progress, state, marker, has_inherited: false, reencoded },
+                NewTask { lease, epoch: 0, progress, state, marker: Marker::NONE, has_inherited: false },
             );
         }
         let mut emptied = BTreeSet::new();
@@ -87,38 +84,14 @@ impl<'a> Import<'a> {
         Ok(Self { plan, settings, store, mapping, tasks, dropped: BTreeSet::new(), reads_on, emptied })
     }
 
-    pub(in crate::worker) async fn keep_dead_letters(
-        &mut self,
-        job: &JobId,
-        manifest: &Manifest,
-    ) -> Result<()> {
-        // After a restore the mapping is the savepoint's, and these letters are the replaced generation's.
-        let mapping = Mapping { old: manifest.clone(), new: self.mapping.new, is_finished: self.reads_on };
-        for task in manifest.tasks() {
-            let reader = match (manifest.split(task), mapping.successor(task)) {
-                (Some(_), Ok(Successor::Task(reader))) => Some(reader),
-                _ => None,
-            };
-            let mut from = LetterId::default();
-            while let page @ [.., (last, _)] = &self.store.dead_letters(job, task, from).await?[..] {
-                from = last.next();
-                let mut dead_letters: Vec<_> = page.iter().map(|(_, letter)| letter.clone()).collect();
-                if reader.is_none() {
-                    dead_letters.iter_mut().try_for_each(|letter| replay::rule_out(task, letter))?;
-                }
-                let keeper = reader.unwrap_or(TaskId { stage: 0, index: 0 });
-                self.commit(keeper, Commit { dead_letters, ..Commit::default() }).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Stores each task's progress, and proves that the new plan can load its state.
-    pub(in crate::worker) async fn finish(mut self) -> Result<()> {
+    /// Stores each task's progress, and proves that the new plan can load its state. A generation that
+    /// `has_finished` needs no worker.
+    pub(in crate::worker) async fn finish(mut self, has_finished: bool) -> Result<()> {
         for task in self.mapping.new.tasks() {
             if !self.reads_on && self.is_added_split(task) {
                 self.task(task).progress.split.is_added = true;
             }
+            self.task(task).progress.finished = has_finished;
             self.commit_state(task, true).await?;
             self.task(task).progress.state = self.tasks[&task].state.stored();
             self.commit(
@@ -140,22 +113,6 @@ impl<'a> Import<'a> {
             tracing::warn!("job {} no longer has {what}, so that is dropped", self.settings.name);
         }
         Ok(())
-    }
-
-    /// For a stage of the new generation, if the old one has its keys in an older encoding.
-    fn reencoding(&self, stage: u32) -> Option<Reencode> {
-        let head = self.mapping.new.stages[stage as usize].steps[0];
-        reencoding(&self.mapping.old, &self.plan.nodes[head])
-    }
-
-    /// The successor of what a task's first step has by key: its state, its input and its watermark.
-    fn successor_of_keys(&self, from: TaskId) -> Result<Successor> {
-        Ok(match self.mapping.successor(from)? {
-            Successor::Task(TaskId { stage, .. }) if self.reencoding(stage).is_some() => {
-                Successor::ByKey { stage, tasks: self.mapping.new.stages[stage as usize].tasks }
-            }
-            successor => successor,
-        })
     }
 
     fn is_added_split(&self, task: TaskId) -> bool {
@@ -214,7 +171,7 @@ impl<'a> Import<'a> {
         // Records on their way to the slowest of the old tasks must not be late in any of the new ones.
         let watermark =
             old.nodes.first().filter(|_| !self.reads_on).map_or(Timestamp::MIN, |head| head.watermark);
-        for successor in self.successor_of_keys(from)?.tasks() {
+        for successor in successor.tasks() {
             let NewTask { progress, has_inherited, .. } = self.task(successor);
             let lowest = &mut progress.nodes[0].watermark;
             *lowest = if std::mem::replace(has_inherited, true) { watermark.min(*lowest) } else { watermark };
@@ -224,7 +181,7 @@ impl<'a> Import<'a> {
 
     async fn put_in_flight(&mut self, to: TaskId, section: Section) -> Result<()> {
         let head = self.mapping.old_step(to, 0).ok_or_else(|| data::unreadable("no such step"))?.clone();
-        let (stage, tasks) = match self.successor_of_keys(to)? {
+        let (stage, tasks) = match self.mapping.successor(to)? {
             Successor::None if head.kind == "sink" => return Err(owed_to(&head.detail)),
             // The records of a window or a pattern are as good as in its state, and go with that.
             Successor::None if !matches!(head.kind.as_str(), "window" | "match") => {
@@ -309,9 +266,4 @@ fn not_by_key(step: &str) -> Error {
         "step {step} holds records that it has not dealt with yet, which cannot move to another number of partitions; \
          run the old version with --catch-up first, or keep the number"
     ))
-}
-
-/// How to bring a step's stored fields up to date, if `stored` has them in an older form.
-pub(in crate::worker) fn reencoding(stored: &Manifest, step: &Node) -> Option<Reencode> {
-    step.reencode.filter(|_| !stored.is_in_newest_format())
 }

@@ -30,23 +30,16 @@ impl Import<'_> {
         let old_tasks = self.mapping.old.stages[from.stage as usize].tasks;
         let owner =
             |name: &[u8], tasks| data::partition_of(name.first().map_or(0, |group| *group), tasks) as u32;
-        let reencode = self.reencoding(target.stage).filter(|_| place == 0);
-        for (mut name, value) in fields {
+        for (name, value) in fields {
             let index = match target.successor {
                 Successor::ByKey { .. } if owner(&name, old_tasks) != from.index => {
                     return Err(not_by_key(&target.step));
                 }
-                Successor::ByKey { tasks, .. } => {
-                    name = reencode.map_or(Ok(name.clone()), |reencode| reencode(&name))?;
-                    owner(&name, tasks)
-                }
+                Successor::ByKey { tasks, .. } => owner(&name, tasks),
                 Successor::Task(task) => task.index,
                 Successor::None => continue,
             };
-            let task = self.task(TaskId { stage: target.stage, index });
-            if reencode.is_none() || task.reencoded.insert(Bytes::copy_from_slice(&name)) {
-                task.state.put_field(target.place, &name, &value);
-            }
+            self.task(TaskId { stage: target.stage, index }).state.put_field(target.place, &name, &value);
         }
         self.commit_state_of(target.successor).await
     }
@@ -77,8 +70,7 @@ impl Import<'_> {
     /// `None` if the state is dropped.
     fn target(&mut self, from: TaskId, place: usize) -> Result<Option<Target>> {
         let old = self.mapping.old_step(from, place).ok_or_else(|| data::unreadable("no such step"))?;
-        let successor =
-            if place == 0 { self.successor_of_keys(from)? } else { self.mapping.successor(from)? };
+        let successor = self.mapping.successor(from)?;
         let stage = successor.tasks().first().map(|task| task.stage);
         if let Some((stage, place)) =
             stage.and_then(|stage| Some((stage, self.mapping.place(from, place, stage)?)))
