@@ -13,6 +13,7 @@ use redbrook_core::{Error, Result};
 use redbrook_flow::{Job, MemoryStore};
 use redbrook_job::{Context, JobFile};
 use redbrook_testkit::FaultyStore;
+use xxhash_rust::xxh3::xxh3_64;
 
 static FILE: LazyLock<JobFile> =
     LazyLock::new(|| JobFile::parse(include_str!("stored.yaml"), "stored.yaml", |_| None).unwrap());
@@ -36,9 +37,19 @@ impl Plot {
         Some(Self { crash: crash % 1024, piece: piece % 512, offset, removed, inserted: inserted.into() })
     }
 
+    /// A blob of the log gets a checksum that fits, or the damage would reach no operator.
     fn damage(&self, piece: &mut Bytes) {
-        let (before, rest) = piece.split_at(usize::from(self.offset) % (piece.len() + 1));
-        *piece = [before, &self.inserted, &rest[rest.len().min(self.removed)..]].concat().into();
+        let salted =
+            piece.split_last_chunk().map(|(body, sum)| (body, xxh3_64(body) ^ u64::from_le_bytes(*sum)));
+        // Its salt is its number.
+        let logged = salted.filter(|(_, salt)| *salt < 1_000);
+        let body = logged.map_or(&piece[..], |(body, _)| body);
+        let (before, rest) = body.split_at(usize::from(self.offset) % (body.len() + 1));
+        let mut damaged = [before, &self.inserted, &rest[rest.len().min(self.removed)..]].concat();
+        if let Some((_, salt)) = logged {
+            damaged.extend((xxh3_64(&damaged) ^ salt).to_le_bytes());
+        }
+        *piece = damaged.into();
     }
 
     fn store(self, memory: MemoryStore) -> FaultyStore {

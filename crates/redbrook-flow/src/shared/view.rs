@@ -82,7 +82,7 @@ impl TaskView {
         self.epoch = epoch;
         (self.counts, self.refused) = (progress.counts, progress.refused);
         self.undelivered.clone_from(&progress.undelivered);
-        self.state_fields = progress.state.live_entries();
+        self.state_fields = progress.state.sizes.iter().map(|size| size.shown()).fold(0, u64::saturating_add);
         self.share = progress.split.share;
         self.lease = progress.lease;
         self.streak.clone_from(&progress.streak);

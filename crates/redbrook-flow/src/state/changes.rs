@@ -9,7 +9,7 @@ use super::Table;
 use super::log::entry::{Draft, Section};
 use super::log::segment::{Listing, Segment, SegmentId};
 use super::log::{Size, StoredState};
-use crate::codec::Layouts;
+use crate::codec::{Layouts, batch};
 use crate::data;
 
 /// The changes to the state of all of a task's steps. Its entries go straight into the buffer that becomes the next
@@ -32,11 +32,15 @@ pub(crate) struct Changes {
 }
 
 impl Changes {
-    /// Every table must be [saved](Self::save) to it, since that counts the fields anew.
+    /// Every table must be [saved](Self::save) to it, since that counts the fields and records anew.
     pub(super) fn after(stored: &StoredState, capacity: usize) -> Self {
         Self {
             encoded: Vec::with_capacity(capacity),
-            sizes: stored.sizes.iter().map(|size| Size { fields: 0, ..*size }).collect(),
+            sizes: stored
+                .sizes
+                .iter()
+                .map(|size| Size { segments: size.segments, ..Size::default() })
+                .collect(),
             layouts: stored.layouts.clone(),
             next_segment: stored.next_segment,
             ..Self::default()
@@ -56,6 +60,7 @@ impl Changes {
         (self.step, self.table) = (step, number);
         table.save(self)?;
         self.size().fields += table.fields() as u64;
+        self.size().records += table.records() as u64;
         Ok((self.encoded.len() + self.segment_bytes).saturating_sub(before))
     }
 
@@ -136,6 +141,9 @@ impl Changes {
     /// Adds a segment as another task stored it.
     pub(super) fn copy_segment(&mut self, step: usize, Segment { table, bytes, trimmed }: Segment) {
         (self.step, self.table) = (step, table);
+        // What is no batch is refused when it is restored.
+        let records = batch::Reader::new(&bytes).map_or(0, |batch| batch.len());
+        self.size().records += records.saturating_sub(trimmed) as u64;
         let id = self.add_segment(bytes);
         self.trim_segment(id, trimmed);
     }

@@ -63,6 +63,11 @@ pub(crate) trait Table: Send {
     /// fails.
     fn fields(&self) -> usize;
 
+    /// How many live records its segments hold, once saved. It is for the job's status.
+    fn records(&self) -> usize {
+        0
+    }
+
     /// Takes one stored field. They come in any order, each once.
     fn restore(&mut self, field: &Field<'_>) -> Result<()>;
 

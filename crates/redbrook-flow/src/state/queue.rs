@@ -273,6 +273,10 @@ impl<T: Data> Table for Queue<T> {
         0
     }
 
+    fn records(&self) -> usize {
+        self.records.len()
+    }
+
     fn restore(&mut self, _: &Field<'_>) -> Result<()> {
         Err(data::unreadable("it has an entry where the step keeps only records"))
     }

@@ -113,7 +113,7 @@ pub struct TaskStatus {
     pub watermark: Option<Timestamp>,
     /// The number of commits that it has made.
     pub commits: u64,
-    /// The number of fields and segments in its stored state.
+    /// The number of fields and held records in its stored state.
     pub state_fields: u64,
     /// What it has committed.
     pub counts: Counts,

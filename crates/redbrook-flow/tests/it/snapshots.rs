@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use redbrook_core::TaskId;
+use futures_util::FutureExt;
 use redbrook_core::source::Extent;
 use redbrook_core::store::{Commit, TaskLog};
-use redbrook_flow::{Items, Job, MemoryStore, Savepoints, StoredJob};
+use redbrook_core::{TaskId, Timestamp};
+use redbrook_flow::{Collect, Items, Job, MemoryStore, Savepoints, StoredJob};
 use redbrook_testkit::FaultyStore;
 use tokio::time::sleep;
 
@@ -116,9 +117,7 @@ fn reads_from_outside_and_savepoints_keep_up_with_a_job_that_compacts() {
         let (updates, store) = (Items::open(1), MemoryStore::new());
         let (counted, blocks) =
             counting(&store, |commit| commit.added.iter().any(|it| it.name.starts_with("snap")));
-        let slow = |store: FaultyStore| {
-            FaultyStore::new(store, |_| async { Ok(sleep(Duration::from_millis(2)).await) })
-        };
+        let slow = |store: FaultyStore| FaultyStore::new(store, |_| sleep(Duration::from_millis(2)).map(Ok));
         updates.extend(0, (0..KEYS).map(|key| (key, row(0))));
         let job = stock(&updates).snapshot_every(1_000).start(slow(counted)).await.unwrap();
         sleep(Duration::from_secs(1)).await;
@@ -186,4 +185,43 @@ fn commits_are_bounded_by_bytes_and_not_by_the_number_of_fields() {
     };
     assert!(sizes(0, 100_000) > 20_000 * 12);
     assert!(sizes(1_000, 10_000) < 2_500_000);
+}
+
+#[test]
+fn the_records_of_a_join_are_shown_by_key_and_follow_their_keys_through_a_rescale() {
+    type Record = (u32, i64);
+    const KEYS: u32 = 7;
+    let record = |second: i64| (second as u32 % KEYS, second);
+    simulate(1, async {
+        let (left, right, pairs, store) =
+            (Items::open(1), Items::open(1), Collect::new(), MemoryStore::new());
+        let job = |partitions| {
+            let job = Job::new("test").partitions(partitions).upgrade(true).snapshot_every(200);
+            let [left, right] = [&left, &right].map(|items: &Items<Record>| {
+                job.read(items.clone()).event_time(|record| Timestamp::from_secs(record.1), Duration::ZERO)
+            });
+            let joined =
+                left.interval_join(right, |it| Some(it.0), |it| Some(it.0)).after(Duration::from_secs(30));
+            joined.inner().id("pairs").map(|(left, right)| (left.1, right.1)).write(pairs.clone());
+            job
+        };
+        for (round, partitions) in (0..).zip([2, 2, 5, 5, 1, 3]) {
+            for items in [&left, &right] {
+                items.extend(0, (round * 20..(round + 1) * 20).map(record));
+            }
+            job(partitions).extent(Extent::CatchUp).run(store.clone()).await.unwrap();
+        }
+
+        // The left records of the last 30 seconds may still find a match.
+        let entries = StoredJob::open(store.clone(), "test").await.unwrap().state("pairs", &3).await.unwrap();
+        let mut times: Vec<_> =
+            entries.iter().filter(|it| it.table == 0).map(|it| it.entry["time"].clone()).collect();
+        times.sort_by_key(ToString::to_string);
+        assert_eq!(times, [94, 101, 108, 115].map(|second| serde_json::json!(Timestamp::from_secs(second))));
+
+        job(4).extent(Extent::Drain).run(store).await.unwrap();
+        let matches =
+            |left: i64| (left..=(left + 30).min(119)).step_by(KEYS as usize).map(move |right| (left, right));
+        assert_eq!(pairs.sorted(), Vec::from_iter((0..120).flat_map(matches)));
+    });
 }

@@ -66,11 +66,18 @@ pub(crate) struct StoredState {
 pub(crate) struct Size {
     pub fields: u64,
     pub segments: u64,
+    /// The live ones in those segments.
+    pub records: u64,
 }
 
 impl Size {
     pub(crate) fn entries(&self) -> u64 {
         self.fields.saturating_add(self.segments)
+    }
+
+    /// What users are shown as the number of fields. A record that is held counts as one.
+    pub(crate) fn shown(&self) -> u64 {
+        self.fields.saturating_add(self.records)
     }
 }
 

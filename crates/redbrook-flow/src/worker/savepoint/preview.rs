@@ -20,7 +20,7 @@ pub struct StateFate {
     pub split: Option<String>,
     /// What becomes of it.
     pub fate: Fate,
-    /// The number of fields and segments that the step has in the store now.
+    /// The number of fields and held records that the step has in the store now.
     pub fields: u64,
 }
 
@@ -68,7 +68,7 @@ pub(in crate::worker) async fn preview(
         for (place, step) in steps.filter(|(_, step)| is_shown(step)) {
             let is_kept = new_stage.is_some_and(|stage| mapping.place(task, place, stage).is_some());
             kept_steps.extend(is_kept.then_some(&step.id));
-            let fields = progress.state.sizes.get(place).map_or(0, |size| size.entries());
+            let fields = progress.state.sizes.get(place).map_or(0, |size| size.shown());
             *fates.entry((fate(is_kept), step.id.clone(), None)).or_default() += fields;
         }
     }

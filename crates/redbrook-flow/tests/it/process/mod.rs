@@ -66,7 +66,11 @@ impl<U: Data + Clone> Live<U> {
     }
 
     async fn start(&self, build: impl FnOnce(Stream<Record>) -> Stream<U>) -> JobHandle {
-        let job = Job::new("test").partitions(2).clock_from(NOW);
+        self.start_as(Job::new("test"), build).await
+    }
+
+    async fn start_as(&self, job: Job, build: impl FnOnce(Stream<Record>) -> Stream<U>) -> JobHandle {
+        let job = job.partitions(2).clock_from(NOW);
         build(timed(&job, self.input.clone())).write(self.rows.clone());
         job.start(self.store.clone()).await.unwrap()
     }

@@ -1,6 +1,6 @@
 use redbrook_core::{ErrorKind, Timestamp};
 use redbrook_flow::process::{Declarations, Timer};
-use redbrook_flow::{Collect, Data, Items, JobHandle, Stream, Ttl};
+use redbrook_flow::{Collect, Data, Items, Job, JobHandle, Stream, Ttl};
 use serde::{Deserialize, Serialize};
 
 use super::{Live, Record, mistake, secs, sorted, timed};
@@ -74,7 +74,7 @@ async fn state_that_is_undeclared_or_unreadable_stops_the_job_until_it_is_discar
 
 #[tokio::test(start_paused = true)]
 async fn a_huge_list_is_cleared_or_expires_over_many_commits() {
-    const ITEMS: u64 = 330_000;
+    const ITEMS: u64 = 50_000;
     for last in [(1, 0, 0), (2, 200, 0)] {
         let live = Live::<()>::new(1);
         let mut declare = Declarations::new();
@@ -88,14 +88,14 @@ async fn a_huge_list_is_cleared_or_expires_over_many_commits() {
                 Ok(())
             })
         };
-        let job = live.start(build).await;
+        // This budget keeps a commit to 128 kB, which is about 10,000 removals.
+        let job = live.start_as(Job::new("test").memory(1 << 20), build).await;
         assert_eq!(live.feed(&job, (0..ITEMS / 250).map(|_| (1, 0, 250))).await, ITEMS);
         let commits =
             || job.status().tasks.iter().filter(|t| t.split.is_none()).map(|t| t.commits).max().unwrap();
         let before = commits();
         assert_eq!(live.feed(&job, [last]).await, 0);
-        // A removal takes at least ten bytes.
-        assert!(commits() - before >= ITEMS * 10 / 1_100_000);
+        assert!(commits() - before >= ITEMS / 11_000);
     }
 }
 
