@@ -62,7 +62,11 @@ struct Inbox {
     /// Those of them that are to be acknowledged at a set time.
     deferred: BTreeMap<u64, Instant>,
     last_tag: u64,
+    /// The last tag before the present consumer began.
+    tag_before_start: u64,
     received: u32,
+    /// The size of the latest payloads, as a moving average.
+    usual_size: usize,
     /// Whether a message has shown that the queue counts returns, as only a quorum queue does.
     counts_returns: bool,
     /// Whether a [worn](wire::WORN) message has come since the last look.
@@ -125,7 +129,10 @@ impl Line {
         let mut pump = self.pump.lock().await;
         self.cancel(&mut pump).await?;
         let consumer = self.consume(self.tag.clone(), prefetch).await?;
-        lock(&self.inbox).prefetch = Some(prefetch);
+        {
+            let mut inbox = lock(&self.inbox);
+            (inbox.prefetch, inbox.tag_before_start) = (Some(prefetch), inbox.last_tag);
+        }
         let line = Arc::clone(self);
         *pump = Some(tokio::spawn(async move {
             line.receive(consumer).await;
@@ -135,6 +142,24 @@ impl Line {
             line.changed.notify_waiters();
         }));
         self.cancel_placeholder().await
+    }
+
+    /// Changes the prefetch, but only while it is used up. Then no message is on its way, which a cancel would send back
+    /// to the queue, out of its order.
+    pub(super) async fn restart_if_full(self: &Arc<Self>, prefetch: u16) -> Result<()> {
+        {
+            // An ack would let the broker send another.
+            let (mut pump, _no_acks) = (self.pump.lock().await, self.answering.lock().await);
+            let is_full = {
+                let Inbox { unanswered, tag_before_start, prefetch, .. } = &mut *lock(&self.inbox);
+                let held = unanswered.range(*tag_before_start + 1..).count();
+                prefetch.take_if(|prefetch| held >= usize::from(*prefetch)).is_some()
+            };
+            let Some(pump) = pump.take_if(|_| is_full) else { return Ok(()) };
+            self.check(self.channel.basic_cancel(self.tag.clone(), BasicCancelOptions::default()).await)?;
+            pump.await.map_err(Error::failed)?;
+        }
+        self.start(prefetch).await
     }
 
     async fn consume(&self, tag: ShortString, prefetch: u16) -> Result<Consumer> {
@@ -254,6 +279,8 @@ impl Line {
                 inbox.has_worn |= returns >= wire::WORN;
                 inbox.last_tag = raw.delivery_tag;
                 inbox.received = inbox.received.saturating_add(1);
+                let weight = inbox.received.min(16) as usize;
+                inbox.usual_size = (inbox.usual_size * (weight - 1) + raw.data.len()) / weight;
                 inbox.unanswered.insert(raw.delivery_tag);
                 inbox.unread.push_back(raw);
             }
@@ -379,6 +406,10 @@ impl Line {
     /// How many messages have come.
     pub(super) fn received(&self) -> u32 {
         lock(&self.inbox).received
+    }
+
+    pub(super) fn usual_size(&self) -> usize {
+        lock(&self.inbox).usual_size
     }
 
     pub(super) fn counts_returns(&self) -> bool {

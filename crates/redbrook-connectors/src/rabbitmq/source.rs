@@ -26,6 +26,8 @@ const MOMENT: Duration = Duration::from_millis(50);
 /// that was stopped may have read what will never be committed, and the task's next owner is waiting.
 const LINGER_AFTER_STOP: Duration = Duration::from_secs(10);
 const LINGER_AFTER_END: Duration = Duration::from_secs(600);
+/// The prefetch also covers what the job has processed and not yet committed.
+const BATCHES_PREFETCHED: usize = 8;
 
 type Decode<T> = Arc<dyn Fn(&Message) -> Result<T, Cause> + Send + Sync>;
 /// The line of the latest reader, and the number that its positions have.
@@ -94,7 +96,7 @@ impl<T: 'static> RabbitMqSource<T> {
         }
     }
 
-    /// The most messages that are read and not yet committed. The default is 5,000.
+    /// The most messages that are read and not yet committed. The default is 5,000. Of large ones it takes fewer.
     #[must_use]
     pub fn prefetch(self, prefetch: NonZeroU16) -> Self {
         Self { prefetch: prefetch.get(), ..self }
@@ -162,7 +164,8 @@ impl<T: Send + 'static> Source for RabbitMqSource<T> {
         let queue = layout.declare(&mut Declarer::new(&connection)).await?.ok_or_else(missing)?;
         let tag = ShortString::truncated(format!("redbrook-job-{}", split.job.name));
         let (rabbit, layout) = (self.rabbit.clone(), Arc::clone(layout));
-        let backlog = Backlog { rabbit, layout, connection, queue, tag, prefetch: self.prefetch };
+        let (prefetch, prefetch_bytes) = (self.prefetch, split.batch_bytes * BATCHES_PREFETCHED);
+        let backlog = Backlog { rabbit, layout, connection, queue, tag, prefetch, prefetch_bytes };
         let (line, count) = backlog.open().await?;
         let (line, position) = install(&self.open, line);
         Ok(RabbitMqReader {
@@ -253,6 +256,7 @@ impl<T: Send + 'static> Reader<T, RabbitMqPosition> for RabbitMqReader<T> {
         if let Some(failure) = self.line.failure() {
             return Err(failure);
         }
+        self.backlog.fit_prefetch(&self.line).await?;
         let limit = limit.min(self.line.unread_within(self.batch_bytes));
         let deliveries = self.line.take(limit.min(self.left.unwrap_or(limit)));
         self.left = self.left.map(|left| left - deliveries.len());

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use redbrook_connectors::kafka::{KafkaPosition, KafkaReader, KafkaSink, KafkaSource, KafkaStart};
 use redbrook_core::sink::{Delivery, Records};
 use redbrook_core::source::{Extent, Reader, Source, Split};
-use redbrook_core::{ErrorKind, JobId, Marker, Message, Result, Sink, TaskId};
+use redbrook_core::{ErrorKind, JobId, Marker, Message, Result, Sink, TaskId, TooLarge};
 use redbrook_flow::{Collect, Items, Job, MemoryStore, Summary};
 use redbrook_testkit::brokers::patiently;
-use redbrook_testkit::eventually;
+use redbrook_testkit::{PATIENCE, eventually};
 
 use super::{GROUP, Site, poll};
 
@@ -220,4 +220,27 @@ async fn a_repeated_delivery_carries_the_same_ids() {
     let records = poll(&mut site.reader(1).await, 4).await;
     let ids = Vec::from_iter(records.iter().map(|record| record.message.header("redbrook-id").unwrap()));
     assert!(ids[0] != ids[1] && ids[..2] == ids[2..], "{ids:?}");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn batches_end_at_their_share_of_memory_and_a_message_over_the_limit_is_rejected() {
+    const SIZE: usize = 10_000;
+    let site = Site::mocked(1, "");
+    let size = |number| if number == 20 { 3 * SIZE } else { SIZE };
+    site.send((0..40).map(|number| Message::new(format!("{number:0$}", size(number))))).await;
+    let job = JobId { name: "copy".into(), generation: 1 };
+    let mut split = Split::new(job, format!("{}:0", site.topic), None, Extent::Drain);
+    split.batch_bytes = 5 * SIZE;
+    let mut reader = source(&site).max_record_size(2 * SIZE).open(split).await.unwrap();
+    let (mut numbers, mut rejected, began) = (Vec::new(), Vec::new(), Instant::now());
+    while numbers.len() < 39 {
+        assert!(began.elapsed() < PATIENCE, "it has stopped after {numbers:?}");
+        let batch = patiently(reader.read(1_000)).await.unwrap();
+        assert!(batch.records.len() <= 5, "{:?}", batch.records);
+        numbers.extend(batch.records);
+        rejected.extend(
+            batch.unreadable.into_iter().map(|(origin, cause)| (origin.raw.len(), cause.is::<TooLarge>())),
+        );
+    }
+    assert_eq!((numbers, rejected), ((0..20).chain(21..40).collect(), vec![(1024, true)]));
 }

@@ -1,13 +1,15 @@
 //! The source and the sink, called by hand. Whole jobs are tested through the binary.
 
 use std::num::NonZeroU16;
+use std::time::Instant;
 
 use redbrook_connectors::rabbitmq::{Queue, RabbitMqPosition, RabbitMqSink, RabbitMqSource};
 use redbrook_core::sink::{Delivery, Records, Sink};
 use redbrook_core::source::{Extent, Flow, Reader, Source, Split};
-use redbrook_core::{ErrorKind, JobId, Marker, TaskId};
-use redbrook_queue::Received;
+use redbrook_core::{ErrorKind, JobId, Marker, Message, TaskId, TooLarge};
+use redbrook_queue::{Producer, Received};
 use redbrook_testkit::brokers::{Log, patiently};
+use redbrook_testkit::{PATIENCE, eventually};
 
 use super::support::*;
 
@@ -57,7 +59,7 @@ async fn only_what_is_confirmed_is_acknowledged() {
     source.confirm(split(Some(late), Extent::All)).await.unwrap();
     drop((reader, source));
     let queue = format!("{topic}.{GROUP}");
-    redbrook_testkit::eventually("the rest", async || counts(&rabbit, &queue).await == Some((6, 0))).await;
+    eventually("the rest", async || counts(&rabbit, &queue).await == Some((6, 0))).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -110,4 +112,46 @@ async fn a_repeated_delivery_has_the_same_ids() {
     let once =
         [(delivery.record_id(0), None, "0".into()), (delivery.record_id(1), Some("kk".into()), "2".into())];
     assert_eq!(seen.all(), [once.clone(), once].concat());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_prefetch_follows_the_size_of_the_messages_and_keeps_their_order() {
+    const SIZE: usize = 10_000;
+    for rabbit in [rabbit(), rabbit().queue(Queue::quorum())] {
+        let topic = topic_of(&rabbit, 0).await;
+        let producer = Producer::new(rabbit.clone(), &topic);
+        for number in 0..300 {
+            let size = if number == 200 { 3 * SIZE } else { SIZE };
+            producer.enqueue(Message::new(format!("{number:size$}"))).await.unwrap();
+        }
+        producer.flush().await.unwrap();
+        let source = RabbitMqSource::<u32>::json(&rabbit, &topic, GROUP).max_record_size(2 * SIZE);
+        let mut first = split(None, Extent::Drain);
+        first.batch_bytes = 5 * SIZE;
+        let mut reader = source.open(first).await.unwrap();
+
+        // Room for eight batches. A classic queue does not count the sixteen messages that showed their size.
+        let (mut numbers, mut position) = patiently(read(&mut reader, 40)).await;
+        let queue = format!("{topic}.{GROUP}");
+        eventually("the rest to wait", async || {
+            matches!(counts(&rabbit, &queue).await, Some((244 | 260, 1)))
+        })
+        .await;
+        let (mut flow, mut rejected, began) = (Flow::Behind, Vec::new(), Instant::now());
+        while flow != Flow::Ended {
+            assert!(began.elapsed() < PATIENCE, "it has stopped after {numbers:?}");
+            source.confirm(split(Some(position), Extent::Drain)).await.unwrap();
+            let batch = patiently(reader.read(1_000)).await.unwrap();
+            assert!(batch.records.len() <= 5, "{:?}", batch.records);
+            numbers.extend(batch.records);
+            rejected.extend(
+                batch
+                    .unreadable
+                    .into_iter()
+                    .map(|(origin, cause)| (origin.raw.len(), cause.is::<TooLarge>())),
+            );
+            (flow, position) = (batch.flow, batch.position);
+        }
+        assert_eq!((numbers, rejected), ((0..200).chain(201..300).collect(), vec![(1024, true)]));
+    }
 }
