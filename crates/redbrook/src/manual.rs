@@ -48,6 +48,9 @@ mod limits {}
 #[doc = include_str!("../../../docs/operations.md")]
 mod operations {}
 
+#[doc = include_str!("../../../docs/memory.md")]
+mod memory {}
+
 #[doc = include_str!("../../../docs/patterns.md")]
 mod patterns {}
 

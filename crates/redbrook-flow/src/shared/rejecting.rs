@@ -86,17 +86,13 @@ impl Shared {
         .await
     }
 
-    /// A worker is not told when someone deletes the dead letters of its own tasks.
+    /// A worker is not told when the dead letters of its own tasks are deleted, or when the memory store drops them.
     async fn count_dead_letters(&self) -> Result<()> {
         let in_a_streak = |(&id, task): (&TaskId, &TaskView)| task.streak.is_some().then_some(id);
         let tasks: Vec<_> = self.view.lock().tasks.iter().filter_map(in_a_streak).collect();
         for id in tasks {
             let head = self.store.head(&self.job, id).await?;
-            let mut view = self.view.lock();
-            // The letters of a later commit are counted when it is confirmed.
-            if head.epoch == view.task(id).epoch {
-                view.task(id).dead_letters = head.dead_letters;
-            }
+            self.view.lock().task(id).dead_letters = head.dead_letters;
         }
         Ok(())
     }

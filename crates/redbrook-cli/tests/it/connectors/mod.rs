@@ -15,6 +15,7 @@ mod rows;
 mod search;
 mod sinks;
 mod site;
+mod sizes;
 mod slots;
 mod sources;
 mod truncates;

@@ -146,7 +146,7 @@ async fn read(shared: Arc<Shared>, task: TaskId, sender: mpsc::Sender<Arrival>) 
         let mut inbox = shared.persist(|| shared.store.inbox(&shared.job, task)).await?;
         let error = loop {
             account.room().await;
-            match inbox.next(PAGE_BYTES).await {
+            match inbox.next(PAGE_BYTES.min(shared.settings.memory.share())).await {
                 Err(error) => break error,
                 Ok(batches) => {
                     let charged = outage.over(batches).into_iter().map(|(id, batch)| {
