@@ -196,6 +196,23 @@ fn an_explode_gives_each_result_once_and_in_order_through_crashes() {
 }
 
 #[test]
+fn an_upgrade_cannot_drop_an_explode_that_is_in_the_middle_of_a_record() {
+    simulate(1, async {
+        let (store, sink, job) = (MemoryStore::new(), SlowSink::default(), Job::new("test"));
+        let endless = |text: &String| Ok::<_, Infallible>(std::iter::repeat(text.clone()));
+        job.read(Texts::new(1, [100 * KB])).explode(endless).id("copies").write(sink.clone());
+        let job = job.start(store.clone()).await.unwrap();
+        eventually("a delivery", async || sink.total() > 0).await;
+        job.stop().await.unwrap();
+
+        let without = Job::new("test").upgrade(true);
+        without.read(Texts::new(1, [100 * KB])).write(sink);
+        let refusal = without.prepare(store).await.unwrap_err().to_string();
+        assert!(refusal.contains("copies"), "{refusal}");
+    });
+}
+
+#[test]
 fn the_watermark_waits_for_an_explode() {
     for seed in 0..4 {
         let ran = harness::run(seed, |job| {

@@ -77,8 +77,8 @@ impl Import<'_> {
         {
             return Ok(Some(Target { step: old.id.clone(), stage, place, successor }));
         }
-        // The state of these two is records that are passing through.
-        if matches!(old.kind.as_str(), "async" | "rate_limit") {
+        // The state of these is records that are passing through.
+        if matches!(old.kind.as_str(), "async" | "rate_limit" | "flat_map") {
             return Err(has_no_place(&old.id));
         }
         // A split that is gone has been named already.
