@@ -109,20 +109,32 @@ impl<T> Event<T> {
     }
 }
 
+/// Records of one time stay as they came.
+pub(crate) fn sort_by_time<T>(events: &mut [Event<T>]) {
+    if !events.is_sorted_by_key(|event| event.stamp.time) {
+        // Records are large, and this moves each once.
+        events.sort_by_cached_key(|event| event.stamp.time);
+    }
+}
+
 /// A `Vec<Event<T>>`. Types are erased between steps, at the price of one check for a thousand records.
-pub(crate) struct Chunk(Box<dyn Any + Send>);
+pub(crate) struct Chunk {
+    events: Box<dyn Any + Send>,
+    /// If they have just crossed a shuffle: the bytes of the largest.
+    pub largest: usize,
+}
 
 impl Chunk {
     pub(crate) fn new<T: Send + 'static>(events: Vec<Event<T>>) -> Self {
-        Self(Box::new(events))
+        Self { events: Box::new(events), largest: 0 }
     }
 
     pub(crate) fn into_events<T: 'static>(self) -> Vec<Event<T>> {
-        *self.0.downcast().expect("Stream<T> connects only steps whose types agree")
+        *self.events.downcast().expect("Stream<T> connects only steps whose types agree")
     }
 
     pub(crate) fn copy<T: Clone + Send + 'static>(&self) -> Self {
-        let events: &Vec<Event<T>> = self.0.downcast_ref().expect("Stream<T> copies only its own type");
+        let events: &Vec<Event<T>> = self.events.downcast_ref().expect("Stream<T> copies only its own type");
         Self::new(events.clone())
     }
 }

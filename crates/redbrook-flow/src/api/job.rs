@@ -243,20 +243,20 @@ impl Job {
                  a sink when this process ends is lost; use a folder or Redis as the store"
             );
         }
-        worker::start(plan, self.settings, store).await
+        boxed::start(plan, self.settings, store).await
     }
 
     /// Makes, upgrades, restores or resets the job's state, as a start would, and runs nothing.
     pub async fn prepare(self, store: impl IntoStore) -> Result<()> {
         let (plan, store) = (self.take_plan()?, store.into_store());
-        Generations { plan: &plan, settings: &self.settings, store: &*store }.open().await.map(drop)
+        boxed::prepare(Generations { plan: &plan, settings: &self.settings, store: &*store }).await
     }
 
     /// What an [upgrade](Self::upgrade) to this job would do with each source's position and each step's state. It
     /// changes nothing, and fails if the upgrade would be refused for a step whose state has come to mean something else.
     pub async fn preview_upgrade(self, store: impl IntoStore) -> Result<Vec<StateFate>> {
         let (plan, store) = (self.take_plan()?, store.into_store());
-        Generations { plan: &plan, settings: &self.settings, store: &*store }.preview().await
+        boxed::preview(Generations { plan: &plan, settings: &self.settings, store: &*store }).await
     }
 
     /// Removes the state and the dead letters that are stored under the job's name, and its markers in this job's sinks,
@@ -320,5 +320,33 @@ mod tests {
         let savepoints = Savepoints::of(store, "test").unwrap();
         let saving = async move { savepoints.take("one").await.and(savepoints.keep_last(0).await) };
         assert_eq!(tokio::spawn(saving).await.unwrap().unwrap().len(), 1);
+    }
+}
+
+/// An `async fn` is compiled in each crate that awaits it, and these are most of the worker. Boxed, they are compiled once.
+mod boxed {
+    use futures_util::FutureExt;
+    use futures_util::future::BoxFuture;
+    use redbrook_core::store::Store;
+
+    use super::*;
+
+    #[inline(never)]
+    pub(super) fn start(
+        plan: Plan,
+        settings: Settings,
+        store: Arc<dyn Store>,
+    ) -> BoxFuture<'static, Result<JobHandle>> {
+        worker::start(plan, settings, store).boxed()
+    }
+
+    #[inline(never)]
+    pub(super) fn prepare(generations: Generations<'_>) -> BoxFuture<'_, Result<()>> {
+        async move { generations.open().await.map(drop) }.boxed()
+    }
+
+    #[inline(never)]
+    pub(super) fn preview(generations: Generations<'_>) -> BoxFuture<'_, Result<Vec<StateFate>>> {
+        async move { generations.preview().await }.boxed()
     }
 }

@@ -4,7 +4,6 @@ use redbrook_core::Sink;
 
 use super::stream::Stream;
 use crate::graph::{Node, Role};
-use crate::operators::exchange::ToOneTask;
 use crate::operators::refusals::{self, Refused};
 use crate::operators::sink::{self, Encoded};
 
@@ -24,7 +23,7 @@ impl<T: Send + 'static> Stream<T> {
             encoded.refuse(format!("{} has no destination; it needs at least one", sink.name()));
         }
         if sink.has_one_writer() {
-            encoded = encoded.exchange_with::<ToOneTask>(sink::receive);
+            encoded = encoded.gather_with(sink::receive);
         }
         let max_records = sink.max_delivery_records();
         let write =

@@ -5,11 +5,12 @@
 
 use bytes::Bytes;
 use redbrook_core::Timestamp;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::token::Out;
 use super::{CodecError, Decoder, Encoder, Layouts, Result};
-use crate::event::{Event, Stamp};
+use crate::event::{Chunk, Event, Stamp};
 
 /// The low bits of the flags are the step from the last position, unless they are all set.
 const FAR_POSITION: u8 = 0x0f;
@@ -158,11 +159,26 @@ impl<'a> Reader<'a> {
 
     /// Its records.
     pub(crate) fn decode<'de, T: Deserialize<'de>>(&'de self) -> Result<Vec<Event<T>>> {
-        let mut events = Vec::with_capacity(self.count);
+        self.decode_with_largest().map(|(events, _)| events)
+    }
+
+    /// Its records, for a step.
+    pub(crate) fn chunk<T: DeserializeOwned + Send + 'static>(&self) -> Result<Chunk> {
+        let (events, largest) = self.decode_with_largest::<T>()?;
+        let mut chunk = Chunk::new(events);
+        chunk.largest = largest;
+        Ok(chunk)
+    }
+
+    fn decode_with_largest<'de, T: Deserialize<'de>>(&'de self) -> Result<(Vec<Event<T>>, usize)> {
+        let (mut events, mut largest) = (Vec::with_capacity(self.count), 0);
         self.visit(|stamp, watermark, decoder| {
-            decoder.decode().map(|value| events.push(Event { stamp, watermark, value }))
+            let before = decoder.rest().len();
+            events.push(Event { stamp, watermark, value: decoder.decode()? });
+            largest = largest.max(before - decoder.rest().len());
+            Ok(())
         })?;
-        Ok(events)
+        Ok((events, largest))
     }
 
     /// Its records, each as its bytes.

@@ -137,7 +137,7 @@ impl<O: Out> Collection<'_, '_, O> {
 pub(crate) struct Fields<'e, 'a, O> {
     encoder: &'e mut Encoder<'a, O>,
     start: usize,
-    names: SmallVec<[&'static str; 16]>,
+    names: SmallVec<[&'static str; 6]>,
 }
 
 impl<O: Out> Fields<'_, '_, O> {

@@ -106,31 +106,49 @@ impl Default for Names {
 
 /// The layouts that some encoded values refer to, by their places. It only grows.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Layouts(Vec<Names>);
+pub(crate) struct Layouts {
+    listed: Vec<Names>,
+    /// The names of the structs that were written, and their places. Their addresses are quicker to compare than they.
+    written: Vec<(Box<[&'static str]>, u8)>,
+}
 
 impl Layouts {
     /// For plain MessagePack.
-    pub(crate) const NONE: &Self = &Self(Vec::new());
+    pub(crate) const NONE: &Self = &Self { listed: Vec::new(), written: Vec::new() };
 
     #[inline]
     pub(super) fn get(&self, place: u8) -> Option<&Names> {
-        self.0.get(usize::from(place))
+        self.listed.get(usize::from(place))
     }
 
     /// The place of a struct's names, unless the list is full.
     #[inline]
     pub(super) fn place_of_names(&mut self, names: &[&'static str]) -> Option<u8> {
-        let is_it = |own: &[SmolStr]| own.len() == names.len() && own.iter().zip(names).all(|(a, b)| a == b);
-        match self.0.iter().position(|own| is_it(own.as_slice())) {
-            Some(place) => Some(place as u8),
-            None => self.add(names.len(), || Names::new(names.iter().copied())),
+        let is_it = |own: &[&str]| {
+            own.len() == names.len() && own.iter().zip(names).all(|(a, b)| std::ptr::eq(*a, *b))
+        };
+        match self.written.iter().find(|(own, _)| is_it(own)) {
+            Some(&(_, place)) => Some(place),
+            None => self.find_or_add(names),
         }
+    }
+
+    #[cold]
+    fn find_or_add(&mut self, names: &[&'static str]) -> Option<u8> {
+        let known = self.listed.iter().position(|own| own.as_slice() == names).map(|place| place as u8);
+        let place = known.or_else(|| self.add(names.len(), || Names::new(names.iter().copied())))?;
+        self.written.extend((self.written.len() < MOST_LISTED).then(|| (names.into(), place)));
+        Some(place)
     }
 
     /// The place of a layout, unless the list is full.
     #[inline]
     pub(super) fn place_of(&mut self, layout: &'static Layout) -> Option<u8> {
-        match self.0.iter().position(|own| matches!(own, Names::Shared(own) if std::ptr::eq(*own, layout))) {
+        match self
+            .listed
+            .iter()
+            .position(|own| matches!(own, Names::Shared(own) if std::ptr::eq(*own, layout)))
+        {
             Some(place) => Some(place as u8),
             None => self.add(layout.names.len(), || Names::Shared(layout)),
         }
@@ -138,17 +156,17 @@ impl Layouts {
 
     #[cold]
     fn add(&mut self, count: usize, names: impl FnOnce() -> Names) -> Option<u8> {
-        let listed: usize = self.0.iter().map(|names| names.as_slice().len()).sum();
-        (self.0.len() < MOST_LISTED && listed + count <= MOST_LISTED_NAMES).then(|| {
-            self.0.push(names());
-            (self.0.len() - 1) as u8
+        let listed: usize = self.listed.iter().map(|names| names.as_slice().len()).sum();
+        (self.listed.len() < MOST_LISTED && listed + count <= MOST_LISTED_NAMES).then(|| {
+            self.listed.push(names());
+            (self.listed.len() - 1) as u8
         })
     }
 }
 
 impl Serialize for Layouts {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.iter().map(Names::as_slice))
+        serializer.collect_seq(self.listed.iter().map(Names::as_slice))
     }
 }
 
@@ -158,6 +176,6 @@ impl<'de> Deserialize<'de> for Layouts {
         if lists.len() > MOST_LISTED {
             return Err(serde::de::Error::custom("it lists too many layouts"));
         }
-        Ok(Self(lists.into_iter().map(Names::new).collect()))
+        Ok(Self { listed: lists.into_iter().map(Names::new).collect(), written: Vec::new() })
     }
 }

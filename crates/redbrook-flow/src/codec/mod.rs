@@ -20,7 +20,7 @@ pub(crate) use self::encoder::Encoder;
 pub(crate) use self::layout::Layouts;
 pub use self::layout::{Layout, Names};
 pub use self::packed::Packed;
-pub(crate) use self::token::{expand, split_first};
+pub(crate) use self::token::expand;
 
 /// Introduces a value that is in a layout.
 const IN_LAYOUT: u8 = 0xc1;

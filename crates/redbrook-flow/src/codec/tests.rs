@@ -5,6 +5,7 @@ use redbrook_core::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::token::split_first;
 use super::*;
 use crate::event::Stamp;
 

@@ -109,7 +109,23 @@ fn cut_short() -> CodecError {
     CodecError::new("it is cut short")
 }
 
+/// The size of a value that starts with this marker, or 0 if the marker alone does not tell.
+const SIZES: [u8; 256] = {
+    let (mut sizes, mut marker) = ([0; 256], 0);
+    while marker < 256 {
+        sizes[marker] = match marker as u8 {
+            0x00..=0x7f | 0xc0 | 0xc2 | 0xc3 | 0xe0..=0xff => 1,
+            text @ 0xa0..=0xbf => 1 + (text & 0x1f),
+            number @ 0xca..=0xd3 => 1 + (1 << (number & 0x03)),
+            _ => 0,
+        };
+        marker += 1;
+    }
+    sizes
+};
+
 /// Takes so many values off `input`, and gives their bytes.
+#[inline]
 pub(super) fn take_values<'a>(
     input: &mut &'a [u8],
     mut count: usize,
@@ -117,13 +133,18 @@ pub(super) fn take_values<'a>(
 ) -> Result<&'a [u8]> {
     let mut rest = *input;
     while count > 0 {
-        count = (count - 1).saturating_add(Token::read_in_place(&mut rest, layouts)?.members());
+        count -= 1;
+        // The sizes of numbers vary at random, and a branch for each would mostly be mispredicted.
+        match rest.first().map_or(0, |&marker| SIZES[usize::from(marker)]) {
+            0 => count = count.saturating_add(Token::read(&mut rest, layouts)?.members()),
+            size => _ = take_slice(&mut rest, size.into())?,
+        }
     }
     take_slice(input, input.len() - rest.len())
 }
 
 /// The bytes of the first value, and those after it.
-pub(crate) fn split_first<'a>(mut bytes: &'a [u8], layouts: &'a Layouts) -> Result<(&'a [u8], &'a [u8])> {
+pub(super) fn split_first<'a>(mut bytes: &'a [u8], layouts: &'a Layouts) -> Result<(&'a [u8], &'a [u8])> {
     Ok((take_values(&mut bytes, 1, layouts)?, bytes))
 }
 

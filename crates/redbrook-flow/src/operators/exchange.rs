@@ -25,21 +25,15 @@ pub(crate) struct ByKey;
 impl<K: Key, T: Data> Route<(K, T)> for ByKey {
     #[inline]
     fn add(event: &Event<(K, T)>, lanes: &mut Lanes<'_>) -> Result<(), CodecError> {
-        lanes.add_pair(event, PAIR, &event.value.0)
+        lanes.add_by_key(event, &event.value.0, &event.value.1)
     }
 }
 
-/// Spreads the records that have no key over all tasks.
 pub(crate) struct ByOptionalKey;
 
 impl<K: Key, T: Data> Route<(Option<(K,)>, T)> for ByOptionalKey {
-    #[inline]
     fn add(event: &Event<(Option<(K,)>, T)>, lanes: &mut Lanes<'_>) -> Result<(), CodecError> {
-        let Some((key,)) = &event.value.0 else {
-            let (lane, _) = lanes.lane_of(&[], &event.stamp)?;
-            return lanes.batches[lane].push(event.stamp, event.watermark, &event.value);
-        };
-        lanes.add_pair(event, PAIR_WITH_TUPLE, key)
+        lanes.add_by_optional_key(event, event.value.0.as_ref().map(|(key,)| key), &event.value.1)
     }
 }
 
@@ -61,17 +55,36 @@ pub(crate) struct Lanes<'a> {
 }
 
 impl Lanes<'_> {
-    /// The bytes that gave the key its group are those that are sent, unless a layout makes them shorter.
+    /// Adds `(key, record)`, with the stamp of `at`. The bytes that gave the key its group are those that are sent,
+    /// unless a layout makes them shorter.
     #[inline]
-    fn add_pair(
+    pub(crate) fn add_by_key<E>(
         &mut self,
-        Event { stamp, watermark, value }: &Event<(impl Serialize, impl Serialize)>,
-        prefix: &[u8],
-        key: &impl Serialize,
+        at: &Event<E>,
+        key: &impl Key,
+        record: &impl Data,
     ) -> Result<(), CodecError> {
-        match self.lane_of(prefix, key)? {
-            (lane, false) => self.batches[lane].push_after(*stamp, *watermark, &self.start, &value.1),
-            (lane, true) => self.batches[lane].push(*stamp, *watermark, value),
+        match self.lane_of(PAIR, key)? {
+            (lane, false) => self.batches[lane].push_after(at.stamp, at.watermark, &self.start, record),
+            (lane, true) => self.batches[lane].push(at.stamp, at.watermark, &(key, record)),
+        }
+    }
+
+    /// Adds `(Option<(key,)>, record)`. Those with no key are spread over all tasks.
+    #[inline]
+    pub(crate) fn add_by_optional_key<E>(
+        &mut self,
+        at: &Event<E>,
+        key: Option<&impl Key>,
+        record: &impl Data,
+    ) -> Result<(), CodecError> {
+        let lane = match key {
+            Some(key) => self.lane_of(PAIR_WITH_TUPLE, key)?,
+            None => (self.lane_of(&[], &at.stamp)?.0, true),
+        };
+        match lane {
+            (lane, false) => self.batches[lane].push_after(at.stamp, at.watermark, &self.start, record),
+            (lane, true) => self.batches[lane].push(at.stamp, at.watermark, &(key.map(|key| (key,)), record)),
         }
     }
 
@@ -86,14 +99,17 @@ impl Lanes<'_> {
     }
 }
 
-pub(crate) fn send<T: Data, R: Route<T>>(turn: &mut Turn<'_>) -> Result<()> {
+pub(crate) fn send<T: Data>(
+    turn: &mut Turn<'_>,
+    add: impl Fn(&Event<T>, &mut Lanes<'_>) -> Result<(), CodecError>,
+) -> Result<()> {
     let events = turn.take::<T>(0);
     let channel = turn.task.outgoing.channel(turn.node);
     channel.frontier = turn.requests.frontier;
     let mut lanes = Lanes { batches: &mut channel.batches, start: Vec::new() };
     let mut unsendable = Vec::new();
     for event in &events {
-        if let Err(cause) = R::add(event, &mut lanes) {
+        if let Err(cause) = add(event, &mut lanes) {
             unsendable.push((event, data::unstorable(cause)));
         }
     }
@@ -101,7 +117,7 @@ pub(crate) fn send<T: Data, R: Route<T>>(turn: &mut Turn<'_>) -> Result<()> {
 }
 
 pub(crate) fn receive<T: Data>(batch: &Bytes) -> Result<Chunk> {
-    batch::Reader::new(batch).and_then(|batch| batch.decode::<T>()).map(Chunk::new).map_err(data::unreadable)
+    batch::Reader::new(batch).and_then(|batch| batch.chunk::<T>()).map_err(data::unreadable)
 }
 
 /// Divides a batch among so many tasks.

@@ -5,6 +5,7 @@
 
 mod accumulators;
 mod agenda;
+mod arena;
 mod cell;
 mod changes;
 mod collections;
@@ -26,12 +27,13 @@ use serde::de::DeserializeOwned;
 
 pub(crate) use self::accumulators::Accumulators;
 pub(crate) use self::agenda::Agenda;
+pub(crate) use self::arena::RecordId;
 pub(crate) use self::cell::Cell;
 pub(crate) use self::changes::{Changes, field_name};
 pub(crate) use self::collections::{Check, Collection, Collections, Due, Edit, Entry, Kind, KindId};
 pub(crate) use self::deadlines::Deadlines;
 pub(crate) use self::log::segment::{Segment, SegmentId};
-pub(crate) use self::queue::{Queue, RecordId};
+pub(crate) use self::queue::Queue;
 pub(crate) use self::records::split_segment;
 #[cfg(test)]
 pub(crate) use self::saved::Saved;

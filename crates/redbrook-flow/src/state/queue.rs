@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 
 use bytes::Bytes;
 use redbrook_core::{Result, Timestamp};
-use slab::Slab;
 
+use super::arena::{Arena, RecordId};
 use super::{Changes, Field, SegmentId, Table};
 use crate::codec::batch;
 use crate::data::{self, Data};
@@ -26,7 +26,7 @@ const SMALL_SEGMENT: usize = 32 << 10;
 pub(crate) struct Queue<T> {
     by_time: bool,
     rank: Option<fn(&T) -> u8>,
-    records: Slab<Held<T>>,
+    records: Arena<Held<T>>,
     /// Records that are in no run yet, as they came, and the first of them in order.
     incoming: Vec<(Order, RecordId)>,
     first_incoming: Option<(Order, RecordId)>,
@@ -39,10 +39,6 @@ pub(crate) struct Queue<T> {
     trimmed: Vec<u64>,
     dropped: Vec<SegmentId>,
 }
-
-/// Stands for a record while it is in the queue.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct RecordId(u32);
 
 type Order = (Stamp, u8);
 
@@ -97,10 +93,11 @@ impl<T> Queue<T> {
         (stamp, self.rank.map_or(0, |rank| rank(&event.value)))
     }
 
+    /// It is quickest if records come [in order](crate::event::sort_by_time).
     #[inline]
     pub(crate) fn push(&mut self, event: Event<T>) -> RecordId {
         let order = self.order(&event);
-        let id = RecordId(self.records.insert(Held { event, is_saved: false }) as u32);
+        let id = self.records.insert(Held { event, is_saved: false });
         if self.first_incoming.is_none_or(|(first, _)| order < first) {
             self.first_incoming = Some((order, id));
         }
@@ -111,23 +108,23 @@ impl<T> Queue<T> {
 
     #[inline]
     pub(crate) fn get(&self, id: RecordId) -> &Event<T> {
-        &self.records[id.0 as usize].event
+        &self.records[id].event
     }
 
     /// A change is stored only if the record [is not yet](Self::is_saved).
     #[inline]
     pub(crate) fn get_mut(&mut self, id: RecordId) -> &mut T {
-        &mut self.records[id.0 as usize].event.value
+        &mut self.records[id].event.value
     }
 
     #[inline]
     pub(crate) fn is_saved(&self, id: RecordId) -> bool {
-        self.records[id.0 as usize].is_saved
+        self.records[id].is_saved
     }
 
     /// All its records, in no order.
     pub(crate) fn iter(&self) -> impl Iterator<Item = (RecordId, &Event<T>)> {
-        self.records.iter().map(|(id, held)| (RecordId(id as u32), &held.event))
+        self.records.ids().map(|id| (id, self.get(id)))
     }
 
     #[inline]
@@ -152,6 +149,14 @@ impl<T> Queue<T> {
     /// Takes the first record, if its time `is_due`.
     #[inline]
     pub(crate) fn pop_if(&mut self, is_due: impl FnOnce(Timestamp) -> bool) -> Option<Event<T>> {
+        self.pop_with_id_if(is_due).map(|(_, event)| event)
+    }
+
+    #[inline]
+    pub(crate) fn pop_with_id_if(
+        &mut self,
+        is_due: impl FnOnce(Timestamp) -> bool,
+    ) -> Option<(RecordId, Event<T>)> {
         let (_, id) = self.front().filter(|((stamp, _), _)| is_due(stamp.time))?;
         if self.first_incoming.is_some_and(|(_, first)| first == id) {
             self.sort_incoming();
@@ -176,9 +181,9 @@ impl<T> Queue<T> {
                     .extend(self.runs.remove(&number).and_then(|run| run.segment).map(|segment| segment.id));
             }
         }
-        let Held { event, is_saved } = self.records.remove(id.0 as usize);
+        let Held { event, is_saved } = self.records.remove(id);
         self.unsaved -= usize::from(!is_saved);
-        Some(event)
+        Some((id, event))
     }
 
     /// Shows `visit` the records at the front that have this stamp.
@@ -257,7 +262,7 @@ impl<T: Data> Table for Queue<T> {
         while unsaved.peek().is_some() {
             let mut records = VecDeque::new();
             while let Some((_, id)) = unsaved.next_if(|_| batch.size() < FULL_SEGMENT) {
-                let Held { event, is_saved } = &mut self.records[id.0 as usize];
+                let Held { event, is_saved } = &mut self.records[id];
                 batch.push(event.stamp, event.watermark, &event.value).map_err(data::unstorable)?;
                 *is_saved = true;
                 records.push_back(id);
@@ -284,7 +289,7 @@ impl<T: Data> Table for Queue<T> {
     fn restore_segment(&mut self, id: SegmentId, bytes: Bytes, trimmed: usize) -> Result<()> {
         let events = batch::Reader::new(&bytes).and_then(|batch| batch.decode()).map_err(data::unreadable)?;
         let written = events.len();
-        let hold = |event| RecordId(self.records.insert(Held { event, is_saved: true }) as u32);
+        let hold = |event| self.records.insert(Held { event, is_saved: true });
         let records: VecDeque<_> = events.into_iter().skip(trimmed).map(hold).collect();
         let segment = Segment { id, size: bytes.len(), written, left: records.len() };
         self.add_run(Run { records, segment: Some(segment) });

@@ -13,6 +13,11 @@ pub(super) struct MatchKey(Key);
 
 impl MatchKey {
     #[inline]
+    pub(super) fn of_one(part: Value) -> Self {
+        Self(Key::of_one(spelt_number(&part).unwrap_or(part)))
+    }
+
+    #[inline]
     pub(super) fn new(parts: &[impl Borrow<Value>]) -> Self {
         let parts = parts.iter().map(Borrow::borrow);
         Self(parts.map(|part| spelt_number(part).unwrap_or_else(|| part.clone())).collect())

@@ -54,6 +54,9 @@ impl Keys {
                     partner.ty().describe()
                 )));
             }
+            if self.0.len() == 1 {
+                return Ok(Some(MatchKey::of_one(value)));
+            }
             parts.push(value);
         }
         Ok(Some(MatchKey::new(&parts)))

@@ -2,9 +2,12 @@
 
 use std::borrow::Borrow;
 use std::cmp::Ordering;
+use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use serde::de::value::SeqAccessDeserializer;
+use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use smallvec::SmallVec;
 
@@ -15,7 +18,7 @@ use super::{Decimal, Interval, Value};
 ///
 /// Each value is held in one canonical form, so keys that SQL calls equal (`1`, `1.0`, `1.00`) are
 /// serialised to the same bytes, and therefore reach the same partition and the same state.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Key(Parts);
 
 /// Keys are copied into several tables, so the size of one matters more than the allocation for a compound one.
@@ -28,10 +31,15 @@ enum Parts {
 impl Key {
     #[inline]
     pub fn of(value: &Value) -> Self {
-        Self(Parts::One(if let Value::String(text) = value {
-            Value::String(text.clone())
+        Self::of_one(value.clone())
+    }
+
+    #[inline]
+    pub fn of_one(value: Value) -> Self {
+        Self(Parts::One(if matches!(value, Value::Int(_) | Value::String(_)) {
+            value
         } else {
-            canonical(value)
+            canonical(&value)
         }))
     }
 
@@ -67,13 +75,36 @@ impl<V: Borrow<Value>> FromIterator<V> for Key {
 impl Serialize for Key {
     #[inline]
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.parts().serialize(serializer)
+        match &self.0 {
+            Parts::One(only) => (only,).serialize(serializer),
+            Parts::Other(parts) => parts.serialize(serializer),
+        }
     }
 }
 
 impl<'de> Deserialize<'de> for Key {
+    #[inline]
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        SmallVec::<[Value; 2]>::deserialize(deserializer).map(|parts| Self::of_canonical(parts.into_iter()))
+        deserializer.deserialize_tuple(1, KeyVisitor)
+    }
+}
+
+struct KeyVisitor;
+
+impl<'de> Visitor<'de> for KeyVisitor {
+    type Value = Key;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a key")
+    }
+
+    #[inline]
+    fn visit_seq<A: SeqAccess<'de>>(self, mut parts: A) -> Result<Key, A::Error> {
+        if parts.size_hint() == Some(1) {
+            return Ok(Key::of_one(parts.next_element()?.unwrap_or_default()));
+        }
+        SmallVec::<[Value; 3]>::deserialize(SeqAccessDeserializer::new(parts))
+            .map(|all| Key::of_canonical(all.into_iter()))
     }
 }
 
@@ -103,12 +134,27 @@ fn canonical(value: &Value) -> Value {
     }
 }
 
+impl PartialEq for Key {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        match (&self.0, &other.0) {
+            (Parts::One(Value::Int(left)), Parts::One(Value::Int(right))) => left == right,
+            (Parts::One(Value::String(left)), Parts::One(Value::String(right))) => left == right,
+            (left, right) => left == right,
+        }
+    }
+}
+
 impl Eq for Key {}
 
 impl Hash for Key {
     #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.parts().iter().for_each(|part| hash(part, state));
+        match self.parts() {
+            [Value::Int(number)] => number.hash(state),
+            [Value::String(text)] => text.hash(state),
+            parts => parts.iter().for_each(|part| hash(part, state)),
+        }
     }
 }
 

@@ -81,6 +81,7 @@ impl Record {
         }
     }
 
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }

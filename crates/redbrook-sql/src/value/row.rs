@@ -100,7 +100,6 @@ impl Packer {
 
 impl Field {
     /// The field's value in a row. A missing field is null.
-    #[inline]
     pub fn read(&self, row: &Row) -> Result<Value, Fault> {
         let Some(layout) = row.0.layout() else { return Ok(self.get(&row.unpack()?).clone()) };
         self.slot_in(layout).map_or(Ok(Value::Null), |slot| row.0.get(slot).map_err(damaged))

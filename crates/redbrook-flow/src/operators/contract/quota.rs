@@ -39,8 +39,13 @@ pub(crate) struct Scale {
 
 impl Scale {
     pub(crate) fn note(&mut self, stored: &impl Serialize) {
-        self.has_seen_large =
-            self.has_seen_large || data::size_of(stored) > BYTES_PER_TURN / RESULTS_PER_TURN;
+        if !self.has_seen_large {
+            self.note_size(data::size_of(stored));
+        }
+    }
+
+    pub(crate) fn note_size(&mut self, bytes: usize) {
+        self.has_seen_large |= bytes > BYTES_PER_TURN / RESULTS_PER_TURN;
     }
 
     #[inline]

@@ -1,5 +1,6 @@
 //! Interval joins: pairs of records with one key and nearby times.
 
+mod index;
 mod operator;
 mod side;
 

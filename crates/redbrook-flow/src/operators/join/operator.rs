@@ -3,7 +3,7 @@ use redbrook_core::Result;
 use super::Condition;
 use super::side::{Reach, Side};
 use crate::data::{Data, Key};
-use crate::event::{Event, Stamp};
+use crate::event::{Event, Stamp, sort_by_time};
 use crate::operators::contract::{Operator, Quota, Scale, Turn};
 use crate::state::Table;
 
@@ -25,12 +25,13 @@ pub(crate) struct Join<K, L, R, O> {
 impl<K: Key, L: Data, R: Data, O> Join<K, L, R, O> {
     /// `reach` is that of a left record.
     pub(crate) fn new(reach: Reach, rows: &Rows<L, R, O>, condition: Condition<L, R>) -> Self {
+        let hasher = foldhash::fast::RandomState::default();
         Self {
             rows: Rows { ..*rows },
             condition,
             scale: Scale::default(),
-            left: Side::new(reach, rows.left.is_some()),
-            right: Side::new(Reach { back: reach.ahead, ahead: reach.back }, rows.right.is_some()),
+            left: Side::new(reach, rows.left.is_some(), hasher.clone()),
+            right: Side::new(Reach { back: reach.ahead, ahead: reach.back }, rows.right.is_some(), hasher),
         }
     }
 }
@@ -38,11 +39,10 @@ impl<K: Key, L: Data, R: Data, O> Join<K, L, R, O> {
 impl<K: Key, L: Data + Clone, R: Data + Clone, O: Send + 'static> Operator for Join<K, L, R, O> {
     fn run(&mut self, turn: &mut Turn<'_>) -> Result<()> {
         let Self { rows, condition, left, right, scale } = self;
+        turn.inputs.iter().flat_map(|input| &input.records).for_each(|chunk| scale.note_size(chunk.largest));
         let (lefts, rights) = (turn.take::<(Option<(K,)>, L)>(0), turn.take::<(Option<(K,)>, R)>(1));
         let arrived = lefts.len() + rights.len();
         let (mut results, mut quota) = (Vec::with_capacity(lefts.len()), Quota::new(turn, arrived));
-        lefts.iter().for_each(|event| scale.note(&event.value.1));
-        rights.iter().for_each(|event| scale.note(&event.value.1));
         let offer =
             |results: &mut Vec<_>, (left_stamp, left): (Stamp, &L), (right_stamp, right): (Stamp, &R)| {
                 condition(left, right).then(|| {
@@ -96,7 +96,7 @@ impl<K: Key, L: Data + Clone, R: Data + Clone, O: Send + 'static> Operator for J
 #[inline]
 fn take<K: Key, T: Data, U: Data, O>(
     turn: &mut Turn<'_>,
-    events: Vec<Event<(Option<(K,)>, T)>>,
+    mut events: Vec<Event<(Option<(K,)>, T)>>,
     (side, other): (&mut Side<K, T>, &mut Side<K, U>),
     single: Option<fn(T) -> O>,
     (results, quota): (&mut Vec<Event<O>>, &mut Quota),
@@ -105,6 +105,7 @@ fn take<K: Key, T: Data, U: Data, O>(
     while let Some((id, _)) = side.searching().filter(|_| !quota.is_spent()) {
         side.search(id, other, quota, |own, theirs| offer(results, own, theirs));
     }
+    sort_by_time(&mut events);
     for Event { stamp, value: (key, record), .. } in events {
         match key {
             _ if stamp.time < turn.previous_watermark => {

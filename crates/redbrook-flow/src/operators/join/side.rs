@@ -1,21 +1,20 @@
 //! The records of one side of a join, for as long as they can get a partner.
 
 use std::collections::BTreeSet;
-use std::collections::hash_map::Entry;
+use std::hash::BuildHasher;
 use std::ops::Bound::{Excluded, Included};
 use std::time::Duration;
 
+use foldhash::fast::RandomState;
 use redbrook_core::{Result, Timestamp};
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::index::{Index, Place};
 use crate::data::{self, Data, Key};
 use crate::event::{Event, Stamp};
 use crate::frontier::has_passed;
 use crate::operators::contract::{Quota, Scale};
-use crate::state::{Queue, RecordId, SmallMap, Sorted, Table};
-
-/// A record's place among those of its key. The number parts records that one `flat_map` gave the same stamp.
-type Place = (Stamp, u32);
+use crate::state::{Queue, RecordId, Sorted, Table};
 
 /// How far from a record's time its partners may be.
 #[derive(Clone, Copy)]
@@ -34,11 +33,13 @@ struct Held<K, T> {
     record: T,
     /// Whether it is in [`Side::searches`].
     is_searching: bool,
+    /// Of the key.
+    hash: u32,
 }
 
 impl<K, T> From<(K, u32, bool, T)> for Held<K, T> {
     fn from((key, number, is_single, record): (K, u32, bool, T)) -> Self {
-        Self { key, number, is_single, record, is_searching: false }
+        Self { key, number, is_single, record, is_searching: false, hash: 0 }
     }
 }
 
@@ -59,25 +60,26 @@ pub(super) struct Side<K, T> {
     /// The records that were stored as single, and have got a partner since.
     partnered: Sorted<K, Place, ()>,
     /// Derived from `held`.
-    by_key: foldhash::HashMap<K, SmallMap<Place, RecordId>>,
+    by_key: Index<K>,
+    /// The same on both sides.
+    hasher: RandomState,
     /// Derived from `searches`.
     searching: BTreeSet<(Place, RecordId)>,
 }
 
 impl<K: Key, T: Data> Side<K, T> {
-    pub(super) fn new(reach: Reach, keeps_singles: bool) -> Self {
+    pub(super) fn new(reach: Reach, keeps_singles: bool, hasher: RandomState) -> Self {
         let (searches, partnered, by_key, searching) = Default::default();
-        Self { reach, keeps_singles, held: Queue::by_time(), searches, partnered, by_key, searching }
+        Self { reach, keeps_singles, held: Queue::by_time(), searches, partnered, by_key, hasher, searching }
     }
 
     /// Adds a record, whose search must follow.
     #[inline]
     pub(super) fn add(&mut self, key: K, stamp: Stamp, record: T) -> RecordId {
-        let own = self.by_key.entry(key.clone()).or_default();
-        let twin = own.range((stamp, 0)..=(stamp, u32::MAX)).next_back();
-        let number = twin.map_or(0, |((_, number), _)| number + 1);
-        let id = self.held.push(Event::made(stamp, (key, number, self.keeps_singles, record).into()));
-        own.insert((stamp, number), id);
+        let hash = self.hasher.hash_one(&key) as u32;
+        let held = Held { key, number: 0, is_single: self.keeps_singles, record, is_searching: false, hash };
+        let id = self.held.push(Event::made(stamp, held));
+        self.held.get_mut(id).number = self.by_key.add(hash, id, |id| look(&self.held, id));
         id
     }
 
@@ -92,14 +94,17 @@ impl<K: Key, T: Data> Side<K, T> {
         mut offer: impl FnMut((Stamp, &T), (Stamp, &U)) -> Option<usize>,
     ) {
         let &Event { stamp, value: ref held, .. } = self.held.get(id);
-        let Some(theirs) = other.by_key.get(&held.key) else { return self.end_search(id, None) };
         let (place, mut partnered, mut has_partner) = ((stamp, held.number), Vec::new(), false);
         let mut last = self.last_visited(held, place).flatten();
         let from = last.map_or(Included((Stamp::first_at(stamp.time - self.reach.back), 0)), Excluded);
         let until = (Stamp::last_at(stamp.time + self.reach.ahead), u32::MAX);
-        let mut near = theirs.range((from, Included(last.map_or(until, |last| last.max(until)))));
+        let range = (from, Included(last.map_or(until, |last| last.max(until))));
+        let Some(mut near) = other.by_key.range((held.hash, &held.key), range, |id| look(&other.held, id))
+        else {
+            return self.end_search(id, None);
+        };
         while !quota.is_spent()
-            && let Some((&their_place, &their_id)) = near.next()
+            && let Some((their_place, their_id)) = near.next()
         {
             last = Some(their_place);
             let theirs = &other.held.get(their_id).value;
@@ -113,6 +118,7 @@ impl<K: Key, T: Data> Side<K, T> {
             }
         }
         let unfinished = near.next().map(|_| last);
+        drop(near);
         if has_partner && held.is_single {
             self.note_partner(id);
         }
@@ -166,8 +172,9 @@ impl<K: Key, T: Data> Side<K, T> {
     ) {
         let ahead = self.reach.ahead;
         while !quota.is_spent() {
-            let expired = self.held.pop_if(|time| has_passed(watermark, time + ahead));
-            let Some(Event { stamp, value: Held { key, number, is_single, record, .. }, .. }) = expired
+            let expired = self.held.pop_with_id_if(|time| has_passed(watermark, time + ahead));
+            let Some((id, Event { stamp, value: Held { key, number, is_single, record, hash, .. }, .. })) =
+                expired
             else {
                 break;
             };
@@ -175,12 +182,7 @@ impl<K: Key, T: Data> Side<K, T> {
             if !self.partnered.is_empty() {
                 self.partnered.remove(&key, &(stamp, number));
             }
-            if let Entry::Occupied(mut own) = self.by_key.entry(key) {
-                own.get_mut().remove(&(stamp, number));
-                if own.get().len() == 0 {
-                    own.remove();
-                }
-            }
+            self.by_key.remove((hash, &key), (stamp, number), id);
         }
     }
 
@@ -199,26 +201,40 @@ impl<K: Key, T: Data> Side<K, T> {
 
     pub(super) fn restored(&mut self, scale: &mut Scale) -> Result<()> {
         let misfit = || data::unreadable("the records of a join do not fit together");
-        for (id, Event { stamp, value: Held { key, number, record, .. }, .. }) in self.held.iter() {
-            scale.note(record);
-            let own = self.by_key.entry(key.clone()).or_default();
-            own.insert((*stamp, *number), id).map_or(Ok(()), |_| Err(misfit()))?;
+        for id in Vec::from_iter(self.held.iter().map(|(id, _)| id)) {
+            let held = self.held.get_mut(id);
+            scale.note(&held.record);
+            held.hash = self.hasher.hash_one(&held.key) as u32;
+            let (hash, number) = (held.hash, held.number);
+            if self.by_key.add(hash, id, |id| look(&self.held, id)) != number {
+                return Err(misfit());
+            }
         }
-        let find = |key: &K, place: &Place| {
-            self.by_key.get(key).and_then(|own| own.get(place).copied()).ok_or_else(misfit)
+        let find = |held: &Queue<Held<K, T>>, key: &K, &place: &Place| {
+            let (hash, range) = (self.hasher.hash_one(key) as u32, (Included(place), Included(place)));
+            let found =
+                self.by_key.range((hash, key), range, |id| look(held, id)).and_then(|mut found| found.next());
+            found.map(|(_, id)| id).ok_or_else(misfit)
         };
         for (_, key, searches) in self.searches.iter() {
             for (place, _) in searches.range(..) {
-                let id = find(key, place)?;
+                let id = find(&self.held, key, place)?;
                 self.held.get_mut(id).is_searching = true;
                 self.searching.insert((*place, id));
             }
         }
         for (_, key, partnered) in self.partnered.iter() {
             for (place, ()) in partnered.range(..) {
-                self.held.get_mut(find(key, place)?).is_single = false;
+                let id = find(&self.held, key, place)?;
+                self.held.get_mut(id).is_single = false;
             }
         }
         Ok(())
     }
+}
+
+#[inline]
+fn look<K, T>(held: &Queue<Held<K, T>>, id: RecordId) -> (&K, Place) {
+    let Event { stamp, value, .. } = held.get(id);
+    (&value.key, (*stamp, value.number))
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::moves::Moves;
 use crate::data::{self, Key};
-use crate::state::{Entries, Sorted, Table};
+use crate::state::{Entries, SmallMap, Sorted, Table};
 
 /// Numbers the records that a key holds, in the order in which the pattern saw them.
 pub(super) type RecordId = u64;
@@ -34,7 +34,7 @@ pub(super) struct Links<K> {
     stages: u8,
     links: Sorted<K, LinkId, Link>,
     /// The open links by the stages that they wait for, so that a record visits only those it can affect.
-    waiting: foldhash::HashMap<K, BTreeSet<(u8, LinkId)>>,
+    waiting: foldhash::HashMap<K, SmallMap<(u8, LinkId), ()>>,
     /// The open links by their start, which is the order of their deadlines.
     by_start: BTreeSet<(Timestamp, K, LinkId)>,
 }
@@ -54,7 +54,12 @@ impl<K: Key> Links<K> {
 
     pub(super) fn waiting_for(&self, key: &K, stage: u8) -> impl Iterator<Item = LinkId> {
         let links = (stage, (0, 0))..(stage + 1, (0, 0));
-        self.waiting.get(key).map(|waiting| waiting.range(links)).into_iter().flatten().map(|(_, id)| *id)
+        self.waiting
+            .get(key)
+            .map(|waiting| waiting.range(links))
+            .into_iter()
+            .flatten()
+            .map(|((_, id), ())| *id)
     }
 
     pub(super) fn earliest_start(&self) -> Option<Timestamp> {
@@ -94,7 +99,7 @@ impl<K: Key> Links<K> {
         }
         if let Some(waiting) = self.waiting.get_mut(key) {
             closed.stages().for_each(|stage| _ = waiting.remove(&(stage, id)));
-            if waiting.is_empty() {
+            if waiting.len() == 0 {
                 self.waiting.remove(key);
             }
         }
@@ -153,7 +158,7 @@ impl<K: Key> Links<K> {
             self.by_start.insert((link.start, key.clone(), id));
         }
         for stage in link.open.stages() {
-            self.waiting.entry(key.clone()).or_default().insert((stage, id));
+            self.waiting.entry(key.clone()).or_default().insert((stage, id), ());
         }
     }
 }

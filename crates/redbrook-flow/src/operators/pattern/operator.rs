@@ -7,7 +7,7 @@ use redbrook_core::{Result, Timestamp};
 use super::Pattern;
 use super::partials::{Outcome, Partials};
 use crate::data::{self, Data, Key};
-use crate::event::{Event, Stamp};
+use crate::event::{Event, Stamp, sort_by_time};
 use crate::frontier::has_passed;
 use crate::operators::contract::{Operator, Quota, RESULTS_PER_TURN, Turn};
 use crate::state::{Queue, Table};
@@ -36,7 +36,8 @@ impl<K: Key, T: Data + Clone> Matcher<K, T> {
 
 impl<K: Key, T: Data + Clone> Operator for Matcher<K, T> {
     fn run(&mut self, turn: &mut Turn<'_>) -> Result<()> {
-        let arrived = turn.take::<(K, T)>(0);
+        let mut arrived = turn.take::<(K, T)>(0);
+        sort_by_time(&mut arrived);
         let budget = RESULTS_PER_TURN + arrived.len();
         for Event { stamp, value, .. } in arrived {
             if stamp.time < turn.previous_watermark {

@@ -1,10 +1,10 @@
 //! The partial matches of all keys, and what a record or a deadline does to them.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use redbrook_core::{Cause, Result, Timestamp};
+use smallvec::SmallVec;
 
 use super::links::{Link, LinkId, Links, RecordId};
 use super::moves::Moves;
@@ -28,15 +28,15 @@ pub(super) struct Outcome<K, T> {
 }
 
 /// What a record does to one partial match.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Effect {
     /// The stages that take the record, each into a longer match.
     takes: Moves,
     closes: Moves,
 }
 
-/// A record's effects. `None` is the empty match, from which new ones start.
-type Effects = BTreeMap<Option<LinkId>, Effect>;
+/// A record's effects, in the order of the partial matches. `None` is the empty match, from which new ones start.
+type Effects = SmallVec<[(Option<LinkId>, Effect); 2]>;
 
 impl<K: Key, T: Data + Clone> Partials<K, T> {
     pub(super) fn new(pattern: Arc<Pattern<T>>) -> Self {
@@ -74,8 +74,8 @@ impl<K: Key, T: Data + Clone> Partials<K, T> {
         }
         outcome.work += effects.len();
         let id = self.records.of(key).and_then(Entries::last).map_or(0, |(last, _)| last + 1);
-        let (mut complete, mut growing) = (Vec::new(), Vec::new());
-        for (&parent, effect) in &effects {
+        let (mut complete, mut growing) = (Vec::new(), SmallVec::<[_; 2]>::new());
+        for &(parent, effect) in &effects {
             for (link, is_match) in effect.takes.stages().map(|stage| self.extended(key, parent, stage, time))
             {
                 complete.extend(is_match.then_some(link));
@@ -153,11 +153,17 @@ impl<K: Key, T: Data + Clone> Partials<K, T> {
                     (false, Follows::Next) if link.is_some() => (Moves::NONE, this),
                     (false, _) => continue,
                 };
-                let effect = effects.entry(link).or_default();
-                effect.takes |= takes;
-                effect.closes |= closes;
+                effects.push((link, Effect { takes, closes }));
             }
         }
+        effects.sort_unstable_by_key(|(link, _)| *link);
+        effects.dedup_by(|(link, more), (own, effect)| {
+            if link == own {
+                effect.takes |= more.takes;
+                effect.closes |= more.closes;
+            }
+            link == own
+        });
         Ok(effects)
     }
 
@@ -193,7 +199,7 @@ impl<K: Key, T: Data + Clone> Partials<K, T> {
         &mut self,
         key: &K,
         (id, record): (RecordId, &T),
-        effects: Effects,
+        mut effects: Effects,
         growing: &[Link],
     ) -> usize {
         let children = |parent| {
@@ -201,8 +207,7 @@ impl<K: Key, T: Data + Clone> Partials<K, T> {
             growing[first..].iter().take_while(move |link| link.parent == parent)
         };
         // What ends here makes room for what goes on, and what is under way has room before what starts.
-        let mut effects = Vec::from_iter(effects);
-        effects.sort_by_cached_key(|&(parent, _)| (parent.is_none(), children(parent).next().is_some()));
+        effects.sort_by_key(|&(parent, _)| (parent.is_none(), children(parent).next().is_some()));
         let mut added = 0;
         for (parent, effect) in effects {
             for link in children(parent) {
