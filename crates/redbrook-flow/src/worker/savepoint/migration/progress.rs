@@ -86,7 +86,7 @@ impl From<Progress> for now::Progress {
             ..Self::default()
         };
         progress.state.sizes =
-            old.nodes.iter().map(|node| Size { fields: node.fields, segments: 0 }).collect();
+            old.nodes.iter().map(|node| Size { fields: node.fields, ..Size::default() }).collect();
         progress
     }
 }
