@@ -36,9 +36,6 @@
 //! }
 //! ```
 
-use std::fmt;
-use std::pin::Pin;
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -76,6 +73,27 @@ pub trait Source: Send + Sync + 'static {
     /// keeps those that are no longer listed. By default they are fixed, and a change needs an upgrade.
     fn discovery_interval(&self) -> Option<Duration> {
         None
+    }
+
+    /// Whether its splits are many, or come and go, as files do. One task then reads them all, oldest event time first,
+    /// and keeps only a few open. It finds them with [`list`](Self::list), and forgets those that are no longer listed.
+    ///
+    /// The [place](Origin::place) of each record must be its split's name, a colon, and something without one. Positions
+    /// are not [confirmed](Self::confirm), and the lag is taken from the [sizes](Listed::size).
+    fn is_pooled(&self) -> bool {
+        false
+    }
+
+    /// The splits that a [pooled](Self::is_pooled) source has now, in a stable order. It is asked when the task starts,
+    /// and then at the [discovery interval](Self::discovery_interval). An empty list makes the job forget nothing.
+    fn list(&self) -> impl Future<Output = Result<Vec<Listed>>> + Send {
+        async { Ok(self.splits().await?.into_iter().map(Listed::new).collect()) }
+    }
+
+    /// Hears where each split of a [pooled](Self::is_pooled) source stands, before its task first lists or opens any.
+    /// This is for a source whose input can move from one split to another.
+    fn resume(&self, _positions: impl Iterator<Item = Result<(String, Self::Position)>>) -> Result<()> {
+        Ok(())
     }
 
     /// Starts to read a split.
@@ -170,8 +188,9 @@ pub struct Split<P> {
     /// Whether the job's store outlives this process. If not, no later run goes on from a position, so the source must
     /// leave nothing behind for one.
     pub is_lasting: bool,
-    /// For a reader: how far all splits of its source have got.
-    pub positions: Option<Positions<P>>,
+    /// In a [pool](Source::is_pooled): whether this run has seen it as `position` left it, so that any change since
+    /// was made while the job ran.
+    pub is_watched: bool,
     /// For a reader: its share of the worker's memory. A batch ends with the record that takes it to this many
     /// [bytes](Batch::bytes), and the reader holds no more than a few times as much.
     pub batch_bytes: usize,
@@ -187,42 +206,41 @@ impl<P> Split<P> {
             extent,
             is_added: false,
             is_lasting: true,
-            positions: None,
+            is_watched: false,
             batch_bytes: DEFAULT_BATCH_BYTES,
         }
     }
 }
 
-type Committed<P> = Pin<Box<dyn Future<Output = Result<Vec<(String, P)>>> + Send>>;
+/// A split of a [pooled](Source::is_pooled) source, as it is now.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Listed {
+    /// Its name.
+    pub name: String,
+    /// A number that changes whenever it may have more to read. Without one, it is opened again at each listing.
+    pub version: Option<u64>,
+    /// Its size in bytes, or 0 if that is not known.
+    pub size: u64,
+    /// How long ago it last changed, at least. A job that starts counts this towards its `idle_after`.
+    pub quiet_for: Duration,
+}
 
-/// Reads the positions of a source's splits from the store, for a source whose input can move from one split to another.
-pub struct Positions<P>(Arc<dyn Fn() -> Committed<P> + Send + Sync>);
-
-impl<P> Positions<P> {
-    /// Answers with what `read` gives.
-    pub fn new<F>(read: impl Fn() -> F + Send + Sync + 'static) -> Self
-    where
-        F: Future<Output = Result<Vec<(String, P)>>> + Send + 'static,
-    {
-        Self(Arc::new(move || Box::pin(read())))
-    }
-
-    /// The name and the last committed position of each split that has one.
-    pub fn committed(&self) -> impl Future<Output = Result<Vec<(String, P)>>> + Send + use<P> {
-        self.0()
+impl Listed {
+    /// A split of which only the name is known.
+    pub fn new(name: String) -> Self {
+        Self { name, version: None, size: 0, quiet_for: Duration::ZERO }
     }
 }
 
-impl<P> Clone for Positions<P> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
-impl<P> fmt::Debug for Positions<P> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Positions").finish_non_exhaustive()
-    }
+/// When a split of a [pool](Source::is_pooled), whose reader has come to the present end, is to be opened again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reopen {
+    /// Once its [version](Listed::version) has changed.
+    WhenChanged,
+    /// At the next listing.
+    WhenListed,
 }
 
 /// How far a job is behind a split, by whichever measures the source knows.
@@ -303,6 +321,9 @@ pub struct Batch<T, P> {
     /// When the request that found this batch was sent. The split then counts as silent only up to that moment, so a
     /// stalled connection is not taken for silence. A reader that sets it also gives empty batches while it waits.
     pub asked_at: Option<std::time::Instant>,
+    /// In a [pool](Source::is_pooled): closes a reader that has caught up, which otherwise stays open and waits. After
+    /// one that has ended a catch-up, the default is [`Reopen::WhenChanged`].
+    pub reopen: Option<Reopen>,
 }
 
 impl<T, P> Batch<T, P> {
@@ -318,6 +339,7 @@ impl<T, P> Batch<T, P> {
             origins: None,
             share: None,
             asked_at: None,
+            reopen: None,
         }
     }
 

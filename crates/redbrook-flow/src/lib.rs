@@ -65,7 +65,7 @@ pub use operators::map_async::calls::{Calls, OnFailure};
 pub use operators::table::rows::Change;
 pub use operators::window::{Assigner, Hopping, TimeZone, Timing, Tumbling, Windowed, Windows, trigger};
 pub use shared::ManualClock;
-pub use shared::meters::{Activity, Backpressure};
+pub use shared::meters::{Activity, Alignment, Backpressure};
 pub use shared::replay::Replayed;
 pub use shared::tail::{OutputRow, OutputSample};
 #[cfg(feature = "folder")]

@@ -8,13 +8,12 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use redbrook_core::Result;
-use redbrook_core::source::{Batch, Extent, Flow};
+use redbrook_core::source::{Batch, Extent, Flow, Reopen};
 
 use super::known::KnownFiles;
 use super::pass::Pass;
-use super::peers::Peers;
 use super::position::{Cursor, FilePosition, Stage};
-use super::rotation::{LogFile, Role, State, moved};
+use super::rotation::{LogFile, Reach, Role, State, moved};
 use super::text::TextFile;
 use crate::output::unblock;
 use crate::reading::Outlet;
@@ -31,6 +30,8 @@ const LINGER: Duration = Duration::from_secs(2);
 pub(super) struct Follower<T> {
     known: KnownFiles,
     settings: Settings<T>,
+    /// As of the last look.
+    has_live_file: bool,
 }
 
 /// How the reading of a file has ended.
@@ -45,24 +46,15 @@ enum End {
 
 impl<T: Send + 'static> Follower<T> {
     pub(super) fn new(known: KnownFiles, settings: Settings<T>) -> Self {
-        Self { known, settings }
+        Self { known, settings, has_live_file: false }
     }
 
-    pub(super) async fn run(
-        mut self,
-        peers: Option<Peers>,
-        mut outlet: Outlet<T, FilePosition>,
-    ) -> Result<()> {
+    pub(super) async fn run(mut self, mut outlet: Outlet<T, FilePosition>) -> Result<()> {
         let mut pause = POLL;
         loop {
-            let (mut around, mut surveyed);
+            let (around, surveyed);
             (self, (around, surveyed)) =
-                self.off_thread(|it| Ok((it.look_around(), it.known.survey(None)))).await?;
-            if let (Ok(false), Some(peers)) = (&surveyed, &peers) {
-                let view = peers.view().await?;
-                (self, (around, surveyed)) =
-                    self.off_thread(move |it| Ok((it.look_around(), it.known.survey(Some(&view))))).await?;
-            }
+                self.off_thread(|it| Ok(((it.live_state(), it.surroundings()), it.known.survey()))).await?;
             match surveyed {
                 Ok(true) => pause = POLL,
                 Err(error) if error.kind() != moved().kind() => {
@@ -94,27 +86,34 @@ impl<T: Send + 'static> Follower<T> {
     }
 
     /// Reads the live file as it grows, until it is time for a survey. `around` was seen before the last one.
-    async fn keep_up(mut self, around: Around, outlet: &mut Outlet<T, FilePosition>) -> Result<Self> {
-        let flow = if self.known.extent == Extent::All { Flow::CaughtUp } else { Flow::Ended };
-        let (mut live, mut looked_at_all) = (around.live, Instant::now());
-        outlet.give(Batch::new(Vec::new(), self.known.position(), flow)).await;
+    async fn keep_up(
+        mut self,
+        (mut live, around): (Option<State>, Surroundings),
+        outlet: &mut Outlet<T, FilePosition>,
+    ) -> Result<Self> {
+        let mut looked_at_all = Instant::now();
+        outlet.give(self.at_end()).await;
         loop {
-            tokio::time::sleep(POLL).await;
+            tokio::time::sleep(self.known.peer.as_ref().map_or(POLL, |peer| peer.all.poll_interval())).await;
             let at_all = looked_at_all.elapsed() >= POLL_ALL;
             if at_all {
                 looked_at_all = Instant::now();
             }
             let (now, has_changed);
+            let around = at_all.then(|| around.clone());
             (self, (now, has_changed)) = self
                 .off_thread(move |it| {
-                    let now = it.look_around();
-                    let has_changed = at_all && (it.known.is_due || now.folder != around.folder);
-                    Ok((now.live, has_changed || it.known.has_changed(at_all)))
+                    let has_changed =
+                        around.is_some_and(|around| it.known.is_due || it.surroundings() != around);
+                    Ok((it.live_state(), has_changed || it.known.has_changed(at_all)))
                 })
                 .await?;
             if has_changed {
                 return Ok(self);
             } else if now == live {
+                if at_all && self.reopen().is_some() {
+                    outlet.give(self.at_end()).await;
+                }
                 continue;
             }
             live = now;
@@ -129,8 +128,38 @@ impl<T: Send + 'static> Follower<T> {
             }
             // Another change within the same tick of the clock would not show.
             self.known.is_due = true;
-            outlet.give(Batch::new(Vec::new(), self.known.position(), flow)).await;
+            outlet.give(self.at_end()).await;
         }
+    }
+
+    /// The batch that says that all there is has been read.
+    fn at_end(&mut self) -> Batch<T, FilePosition> {
+        let flow = if self.known.extent == Extent::All { Flow::CaughtUp } else { Flow::Ended };
+        let mut batch = Batch::new(Vec::new(), self.known.position(), flow);
+        batch.reopen = self.reopen();
+        batch
+    }
+
+    /// Whether to leave it to the listing of the pattern to notice more, as all but the liveliest splits must.
+    fn reopen(&mut self) -> Option<Reopen> {
+        let KnownFiles { files, peer, extent, is_due, has_foreign_file, .. } = &mut self.known;
+        let peer = peer.as_mut()?;
+        let only_handle_is_left =
+            files.iter().any(|(file, held)| file.role == Role::Removed && held.is_some());
+        let named = files.iter().filter(|(file, _)| file.role != Role::Removed);
+        let is_worth_a_seat = match named.map(|(file, _)| file.state.unchanged_for()).min() {
+            Some(quiet_for) => peer.may_stay(quiet_for),
+            // It is empty so far, unless it is deleted or another split's.
+            None => {
+                files.is_empty() && !*has_foreign_file && self.has_live_file && peer.may_stay(Duration::MAX)
+            }
+        };
+        let stays = *extent == Extent::All && (only_handle_is_left || is_worth_a_seat);
+        (!stays).then_some(if *is_due || *has_foreign_file {
+            Reopen::WhenListed
+        } else {
+            Reopen::WhenChanged
+        })
     }
 
     async fn off_thread<R: Send + 'static>(
@@ -140,9 +169,19 @@ impl<T: Send + 'static> Follower<T> {
         unblock(move || work(&mut self).map(|outcome| (self, outcome))).await
     }
 
-    fn look_around(&self) -> Around {
-        let (live, state) = (self.known.log.live.path(), |path: PathBuf| State::of(fs::metadata(path)).ok());
-        Around { folder: state(live.with_file_name(".")), live: state(live) }
+    fn live_state(&mut self) -> Option<State> {
+        let state = State::of(fs::metadata(self.known.log.live.path())).ok();
+        self.has_live_file = state.is_some();
+        state
+    }
+
+    fn surroundings(&self) -> Surroundings {
+        let log = &self.known.log;
+        match self.known.peer {
+            // The folder of a pattern may change all the time, and its listing keeps the names up to date.
+            Some(_) => Surroundings::Rotated(log.rotated(Reach::Remembered).ok()),
+            None => Surroundings::Folder(State::of(fs::metadata(log.live.path().with_file_name("."))).ok()),
+        }
     }
 
     /// Reads the file of a cursor to its present end.
@@ -175,10 +214,13 @@ impl<T: Send + 'static> Follower<T> {
             (cursor.at, cursor.ending) = (batch.position, is_at_end.then_some(ending));
             cursor.stage = if is_at_end { stage } else { Stage::Open };
             if !(batch.records.is_empty() && batch.unreadable.is_empty()) {
-                (batch.flow, batch.share) = (Flow::Behind, None);
+                (batch.flow, batch.share) = (Flow::Behind, batch.share.filter(|_| self.known.peer.is_some()));
                 outlet.give(self.known.position().after(batch)).await;
             }
             if is_at_end {
+                if let (Some(peer), Role::Live) = (&self.known.peer, self.known.files[index].0.role) {
+                    peer.has_read(text.bytes.size);
+                }
                 self.known.files[index].1 = (stage == Stage::Open).then_some(text);
                 return Ok((self, end));
             }
@@ -224,7 +266,14 @@ impl<T: Send + 'static> Follower<T> {
         let is_whole =
             stage == Stage::Finished || (end == End::Reached && self.known.extent == Extent::Drain);
         let tail = if is_whole { Tail::Whole } else { Tail::Awaited };
-        match Pass::start(&self.known.log.live, &text, &cursor.at, &self.settings, tail) {
+        match Pass::start(
+            &self.known.log.live,
+            &text,
+            &cursor.at,
+            &self.settings,
+            tail,
+            self.known.peer.is_some(),
+        ) {
             Ok(Some(pass)) => Ok(Ok(Round { pass, text, ending, stage, end })),
             Err(error) if !is_changing(&text) => Err(error),
             _ => Ok(Err(End::Changed)),
@@ -241,10 +290,11 @@ struct Round<T> {
     end: End,
 }
 
-#[derive(Clone, Copy)]
-struct Around {
-    live: Option<State>,
-    folder: Option<State>,
+/// What shows that a log may have gained or lost a file.
+#[derive(Clone, PartialEq)]
+enum Surroundings {
+    Folder(Option<State>),
+    Rotated(Option<Vec<PathBuf>>),
 }
 
 /// Whether a failure to read it is down to a truncation, or to an archive that is still being written.

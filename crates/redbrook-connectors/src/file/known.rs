@@ -7,10 +7,10 @@ use redbrook_core::source::{Extent, Split};
 use redbrook_core::{Error, Result};
 
 use super::follow::POLL;
-use super::peers::PeerView;
+use super::peers::Peer;
 use super::position::{Cursor, FilePosition, Stage};
 use super::rotation::{Log, LogFile, Role, State, moved};
-use super::survey::Survey;
+use super::survey::{Search, Survey};
 use super::text::{TextFile, is_gzip};
 
 pub(super) struct KnownFiles {
@@ -20,18 +20,22 @@ pub(super) struct KnownFiles {
     /// Whether the job has never run, so that rotated files are from before its time and no file is a copy of another.
     is_first_run: bool,
     is_added: bool,
-    has_peers: bool,
+    /// Its place among the splits of its pattern.
+    pub(super) peer: Option<Peer>,
     has_warned: bool,
     /// For each cursor: its file as of the last survey and, while it is open, a handle that outlasts its removal.
     pub(super) files: Vec<(LogFile, Option<TextFile>)>,
     /// Whether the next look at all files is to lead to a survey, even if it shows no change.
     pub(super) is_due: bool,
+    /// Whether the last survey left one of the log's files to another split.
+    pub(super) has_foreign_file: bool,
 }
 
 impl KnownFiles {
     pub(super) fn new(log: Log, split: Split<FilePosition>) -> Self {
         Self {
-            has_peers: log.pattern.is_some() && split.positions.is_some(),
+            peer: None,
+            has_foreign_file: false,
             log,
             extent: split.extent,
             is_first_run: split.position.is_none() && !split.is_added,
@@ -43,10 +47,20 @@ impl KnownFiles {
         }
     }
 
+    fn search<'a>(&'a self, own: &'a [Cursor], held: &'a [TextFile]) -> Search<'a> {
+        let (is_first, is_first_run) = (self.position.cursors.is_none() && own.is_empty(), self.is_first_run);
+        Search { log: &self.log, own, held, peer: self.peer.as_ref(), is_first, is_first_run }
+    }
+
     /// Fails if a file that the last run was reading is gone.
     pub(super) fn check(&self) -> Result<()> {
+        let own = self.position.cursors();
+        if own.is_empty() {
+            return Ok(());
+        }
+        let search = self.search(&own, &[]);
         let survey = loop {
-            match Survey::take(&self.log, &self.position.cursors(), &[], &[]) {
+            match search.survey() {
                 Err(error) if error.kind() == moved().kind() => std::thread::sleep(POLL),
                 survey => break survey.map_err(|error| self.log.live.read_error(error))?,
             }
@@ -69,7 +83,14 @@ impl KnownFiles {
     pub(super) fn position(&mut self) -> FilePosition {
         let live = self.files.iter().position(|(file, _)| file.role == Role::Live);
         self.position.text = live.map(|index| self.cursors()[index].at).unwrap_or_default();
+        self.tell_peers();
         self.position.clone()
+    }
+
+    fn tell_peers(&self) {
+        if let (Some(peer), Some(cursors)) = (&self.peer, &self.position.cursors) {
+            peer.set_cursors(cursors);
+        }
     }
 
     /// Whether a file other than the live one has changed since the survey: one that is open or, with `at_all`, any.
@@ -80,16 +101,23 @@ impl KnownFiles {
         })
     }
 
-    /// Brings the cursors up to date, and says whether they are complete. If not, that takes a view of the other splits,
-    /// or time.
-    pub(super) fn survey(&mut self, view: Option<&PeerView>) -> io::Result<bool> {
-        let alone = PeerView::default();
-        let peers = view.unwrap_or(&alone);
+    /// Brings the cursors up to date, and says whether they are complete. If not, that takes time.
+    pub(super) fn survey(&mut self) -> io::Result<bool> {
         let held: Vec<_> = self.files.iter().filter_map(|(_, held)| held.clone()).collect();
-        let survey = Survey::take(&self.log, &self.position.cursors(), &peers.cursors, &held)?;
-        if self.has_peers && view.is_none() && !survey.is_as_known() {
-            return Ok(false);
+        let (own, peers) = (self.position.cursors(), self.peer.as_ref().map(|peer| peer.all.clone()));
+        let search = self.search(&own, &held);
+        if peers.is_some()
+            && !own.is_empty()
+            && let Some(survey) = search.glance()?
+        {
+            return self.adopt(&survey, &held);
         }
+        let _turn = peers.as_ref().map(|peers| peers.take_turn());
+        let survey = search.survey()?;
+        self.adopt(&survey, &held)
+    }
+
+    fn adopt(&mut self, survey: &Survey, held: &[TextFile]) -> io::Result<bool> {
         let mut known: Vec<_> =
             survey.own().iter().filter_map(|&(cursor, file)| Some((cursor, file?))).collect();
         let (mut new, mut is_due) = (Vec::new(), survey.is_provisional);
@@ -121,29 +149,28 @@ impl KnownFiles {
                     );
                 }
                 is_due = true;
-            } else if self.is_history(&survey, index) {
+            } else if self.is_history(survey, index) {
                 known.insert(0, (cursor.passed_over(), index));
             } else {
                 new.push((cursor, index));
             }
         }
-        let claims = match new.is_empty() {
-            true => None,
-            false => survey.confirm().and_then(|()| self.claims(&survey, &new, peers))?,
-        };
-        for (cursor, _) in
-            survey.own().iter().filter(|(cursor, file)| cursor.stage == Stage::Open && file.is_none())
-        {
-            let (name, lines) = (self.log.live.name(), cursor.at.lines);
-            tracing::warn!(
-                "{name} was replaced or cut short after line {lines}, and any lines after that are lost"
-            );
+        if !new.is_empty() {
+            survey.confirm()?;
         }
-        let is_complete = claims.is_none();
-        if is_complete {
-            known.extend(new);
-            self.is_first_run = false;
+        // The files of a pattern come and go.
+        let is_deleted = survey.files.iter().all(|file| file.role != Role::Live)
+            && self.peer.as_ref().is_some_and(|peer| !peer.has_grown());
+        for (cursor, file) in survey.own() {
+            if cursor.stage == Stage::Open && file.is_none() && !(is_deleted && cursor.ending.is_some()) {
+                let (name, lines) = (self.log.live.name(), cursor.at.lines);
+                tracing::warn!(
+                    "{name} was replaced or cut short after line {lines}, and any lines after that are lost"
+                );
+            }
         }
+        known.extend(new);
+        self.is_first_run = false;
         // Rotated files that have turned up are older than the live one.
         known.sort_by_key(|(_, index)| survey.files[*index].role == Role::Live);
         let file_of = |&(cursor, index): &(Cursor, usize)| {
@@ -159,16 +186,16 @@ impl KnownFiles {
             (file, text)
         };
         self.files = known.iter().map(file_of).collect();
-        let cursors =
-            known.iter().map(|&(cursor, index)| Cursor { inode: survey.files[index].state.inode, ..cursor });
-        self.position = FilePosition {
-            cursors: Some(cursors.collect()),
-            claims: claims.unwrap_or_default(),
-            ..Default::default()
-        };
+        let cursors = known.iter().map(|&(cursor, index)| {
+            let State { inode, born, .. } = survey.files[index].state;
+            Cursor { inode, born, ..cursor }
+        });
+        self.position = FilePosition { cursors: Some(cursors.collect()), ..Default::default() };
+        self.tell_peers();
+        self.has_foreign_file = survey.has_foreign_file();
         self.is_due =
             is_due || survey.files.iter().any(|file| file.role == Role::Live && !file.state.is_quiet());
-        Ok(is_complete)
+        Ok(true)
     }
 
     /// Whether an unknown file is from before the job's time. Once there are cursors, all such files have one.
@@ -181,34 +208,5 @@ impl KnownFiles {
             [(_, Some(own))] if survey.files[*own].role >= Role::Rotated => index < *own,
             _ => self.position.trail.is_none_or(|trail| file.state.modified <= trail.modified),
         }
-    }
-
-    /// What to claim before the `new` files may be read, or `None` if they may be now.
-    ///
-    /// A split reads a file once it has seen its own claim committed, and no other. Of two splits that claim a file, at
-    /// least one therefore sees the other's claim.
-    fn claims(
-        &self,
-        survey: &Survey,
-        new: &[(Cursor, usize)],
-        peers: &PeerView,
-    ) -> io::Result<Option<Vec<Cursor>>> {
-        let (mut claims, mut is_settled) = (Vec::new(), true);
-        for &(cursor, index) in new.iter().filter(|_| self.has_peers) {
-            let file = &survey.files[index];
-            let mut gives_way = false;
-            for (claim, comes_first) in &peers.claims {
-                if (!self.is_first_run || claim.inode == cursor.inode) && file.is(claim)? {
-                    (is_settled, gives_way) = (false, gives_way || *comes_first);
-                }
-            }
-            let mut standing = None;
-            for claim in self.position.claims.iter().filter(|claim| claim.inode == cursor.inode) {
-                standing = standing.or(file.is(claim)?.then_some(*claim));
-            }
-            is_settled &= standing.is_some_and(|claim| peers.own_claims.contains(&claim));
-            claims.extend((!gives_way).then_some(standing.unwrap_or(cursor)));
-        }
-        Ok((!is_settled).then_some(claims))
     }
 }

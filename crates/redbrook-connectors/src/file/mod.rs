@@ -1,7 +1,9 @@
 //! Local files, read and written exactly once.
 
+mod folders;
 mod follow;
 mod known;
+mod listing;
 mod pass;
 mod pattern;
 mod peers;
@@ -17,6 +19,7 @@ mod writer;
 
 use std::fs;
 use std::path::{Component, Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use redbrook_core::Error;
 
@@ -70,4 +73,9 @@ fn is_within(path: &Path, folders: &[PathBuf]) -> bool {
 fn other_than_file(path: &Path) -> Option<&'static str> {
     let metadata = fs::metadata(path).ok().filter(|metadata| !metadata.is_file())?;
     Some(if metadata.is_dir() { "a folder" } else { "a pipe or a device" })
+}
+
+/// A panic under the lock has stopped the job anyway.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

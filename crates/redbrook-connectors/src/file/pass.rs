@@ -23,6 +23,7 @@ impl<T> Pass<T> {
         from: &Position,
         settings: &Settings<T>,
         tail: Tail,
+        is_one_of_many: bool,
     ) -> Result<Option<Self>> {
         let (encoding, failed) = (file.encoding, |error| location.read_error(error));
         let mut scanner = Scanner::new(&location.name(), Settings { encoding, ..settings.clone() }, tail);
@@ -31,7 +32,10 @@ impl<T> Pass<T> {
         if let Some(head) = head {
             scanner.resume(&head, tracker)?;
         }
-        let pump = Pump::start(move || Ok((text, encoding)))?;
+        let pump = match is_one_of_many {
+            true => Pump::frugal(text, encoding, file.size_after(from.offset).unwrap_or(u64::MAX))?,
+            false => Pump::start(move || Ok((text, encoding)))?,
+        };
         Ok(Some(Self { text: TextReader::new(scanner, pump, false), bytes: file.bytes.clone() }))
     }
 

@@ -3,7 +3,8 @@ use std::time::SystemTime;
 use redbrook_core::source::Batch;
 use serde::{Deserialize, Serialize};
 
-use crate::scan::Position;
+use super::rotation::State;
+use crate::scan::{Position, SAMPLE_SIZE};
 
 /// How far a [`FileSource`](super::FileSource) has read a file or, if it follows a log, each of the log's files.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,9 +15,6 @@ pub struct FilePosition {
     /// For each file of a log, oldest first. `None` until the log has been surveyed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) cursors: Option<Vec<Cursor>>,
-    /// Files that the split is about to read, unless another split of the pattern has claimed them too.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) claims: Vec<Cursor>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) trail: Option<Trail>,
 }
@@ -37,6 +35,9 @@ pub(super) struct Cursor {
     pub(super) at: Position,
     /// Where it was last seen. This only chooses among files that have the same content.
     pub(super) inode: u64,
+    /// When that inode was [given to it](State::born).
+    #[serde(default)]
+    pub(super) born: u64,
     pub(super) stage: Stage,
     /// The [ending](super::snapshot::Snapshot::ending) of the file as it was last read to its end, which spares
     /// unpacking it again.
@@ -59,6 +60,16 @@ impl Cursor {
     pub(super) fn furthest(&self) -> &Position {
         if self.at.offset > self.fingerprint.offset { &self.at } else { &self.fingerprint }
     }
+
+    /// Whether so little of the file is known that another may be alike by chance.
+    pub(super) fn is_short(&self) -> bool {
+        self.furthest().offset < SAMPLE_SIZE as u64
+    }
+
+    /// Whether this is the file in which it was last seen, under any name.
+    pub(super) fn was_seen_in(&self, file: &State) -> bool {
+        self.inode == file.inode && (self.born == file.born || self.born == 0 || file.born == 0)
+    }
 }
 
 impl FilePosition {
@@ -70,7 +81,7 @@ impl FilePosition {
     pub(super) fn cursors(&self) -> Vec<Cursor> {
         let (inode, is_finished) = self.trail.map_or((0, false), |trail| (trail.inode, trail.is_finished));
         let stage = if is_finished { Stage::Finished } else { Stage::Open };
-        let only = Cursor { fingerprint: self.text, at: self.text, inode, stage, ending: None };
+        let only = Cursor { fingerprint: self.text, at: self.text, inode, born: 0, stage, ending: None };
         self.cursors.clone().unwrap_or_else(|| Vec::from_iter((self.text.offset > 0).then_some(only)))
     }
 
@@ -78,6 +89,7 @@ impl FilePosition {
     pub(super) fn after<T>(self, batch: Batch<T, Position>) -> Batch<T, Self> {
         let mut moved = Batch::new(batch.records, self, batch.flow);
         (moved.unreadable, moved.origins, moved.share) = (batch.unreadable, batch.origins, batch.share);
+        moved.bytes = batch.bytes;
         moved
     }
 }

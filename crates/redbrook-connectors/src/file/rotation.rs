@@ -1,6 +1,7 @@
 //! The files among which a log is looked for: its own, those that it has been rotated to, and others that it may have
 //! been renamed to.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -10,6 +11,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use super::folders::Folders;
 use super::position::Cursor;
 use super::staging::if_found;
 use super::text::{TextFile, is_gzip};
@@ -34,6 +36,18 @@ pub(super) struct Log {
     pub(super) pattern: Option<Location>,
     pub(super) allowed_folders: Option<Arc<[PathBuf]>>,
     pub(super) encoding: Encoding,
+    pub(super) folders: Arc<Folders>,
+}
+
+/// How far to look for a log's files. Each step costs more, where there are many.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reach {
+    /// Its live file, and the rotated ones that its folder had when that was last read.
+    Remembered,
+    /// Its live and rotated files.
+    Own,
+    /// Those, and all that it may have been renamed to.
+    Wide,
 }
 
 /// What a file's name says of it. In order, that of the oldest first.
@@ -60,9 +74,11 @@ pub(super) struct LogFile {
 }
 
 /// What shows that a file has changed.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Hash)]
 pub(super) struct State {
     pub(super) inode: u64,
+    /// When it was made, in nanoseconds, or 0 if that is not known. A deleted file's inode goes to the next new one.
+    pub(super) born: u64,
     pub(super) size: u64,
     pub(super) modified: SystemTime,
     /// Unlike `modified`, it cannot be set back.
@@ -80,8 +96,10 @@ impl State {
         };
         #[cfg(not(unix))]
         let changed = metadata.modified()?;
+        let born = metadata.created().ok().and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
         Ok(Self {
             inode: super::inode(&metadata),
+            born: born.map_or(0, |born| born.as_nanos() as u64),
             size: metadata.len(),
             modified: metadata.modified()?,
             changed,
@@ -95,6 +113,17 @@ impl State {
     pub(super) fn has_changed_within(&self, time: Duration) -> bool {
         self.changed.elapsed().is_ok_and(|age| age < time)
     }
+
+    pub(super) fn unchanged_for(&self) -> Duration {
+        self.changed.elapsed().unwrap_or_default()
+    }
+
+    /// Whether a further change would show, as one within the same tick of the file system's clock does not.
+    pub(super) fn is_settled(&self) -> bool {
+        let since_1970 = self.changed.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        let tick = Duration::from_millis(if since_1970.subsec_nanos() == 0 { 2_000 } else { 20 });
+        !self.has_changed_within(tick)
+    }
 }
 
 /// The error for a file that was rotated while it was being looked at.
@@ -103,29 +132,66 @@ pub(super) fn moved() -> io::Error {
 }
 
 impl Log {
-    /// Its live and rotated files, oldest first. With `is_wide`, the others come before them.
-    pub(super) fn list(&self, is_wide: bool) -> io::Result<Vec<LogFile>> {
+    /// The log of another split of its pattern.
+    pub(super) fn of_split(&self, split: &str) -> Self {
+        Self { live: self.pattern.as_ref().unwrap_or(&self.live).of_split(split), ..self.clone() }
+    }
+
+    /// The files that the live one has been rotated to.
+    pub(super) fn rotated(&self, reach: Reach) -> io::Result<Vec<PathBuf>> {
+        let own_name = self.own_name();
+        self.neighbours(reach, &own_name, |name| is_rotated(&own_name, name))
+    }
+
+    /// The other files beside it that it may have been packed as, as far as they are remembered.
+    pub(super) fn archives(&self) -> io::Result<Vec<PathBuf>> {
+        let own_name = self.own_name();
+        let is_one = |name: &str| name != own_name && is_gzip(name.as_ref()) && !is_rotated(&own_name, name);
+        self.neighbours(Reach::Remembered, &self.stem(), is_one)
+    }
+
+    /// What the names of its archives start with.
+    pub(super) fn stem(&self) -> String {
+        self.own_name().split('.').next().unwrap_or_default().to_owned()
+    }
+
+    fn own_name(&self) -> Cow<'_, str> {
+        self.live.written.file_name().unwrap_or_default().to_string_lossy()
+    }
+
+    fn neighbours(&self, reach: Reach, start: &str, fits: impl Fn(&str) -> bool) -> io::Result<Vec<PathBuf>> {
         let live = std::path::absolute(self.live.path())?;
-        let own_name = live.file_name().unwrap_or_default().to_string_lossy();
-        let stem = own_name.split('.').next().unwrap_or_default();
-        let mut paths = Vec::new();
-        for entry in if_found(fs::read_dir(live.with_file_name(".")))?.into_iter().flatten() {
-            let name = entry?.file_name();
-            let role = match &*name.to_string_lossy() {
-                name if name == own_name => Role::Live,
-                name if is_rotated(&own_name, name) => Role::Rotated,
-                name if is_wide && name.starts_with(stem) && is_gzip(name.as_ref()) => Role::Other,
-                _ => continue,
-            };
-            paths.push((live.with_file_name(name), role));
+        let folder = live.parent().unwrap_or(&live);
+        let names = match reach {
+            Reach::Remembered => self.folders.remembered(folder)?,
+            Reach::Own | Reach::Wide => self.folders.present(folder)?,
+        };
+        let fitting = names.starting_with(start).filter(|name| fits(&name.to_string_lossy()));
+        Ok(fitting.map(|name| folder.join(name)).collect())
+    }
+
+    /// Its files, oldest first. The others come before the rotated ones.
+    pub(super) fn list(&self, reach: Reach) -> io::Result<Vec<LogFile>> {
+        let mut paths = Vec::from_iter(self.rotated(reach)?.into_iter().map(|path| (path, Role::Rotated)));
+        paths.push((std::path::absolute(self.live.path())?, Role::Live));
+        if reach == Reach::Wide {
+            paths.extend(self.archives()?.into_iter().map(|path| (path, Role::Other)));
         }
-        if let Some(pattern) = self.pattern.as_ref().filter(|_| is_wide) {
+        if let Some(pattern) = self.pattern.as_ref().filter(|_| reach == Reach::Wide) {
             let listed: HashSet<_> = paths.iter().map(|(path, _)| path.clone()).collect();
-            let matches = pattern.matches().map_err(io::Error::other)?;
-            paths.extend(
-                matches.into_iter().filter(|path| !listed.contains(path)).map(|path| (path, Role::Other)),
-            );
+            for path in pattern.matches().map_err(io::Error::other)? {
+                let path = path.map_err(io::Error::other)?;
+                paths.extend((!listed.contains(&path)).then_some((path, Role::Other)));
+            }
         }
+        self.files_at(paths)
+    }
+
+    /// Those of `paths` that are there and may be read, oldest first.
+    pub(super) fn files_at(
+        &self,
+        paths: impl IntoIterator<Item = (PathBuf, Role)>,
+    ) -> io::Result<Vec<LogFile>> {
         let mut files = Vec::new();
         for (path, role) in paths {
             // While it is being compressed, only the original is whole.
@@ -226,8 +292,12 @@ impl LogFile {
         Ok(self.may_have(position)? && self.look(has_it)?)
     }
 
+    pub(super) fn has_hole(&self) -> io::Result<bool> {
+        Ok(self.first_look()?.1)
+    }
+
     /// Goes by its start alone. A stored position may count a hole as text.
     pub(super) fn may_have(&self, position: &Position) -> io::Result<bool> {
-        Ok(position.is_in_text_with(self.start()?) || self.first_look()?.1)
+        Ok(position.is_in_text_with(self.start()?) || self.has_hole()?)
     }
 }

@@ -60,6 +60,14 @@ impl Snapshot {
         self.is_overwritten.load(Ordering::Relaxed)
     }
 
+    /// Whether it has no name any more.
+    pub(super) fn is_deleted(&self) -> bool {
+        #[cfg(unix)]
+        return self.file.metadata().is_ok_and(|it| std::os::unix::fs::MetadataExt::nlink(&it) == 0);
+        #[cfg(not(unix))]
+        false
+    }
+
     /// A hash of its last bytes and their offset. In gzip those hold a checksum of the whole text.
     pub(super) fn ending(&self) -> io::Result<u64> {
         let size = self.size.min(SAMPLE_SIZE as u64);

@@ -1,18 +1,20 @@
 use std::fs::File;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use redbrook_core::source::{Batch, Extent, Flow, Lag, Source, Split};
+use redbrook_core::source::{Batch, Extent, Flow, Lag, Listed, Source, Split};
 use redbrook_core::{Cause, DeadLetter, Error, Result};
 
+use super::folders::Folders;
 use super::follow::Follower;
 use super::known::KnownFiles;
 use super::pass::Pass;
-use super::peers::{LastReading, Peers};
-use super::rotation::Log;
+use super::pattern::live_files;
+use super::peers::Peers;
+use super::rotation::{Log, Reach};
 use super::text::{TextFile, is_gzip};
-use super::{FilePosition, Location, is_within, other_than_file};
+use super::{FilePosition, Location, is_within, listing, lock, other_than_file};
 use crate::Reading;
 use crate::format::{Encoding, Format};
 use crate::output::unblock;
@@ -31,7 +33,9 @@ pub struct FileSource<T> {
     follows: bool,
     allows_gaps: bool,
     allowed_folders: Option<Arc<[PathBuf]>>,
-    last_reading: LastReading,
+    folders: Arc<Folders>,
+    /// Those of the present run, if it follows a pattern.
+    peers: Mutex<Option<Arc<Peers>>>,
 }
 
 impl<T> FileSource<T> {
@@ -44,7 +48,8 @@ impl<T> FileSource<T> {
             follows: false,
             allows_gaps: false,
             allowed_folders: None,
-            last_reading: LastReading::default(),
+            folders: Arc::default(),
+            peers: Mutex::default(),
         }
     }
 
@@ -87,21 +92,24 @@ impl<T> FileSource<T> {
         self
     }
 
-    fn location_of(&self, split: &str) -> Location {
-        let is_matched = self.location.has_wildcards() && split != self.location.name();
-        let written = if is_matched { split.into() } else { self.location.written.clone() };
-        Location { written, ..self.location.clone() }
-    }
-
     fn settings_of(&self, split: &str) -> Settings<T> {
-        let may_be_blank = self.follows || self.location_of(split).written != self.location.written;
+        let may_be_blank = self.follows || self.location.of_split(split).written != self.location.written;
         Settings { may_be_blank, ..self.settings.clone() }
     }
 
     fn log_of(&self, split: &str) -> Log {
-        let live = self.location_of(split);
+        let live = self.location.of_split(split);
         let pattern = (live.written != self.location.written).then(|| self.location.clone());
-        Log { live, pattern, allowed_folders: self.allowed_folders.clone(), encoding: self.settings.encoding }
+        let (allowed_folders, folders) = (self.allowed_folders.clone(), self.folders.clone());
+        Log { live, pattern, allowed_folders, encoding: self.settings.encoding, folders }
+    }
+
+    fn check_options(&self) -> Result<()> {
+        match self.allows_gaps && !self.follows {
+            true => Err(Error::invalid("`allow_gaps` is for a file with `follow`")
+                .at(format!("file {}", self.location.name()))),
+            false => Ok(()),
+        }
     }
 }
 
@@ -115,17 +123,23 @@ impl<T: Send + 'static> Source for FileSource<T> {
     }
 
     async fn splits(&self) -> Result<Vec<String>> {
-        if self.allows_gaps && !self.follows {
-            return Err(Error::invalid("`allow_gaps` is for a file with `follow`").at(self.name()));
-        }
+        self.check_options()?;
         let (location, follows, log) =
             (self.location.clone(), self.follows, self.log_of(&self.location.name()));
         unblock(move || {
             let path = location.path();
             if location.has_wildcards() && !path.exists() {
-                return location.expand(follows);
+                let files = location.files()?;
+                let names: Vec<_> = match follows {
+                    true => live_files(&files).map(|(name, _)| name.clone()).collect(),
+                    false => files.into_iter().map(|(name, _)| name).collect(),
+                };
+                return match names.is_empty() {
+                    true => Err(Error::failed(format!("no file matches {}", path.display()))),
+                    false => Ok(names),
+                };
             }
-            let is_rotating = follows && log.list(false).is_ok_and(|files| !files.is_empty());
+            let is_rotating = follows && log.list(Reach::Own).is_ok_and(|files| !files.is_empty());
             if !is_rotating {
                 open_file(&location)?;
             }
@@ -135,16 +149,35 @@ impl<T: Send + 'static> Source for FileSource<T> {
     }
 
     fn discovery_interval(&self) -> Option<Duration> {
-        // Without `follow`, only the next run takes on new files.
-        self.location.has_wildcards().then_some(if self.follows { LOOK_FOR_FILES } else { Duration::MAX })
+        (self.follows && self.is_pooled()).then_some(LOOK_FOR_FILES)
+    }
+
+    fn is_pooled(&self) -> bool {
+        self.location.has_wildcards()
+    }
+
+    async fn list(&self) -> Result<Vec<Listed>> {
+        self.check_options()?;
+        let (pattern, log) = (self.location.clone(), self.log_of(&self.location.name()));
+        let peers = self.follows.then(|| lock(&self.peers).clone().unwrap_or_default());
+        unblock(move || match peers {
+            Some(peers) => listing::of_logs(&Log { pattern: Some(pattern), ..log }, &peers),
+            None => listing::of_files(&pattern),
+        })
+        .await
+    }
+
+    fn resume(&self, positions: impl Iterator<Item = Result<(String, FilePosition)>>) -> Result<()> {
+        *lock(&self.peers) = self.follows.then(|| Peers::at(positions).map(Arc::new)).transpose()?;
+        Ok(())
     }
 
     async fn open(&self, split: Split<FilePosition>) -> Result<Self::Reader> {
         self.settings.check()?;
         let (log, settings) = (self.log_of(&split.name), self.settings_of(&split.name));
         let (location, is_matched) = (log.live.clone(), log.pattern.is_some());
-        let (follows, allows_gaps, last_reading) =
-            (self.follows, self.allows_gaps, self.last_reading.clone());
+        let (follows, allows_gaps) = (self.follows, self.allows_gaps);
+        let peers = lock(&self.peers).clone().filter(|_| is_matched);
         unblock(move || {
             if !log.allowed_folders.iter().all(|folders| is_within(&location.path(), folders)) {
                 return Err(location.read_error("it leads outside the allowed folders; remove that link"));
@@ -162,7 +195,7 @@ impl<T: Send + 'static> Source for FileSource<T> {
                 }));
             }
             if !follows {
-                let mut pass = open_pass(&location, &settings, &split)?;
+                let mut pass = open_pass(&location, &settings, &split, is_matched)?;
                 return Ok(Reading::new(|mut outlet| async move {
                     loop {
                         let batch = pass.read(outlet.limit()).await?;
@@ -170,21 +203,21 @@ impl<T: Send + 'static> Source for FileSource<T> {
                     }
                 }));
             }
-            let may_be_gone = allows_gaps || (is_matched && !location.path().exists());
-            let peers = split.positions.clone().filter(|_| is_matched);
-            let peers =
-                peers.map(|positions| Peers { own_name: split.name.clone(), positions, last_reading });
-            let known = KnownFiles::new(log, split);
+            let may_be_gone = allows_gaps || split.is_watched || (is_matched && !location.path().exists());
+            let (name, mut known) = (split.name.clone(), KnownFiles::new(log, split));
             if !may_be_gone {
                 known.check()?;
             }
-            Ok(Reading::new(|outlet| Follower::new(known, settings).run(peers, outlet)))
+            Ok(Reading::new(|outlet| async move {
+                known.peer = peers.map(|peers| peers.join(&name));
+                Follower::new(known, settings).run(outlet).await
+            }))
         })
         .await
     }
 
     async fn check(&self, split: Split<FilePosition>) -> Result<()> {
-        let (location, settings) = (self.location_of(&split.name), self.settings.clone());
+        let (location, settings) = (self.location.of_split(&split.name), self.settings.clone());
         self.open(split).await?;
         // A file that is still to be written has no header to be wrong.
         unblock(move || {
@@ -202,7 +235,7 @@ impl<T: Send + 'static> Source for FileSource<T> {
     }
 
     async fn lag(&self, split: Split<FilePosition>) -> Result<Lag> {
-        let (location, encoding) = (self.location_of(&split.name), self.settings.encoding);
+        let (location, encoding) = (self.location.of_split(&split.name), self.settings.encoding);
         let offset = split.position.map_or(0, |position| position.text.offset);
         unblock(move || Ok(Lag::of_bytes(open_text(&location, encoding, true)?.size_after(offset)))).await
     }
@@ -216,7 +249,7 @@ impl<T: Send + 'static> Source for FileSource<T> {
     }
 
     async fn reread(&self, split: &str, letters: &[DeadLetter]) -> Result<Vec<Result<T, Cause>>> {
-        let (location, encoding) = (self.location_of(split), self.settings.encoding);
+        let (location, encoding) = (self.location.of_split(split), self.settings.encoding);
         let head = unblock(move || {
             open_text(&location, encoding, true)?.head().map_err(|error| location.read_error(error))
         });
@@ -228,11 +261,16 @@ impl<T: Send + 'static> Source for FileSource<T> {
     }
 }
 
-fn open_pass<T>(location: &Location, settings: &Settings<T>, split: &Split<FilePosition>) -> Result<Pass<T>> {
+fn open_pass<T>(
+    location: &Location,
+    settings: &Settings<T>,
+    split: &Split<FilePosition>,
+    is_matched: bool,
+) -> Result<Pass<T>> {
     let text = open_text(location, settings.encoding, split.extent != Extent::All)?;
     let from = split.position.as_ref().map(|position| position.text).unwrap_or_default();
     let tail = if split.extent == Extent::CatchUp { Tail::ForTheNextRun } else { Tail::Whole };
-    Pass::start(location, &text, &from, settings, tail)?.ok_or_else(|| {
+    Pass::start(location, &text, &from, settings, tail, is_matched)?.ok_or_else(|| {
         Error::failed(format!(
             "{} was replaced, edited or cut short since the job read it up to line {}; put the old file back, or \
              start the job again with --reset",

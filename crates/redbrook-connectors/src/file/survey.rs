@@ -3,12 +3,14 @@
 //! So a rename, a copy and truncate, and compression are all one case, whether or not the job was running at the time.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::peers::Peer;
 use super::position::{Cursor, Stage};
-use super::rotation::{Log, LogFile, Role, moved};
+use super::rotation::{Log, LogFile, Reach, Role, State, moved};
 use super::text::{TextFile, is_gzip};
 use crate::format::syntax::{HEAD_SIZE, count_line_breaks};
 use crate::scan::{Position, SAMPLE_SIZE, Tracker};
@@ -29,41 +31,92 @@ pub(super) struct Survey {
     pub(super) is_provisional: bool,
 }
 
-impl Survey {
-    /// Fails with [`moved`] if a rotation got in the way. `others` are the cursors of the pattern's other splits.
-    pub(super) fn take(log: &Log, own: &[Cursor], others: &[Cursor], held: &[TextFile]) -> io::Result<Self> {
+/// What a survey starts from.
+pub(super) struct Search<'a> {
+    pub(super) log: &'a Log,
+    pub(super) own: &'a [Cursor],
+    /// The files that the split has open.
+    pub(super) held: &'a [TextFile],
+    /// The split's place among those of its pattern.
+    pub(super) peer: Option<&'a Peer>,
+    /// Whether it has not been surveyed before, so that what its folder had when it was listed will do.
+    pub(super) is_first: bool,
+    /// Whether the job has not run before, so that files which are alike are no copies.
+    pub(super) is_first_run: bool,
+}
+
+impl Search<'_> {
+    /// The survey, if all is as the split knows it and no other has a say.
+    pub(super) fn glance(&self) -> io::Result<Option<Survey>> {
+        let files = self.with_removed(self.log.list(Reach::Remembered)?, Reach::Remembered)?;
+        let mut survey = Survey::by_inode(files, self.own, [])?;
+        survey.note_unknown();
+        Ok(survey.is_as_known().then_some(survey))
+    }
+
+    /// Fails with [`moved`] if a rotation got in the way.
+    pub(super) fn survey(&self) -> io::Result<Survey> {
         // Most of the time every file is where it was, and the rest of the pattern need not be listed.
-        let (files, mut related) = (log.list(false)?, Vec::new());
-        for cursor in others {
-            for file in &files {
-                let is_short = file.start()?.len() < SAMPLE_SIZE;
-                if file.may_have(if is_short { &cursor.fingerprint } else { cursor.furthest() })? {
-                    related.push(*cursor);
-                    break;
-                }
-            }
-        }
-        let mut survey = Self::by_inode(files, own, &related)?;
-        let is_wide = survey.cursors.iter().any(|(_, file)| file.is_none());
-        if is_wide {
-            let mut files = log.list(true)?;
-            for text in held {
-                let removed = LogFile::removed(text)?;
-                if files.iter().all(|file| file.state.inode != removed.state.inode) {
-                    files.insert(0, removed);
-                }
-            }
-            survey = Self::by_inode(files, own, others)?;
-            survey.match_by_content()?;
-        }
-        let is_unknown =
-            |&index: &usize| survey.files[index].role >= Role::Rotated && !survey.is_taken[index];
-        survey.unknown = (0..survey.files.len()).filter(is_unknown).collect();
-        let places = |files: &[LogFile]| -> Vec<_> {
-            let listed = files.iter().filter(|file| file.role != Role::Removed);
-            listed.map(|file| (file.path.clone(), file.state.inode)).collect()
+        let mut reach = if self.is_first && self.peer.is_some() { Reach::Remembered } else { Reach::Own };
+        let mut listed = self.log.list(reach)?;
+        let related = match self.peer {
+            Some(peer) => peer.related(self.log, &listed, self.is_first_run)?,
+            None => Vec::new(),
         };
-        if places(&survey.files) == places(&log.list(is_wide)?) { Ok(survey) } else { Err(moved()) }
+        let mut files = self.files_of(&related, &listed)?;
+        files.extend(listed.iter().cloned());
+        let others = related.into_iter().map(|(_, cursor)| cursor);
+        let mut survey = Survey::by_inode(self.with_removed(files, reach)?, self.own, others)?;
+        if survey.cursors.iter().any(|(_, file)| file.is_none()) {
+            (reach, listed) = (Reach::Wide, self.log.list(Reach::Wide)?);
+            let others = self.peer.map(Peer::others).unwrap_or_default();
+            let files = self.with_removed(listed.clone(), reach)?;
+            survey = Survey::by_inode(files, self.own, others.iter().map(|(_, cursor)| *cursor))?;
+            survey.match_by_content(|index| match index.checked_sub(self.own.len()) {
+                Some(other) => self.log.of_split(&others[other].0).live.path().exists(),
+                None => self.log.pattern.is_none() || self.log.live.path().exists(),
+            })?;
+        }
+        survey.note_unknown();
+        let places =
+            |files: Vec<LogFile>| Vec::from_iter(files.into_iter().map(|file| (file.path, file.state.inode)));
+        if places(listed) == places(self.log.list(reach)?) { Ok(survey) } else { Err(moved()) }
+    }
+
+    /// The files of the splits that have these cursors, apart from those that are `listed`.
+    fn files_of(&self, cursors: &[(Arc<str>, Cursor)], listed: &[LogFile]) -> io::Result<Vec<LogFile>> {
+        let mut paths = BTreeSet::new();
+        for (split, _) in cursors {
+            let log = self.log.of_split(split);
+            paths.insert(std::path::absolute(log.live.path())?);
+            paths.extend(log.rotated(Reach::Remembered)?);
+        }
+        listed.iter().for_each(|file| _ = paths.remove(&file.path));
+        self.log.files_at(paths.into_iter().map(|path| (path, Role::Other)))
+    }
+
+    /// Adds the files that only the split's handles still lead to.
+    fn with_removed(&self, mut files: Vec<LogFile>, reach: Reach) -> io::Result<Vec<LogFile>> {
+        for text in self.held.iter().filter(|text| reach == Reach::Wide || text.bytes.is_deleted()) {
+            let removed = LogFile::removed(text)?;
+            if files.iter().all(|file| file.state.inode != removed.state.inode) {
+                files.insert(0, removed);
+            }
+        }
+        Ok(files)
+    }
+}
+
+impl Survey {
+    fn note_unknown(&mut self) {
+        let is_unknown = |&index: &usize| self.files[index].role >= Role::Rotated && !self.is_taken[index];
+        self.unknown = (0..self.files.len()).filter(is_unknown).collect();
+    }
+
+    /// Whether another split has one of the log's live and rotated files.
+    pub(super) fn has_foreign_file(&self) -> bool {
+        let mut files = self.cursors[self.own..].iter().filter_map(|(_, file)| *file);
+        files.any(|file| self.files[file].role >= Role::Rotated)
     }
 
     /// Each of the split's own cursors, with the index of its file unless that is gone.
@@ -71,16 +124,18 @@ impl Survey {
         &self.cursors[..self.own]
     }
 
-    /// Whether each file is where its cursor last saw it and none is new, so that no other split has a say.
-    pub(super) fn is_as_known(&self) -> bool {
-        self.own()
-            .iter()
-            .all(|(cursor, file)| file.is_some_and(|file| self.files[file].state.inode == cursor.inode))
+    /// Whether each file is where its cursor last saw it, and none is new.
+    fn is_as_known(&self) -> bool {
+        self.own().iter().all(|(_, file)| file.is_some())
             && self.unknown.iter().all(|&file| self.files[file].state.size == 0)
     }
 
-    fn by_inode(files: Vec<LogFile>, own: &[Cursor], others: &[Cursor]) -> io::Result<Self> {
-        let cursors = own.iter().chain(others).map(|cursor| (*cursor, None)).collect();
+    fn by_inode(
+        files: Vec<LogFile>,
+        own: &[Cursor],
+        others: impl IntoIterator<Item = Cursor>,
+    ) -> io::Result<Self> {
+        let cursors = own.iter().copied().chain(others).map(|cursor| (cursor, None)).collect();
         let mut places = HashMap::<u64, Vec<usize>>::new();
         for (place, file) in files.iter().enumerate() {
             places.entry(file.state.inode).or_default().push(place);
@@ -90,23 +145,34 @@ impl Survey {
             Self { files, is_taken, cursors, own: own.len(), unknown: Vec::new(), is_provisional: false };
         for index in 0..survey.cursors.len() {
             let among = places.get(&survey.cursors[index].0.inode).into_iter().flatten().copied();
-            survey.assign(index, among, |cursor, file| file.is(cursor))?;
+            survey.assign(index, among, |cursor, file| {
+                Ok(cursor.was_seen_in(&file.state) && file.is(cursor)?)
+            })?;
         }
         Ok(survey)
     }
 
-    fn match_by_content(&mut self) -> io::Result<()> {
+    /// `goes_on` tells whether the log of the cursor at an index still has a live file. If not, and little is known of its
+    /// text, a file that is alike is new: the old one was deleted rather than rotated, unless it was packed.
+    fn match_by_content(&mut self, goes_on: impl Fn(usize) -> bool) -> io::Result<()> {
         // The more of a file is known, the fewer files fit.
         let mut lost: Vec<_> =
             (0..self.cursors.len()).filter(|&index| self.cursors[index].1.is_none()).collect();
         lost.sort_by_key(|&index| Reverse(self.cursors[index].0.furthest().offset));
-        for &index in &lost {
+        let lost: Vec<_> = lost
+            .into_iter()
+            .map(|index| (index, !self.cursors[index].0.is_short() || goes_on(index)))
+            .collect();
+        for &(index, may_be_copied) in &lost {
             let may_be_live = index >= self.own || self.cursors[index].0.stage == Stage::Open;
+            let is_own = index < self.own;
             self.assign(index, 0..self.files.len(), |cursor, file| {
-                Ok((may_be_live || file.role != Role::Live) && file.is(cursor)?)
+                Ok((may_be_live || file.role != Role::Live)
+                    && (may_be_copied || is_gzip(&file.path) || (is_own && file.role == Role::Rotated))
+                    && file.is(cursor)?)
             })?;
         }
-        for &index in &lost {
+        for &(index, _) in lost.iter().filter(|(_, may_be_copied)| *may_be_copied) {
             // A copy lacks the lines that came between it and the truncation, which may have been read already.
             let (is_own, was_lost) = (index < self.own, self.cursors[index].1.is_none());
             self.assign(index, 0..self.files.len(), |cursor, file| {
@@ -204,8 +270,10 @@ impl LogFile {
         }
         let mut tracker = Tracker::default();
         tracker.advance(&start, count_line_breaks(&start));
-        let (fingerprint, at, inode) = (tracker.position, Position::default(), self.state.inode);
-        Ok((!start.is_empty()).then_some(Cursor { fingerprint, at, inode, stage: Stage::Open, ending: None }))
+        let (fingerprint, at, State { inode, born, .. }) =
+            (tracker.position, Position::default(), self.state);
+        let cursor = Cursor { fingerprint, at, inode, born, stage: Stage::Open, ending: None };
+        Ok((!start.is_empty()).then_some(cursor))
     }
 }
 

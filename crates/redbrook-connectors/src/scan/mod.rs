@@ -12,7 +12,8 @@ use redbrook_core::{DEFAULT_MAX_RECORD_SIZE, Error, Result};
 
 pub use self::position::Position;
 #[cfg(feature = "file")]
-pub(crate) use self::position::{SAMPLE_SIZE, Tracker};
+pub(crate) use self::position::{SAMPLE_SIZE, Sample, Tracker};
+use self::pump::Block;
 pub(crate) use self::pump::Pump;
 pub(crate) use self::scanner::{Scanner, Tail};
 use crate::format::{Encoding, Format};
@@ -74,6 +75,11 @@ impl<T> TextReader<T> {
                 return Ok(batch);
             }
             let ready = self.pump.ready();
+            // This spares a short file a second batch, which would only say that it has ended.
+            if matches!(ready, Some(Block::End)) && self.scanner.is_drained() {
+                batch.flow = Flow::Ended;
+                return Ok(batch);
+            }
             let dry = self.live && ready.is_none();
             let is_news =
                 !batch.records.is_empty() || !batch.unreadable.is_empty() || (dry && !self.caught_up);

@@ -11,19 +11,19 @@ pub struct Position {
     /// How many lines lie before it.
     pub(crate) lines: u64,
     /// The start of the text.
-    first: Sample,
+    pub(crate) first: Sample,
     /// What lies just before the offset.
     last: Sample,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-struct Sample {
-    size: u16,
-    hash: u64,
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Sample {
+    pub(crate) size: u16,
+    pub(crate) hash: u64,
 }
 
 impl Sample {
-    fn of(bytes: &[u8]) -> Self {
+    pub(crate) fn of(bytes: &[u8]) -> Self {
         Self { size: bytes.len() as u16, hash: xxh3_64(bytes) }
     }
 }

@@ -129,6 +129,11 @@ impl<T> Scanner<T> {
         Ok(batch)
     }
 
+    /// Whether it has given all that it was fed, so that the end of the text would add nothing.
+    pub(super) fn is_drained(&self) -> bool {
+        self.parser.is_some() && self.unread.is_empty() && self.overlong.is_none()
+    }
+
     fn edge(&self) -> Edge {
         if self.ended && self.tail == Tail::Whole { Edge::End } else { Edge::More }
     }

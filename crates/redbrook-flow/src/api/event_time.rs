@@ -32,9 +32,9 @@ impl<T: Serialize + Send + 'static> Stream<T> {
         if let (None, Some(source)) = (&rules.time_of, self.source_without_message_times()) {
             self.refuse(format!("{source} has no message times; take the event time from a field"));
         }
-        let rules = Arc::new(rules);
+        let (max_delay, rules) = (rules.max_delay, Arc::new(rules));
         let node = Node::new("event_time", move || Assign::new(rules.clone()));
-        self.then(node).timed(true)
+        self.then(Node { max_delay, ..node }).timed(true)
     }
 
     fn source_without_message_times(&self) -> Option<String> {

@@ -14,7 +14,7 @@ impl<T: Data + Clone> Stream<T> {
     /// their results keep the order and the event times of the records.
     ///
     /// Each result is passed on exactly once, but after a crash or a stop a call may be made again. The calls are
-    /// made by the task that has the record: for a source, one for each split. To spread them over the job's
+    /// made by the task that has the record: for a source, one for each split or pattern. To spread them over the job's
     /// partitions, use [`KeyedStream::map_async`].
     pub fn map_async<U, E, F>(self, calls: Calls, call: impl Fn(T) -> F + Send + Sync + 'static) -> Stream<U>
     where

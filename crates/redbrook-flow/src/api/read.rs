@@ -6,13 +6,13 @@ use redbrook_core::{DeadLetter, Source, Timestamp};
 use super::stream::Stream;
 use crate::event::{Event, Stamp};
 use crate::graph::{Graph, Node, Role};
+use crate::operators::source::SourceStep;
+use crate::state::Catalog;
 
 impl<T: Send + 'static> Stream<T> {
     pub(crate) fn read(graph: &Arc<Mutex<Graph>>, source: impl Source<Item = T>) -> Self {
-        let node = Node::stateless("source", |turn| {
-            turn.outputs[0] = turn.inputs[0].records.take();
-            Ok(())
-        });
+        let is_pooled = source.is_pooled();
+        let node = Node::new("source", move || SourceStep { catalog: is_pooled.then(Catalog::default) });
         if source.record_size_limit() == 0 {
             let fix = "give the size of the longest record, in bytes";
             graph.lock().refuse(format!("{}: `max_record_size` is 0; {fix}", source.name()));

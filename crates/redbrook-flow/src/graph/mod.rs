@@ -4,6 +4,7 @@ mod outline;
 pub(crate) mod plan;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use redbrook_core::{Error, Result};
@@ -45,6 +46,8 @@ pub(crate) struct Node {
     pub inputs: Vec<Outlet>,
     /// An input that should be read to its present end before the sources of the others start.
     pub table_input: Option<usize>,
+    /// For a step that gives event times, how far its watermark stays behind them.
+    pub max_delay: Duration,
     /// An input that is only referred to. Its time can hold the others' back, but never moves it on, nor they its.
     pub reference_input: Option<usize>,
     /// Whether its results depend on the order in which the records of input 0 come.
@@ -104,6 +107,7 @@ impl Node {
             role: Role::Step,
             inputs: Vec::new(),
             table_input: None,
+            max_delay: Duration::ZERO,
             reference_input: None,
             needs_order: false,
             keeps_order: false,
@@ -130,6 +134,10 @@ impl Node {
     /// Whether it is a source that gives up its input.
     pub(crate) fn is_consumed(&self) -> bool {
         matches!(&self.role, Role::Source(source) if source.is_consumed())
+    }
+
+    pub(crate) fn is_pooled(&self) -> bool {
+        matches!(&self.role, Role::Source(source) if source.is_pooled())
     }
 
     pub(crate) fn detail(self, detail: impl ToString) -> Self {

@@ -56,7 +56,7 @@ impl Outline {
                 .filter(|&&id| !nodes[id].assists)
                 .map(|&id| layout.ids[id].clone())
                 .collect(),
-            partitions: stage.partitions,
+            partitions: stage.partitions.or(nodes[stage.head()].is_pooled().then_some(1)),
         });
         let mut paths = Vec::new();
         let mut sources_behind: Vec<BTreeMap<usize, (&str, Guarantee)>> = Vec::new();

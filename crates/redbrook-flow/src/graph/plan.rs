@@ -1,6 +1,7 @@
 //! Cuts a job's graph into stages.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use redbrook_core::{Error, Result};
 
@@ -25,7 +26,7 @@ pub(crate) struct Layout {
 pub(crate) struct Stage {
     /// Its first node, and then all that records reach from there without a shuffle, in order.
     pub nodes: Vec<NodeId>,
-    /// `None` for a source stage, which has a task for each split.
+    /// `None` for a source stage, which has a task for each split, or one for a pool of them.
     pub partitions: Option<usize>,
     /// The stage that each of its exchanges feeds.
     pub feeds: BTreeMap<NodeId, StageId>,
@@ -35,6 +36,8 @@ pub(crate) struct Stage {
     pub clocks: Vec<StageId>,
     /// The source stages of the tables that this one's records are looked up in.
     pub tables: Vec<StageId>,
+    /// The longest of its steps.
+    pub max_delay: Duration,
 }
 
 impl Stage {
@@ -197,6 +200,7 @@ fn stages(nodes: &[Node], partitions: usize) -> Vec<Stage> {
             }
         }
         stages.push(Stage {
+            max_delay: members.iter().map(|&id| nodes[id].max_delay).max().unwrap_or_default(),
             nodes: members,
             partitions,
             feeds: BTreeMap::new(),
@@ -248,7 +252,7 @@ fn share_clocks(nodes: &[Node], stages: &mut [Stage]) {
     }
 }
 
-/// Works out which sources must keep pace with, or wait for, which others.
+/// Works out which sources must be aligned with, or wait for, which others.
 fn relate_sources(nodes: &[Node], stages: &mut [Stage]) {
     // For each node, the source stages behind it: all of them, and those whose event times reach it.
     let mut behind: Vec<BTreeSet<StageId>> = Vec::new();

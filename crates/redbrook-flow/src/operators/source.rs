@@ -2,21 +2,42 @@
 
 use std::marker::PhantomData;
 use std::mem::take;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures_util::FutureExt;
-use redbrook_core::source::{Batch, Flow, KnownOrigins, Lag, Origins, Positions, Reader, Split};
+use redbrook_core::source::{Batch, Flow, KnownOrigins, Lag, Listed, Origins, Reader, Reopen, Split};
 use redbrook_core::{Cause, DeadLetter, Error, Guarantee, Origin, Result, Source, Timestamp};
 
+use super::contract::{Operator, Turn};
 use crate::data;
 use crate::event::{Chunk, Event, Stamp};
+use crate::state::{Catalog, Table};
+
+/// The first step of a source's stage. It passes on what the task's feed gives it.
+pub(crate) struct SourceStep {
+    /// If the source is pooled. The feed keeps it up to date.
+    pub catalog: Option<Catalog>,
+}
+
+impl Operator for SourceStep {
+    fn run(&mut self, turn: &mut Turn<'_>) -> Result<()> {
+        turn.outputs[0] = turn.inputs[0].records.take();
+        Ok(())
+    }
+
+    fn tables(&mut self) -> Vec<&mut dyn Table> {
+        self.catalog.iter_mut().map(|catalog| catalog as &mut dyn Table).collect()
+    }
+}
 
 /// Records of a split, ready for the first step.
 pub(crate) struct Stamped {
     pub events: Chunk,
     pub count: u64,
+    /// The split, and the position of the first record.
+    pub first: Stamp,
     /// About how much memory it takes.
     pub bytes: usize,
     pub unreadable: Vec<(Origin, Cause)>,
@@ -34,7 +55,7 @@ impl Stamped {
         let (unreadable, origins) = (take(&mut batch.unreadable), batch.origins.take());
         // The input is kept for dead letters, and the records hold about as much again.
         let bytes = 2 * batch.bytes + size_of_val(&events[..]) + size_of_val(&unreadable[..]);
-        Self { count: events.len() as u64, bytes, events: Chunk::new(events), unreadable, origins }
+        Self { first, count: events.len() as u64, bytes, events: Chunk::new(events), unreadable, origins }
     }
 }
 
@@ -45,6 +66,7 @@ pub(crate) struct Read {
     pub flow: Flow,
     pub share: Option<(u64, u64)>,
     pub asked_at: Option<std::time::Instant>,
+    pub reopen: Option<Reopen>,
 }
 
 #[async_trait]
@@ -55,7 +77,10 @@ pub(crate) trait AnySource: Send + Sync {
     fn record_size_limit(&self) -> usize;
     fn has_message_times(&self) -> bool;
     fn discovery_interval(&self) -> Option<Duration>;
+    fn is_pooled(&self) -> bool;
     async fn splits(&self) -> Result<Vec<String>>;
+    async fn list(&self) -> Result<Vec<Listed>>;
+    fn resume(&self, positions: Vec<(Arc<str>, Bytes)>) -> Result<()>;
     async fn open(&self, split: Split<Bytes>) -> Result<Box<dyn AnyReader>>;
     async fn check(&self, split: Split<Bytes>) -> Result<()>;
     async fn confirm(&self, split: Split<Bytes>) -> Result<()>;
@@ -99,6 +124,23 @@ impl<S: Source> AnySource for S {
 
     async fn splits(&self) -> Result<Vec<String>> {
         Source::splits(self).await
+    }
+
+    fn is_pooled(&self) -> bool {
+        Source::is_pooled(self)
+    }
+
+    async fn list(&self) -> Result<Vec<Listed>> {
+        Source::list(self).await
+    }
+
+    fn resume(&self, positions: Vec<(Arc<str>, Bytes)>) -> Result<()> {
+        let decode = |(name, position): (Arc<str>, Bytes)| {
+            let position =
+                data::decode(&position).map_err(|error| error.at(format!("the position of {name}")))?;
+            Ok((name.to_string(), position))
+        };
+        Source::resume(self, positions.into_iter().map(decode))
     }
 
     async fn open(&self, split: Split<Bytes>) -> Result<Box<dyn AnyReader>> {
@@ -146,10 +188,7 @@ fn typed<S: Source>(split: Split<Bytes>) -> Result<Split<S::Position>> {
     let mut typed = Split::new(split.job, split.name, position, split.extent);
     (typed.is_added, typed.is_lasting) = (split.is_added, split.is_lasting);
     typed.batch_bytes = split.batch_bytes;
-    typed.positions = split.positions.map(|positions| {
-        let decode = |(name, position): (String, Bytes)| Ok((name, data::decode(&position)?));
-        Positions::new(move || positions.committed().map(move |all| all?.into_iter().map(decode).collect()))
-    });
+    typed.is_watched = split.is_watched;
     Ok(typed)
 }
 
@@ -165,6 +204,7 @@ impl<S: Source> AnyReader for Typed<S> {
             flow: batch.flow,
             share: batch.share,
             asked_at: batch.asked_at,
+            reopen: batch.reopen,
         })
     }
 }

@@ -32,7 +32,10 @@ impl Manifest {
             let Some(is) = wanted.stages.iter().find(|is| is.head == was.head) else {
                 return Some(format!("a shuffle before step {} was removed", was.head));
             };
-            if was.splits != is.splits {
+            // Whether a source's splits have tasks of their own is a matter of layout.
+            if was.is_pooled != is.is_pooled {
+                continue;
+            } else if was.splits != is.splits {
                 return Some(format!(
                     "{} had the splits {:?} and now has {:?}",
                     is.head, was.splits, is.splits
@@ -52,7 +55,7 @@ impl Manifest {
     pub(crate) fn is_laid_out_as(&self, wanted: &Self) -> bool {
         let mut stages = self.stages.iter().zip(&wanted.stages);
         (self.format, &self.steps) == (wanted.format, &wanted.steps)
-            && stages.all(|(was, is)| was.steps == is.steps)
+            && stages.all(|(was, is)| (&was.steps, was.is_pooled) == (&is.steps, is.is_pooled))
     }
 
     /// The steps that count, by id.

@@ -67,8 +67,11 @@ pub(crate) struct StageManifest {
     pub kind: String,
     pub steps: Vec<NodeId>,
     pub tasks: usize,
-    /// In a source's stage, the split of each task.
+    /// In a source's stage, the split of each task. A pool goes by the name of its source.
     pub splits: Vec<String>,
+    /// Whether its one task reads a [pool](redbrook_core::Source::is_pooled) of splits, which are in that task's state.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_pooled: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -85,6 +88,7 @@ impl Manifest {
         for stage in &plan.layout.stages {
             let Node { role, kind, detail, .. } = &plan.nodes[stage.head()];
             let splits = match role {
+                Role::Source(source) if source.is_pooled() => vec![detail.clone()],
                 Role::Source(source) => source.splits().await?,
                 _ => Vec::new(),
             };
@@ -99,6 +103,7 @@ impl Manifest {
                 steps: stage.nodes.clone(),
                 tasks,
                 splits,
+                is_pooled: plan.nodes[stage.head()].is_pooled(),
             });
         }
         let step = |(node, id): (&Node, &String)| StepManifest {
@@ -106,8 +111,8 @@ impl Manifest {
             kind: node.kind.to_owned(),
             detail: node.detail.clone(),
             inputs: node.inputs.iter().map(|input| (input.node, input.port)).collect(),
-            // What an explode stores is only its place in a batch.
-            has_state: node.kind != "flat_map" && !(node.operator)().tables().is_empty(),
+            // What an explode stores is only its place in a batch, and a pool only its positions.
+            has_state: node.kind != "flat_map" && !node.is_pooled() && !(node.operator)().tables().is_empty(),
             numbering: node.numbering.clone(),
         };
         Ok(Self {
@@ -154,6 +159,37 @@ impl Manifest {
     /// The name of the split that a task reads, if it is a source's.
     pub(crate) fn split(&self, task: TaskId) -> Option<&str> {
         self.stages[task.stage as usize].splits.get(task.index as usize).map(String::as_str)
+    }
+
+    /// The most splits that a pool can have had. Each has so many numbers set aside for it.
+    pub(crate) fn splits_per_pool(&self) -> u32 {
+        (1 << 31) / self.stages.iter().filter(|stage| stage.is_pooled).count().max(1) as u32
+    }
+
+    fn split_numbers(&self, stage: &StageManifest) -> u32 {
+        if stage.is_pooled { self.splits_per_pool() } else { stage.splits.len() as u32 }
+    }
+
+    /// The number in the whole job, which breaks ties in event time, of a task's split or of the first in its pool.
+    pub(crate) fn split_number(&self, task: TaskId) -> u32 {
+        let earlier = self.stages[..task.stage as usize].iter().map(|stage| self.split_numbers(stage));
+        earlier.sum::<u32>() + task.index
+    }
+
+    /// The task that reads the split with this number, and the split's index if it is in a pool.
+    pub(crate) fn reader_of(&self, mut number: u32) -> Option<(TaskId, Option<u32>)> {
+        for (stage, of) in (0..).zip(&self.stages) {
+            match number.checked_sub(self.split_numbers(of)) {
+                Some(rest) => number = rest,
+                None if of.is_pooled => return Some((TaskId { stage, index: 0 }, Some(number))),
+                None => return Some((TaskId { stage, index: number }, None)),
+            }
+        }
+        None
+    }
+
+    pub(crate) fn is_pooled(&self, task: TaskId) -> bool {
+        self.stages[task.stage as usize].is_pooled
     }
 
     pub(crate) fn as_leftover(&self) -> Leftover {

@@ -24,10 +24,19 @@ pub(crate) struct Meters {
     pub is_full: bool,
     pub commit: Option<Duration>,
     pub lag: Lag,
+    /// Whom it is paused for, by watermark alignment.
+    pub awaited: Option<Awaited>,
     /// When the steps were given the batch that they are working on.
     pub batch_began: Option<Instant>,
     /// When each delivery that is under way began.
     pub deliveries: BTreeMap<Destination, Instant>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Awaited {
+    pub task: TaskId,
+    /// Whether that task has nothing to read, rather than a backlog.
+    pub is_silent: bool,
 }
 
 /// What a task is doing, as its worker last measured it. That happens once a second.
@@ -48,9 +57,22 @@ pub struct Activity {
     pub blocked: Option<Backpressure>,
     /// The step that has no room for more records, such as a rate limit.
     pub limited_by: Option<String>,
+    /// The split that it is so far ahead of that it is paused.
+    #[serde(default)]
+    pub aligned_to: Option<Alignment>,
     /// How long its steps have been at work on one batch, if that is longer than a lease.
     #[serde(default)]
     pub stuck_seconds: Option<f64>,
+}
+
+/// A pause by watermark alignment.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Alignment {
+    /// The split whose watermark is lowest.
+    pub split: String,
+    /// Whether it has nothing to read, rather than a backlog.
+    pub is_silent: bool,
 }
 
 /// A delivery that is taking long.

@@ -9,6 +9,7 @@ pub(crate) mod progress;
 pub(crate) mod rejecting;
 pub(crate) mod replay;
 mod settings;
+mod split_names;
 pub(crate) mod state_reader;
 pub(crate) mod tail;
 pub(crate) mod view;
@@ -18,6 +19,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use redbrook_core::source::{Extent, Split};
 use redbrook_core::store::{Head, Reach, Store};
 use redbrook_core::{Backoff, Error, ErrorKind, JobId, Mask, Result, TaskId};
@@ -31,11 +33,12 @@ use self::compute::Compute;
 use self::manifest::Manifest;
 use self::progress::Progress;
 pub(crate) use self::settings::{Origin, Settings};
+use self::split_names::SplitNames;
 use self::view::JobView;
 use crate::budget::MemoryBudget;
 use crate::graph::Role;
 use crate::graph::plan::{Plan, Stage};
-use crate::operators::contract::{Host, NodeId, OnError};
+use crate::operators::contract::{Host, NodeId, OnError, SplitName};
 use crate::watched::Watched;
 
 const RETRY: Backoff =
@@ -43,6 +46,9 @@ const RETRY: Backoff =
 const INBOX_ROOM: usize = 2 << 20;
 /// How long to try to give leases back. If that fails they run out by themselves.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// How many splits of a pool are read at once.
+pub(crate) const POOL_READERS: usize = 8;
 
 pub(crate) struct Shared {
     pub plan: Arc<Plan>,
@@ -52,6 +58,7 @@ pub(crate) struct Shared {
     pub job: JobId,
     pub compute: Compute,
     pub view: Watched<JobView>,
+    pub names: Mutex<SplitNames>,
     /// The number of flushes under way. During one, tasks commit as soon as they have anything.
     pub flushes: Watched<usize>,
     /// A permit for each thread that may compact state at one time.
@@ -75,17 +82,20 @@ impl Shared {
         self.manifest.split(task)
     }
 
-    /// A split's number in the whole job, which breaks ties in event time.
     pub(crate) fn split_number(&self, task: TaskId) -> u32 {
-        let earlier = &self.manifest.stages[..task.stage as usize];
-        earlier.iter().map(|stage| stage.splits.len() as u32).sum::<u32>() + task.index
+        self.manifest.split_number(task)
     }
 
     pub(crate) fn split_at(&self, task: TaskId, position: Option<Bytes>) -> Split<Bytes> {
         let name = self.split(task).unwrap_or_default();
         let mut split = Split::new(self.job.clone(), name, position, self.extent());
         split.is_lasting = self.store.is_lasting();
-        let readers = self.manifest.stages.iter().map(|stage| stage.splits.len()).sum();
+        let readers = self
+            .manifest
+            .stages
+            .iter()
+            .map(|it| if it.is_pooled { POOL_READERS } else { it.splits.len() })
+            .sum();
         split.batch_bytes = self.settings.memory.batch_bytes(readers);
         split
     }
@@ -155,8 +165,8 @@ impl Host for Shared {
         self.plan.nodes[step].mirrors_sink
     }
 
-    fn split_name(&self, number: u32) -> Option<&str> {
-        self.manifest.stages.iter().flat_map(|stage| &stage.splits).nth(number as usize).map(String::as_str)
+    fn split_name(&self, number: u32) -> Option<SplitName> {
+        self.name_of_split(number)
     }
 
     fn rejected_again(&self, task: TaskId) {

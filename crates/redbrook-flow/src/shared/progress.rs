@@ -1,6 +1,7 @@
 //! What a task stores with every commit, beside its steps' state.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -67,6 +68,22 @@ pub(crate) struct SplitProgress {
     /// The number of records that replays have added.
     #[serde(default)]
     pub replayed: u64,
+    /// If the task reads a pool. Its splits' positions are in its state, and the other fields here are of all together.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<PoolProgress>,
+    /// The split of that pool which holds the watermark.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slowest: Option<Arc<str>>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PoolProgress {
+    /// Splits are numbered in the order in which they were found.
+    pub next_index: u32,
+    /// Whether the job's first listing is taken in whole.
+    pub has_listed: bool,
+    /// Whether a split has ended. A drain that is cut short takes on no more, so it gives the same rows as one that is not.
+    pub is_sealed: bool,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 //! from the store, so workers need never talk to each other.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -66,6 +67,8 @@ pub(crate) struct TaskView {
     pub share: Option<(u64, u64)>,
     pub lease: Duration,
     pub position: Option<Bytes>,
+    /// The split of its pool that holds the watermark.
+    pub slowest: Option<Arc<str>>,
     pub dead_letters: u64,
     pub streak: Option<Streak>,
     /// How many dead letters this worker's commits have replayed.
@@ -87,6 +90,7 @@ impl TaskView {
         self.lease = progress.lease;
         self.streak.clone_from(&progress.streak);
         self.position.clone_from(&progress.split.position);
+        self.slowest.clone_from(&progress.split.slowest);
     }
 
     /// Takes what the store says of a task that is not running here.

@@ -6,6 +6,7 @@
 mod accumulators;
 mod agenda;
 mod arena;
+mod catalog;
 mod cell;
 mod changes;
 mod collections;
@@ -28,6 +29,7 @@ use serde::de::DeserializeOwned;
 pub(crate) use self::accumulators::Accumulators;
 pub(crate) use self::agenda::Agenda;
 pub(crate) use self::arena::RecordId;
+pub(crate) use self::catalog::{Catalog, SplitEntry};
 pub(crate) use self::cell::Cell;
 pub(crate) use self::changes::{Changes, field_name};
 pub(crate) use self::collections::{Check, Collection, Collections, Due, Edit, Entry, Kind, KindId};

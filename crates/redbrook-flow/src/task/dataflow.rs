@@ -1,5 +1,7 @@
 //! One task's operators, wired together.
 
+use std::any::Any;
+
 use bytes::Bytes;
 use redbrook_core::{Result, TaskId, Timestamp};
 
@@ -9,9 +11,10 @@ use crate::frontier::Frontier;
 use crate::graph::plan::{Plan, StageId};
 use crate::graph::{NodeId, Outlet, Output, Role};
 use crate::operators::contract::{Context, Input, Operator, Requests, Turn};
+use crate::operators::source::SourceStep;
 use crate::shared::progress::{NodeProgress, Progress};
 use crate::state::log::{Blobs, Scan};
-use crate::state::{Changes, Field, Segment, Table};
+use crate::state::{Catalog, Changes, Field, Segment, Table};
 
 /// What a field is taken to add to a commit, until its table has saved some.
 const FIELD_BYTES: usize = 100;
@@ -87,6 +90,12 @@ impl Dataflow {
         &mut self.instances[0].inputs
     }
 
+    /// That of a pooled source.
+    pub(crate) fn catalog(&self) -> Option<Catalog> {
+        let head: &dyn Any = &*self.instances[0].operator;
+        head.downcast_ref::<SourceStep>()?.catalog.clone()
+    }
+
     /// Gives every operator a turn. Afterwards no record is left between any two.
     pub(super) fn run(&mut self, task: &mut Context) -> Result<()> {
         let last_full = self.last_full().unwrap_or(0);
@@ -103,6 +112,10 @@ impl Dataflow {
             if instance.takes_dead_letters {
                 let all_ended = earlier.iter().all(|instance| instance.requests.frontier.has_ended());
                 instance.inputs[0].frontier = if all_ended { Frontier::END } else { Frontier::START };
+            }
+            if let Some(pool) = &mut task.pool {
+                let held = |it: &Instance| if it.requests.unfinished { Some(0) } else { it.requests.owes };
+                pool.held_since = earlier.iter().filter_map(held).min();
             }
             instance.take_turn(task)?;
             for (records, (output, readers)) in instance.outputs.iter_mut().zip(&instance.readers) {

@@ -121,7 +121,7 @@ impl Task {
         Ok(Self {
             shared: shared.clone(),
             id,
-            feed: feed::open(shared, id, &progress),
+            feed: feed::open(shared, id, &progress, dataflow.catalog()),
             dataflow,
             log,
             context: Context::new(shared.clone(), shared.settings.clock.now(), progress.counts, outgoing),
@@ -154,7 +154,7 @@ impl Task {
             }
             let commit_at = self.commit_at(at_once);
             if commit_at.is_some_and(|at| at <= Instant::now()) {
-                self.commit(publisher.permit().await, at_once)?;
+                self.commit(publisher.permit().await, at_once).await?;
             }
             if stop.is_cancelled() && (at_once || commit_at.is_none()) {
                 break;
@@ -178,7 +178,7 @@ impl Task {
                     ready?;
                     self.round().await?;
                 }
-                permit = good_moment, if has_run_dry => self.commit(permit, false)?,
+                permit = good_moment, if has_run_dry => self.commit(permit, false).await?,
                 () = sleep_until(commit_at.unwrap_or_else(Instant::now)), if commit_at.is_some() => {}
                 () = sleep(wake_in.unwrap_or_default()), if wake_in.is_some() => {
                     self.context.is_dry = self.feed.is_dry();
@@ -226,7 +226,7 @@ impl Task {
         self.context.now = self.shared.settings.clock.now();
         self.shared.view.lock().task(self.id).meters.batch_began = Some(began);
         let moved = self.feed.fill(self.dataflow.inputs(), &mut self.context)?;
-        self.dataflow.run(&mut self.context)?;
+        self.run_steps().await?;
         self.context.is_dry = false;
         self.growth = self.context.outgoing.size().0 - bytes_before;
         if !self.dataflow.is_unfinished() {
@@ -253,6 +253,20 @@ impl Task {
         // Operators do not wait, so without this a busy task would keep its thread from the others.
         tokio::task::yield_now().await;
         Ok(())
+    }
+
+    async fn run_steps(&mut self) -> Result<()> {
+        loop {
+            self.dataflow.run(&mut self.context)?;
+            self.feed.after_round(&mut self.context);
+            if self.context.unnamed.is_empty() {
+                return Ok(());
+            }
+            // The job's sink for dead letters gets them in another turn, once they have their places.
+            for (split, stand_in) in std::mem::take(&mut self.context.unnamed) {
+                self.context.name_split(&stand_in, &self.shared.fetch_split_name(split, &stand_in).await?);
+            }
+        }
     }
 
     /// The bytes and the records of the next commit, so far.
@@ -284,9 +298,9 @@ impl Task {
         Some(wait.clamp(soonest, Duration::from_secs(3_600)))
     }
 
-    fn commit(&mut self, permit: CommitPermit, at_once: bool) -> Result<()> {
+    async fn commit(&mut self, permit: CommitPermit, at_once: bool) -> Result<()> {
         self.context.is_committing = true;
-        self.dataflow.run(&mut self.context)?;
+        self.run_steps().await?;
         self.context.is_committing = false;
         if self.dataflow.has_ended() {
             self.deliver_even_nothing();

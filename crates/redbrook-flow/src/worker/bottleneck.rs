@@ -7,7 +7,7 @@ use redbrook_core::source::Lag;
 use serde::Serialize;
 
 use super::{JobStatus, TaskStatus};
-use crate::shared::meters::Activity;
+use crate::shared::meters::{Activity, Alignment};
 
 /// A task whose steps work for more than this share of the time is the limit of its job.
 const BUSY: f64 = 0.8;
@@ -66,8 +66,8 @@ type Found = Option<(BottleneckKind, String)>;
 impl Bottleneck {
     /// Each cause comes before those that it would bring about: a blocked sink makes a backlog.
     pub(super) fn of(status: &JobStatus) -> Self {
-        let causes: [fn(&JobStatus) -> Found; 8] =
-            [ended, unowned, stuck, blocked, waiting, limited, behind, watermark];
+        let causes: [fn(&JobStatus) -> Found; 9] =
+            [ended, unowned, stuck, blocked, waiting, limited, aligned, behind, watermark];
         let found = causes.iter().find_map(|cause| cause(status));
         let (kind, mut sentence) = found.unwrap_or((BottleneckKind::Nothing, "It is up to date.".into()));
         if status.total.rejected > 0 && matches!(kind, BottleneckKind::Nothing | BottleneckKind::Watermark) {
@@ -141,10 +141,28 @@ fn limited(status: &JobStatus) -> Found {
     ))
 }
 
+/// A task that waits for one with a backlog is told of with that backlog.
+fn aligned(status: &JobStatus) -> Found {
+    let (paused, awaited) = paused(status).find(|(_, awaited)| awaited.is_silent)?;
+    Some((
+        BottleneckKind::Watermark,
+        format!(
+            "Watermark alignment has paused {paused}, which is far ahead of {}. It reads on when that split has newer \
+             records or counts as idle.",
+            awaited.split
+        ),
+    ))
+}
+
+fn paused(status: &JobStatus) -> impl Iterator<Item = (&String, &Alignment)> {
+    active(status).filter_map(|(task, activity)| task.split.as_ref().zip(activity.aligned_to.as_ref()))
+}
+
 fn behind(status: &JobStatus) -> Found {
     let sources =
         active(status).filter(|(task, _)| task.split.is_some() && !task.caught_up && !task.finished);
-    let (task, activity) = sources.max_by_key(|(_, activity)| (activity.lag.records, activity.lag.bytes))?;
+    let (task, activity) =
+        sources.max_by_key(|(_, it)| (it.aligned_to.is_none(), it.lag.records, it.lag.bytes))?;
     let by = match activity.lag {
         Lag { records: Some(records), .. } => format!(", {records} records behind"),
         Lag { bytes: Some(bytes), .. } => format!(", {bytes} bytes behind"),
@@ -156,7 +174,13 @@ fn behind(status: &JobStatus) -> Found {
     let limit = busiest.map_or_else(String::new, |(task, activity)| {
         format!("; task {} ({}) is busy {:.0}% of the time", task.id, task.step, activity.busy * 100.0)
     });
-    Some((BottleneckKind::Backlog, format!("It is catching up on {}{by}{limit}.", task.split.as_ref()?)))
+    let pause = paused(status).next().map_or_else(String::new, |(paused, awaited)| {
+        format!(" Watermark alignment has paused {paused} until {} is nearer.", awaited.split)
+    });
+    Some((
+        BottleneckKind::Backlog,
+        format!("It is catching up on {}{by}{limit}.{pause}", task.split.as_ref()?),
+    ))
 }
 
 fn watermark(status: &JobStatus) -> Found {
@@ -164,7 +188,9 @@ fn watermark(status: &JobStatus) -> Found {
     let newest =
         status.tasks.iter().filter(|task| task.split.is_some()).filter_map(|task| task.watermark).max();
     let ahead = newest.zip(status.watermark).map(|(newest, held)| newest.since(held).as_secs_f64());
-    let has_read = status.tasks.iter().any(|task| task.split.as_ref() == Some(split) && task.counts.read > 0);
+    // A split that no task is named after is one of a pool, and is there because it was listed.
+    let has_read = status.tasks.iter().all(|task| task.split.as_ref() != Some(split) || task.counts.read > 0)
+        && status.total.read > 0;
     let lack = if has_read { "no record with a usable time" } else { "no record" };
     Some(match (status.watermark, ahead) {
         (None, _) if newest.is_none() && !has_read => {

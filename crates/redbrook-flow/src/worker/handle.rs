@@ -16,7 +16,7 @@ use crate::graph::plan::Plan;
 use crate::shared::compute::Compute;
 use crate::shared::manifest::Manifest;
 use crate::shared::view::{JobView, TaskView};
-use crate::shared::{Settings, Shared, panicked, replay};
+use crate::shared::{POOL_READERS, Settings, Shared, panicked, replay};
 use crate::state::log::compaction_threads;
 use crate::watched::Watched;
 
@@ -59,14 +59,16 @@ async fn enter(
 ) -> Result<Arc<Shared>> {
     let tasks = manifest.tasks().map(|id| (id, TaskView::default())).collect();
     let view = JobView { tasks, paused: settings.paused, ..JobView::default() };
+    let pools = manifest.stages.iter().filter(|stage| stage.is_pooled).count();
     let mut shared = Shared {
         job: manifest.job(&settings.name),
-        compute: Compute::start(manifest.tasks().count())?,
+        compute: Compute::start(manifest.tasks().count() + pools * POOL_READERS)?,
         plan,
         settings,
         store,
         manifest,
         view: Watched::new(view),
+        names: Default::default(),
         flushes: Watched::new(0),
         compactions: compaction_threads(),
         is_drained: false,

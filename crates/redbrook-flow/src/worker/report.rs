@@ -12,10 +12,10 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
 use crate::graph::Role;
-use crate::shared::meters::{Activity, Backpressure};
+use crate::shared::meters::{Activity, Alignment, Awaited, Backpressure};
 use crate::shared::progress::Destination;
 use crate::shared::tail::{self, REPORT_TTL, reports_topic};
-use crate::shared::view::JobView;
+use crate::shared::view::{JobView, TaskView};
 use crate::shared::{Shared, replay};
 
 const REPORT_EVERY: Duration = Duration::from_secs(1);
@@ -94,6 +94,13 @@ async fn exchange(shared: &Shared, worker: &str, report: &Report) -> Result<()> 
 
 fn measure(shared: &Shared, worker: &str, elapsed: Duration) -> Report {
     let (mut view, seconds) = (shared.view.lock(), elapsed.as_secs_f64().max(1e-3));
+    let alignment = |task: &TaskView| {
+        let Awaited { task: id, is_silent } = task.meters.awaited.filter(|_| !task.at_bound)?;
+        let split = view.tasks[&id].slowest.as_deref().or(shared.split(id))?.to_owned();
+        Some(Alignment { split, is_silent })
+    };
+    let mut alignments: BTreeMap<_, _> =
+        view.tasks.iter().filter_map(|(&id, task)| Some((id, alignment(task)?))).collect();
     let mut tasks = Vec::new();
     for (&id, task) in view.tasks.iter_mut().filter(|(_, task)| task.here) {
         let meters = &mut task.meters;
@@ -121,6 +128,7 @@ fn measure(shared: &Shared, worker: &str, elapsed: Duration) -> Report {
             commit_seconds: meters.commit.map(|took| took.as_secs_f64()),
             lag: meters.lag,
             blocked,
+            aligned_to: alignments.remove(&id),
             limited_by: meters.full.map(|node| shared.plan.layout.ids[node].clone()),
             stuck_seconds: stuck.map(|took| took.as_secs_f64()),
         };
@@ -138,7 +146,8 @@ fn measure(shared: &Shared, worker: &str, elapsed: Duration) -> Report {
 async fn ask_lag(shared: &Shared, task: TaskId) {
     let Role::Source(source) = &shared.plan.nodes[shared.stage(task).head()].role else { return };
     let position = Some(&shared.view.lock().tasks[&task]).filter(|it| it.here).map(|it| it.position.clone());
-    let Some(position) = position else { return };
+    // A pool works out its own.
+    let Some(position) = position.filter(|_| !shared.manifest.is_pooled(task)) else { return };
     // A source that cannot be reached is reported by its reader, and its lag is unknown meanwhile.
     let lag = source.lag(shared.split_at(task, position)).await.unwrap_or_default();
     shared.view.lock().task(task).meters.lag = lag;

@@ -166,7 +166,7 @@ impl JobView {
             paused: self.paused,
             waiting: self.outages.values().next().cloned(),
             watermark: holder.and_then(|(_, task_view)| task_view.watermark()),
-            held_by: holder.map(|(split, _)| split.to_owned()),
+            held_by: holder.map(|(split, task)| task.slowest.as_deref().unwrap_or(split).to_owned()),
             workers: self.workers,
             per_second: sources().fold(0.0, |sum, it| sum + it.per_second),
             lag,

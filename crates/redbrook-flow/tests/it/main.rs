@@ -1,6 +1,7 @@
 //! The integration tests of `redbrook-flow`.
 
 mod aggregates;
+mod alignment;
 mod api;
 mod bounds;
 mod damage;
@@ -15,6 +16,7 @@ mod live;
 mod orders;
 mod patterns;
 mod paused;
+mod pools;
 mod process;
 mod rate_limit;
 mod read_on;

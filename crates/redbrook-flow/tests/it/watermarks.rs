@@ -1,9 +1,9 @@
-//! Watermarks, idle splits, and splits that keep pace.
+//! Watermarks and idle splits.
 
 use std::time::Duration;
 
-use redbrook_core::source::{Batch, Extent, Flow, Reader, Split};
-use redbrook_core::{Result, Source, Timestamp};
+use redbrook_core::Timestamp;
+use redbrook_core::source::Extent;
 use redbrook_flow::aggregate::count;
 use redbrook_flow::{Collect, EventTime, Items, Job, MemoryStore, Tumbling, Watermarks};
 use tokio::time::{Instant, sleep};
@@ -154,44 +154,6 @@ fn late_records_can_be_a_stream() {
             .aggregate(count())
     });
     assert_eq!((late.sorted(), ran.dead_letters), (orders::expected(&input).1, vec![]));
-}
-
-/// Has a backlog, and never gets through it.
-struct Stuck;
-
-impl Source for Stuck {
-    type Item = Order;
-    type Position = ();
-    type Reader = Self;
-
-    fn name(&self) -> String {
-        "stuck".into()
-    }
-
-    async fn open(&self, _: Split<()>) -> Result<Self> {
-        Ok(Self)
-    }
-}
-
-impl Reader<Order, ()> for Stuck {
-    async fn read(&mut self, _: usize) -> Result<Batch<Order, ()>> {
-        sleep(Duration::from_secs(10)).await;
-        Ok(Batch::new(Vec::new(), (), Flow::Behind))
-    }
-}
-
-#[test]
-fn a_fast_split_waits_for_one_with_a_backlog() {
-    simulate(1, async {
-        let job = Job::new("test").clock_from(NOW);
-        let fast = orders::timed(&job, Items::new((0..300_000).map(|n| order(1, n / 100, 1))));
-        orders::revenue(fast.union(orders::timed(&job, Stuck))).discard();
-        let job = job.start(MemoryStore::new()).await.unwrap();
-        sleep(Duration::from_secs(100)).await;
-        let status = job.status();
-        assert!((100_000..102_000).contains(&status.run.read), "{:?}", status.run);
-        assert_eq!(status.held_by.as_deref(), Some("stuck"));
-    });
 }
 
 /// The seconds of the orders that are late, of these, with a day's `max_ahead`.

@@ -45,7 +45,9 @@ fn a_pattern_reads_each_file_once_as_files_come_and_go() {
 
     desk.write("in/a.csv", "n\n3\n");
     fs::remove_file(desk.path("in/m.csv")).unwrap();
-    assert_eq!(run().exited(0).said(&["in/m.csv is gone"]).rows(), [json!({"n": "3"})]);
+    let ended = run().exited(0);
+    assert_eq!(ended.rows(), [json!({"n": "3"})]);
+    assert!(!ended.stderr.contains("lost"), "{}", ended.stderr);
     job("source:\n  file: {path: '*.jsonl'}\nsinks:\n  - file: {path: out.jsonl}")
         .run("check job.yaml")
         .exited(2)

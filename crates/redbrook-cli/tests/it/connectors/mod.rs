@@ -8,6 +8,7 @@ mod files;
 mod http;
 mod mqtt;
 mod mysql;
+mod patterns;
 mod polling;
 mod postgres;
 mod redis;

@@ -53,7 +53,7 @@ impl<K: Key, T: Data, V: Data + Clone> Lookup<K, T, V> {
         let node = if table.updates.is_timed() {
             stream.require_event_time("a lookup in a table with event times");
             stream = stream.without_late(late, |_, _| true);
-            // This is no `table_input`: the two keep pace by their watermarks, so a stream that waited for all
+            // This is no `table_input`: the two are aligned by their watermarks, so a stream that waited for all
             // of the table would wait for ever.
             let node = Node::new("lookup", move || AsOf::<K, T, V, O>::new(row)).detail("as of");
             Node { reference_input: Some(TABLE), ..node }

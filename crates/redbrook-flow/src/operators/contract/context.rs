@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use redbrook_core::{
 };
 use tokio::sync::Notify;
 
-use super::{Counts, NodeId, Outgoing};
+use super::{Counts, NodeId, Outgoing, PoolLink};
 use crate::budget::MemoryBudget;
 use crate::event::Stamp;
 
@@ -45,13 +46,19 @@ pub(crate) trait Host: Send + Sync {
     fn mirrors_sink(&self, step: NodeId) -> bool;
 
     /// The name of the split with this number in the whole job.
-    fn split_name(&self, number: u32) -> Option<&str>;
+    fn split_name(&self, number: u32) -> Option<SplitName>;
 
     /// Notes that a replayed dead letter of `task` has become one again.
     fn rejected_again(&self, task: TaskId);
 
     /// [Books](redbrook_core::store::Coordination::book) some of a step's time, as soon as the store can be reached.
     fn book(self: Arc<Self>, step: String, span: Duration) -> BoxFuture<'static, Result<Duration>>;
+}
+
+pub(crate) enum SplitName {
+    Known(Arc<str>),
+    /// It is in a pool that another worker reads, and this stands in for its name.
+    Elsewhere(String),
 }
 
 /// What a task's operators share.
@@ -66,6 +73,10 @@ pub(crate) struct Context {
     pub silent_until: Timestamp,
     /// In a source's task: whether the run only catches up, and has read the split to where it ended.
     pub has_caught_up: bool,
+    /// In the task of a pooled source.
+    pub pool: Option<Box<PoolLink>>,
+    /// The splits whose names the latest dead letters lack, with what stands in for them.
+    pub unnamed: BTreeMap<u32, String>,
     /// Whether this is the last round before a commit. Whatever is in no table must be passed on now.
     pub is_committing: bool,
     /// The earliest epoch whose input may be behind the records of this turn.
@@ -101,6 +112,8 @@ impl Context {
             is_dry: false,
             silent_until: Timestamp::MIN,
             has_caught_up: false,
+            pool: None,
+            unnamed: BTreeMap::new(),
             is_committing: false,
             since: 0,
             waker: Arc::default(),
@@ -131,7 +144,7 @@ impl Context {
 
     /// Where a record came from: exactly, while its batch is at hand, and otherwise as nearly as its stamp tells.
     pub(crate) fn origin(
-        &self,
+        &mut self,
         stamp: Stamp,
         as_json: impl FnOnce() -> serde_json::Result<Vec<u8>>,
     ) -> Origin {
@@ -141,7 +154,13 @@ impl Context {
         {
             return origins.origin((stamp.position - positions.start) as usize);
         }
-        let place = match self.host.split_name(stamp.split) {
+        let split = self.host.split_name(stamp.split).map(|name| match name {
+            SplitName::Known(name) => name,
+            SplitName::Elsewhere(stand_in) => {
+                self.unnamed.entry(stamp.split).or_insert(stand_in).as_str().into()
+            }
+        });
+        let place = match split {
             Some(split) if stamp.position >= Stamp::FIRST_REPLAYED => format!("{split}, a replayed record"),
             Some(split) => format!("{split}, record {}", stamp.position + 1),
             None => format!("the result at {}", stamp.time),
@@ -199,11 +218,21 @@ impl Context {
         self.host.clone().book(step.to_owned(), span)
     }
 
+    /// Puts a split's name where its stand-in is in the latest dead letters.
+    pub(crate) fn name_split(&mut self, stand_in: &str, name: &str) {
+        for DeadLetter { place, .. } in &mut self.dead_letters[self.dead_letters_sunk..] {
+            if place.strip_prefix(stand_in).is_some_and(|rest| rest.starts_with(',')) {
+                place.replace_range(..stand_in.len(), name);
+            }
+        }
+    }
+
     /// The dead letters that the job's sink for them has not been given yet.
     pub(crate) fn take_fresh_dead_letters(&mut self) -> impl Iterator<Item = DeadLetter> {
-        let sunk = std::mem::replace(&mut self.dead_letters_sunk, self.dead_letters.len());
+        let ready = if self.unnamed.is_empty() { self.dead_letters.len() } else { self.dead_letters_sunk };
+        let sunk = std::mem::replace(&mut self.dead_letters_sunk, ready);
         // Only what the store keeps can be replayed.
-        self.dead_letters[sunk..].iter_mut().for_each(|letter| letter.replayable = false);
-        self.dead_letters[sunk..].iter().cloned()
+        self.dead_letters[sunk..ready].iter_mut().for_each(|letter| letter.replayable = false);
+        self.dead_letters[sunk..ready].iter().cloned()
     }
 }

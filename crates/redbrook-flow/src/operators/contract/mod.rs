@@ -4,8 +4,10 @@ mod buffer;
 mod context;
 mod counts;
 mod outgoing;
+mod pool;
 mod quota;
 
+use std::any::Any;
 use std::fmt::Display;
 
 use redbrook_core::{Cause, Reason, Result, Timestamp};
@@ -13,9 +15,10 @@ use serde::Serialize;
 
 pub(crate) use self::buffer::Buffer;
 pub use self::context::OnError;
-pub(crate) use self::context::{Context, Host};
+pub(crate) use self::context::{Context, Host, SplitName};
 pub use self::counts::Counts;
 pub(crate) use self::outgoing::{Outgoing, Section, Taken};
+pub(crate) use self::pool::{PoolLink, SplitNews};
 pub(crate) use self::quota::{Quota, Scale};
 use crate::event::{Chunk, Event, Stamp};
 use crate::frontier::Frontier;
@@ -26,7 +29,7 @@ use crate::state::Table;
 pub(crate) type NodeId = usize;
 
 /// One task's instance of a step. It does no I/O, and whatever it must remember is in its tables.
-pub(crate) trait Operator: Send + 'static {
+pub(crate) trait Operator: Any + Send {
     /// Takes the records of each input, then acts on the watermark, which comes after them. It is called whenever
     /// any step of the task has work, so it must be quick when it has none.
     fn run(&mut self, turn: &mut Turn<'_>) -> Result<()>;

@@ -1,6 +1,7 @@
 //! Gives records their event times, and each split its watermark.
 
 mod leaps;
+mod pool;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +10,8 @@ use redbrook_core::{Cause, Result, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use self::leaps::Leaps;
+use self::pool::PoolTimes;
+pub(crate) use self::pool::SPLITS_TABLE;
 use super::contract::{Operator, Turn};
 use crate::data::Data;
 use crate::event::Event;
@@ -63,7 +66,7 @@ pub struct EventTime<T, W = MaxDelay> {
     /// `None` takes the broker's time.
     pub(crate) time_of: Option<TimeOf<T>>,
     watermarks: W,
-    max_delay: Duration,
+    pub(crate) max_delay: Duration,
     max_ahead: Duration,
     pub(crate) idle_after: Duration,
     advance_when_idle: bool,
@@ -148,54 +151,20 @@ struct SplitTime<S> {
     silent_since: Option<Timestamp>,
 }
 
-pub(crate) struct Assign<T, W: Watermarks<T>> {
-    rules: Arc<EventTime<T, W>>,
-    split: Cell<SplitTime<W::State>>,
-    /// Since when this task has seen the split at its end with no record, without a break.
-    quiet_since: Option<Timestamp>,
-    /// When the watermark last followed the clock, and to what time.
-    followed_clock: Option<(Timestamp, Timestamp)>,
-}
-
-impl<T: Serialize + Send + 'static, W: Watermarks<T>> Operator for Assign<T, W> {
-    fn run(&mut self, turn: &mut Turn<'_>) -> Result<()> {
-        let input = turn.inputs[0].frontier;
-        let has_records = turn.inputs[0].records.is_some();
-        if has_records || !input.idle {
-            self.wake(turn);
-        }
-        if has_records {
-            self.assign(turn)?;
-        }
-        if !input.has_ended() {
-            turn.requests.frontier = if input.idle { self.rest(turn) } else { self.split.get().frontier };
-        }
-        Ok(())
-    }
-
-    fn tables(&mut self) -> Vec<&mut dyn Table> {
-        vec![&mut self.split]
-    }
-}
-
-impl<T: Serialize + Send + 'static, W: Watermarks<T>> Assign<T, W> {
-    pub(crate) fn new(rules: Arc<EventTime<T, W>>) -> Self {
-        Self { rules, split: Cell::default(), quiet_since: None, followed_clock: None }
-    }
-
+impl<S> SplitTime<S> {
     /// Time went on while the split was idle. By catching up, it finds its own late records.
-    fn wake(&mut self, turn: &Turn<'_>) {
-        (self.quiet_since, self.followed_clock) = (None, None);
-        if self.split.get().frontier.idle {
-            let frontier = &mut self.split.get_mut().frontier;
-            *frontier = Frontier { watermark: frontier.watermark.max(turn.task.job_watermark), idle: false };
-        }
+    fn wake(&mut self, job_watermark: Timestamp) {
+        self.frontier = Frontier { watermark: self.frontier.watermark.max(job_watermark), idle: false };
     }
 
-    fn assign(&mut self, turn: &mut Turn<'_>) -> Result<()> {
-        let rules = &*self.rules;
+    /// Passes on the records of this turn, which are all this split's.
+    fn assign<T, W>(&mut self, rules: &EventTime<T, W>, turn: &mut Turn<'_>) -> Result<()>
+    where
+        T: Serialize + Send + 'static,
+        W: Watermarks<T, State = S>,
+    {
         let (now, latest) = (turn.task.now, turn.task.now + rules.max_ahead);
-        let SplitTime { frontier, generator, leaps, silent_since } = self.split.get_mut();
+        let SplitTime { frontier, generator, leaps, silent_since } = self;
         *silent_since = None;
         let mut leaps = leaps.at(now, rules.max_ahead, frontier.watermark);
         let watermark_now = &mut frontier.watermark;
@@ -215,17 +184,85 @@ impl<T: Serialize + Send + 'static, W: Watermarks<T>> Assign<T, W> {
         })
     }
 
+    /// Notes that the split is read to its end, and says since when it has been.
+    fn rest(&mut self, now: Timestamp) -> Timestamp {
+        if self.leaps.has_lone_time(now) {
+            self.frontier.watermark = self.leaps.accept().max(self.frontier.watermark);
+        }
+        *self.silent_since.get_or_insert(now)
+    }
+}
+
+pub(crate) struct Assign<T, W: Watermarks<T>> {
+    rules: Arc<EventTime<T, W>>,
+    /// In a task that reads one split.
+    split: Cell<SplitTime<W::State>>,
+    /// In one that reads a pool.
+    pool: PoolTimes<W::State>,
+    /// Since when this task has seen the split at its end with no record, without a break.
+    quiet_since: Option<Timestamp>,
+    /// When the watermark last followed the clock, and to what time.
+    followed_clock: Option<(Timestamp, Timestamp)>,
+}
+
+impl<T: Serialize + Send + 'static, W: Watermarks<T>> Operator for Assign<T, W> {
+    fn run(&mut self, turn: &mut Turn<'_>) -> Result<()> {
+        if let Some(mut link) = turn.task.pool.take() {
+            let outcome = self.pool.run(&self.rules, turn, &mut link);
+            turn.task.pool = Some(link);
+            return outcome;
+        }
+        let input = turn.inputs[0].frontier;
+        let has_records = turn.inputs[0].records.is_some();
+        if has_records || !input.idle {
+            self.wake(turn);
+        }
+        if has_records {
+            self.split.get_mut().assign(&self.rules, turn)?;
+        }
+        if !input.has_ended() {
+            turn.requests.frontier = if input.idle { self.rest(turn) } else { self.split.get().frontier };
+        }
+        Ok(())
+    }
+
+    fn tables(&mut self) -> Vec<&mut dyn Table> {
+        let [splits, whole] = self.pool.tables();
+        vec![&mut self.split, splits, whole]
+    }
+
+    fn restored(&mut self) -> Result<()> {
+        self.pool.restored();
+        Ok(())
+    }
+}
+
+impl<T: Serialize + Send + 'static, W: Watermarks<T>> Assign<T, W> {
+    pub(crate) fn new(rules: Arc<EventTime<T, W>>) -> Self {
+        Self {
+            rules,
+            split: Cell::default(),
+            pool: PoolTimes::default(),
+            quiet_since: None,
+            followed_clock: None,
+        }
+    }
+
+    fn wake(&mut self, turn: &Turn<'_>) {
+        (self.quiet_since, self.followed_clock) = (None, None);
+        if self.split.get().frontier.idle {
+            self.split.get_mut().wake(turn.task.job_watermark);
+        }
+    }
+
     /// The frontier of a split that is read to its end.
     fn rest(&mut self, turn: &mut Turn<'_>) -> Frontier {
         let (now, rules) = (turn.task.now, &*self.rules);
         let silent_until = turn.task.silent_until.min(now);
         let idle_at = *self.quiet_since.get_or_insert(now) + rules.idle_after;
-        if self.split.get().leaps.has_lone_time(now) {
-            let SplitTime { frontier, leaps, .. } = self.split.get_mut();
-            frontier.watermark = leaps.accept().max(frontier.watermark);
-        }
-        let silent_since = self.split.get().silent_since;
-        let silent_since = silent_since.unwrap_or_else(|| *self.split.get_mut().silent_since.insert(now));
+        let silent_since =
+            self.split.get().silent_since.filter(|_| !self.split.get().leaps.has_lone_time(now));
+        let silent_since = silent_since.unwrap_or_else(|| self.split.get_mut().rest(now));
         // A run that only catches up is never there for long, so it goes by what earlier runs saw.
         if turn.task.has_caught_up && silent_since + rules.idle_after <= silent_until {
             if !self.split.get().frontier.idle {

@@ -1,31 +1,46 @@
 //! Reads a split's dead letters again, when [asked to](crate::shared::replay).
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 
 use redbrook_core::store::LetterId;
-use redbrook_core::{Result, TaskId, Timestamp};
+use redbrook_core::{DeadLetter, Result, TaskId, Timestamp};
 use tokio::sync::mpsc;
 
-use super::split::Arrival;
 use crate::event::Stamp;
-use crate::operators::source::AnySource;
+use crate::operators::source::{AnySource, Stamped};
 use crate::shared::Shared;
 use crate::shared::replay::{self, Request};
 use crate::shared::view::{JobView, TaskView};
 
-pub(super) struct Replayer<'a> {
-    pub shared: &'a Shared,
-    pub task: TaskId,
-    pub source: &'a dyn AnySource,
-    pub arrivals: &'a mpsc::Sender<Arrival>,
-    /// How many records the split has had replayed.
-    pub count: u64,
-    /// The view may show a request for a while after it is done.
-    pub done: BTreeSet<u64>,
+/// Records made of dead letters, all of one split.
+pub(super) struct Replay {
+    pub records: Stamped,
+    pub letters: Vec<LetterId>,
 }
 
-impl Replayer<'_> {
+pub(super) struct Replayer<'a, T> {
+    shared: &'a Shared,
+    task: TaskId,
+    source: &'a dyn AnySource,
+    arrivals: &'a mpsc::Sender<T>,
+    /// How many records the task has had replayed.
+    count: u64,
+    /// The view may show a request for a while after it is done.
+    done: BTreeSet<u64>,
+}
+
+impl<'a, T: From<Replay>> Replayer<'a, T> {
+    pub(super) fn new(
+        shared: &'a Shared,
+        task: TaskId,
+        source: &'a dyn AnySource,
+        arrivals: &'a mpsc::Sender<T>,
+        count: u64,
+    ) -> Self {
+        Self { shared, task, source, arrivals, count, done: BTreeSet::new() }
+    }
+
     pub(super) async fn forever(mut self) -> Result<Infallible> {
         loop {
             self.shared.view.until(|view| self.next(view).is_some()).await;
@@ -77,21 +92,49 @@ impl Replayer<'_> {
                 request.letters.as_ref().is_none_or(|wanted| wanted.binary_search(id).is_ok())
             });
             let letters = page.iter().map(|(id, letter)| Ok((*id, replay::parse(task, letter)?)));
-            let letters =
-                letters.collect::<Result<Vec<_>>>()?.into_iter().filter(|(_, letter)| letter.replayable);
-            let (ids, letters): (Vec<_>, Vec<_>) = letters.unzip();
-            let Some(first) = letters.first() else { continue };
-            // A broker's time is not kept. The split's watermark is a time that is not late, and moves nothing.
-            let watermark = shared.view.lock().tasks[&task].frontier.map(|frontier| frontier.watermark);
-            let time = watermark.filter(|&time| time > Timestamp::MIN).unwrap_or(first.at);
-            let stamp = Stamp::new(time, shared.split_number(task), Stamp::FIRST_REPLAYED + self.count);
-            let records = self.source.reread(shared.split(task).unwrap_or_default(), &letters, stamp).await?;
-            let (count, letters) = (records.count, ids.len() as u64);
-            if self.arrivals.send(Arrival::Replay(records, ids)).await.is_err() {
-                break;
+            let mut letters = letters.collect::<Result<Vec<_>>>()?;
+            letters.retain(|(_, letter)| letter.replayable);
+            let numbers = self.split_numbers(&letters);
+            for letters in
+                letters.chunk_by(|(_, a), (_, b)| self.split_of(a) == self.split_of(b)).collect::<Vec<_>>()
+            {
+                let (ids, letters): (Vec<_>, Vec<_>) = letters.iter().cloned().unzip();
+                let split = self.split_of(&letters[0]);
+                // A broker's time is not kept. The split's watermark is a time that is not late, and moves nothing.
+                let watermark = shared.view.lock().tasks[&task].frontier.map(|frontier| frontier.watermark);
+                let time = watermark.filter(|&time| time > Timestamp::MIN).unwrap_or(letters[0].at);
+                let number = numbers.get(split).copied().unwrap_or(Stamp::NO_SPLIT);
+                let stamp = Stamp::new(time, number, Stamp::FIRST_REPLAYED + self.count);
+                let records = self.source.reread(split, &letters, stamp).await?;
+                let (count, letters) = (records.count, ids.len() as u64);
+                if self.arrivals.send(Replay { records, letters: ids }.into()).await.is_err() {
+                    return Ok(());
+                }
+                (self.count, *sent) = (self.count + count, *sent + letters);
             }
-            (self.count, *sent) = (self.count + count, *sent + letters);
         }
         Ok(())
+    }
+
+    fn split_of<'b>(&self, letter: &'b DeadLetter) -> &'b str
+    where
+        'a: 'b,
+    {
+        match self.shared.manifest.is_pooled(self.task) {
+            true => letter.place.rsplit_once(':').map_or(&letter.place, |(split, _)| split),
+            false => self.shared.split(self.task).unwrap_or_default(),
+        }
+    }
+
+    /// The numbers of these letters' splits, by name, as far as the task still has them.
+    fn split_numbers(&self, letters: &[(LetterId, DeadLetter)]) -> BTreeMap<String, u32> {
+        let names = BTreeSet::from_iter(letters.iter().map(|(_, letter)| self.split_of(letter)));
+        let first = self.shared.split_number(self.task);
+        match self.shared.names.lock().pools.get(&self.task) {
+            Some(pool) => BTreeMap::from_iter(pool.pick(|index, entry| {
+                names.contains(&*entry.name).then(|| (entry.name.to_string(), first + index))
+            })),
+            None => names.into_iter().map(|name| (name.to_owned(), first)).collect(),
+        }
     }
 }

@@ -1,38 +1,39 @@
 //! The input of a source's task: one split.
 
 use std::sync::Arc;
-use std::task::Poll;
 
 use async_trait::async_trait;
-use bytes::Bytes;
-use futures_util::future::try_join_all;
-use redbrook_core::source::{Extent, Flow, Positions};
+use redbrook_core::source::{Extent, Flow};
 use redbrook_core::store::{Commit, LetterId};
 use redbrook_core::{Result, TaskId, Timestamp};
 use tokio::sync::mpsc;
 
-use super::pace::Pace;
-use super::replay::Replayer;
-use super::{Feed, ReadAhead};
+use super::alignment::Alignment;
+use super::replay::{Replay, Replayer};
+use super::{Feed, ReadAhead, job_watermark, make_way, pass_on};
 use crate::budget::Charge;
-use crate::event::Stamp;
 use crate::frontier::Frontier;
 use crate::operators::contract::{Context, Input};
-use crate::operators::source::{AnySource, Read, Stamped};
+use crate::operators::source::{AnySource, Read};
 use crate::shared::Shared;
 use crate::shared::progress::{Progress, SplitProgress};
 use crate::shared::view::JobView;
 
 const BATCHES_AHEAD: usize = 4;
 
-pub(super) enum Arrival {
+enum Arrival {
     Batch(Read, Charge),
-    /// Records made of these dead letters.
-    Replay(Stamped, Vec<LetterId>),
+    Replay(Replay),
     /// The source cannot be reached, or must not be read, so no one knows whether the split has a backlog.
     Interrupted,
     /// Nothing more will be read in this run.
     Bound,
+}
+
+impl From<Replay> for Arrival {
+    fn from(replay: Replay) -> Self {
+        Self::Replay(replay)
+    }
 }
 
 pub(super) struct SplitFeed {
@@ -44,9 +45,7 @@ pub(super) struct SplitFeed {
     admitted: bool,
     progress: SplitProgress,
     at_bound: bool,
-    pace: Pace,
-    /// The size of the last batch, until the watermark after it is known.
-    unpaced: u64,
+    alignment: Alignment,
     /// Since the last commit.
     replayed: Vec<LetterId>,
 }
@@ -69,8 +68,7 @@ impl SplitFeed {
             admitted: false,
             progress,
             at_bound: false,
-            pace: Pace::default(),
-            unpaced: 0,
+            alignment: Alignment::default(),
             replayed: Vec::new(),
         }
     }
@@ -81,15 +79,13 @@ impl SplitFeed {
             Some(Arrival::Batch(batch, _)) => &batch.records,
             Some(Arrival::Replay(..)) => {
                 return self.admitted =
-                    self.pace.may_read(self.shared.stage(self.task), view) || view.closing;
+                    self.alignment.may_read(&self.shared, self.task, view) || view.closing;
             }
             _ => return self.admitted = true,
         };
-        let watermark = view.task(self.task).frontier.unwrap_or_default().watermark;
-        self.pace.has_read(std::mem::take(&mut self.unpaced), watermark);
         let records = batch.count + batch.unreadable.len() as u64;
-        let keeps_pace = self.pace.may_read(self.shared.stage(self.task), view);
-        self.admitted = !view.paused && (keeps_pace || records == 0 || view.closing);
+        self.admitted = !view.paused
+            && (records == 0 || view.closing || self.alignment.may_read(&self.shared, self.task, view));
         if self.admitted {
             view.task(self.task).admitted += records;
         }
@@ -104,35 +100,13 @@ impl SplitFeed {
             caught_up: batch.flow != Flow::Behind,
             ended: batch.flow == Flow::Ended && !task.has_caught_up,
             share: batch.share,
-            is_added: false,
             replayed: self.progress.replayed,
+            ..SplitProgress::default()
         };
-        self.unpaced = count;
+        self.alignment.has_read(if count > 0 { batch.records.bytes } else { 0 });
         task.silent_until = batch.asked_at.map_or(Timestamp::MAX, |at| task.now - at.elapsed());
         task.counts.read += count + batch.records.unreadable.len() as u64;
-        self.pass_on(batch.records, first, input, task)
-    }
-
-    /// `first` is the position of the first of `records`.
-    fn pass_on(&self, records: Stamped, first: u64, input: &mut Input, task: &mut Context) -> Result<()> {
-        let Stamped { events, count, unreadable, origins, .. } = records;
-        let head = self.shared.stage(self.task).head();
-        task.taken += count + unreadable.len() as u64;
-        task.can_replay = self.shared.plan.can_replay_from(head);
-        for (origin, cause) in unreadable {
-            task.unreadable(origin, &cause, &self.shared.plan.layout.ids[head])?;
-        }
-        task.batch =
-            origins.map(|origins| (self.shared.split_number(self.task), first..first + count, origins));
-        input.records = (count > 0).then_some(events);
-        Ok(())
-    }
-
-    fn job_watermark(&self) -> Timestamp {
-        let view = self.shared.view.lock();
-        let peers = view.stages(&self.shared.stage(self.task).clocks);
-        let frontier = Frontier::of(peers.map(|peer| peer.frontier.unwrap_or_default()));
-        if frontier.has_ended() { Timestamp::MIN } else { frontier.watermark }
+        pass_on(&self.shared, self.task, batch.records, input, task)
     }
 }
 
@@ -180,12 +154,11 @@ impl Feed for SplitFeed {
         task.replaying = None;
         match self.next.take_if(|_| admitted) {
             Some(Arrival::Batch(batch, _charge)) => self.take(batch, &mut inputs[0], task)?,
-            Some(Arrival::Replay(records, letters)) => {
-                let first = Stamp::FIRST_REPLAYED + self.progress.replayed;
+            Some(Arrival::Replay(Replay { records, letters })) => {
                 self.progress.replayed += records.count;
                 self.replayed.extend(letters);
                 task.replaying = Some(self.task);
-                self.pass_on(records, first, &mut inputs[0], task)?;
+                pass_on(&self.shared, self.task, records, &mut inputs[0], task)?;
             }
             Some(Arrival::Interrupted) => self.progress.caught_up = false,
             Some(Arrival::Bound) => self.at_bound = true,
@@ -195,7 +168,7 @@ impl Feed for SplitFeed {
             true => Frontier::END,
             false => Frontier { idle: self.progress.caught_up, ..Frontier::START },
         };
-        task.job_watermark = self.job_watermark();
+        task.job_watermark = job_watermark(&self.shared, self.task);
         if self.progress.caught_up != before.0.caught_up {
             self.shared.view.change(|view| view.task(self.task).caught_up = self.progress.caught_up);
         }
@@ -222,22 +195,6 @@ impl Feed for SplitFeed {
     }
 }
 
-impl Shared {
-    /// Of the splits of `task`'s source.
-    fn positions(self: Arc<Self>, task: TaskId) -> Positions<Bytes> {
-        Positions::new(move || {
-            let shared = self.clone();
-            async move {
-                let names = &shared.manifest.stages[task.stage as usize].splits;
-                let heads =
-                    try_join_all((0..names.len() as u32).map(|index| shared.head(TaskId { index, ..task })));
-                let positions = heads.await?.into_iter().map(|(_, progress)| progress.split.position);
-                Ok(names.iter().cloned().zip(positions).filter_map(|(name, at)| Some((name, at?))).collect())
-            }
-        })
-    }
-}
-
 async fn read(
     shared: Arc<Shared>,
     task: TaskId,
@@ -248,14 +205,13 @@ async fn read(
     if from.ended {
         return Ok(());
     }
-    let positions = shared.clone().positions(task);
-    let (shared, source, count) = (&*shared, &*source, from.replayed);
-    let mut replayer = Replayer { shared, task, source, arrivals: &sender, count, done: Default::default() };
+    let (shared, source) = (&*shared, &*source);
+    let mut replayer = Replayer::new(shared, task, source, &sender, from.replayed);
     // A run that ends where the input does must not end before these.
     replayer.those_waiting().await?;
     tokio::select! {
         biased;
-        ended = read_split(shared, task, source, from, positions, &sender) => ended,
+        ended = read_split(shared, task, source, from, &sender) => ended,
         Err(error) = replayer.forever() => Err(error),
     }
 }
@@ -265,14 +221,13 @@ async fn read_split(
     task: TaskId,
     source: &dyn AnySource,
     from: SplitProgress,
-    positions: Positions<Bytes>,
     sender: &mpsc::Sender<Arrival>,
 ) -> Result<()> {
     let SplitProgress { mut position, mut records, is_added, .. } = from;
     let (mut outage, account) = (shared.outage(), shared.settings.memory.account());
     loop {
         let mut split = shared.split_at(task, position.clone());
-        (split.is_added, split.positions) = (is_added, Some(positions.clone()));
+        split.is_added = is_added;
         let mut reader = shared.persist(|| source.open(split.clone())).await?;
         let error = loop {
             account.room().await;
@@ -303,20 +258,4 @@ async fn read_split(
         drop(reader);
         outage.endure(error).await?;
     }
-}
-
-/// Lets a task that this one has just woken run beside it.
-///
-/// Tokio keeps a woken task for the waker's thread, where no other can take it, so reading and processing would take
-/// turns on one core. A task that wakes itself is queued where an idle thread finds it; `yield_now` does not do that.
-async fn make_way() {
-    let mut has_waited = false;
-    std::future::poll_fn(|context| {
-        if std::mem::replace(&mut has_waited, true) {
-            return Poll::Ready(());
-        }
-        context.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }

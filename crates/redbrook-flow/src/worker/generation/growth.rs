@@ -1,4 +1,5 @@
-//! A job whose source gains splits moves to a new generation that has them, as in an upgrade, and needs no permission for that.
+//! A job whose source gains splits moves to a new generation that has a task for each, as in an upgrade, and needs no
+//! permission for that. A [pool](redbrook_core::Source::is_pooled) takes them on as it runs, and needs none of this.
 //!
 //! The worker that notices builds the new generation. The others find theirs replaced, and follow.
 
@@ -17,7 +18,9 @@ use crate::worker::savepoint::migration;
 /// The sources that can gain splits, each with its stage.
 fn growing(plan: &Plan) -> impl Iterator<Item = (usize, &dyn AnySource)> {
     plan.layout.stages.iter().enumerate().filter_map(|(index, stage)| match &plan.nodes[stage.head()].role {
-        Role::Source(source) if source.discovery_interval().is_some() => Some((index, &**source)),
+        Role::Source(source) if source.discovery_interval().is_some() && !source.is_pooled() => {
+            Some((index, &**source))
+        }
         _ => None,
     })
 }

@@ -7,6 +7,7 @@ pub(super) mod growth;
 use std::time::Duration;
 
 use bytes::Bytes;
+use redbrook_core::source::Extent;
 use redbrook_core::store::{Lease, Reach, Store, Token};
 use redbrook_core::{Error, ErrorKind, JobId, Result};
 use tokio::time::sleep;
@@ -54,12 +55,31 @@ impl Generations<'_> {
     pub(crate) async fn open(&self) -> Result<Manifest> {
         let wanted = Manifest::new(self.plan, self.settings).await?;
         let Settings { reset, upgrade, restore, .. } = self.settings;
+        self.require_splits().await?;
         let drained = self.drained_generation().await?;
         self.reach(
             &wanted,
             Permission { reset: *reset, upgrade: *upgrade, restore: restore.as_ref(), drained },
         )
         .await
+    }
+
+    /// A pool with no splits is more likely a mistake, unless a job that has run before goes on as they come and go.
+    async fn require_splits(&self) -> Result<()> {
+        let Self { plan, settings, store } = *self;
+        for node in plan.nodes.iter().filter(|node| node.is_pooled()) {
+            let Role::Source(source) = &node.role else { continue };
+            let goes_on = settings.extent == Extent::CatchUp || source.discovery_interval().is_some();
+            // If the store cannot be reached, that is dealt with next.
+            let is_new = settings.reset || matches!(store.manifest(&settings.name).await, Ok(None));
+            if (is_new || !goes_on) && source.splits().await?.is_empty() {
+                return Err(Error::invalid(format!(
+                    "{} has no split; a source needs at least one",
+                    node.detail
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// The stored generation, if it has finished and the job reads on. It has no state left, so the plan may differ.

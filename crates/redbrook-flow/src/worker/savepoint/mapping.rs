@@ -3,7 +3,7 @@
 use redbrook_core::{Error, Result, TaskId};
 
 use crate::graph::NodeId;
-use crate::shared::manifest::{Manifest, StepManifest};
+use crate::shared::manifest::{Manifest, StageManifest, StepManifest};
 
 pub(super) struct Mapping<'a> {
     pub old: Manifest,
@@ -50,7 +50,8 @@ impl Mapping<'_> {
                 Some((new.steps[0], TaskId { stage, index }))
             });
             let has_id_or_name = |step: &StepManifest| step.id == head.id || step.detail == head.detail;
-            return Ok(self.best(head, readers, has_id_or_name).map_or(Successor::None, Successor::Task));
+            let reader = self.best(head, readers, has_id_or_name).or_else(|| self.pool_reader(old, head));
+            return Ok(reader.map_or(Successor::None, Successor::Task));
         }
         let found = match head.kind.as_str() {
             "sink" => self.sink(old.steps[0]).and_then(|sink| stages.find(|(_, new)| new.steps[0] == sink)),
@@ -72,6 +73,26 @@ impl Mapping<'_> {
             true => Successor::Task(TaskId { stage, index: task.index }),
             false => Successor::ByKey { stage, tasks: new.tasks },
         })
+    }
+
+    /// Where the old source or the new is pooled, no manifest tells which splits they share. So it is the source of the same
+    /// name or else of the same id, unless that goes on from another.
+    fn pool_reader(&self, old: &StageManifest, head: &StepManifest) -> Option<TaskId> {
+        let sources = (0..)
+            .zip(&self.new.stages)
+            .filter(|(_, new)| new.kind == old.kind && (old.is_pooled || new.is_pooled));
+        let sources = || {
+            sources.clone().map(|(stage, new)| (TaskId { stage, index: 0 }, &self.new.steps[new.steps[0]]))
+        };
+        let is_new = |step: &StepManifest| {
+            self.old.steps.iter().all(|old| (&old.kind, &old.detail) != (&step.kind, &step.detail))
+        };
+        let of_name = sources()
+            .filter(|(_, step)| step.detail == head.detail)
+            .min_by_key(|(_, step)| step.id != head.id);
+        of_name
+            .or_else(|| sources().find(|(_, step)| step.id == head.id && is_new(step)))
+            .map(|(task, _)| task)
     }
 
     /// The new sink that writes where an old one did.

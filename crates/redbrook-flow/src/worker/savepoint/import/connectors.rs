@@ -83,7 +83,7 @@ impl Import<'_> {
             let stage = &self.mapping.new.stages[task.stage as usize];
             for &node in &stage.steps {
                 match &self.plan.nodes[node].role {
-                    Role::Source(source) if !progress.split.ended => {
+                    Role::Source(source) if !progress.split.ended && !stage.is_pooled => {
                         let (name, position) = (&stage.splits[task.index as usize], &progress.split.position);
                         let mut split = Split::new(lease.job.clone(), name, position.clone(), Extent::All);
                         split.is_lasting = self.store.is_lasting();

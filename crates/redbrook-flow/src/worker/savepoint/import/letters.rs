@@ -29,7 +29,10 @@ impl Import<'_> {
         let mut new_ids = BTreeMap::from_iter(named.map(|named| (named, None)));
         let (mut readers, mut unread) = (BTreeMap::new(), BTreeMap::<TaskId, LetterId>::new());
         for task in manifest.tasks() {
-            if let (Some(_), Ok(Successor::Task(reader))) = (manifest.split(task), mapping.successor(task)) {
+            // A split that has left a pool cannot read the letters of the others.
+            if let (Some(_), Ok(Successor::Task(reader))) = (manifest.split(task), mapping.successor(task))
+                && (mapping.new.is_pooled(reader) || !manifest.is_pooled(task))
+            {
                 readers.insert(task, reader);
             }
             let keeper = readers.get(&task).copied().unwrap_or(TaskId { stage: 0, index: 0 });

@@ -2,6 +2,7 @@
 
 mod connectors;
 mod letters;
+mod pools;
 mod state;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,6 +11,7 @@ use async_trait::async_trait;
 use redbrook_core::store::{Batch, Commit, Lease, Store, Token};
 use redbrook_core::{Error, Marker, Result, TaskId, Timestamp};
 
+use self::pools::Pools;
 use super::mapping::{Mapping, Successor};
 use super::{PartSink, SavepointPart};
 use crate::data;
@@ -35,6 +37,7 @@ pub(in crate::worker) struct Import<'a> {
     reads_on: bool,
     /// If so, the sinks whose content has been taken away since.
     emptied: BTreeSet<NodeId>,
+    pools: Pools,
 }
 
 struct NewTask {
@@ -81,12 +84,16 @@ impl<'a> Import<'a> {
                 emptied.insert(id);
             }
         }
-        Ok(Self { plan, settings, store, mapping, tasks, dropped: BTreeSet::new(), reads_on, emptied })
+        let (dropped, pools) = Default::default();
+        let mut import = Self { plan, settings, store, mapping, tasks, dropped, reads_on, emptied, pools };
+        import.list_changed_pools().await?;
+        Ok(import)
     }
 
     /// Stores each task's progress, and proves that the new plan can load its state. A generation that
     /// `has_finished` needs no worker.
     pub(in crate::worker) async fn finish(mut self, has_finished: bool) -> Result<()> {
+        self.finish_pools(has_finished)?;
         for task in self.mapping.new.tasks() {
             if !self.reads_on && self.is_added_split(task) {
                 self.task(task).progress.split.is_added = true;
@@ -100,13 +107,16 @@ impl<'a> Import<'a> {
             )
             .await?;
             let NewTask { lease, progress, .. } = &self.tasks[&task];
-            Dataflow::restore(
+            let (dataflow, _) = Dataflow::restore(
                 self.plan,
                 task,
                 progress,
                 &InStore { store: self.store, job: &lease.job, task },
             )
             .await?;
+            if let Some(catalog) = dataflow.catalog().filter(|_| !has_finished) {
+                self.check_pool(task, &catalog).await?;
+            }
             self.store.release(lease).await?;
         }
         for what in self.dropped {
@@ -155,9 +165,13 @@ impl<'a> Import<'a> {
             let head = self.mapping.new.stages[successor.stage as usize].steps[0];
             let (plan, reads_on) = (self.plan, self.reads_on);
             let written = written.filter(|_| !self.emptied.contains(&head));
+            let is_pooled = self.concerns_a_pool(from, successor);
+            if is_pooled && !reads_on {
+                self.put_pool_progress(from, successor, old)?;
+            }
             let progress = &mut self.task(successor).progress;
             // The steps start empty, so a join or a lookup needs all that can be read again.
-            if !reads_on || plan.nodes[head].is_consumed() {
+            if !is_pooled && (!reads_on || plan.nodes[head].is_consumed()) {
                 progress.split = SplitProgress { caught_up: false, ..old.split.clone() };
                 progress.split.ended &= !reads_on;
             }

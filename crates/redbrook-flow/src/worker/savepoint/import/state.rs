@@ -36,6 +36,10 @@ impl Import<'_> {
                     return Err(not_by_key(&target.step));
                 }
                 Successor::ByKey { tasks, .. } => owner(&name, tasks),
+                Successor::Task(task) if self.concerns_a_pool(from, task) => {
+                    self.put_pool_field((from, task), (place, target.place), &name, value)?;
+                    continue;
+                }
                 Successor::Task(task) => task.index,
                 Successor::None => continue,
             };

@@ -72,7 +72,16 @@ impl From<Progress> for now::Progress {
             (to.into(), now::Sent { marker, bytes, checksum, ..Default::default() })
         };
         let mut progress = Self {
-            split: now::SplitProgress { position, records, caught_up, ended, share, is_added, replayed },
+            split: now::SplitProgress {
+                position,
+                records,
+                caught_up,
+                ended,
+                share,
+                is_added,
+                replayed,
+                ..Default::default()
+            },
             producers: old.producers.into_iter().map(producer).collect(),
             nodes: old.nodes.iter().map(|node| now::NodeProgress { watermark: node.watermark }).collect(),
             sent: old.sent.into_iter().map(sent).collect(),
