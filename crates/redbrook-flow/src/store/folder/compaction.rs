@@ -1,6 +1,6 @@
 //! Keeps a folder within about twice what is live.
 //!
-//! A *checkpoint* writes the whole catalog at the start of a new segment. The segments before it are then needed only for
+//! A *checkpoint* writes the whole catalog to the journal. The segments before it are then needed only for
 //! the payloads in them, and those without any are deleted. Where a few payloads keep a segment alive, they are first
 //! copied forward, a little between any two calls. Until the checkpoint, the journal still knows them by their old places.
 
@@ -29,6 +29,8 @@ pub(super) struct Compactor {
     surveyed_bytes: u64,
     /// Whether a survey is needed even if nothing more is appended.
     is_unsettled: bool,
+    /// As of the last survey.
+    is_under_load: bool,
     evacuation: Option<Evacuation>,
 }
 
@@ -46,6 +48,7 @@ impl Compactor {
             surveyed_at: Instant::now(),
             surveyed_bytes: 0,
             is_unsettled: true,
+            is_under_load: false,
             evacuation: None,
         }
     }
@@ -84,7 +87,10 @@ impl Compactor {
     /// Begins a round if more than half of the folder is waste. What it copies is then less than what it frees.
     pub(super) fn survey(&mut self, disk: &mut Disk, is_under_load: bool) {
         (self.surveyed_at, self.surveyed_bytes) = (Instant::now(), disk.journal.appended_bytes);
-        self.is_unsettled = is_under_load;
+        (self.is_unsettled, self.is_under_load) = (is_under_load, is_under_load);
+        if !is_under_load {
+            self.note(disk.journal.release_spares());
+        }
         let Usage { payloads, catalog } = Usage::of(disk);
         let live = payloads.values().sum::<u64>() + catalog;
         let total: u64 = disk.journal.segments().map(|(_, size)| size).sum();
@@ -118,11 +124,25 @@ impl Compactor {
         let Some(mut evacuation) = self.evacuation.take() else { return };
         let outcome = disk.journal.syncer.check().and_then(|()| {
             if evacuation.tasks.is_empty() {
-                return checkpoint(disk);
+                return self.end_round(disk);
             }
             evacuation.copy_some(disk, self.step_bytes).map(|()| self.evacuation = Some(evacuation))
         });
-        // On a full disk the calls fail too, and say so. The round is tried again later.
+        self.note(outcome);
+    }
+
+    fn end_round(&self, disk: &mut Disk) -> Result<()> {
+        if self.is_under_load {
+            return checkpoint(disk);
+        }
+        // So that the last segment can go too.
+        disk.journal.seal()?;
+        checkpoint(disk)?;
+        disk.journal.release_spares()
+    }
+
+    /// On a full disk the calls fail too, and say so. The work is tried again later.
+    fn note(&mut self, outcome: Result<()>) {
         if let Err(error) = outcome {
             self.is_unsettled = true;
             tracing::debug!("the store cannot be compacted: {error}");
@@ -163,7 +183,6 @@ pub(super) fn checkpoint(disk: &mut Disk) -> Result<()> {
 
     let needed = Usage::of(disk).payloads;
     let Disk { catalog, journal, .. } = disk;
-    journal.seal()?;
     let start = journal.end();
     let manifests = catalog.manifests.iter().map(|(job, it)| Change::Manifest(job.clone(), Some(it.clone())));
     let tasks = catalog.tasks.iter().map(|(key, task)| Change::<Stored>::Put(key.clone(), task.clone()));

@@ -1,7 +1,7 @@
 //! The segments of a folder: frames are appended to the last, and payloads are read from any.
 
 use std::collections::BTreeMap;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::sync::Arc;
 
@@ -96,7 +96,7 @@ impl Journal {
     pub(super) fn seal(&mut self) -> Result<()> {
         if self.end.offset > 0 {
             let next = Position { segment: self.end.segment + 1, offset: 0, ..self.end };
-            self.last = Arc::new(File::create(self.files.segment(next.segment)).map_err(explain)?);
+            self.last = Arc::new(self.new_segment(next.segment).map_err(explain)?);
             self.syncer.seal(self.end, self.last.clone());
             self.sealed.insert(self.end.segment, self.end.offset);
             self.end = next;
@@ -104,8 +104,28 @@ impl Journal {
         Ok(())
     }
 
+    /// To write over a spare costs about half as much as to fill a new file, whose pages and blocks must be allocated. Its
+    /// old frames do not continue our checksum, and are cut off when it is sealed.
+    fn new_segment(&self, number: u64) -> io::Result<File> {
+        let path = self.files.segment(number);
+        match self.syncer.take_spare() {
+            Some(spare) => fs::rename(self.files.segment(spare), &path)
+                .and_then(|()| File::options().write(true).open(path)),
+            None => File::create(path),
+        }
+    }
+
+    /// Gives back the room that is kept for writing over.
+    pub(super) fn release_spares(&self) -> Result<()> {
+        self.syncer.release_spares();
+        if self.last.metadata().map_err(explain)?.len() > self.end.offset {
+            self.last.set_len(self.end.offset).map_err(explain)?;
+        }
+        Ok(())
+    }
+
     /// Makes the journal begin at the checkpoint that has just been written from `start` on. Once that is durable, the
-    /// older segments are deleted unless they are still needed.
+    /// older segments become spares or are deleted, unless they are still needed.
     pub(super) fn begin_at(&mut self, start: Position, is_needed: impl Fn(u64) -> bool) {
         let unused = self.sealed.extract_if(..start.segment, |&number, _| !is_needed(number));
         self.syncer.begin_at(start, self.end, unused.map(|(number, _)| number).collect());

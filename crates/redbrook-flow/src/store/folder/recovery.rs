@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -78,6 +78,7 @@ fn replay(files: &Files, sizes: &BTreeMap<u64, u64>, head: Head) -> Result<(Cata
             _ => explain(error),
         };
         let mut file = BufReader::new(File::open(files.segment(end.segment)).map_err(explain)?);
+        file.seek(SeekFrom::Start(end.offset)).map_err(explain)?;
         has_all_synced |= end == head.synced;
         while let Some((changes, after)) = frame::read(&mut file, end, size).map_err(unreadable)? {
             changes

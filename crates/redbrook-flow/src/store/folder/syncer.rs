@@ -6,16 +6,21 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 
+use parking_lot::Mutex;
 use redbrook_core::{Error, Result};
 
 use super::files::Files;
 use super::head::{Head, Position};
+
+/// How many segments that nothing needs are kept, to be written over.
+const MAX_SPARES: usize = 2;
 
 type Waiter = Box<dyn FnOnce(Result<()>) + Send>;
 
 pub(super) struct Syncer {
     orders: Sender<Order>,
     failure: Arc<OnceLock<Error>>,
+    spares: Arc<Mutex<Vec<u64>>>,
     /// Closes when the segment that was sealed last is durable.
     sealing: Option<Receiver<()>>,
     thread: Option<JoinHandle<()>>,
@@ -26,6 +31,7 @@ enum Order {
     Wait(Position, Waiter),
     Seal { end: Position, next: Arc<File>, _done: Sender<()> },
     BeginAt { end: Position, start: Position, unused: Vec<u64> },
+    ReleaseSpares,
     Stop,
 }
 
@@ -37,9 +43,18 @@ impl Syncer {
         head: Head,
     ) -> io::Result<Self> {
         let ((orders, queue), failure) = (mpsc::channel(), Arc::<OnceLock<Error>>::default());
-        let state = State { files, segment, head_file, head, failure: failure.clone(), waiters: Vec::new() };
+        let spares = Arc::<Mutex<Vec<u64>>>::default();
+        let state = State {
+            files,
+            segment,
+            head_file,
+            head,
+            failure: failure.clone(),
+            spares: spares.clone(),
+            waiters: Vec::new(),
+        };
         let thread = thread::Builder::new().name("redbrook-sync".into()).spawn(move || state.run(&queue))?;
-        Ok(Self { orders, failure, sealing: None, thread: Some(thread) })
+        Ok(Self { orders, failure, spares, sealing: None, thread: Some(thread) })
     }
 
     /// After a sync has failed, nobody knows what the disk holds, so the store takes no more calls.
@@ -73,6 +88,14 @@ impl Syncer {
         self.send(Order::BeginAt { end, start, unused });
     }
 
+    pub(super) fn take_spare(&self) -> Option<u64> {
+        self.spares.lock().pop()
+    }
+
+    pub(super) fn release_spares(&self) {
+        self.send(Order::ReleaseSpares);
+    }
+
     /// If the thread has panicked, the order is dropped, and whoever waits for it learns so.
     fn send(&self, order: Order) {
         drop(self.orders.send(order));
@@ -103,6 +126,7 @@ struct State {
     head_file: File,
     head: Head,
     failure: Arc<OnceLock<Error>>,
+    spares: Arc<Mutex<Vec<u64>>>,
     waiters: Vec<(Position, Waiter)>,
 }
 
@@ -115,13 +139,14 @@ impl State {
                     Order::Wait(position, waiter) => self.waiters.push((position, waiter)),
                     Order::Seal { end, next, _done } => {
                         self.sync(end);
-                        self.attempt(|state| state.files.sync());
+                        self.attempt(|state| state.seal(end));
                         self.segment = next;
                     }
                     Order::BeginAt { end, start, unused } => {
                         self.sync(end);
                         self.attempt(|state| state.begin_at(start, &unused));
                     }
+                    Order::ReleaseSpares => self.delete_spares(0),
                     Order::Stop => return self.sync(Position::default()),
                 }
             }
@@ -147,16 +172,35 @@ impl State {
         self.waiters.drain(..).for_each(|(_, waiter)| waiter(check(&self.failure)));
     }
 
+    /// Nothing in the next segment counts as synced until this one ends with its last frame, and that one has its name.
+    fn seal(&self, end: Position) -> io::Result<()> {
+        if self.segment.metadata()?.len() > end.offset {
+            self.segment.set_len(end.offset)?;
+        }
+        self.segment.sync_data()?;
+        self.files.sync()
+    }
+
     fn begin_at(&mut self, start: Position, unused: &[u64]) -> io::Result<()> {
         self.head.start = start;
         self.head.write(&self.head_file)?;
         self.head_file.sync_data()?;
-        for path in unused.iter().map(|&number| self.files.segment(number)) {
+        self.spares.lock().extend(unused);
+        self.delete_spares(MAX_SPARES);
+        Ok(())
+    }
+
+    fn delete_spares(&self, keep: usize) {
+        let surplus = {
+            let mut spares = self.spares.lock();
+            let keep = keep.min(spares.len());
+            spares.split_off(keep)
+        };
+        for path in surplus.into_iter().map(|number| self.files.segment(number)) {
             if let Err(error) = fs::remove_file(&path) {
                 tracing::warn!("{} is no longer needed, but cannot be deleted: {error}", path.display());
             }
         }
-        Ok(())
     }
 
     fn attempt(&mut self, work: impl FnOnce(&mut Self) -> io::Result<()>) {

@@ -16,7 +16,7 @@ use tokio::sync::oneshot;
 
 use super::compaction::{Compactor, checkpoint};
 use super::disk::Disk;
-use super::files::{Files, HEAD};
+use super::files::{Files, HEAD, segment_name};
 use super::recovery;
 use crate::store::MemoryStore;
 use crate::store::embedded::Embedded;
@@ -325,14 +325,22 @@ async fn under_load_the_folder_stays_within_twice_what_is_live_and_a_few_segment
         });
         sizes.sum::<usize>()
     };
+    let mut written_over = 0;
     for call in 1..=600 {
         trial.call().await;
         compactor.step(&mut trial.store.backend.0.lock());
         if call % 50 == 0 {
             let (size, live) = (size(&trial), live(trial.expected().await));
             assert!(size < 2 * live + 10 * SEGMENT_BYTES, "{size} bytes for {live} after call {call}");
+            assert!(recovered(&trial.image()).await.unwrap() == trial.expected().await, "after call {call}");
+            let end = trial.store.backend.0.lock().journal.end();
+            written_over += usize::from(trial.image()[&segment_name(end.segment)].len() as u64 > end.offset);
         }
     }
     assert!(trial.store.backend.0.lock().journal.appended_bytes > 80 * SEGMENT_BYTES as u64);
+    assert!(written_over > 0, "no crash came while a spare was being written over");
+
+    compactor.finish(&mut trial.store.backend.0.lock());
+    assert!(size(&trial) < 2 * live(trial.expected().await) + SEGMENT_BYTES);
     assert!(recovered(&trial.image()).await.unwrap() == trial.expected().await);
 }
