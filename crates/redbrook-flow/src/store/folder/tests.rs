@@ -340,7 +340,11 @@ async fn under_load_the_folder_stays_within_twice_what_is_live_and_a_few_segment
     assert!(trial.store.backend.0.lock().journal.appended_bytes > 80 * SEGMENT_BYTES as u64);
     assert!(written_over > 0, "no crash came while a spare was being written over");
 
-    compactor.finish(&mut trial.store.backend.0.lock());
+    // The load ends.
+    compactor.survey(&mut trial.store.backend.0.lock(), false);
+    while compactor.pause().is_zero() {
+        compactor.go_on(&mut trial.store.backend.0.lock());
+    }
     assert!(size(&trial) < 2 * live(trial.expected().await) + SEGMENT_BYTES);
     assert!(recovered(&trial.image()).await.unwrap() == trial.expected().await);
 }
