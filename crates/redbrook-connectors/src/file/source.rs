@@ -250,10 +250,23 @@ impl<T: Send + 'static> Source for FileSource<T> {
 
     async fn reread(&self, split: &str, letters: &[DeadLetter]) -> Result<Vec<Result<T, Cause>>> {
         let (location, encoding) = (self.location.of_split(split), self.settings.encoding);
+        let may_be_gone = self.is_pooled();
         let head = unblock(move || {
-            open_text(&location, encoding, true)?.head().map_err(|error| location.read_error(error))
+            if may_be_gone && !location.path().exists() {
+                return Ok(None);
+            }
+            open_text(&location, encoding, true)?.head().map(Some).map_err(|error| location.read_error(error))
         });
-        Scanner::new(split, self.settings.clone(), Tail::Whole).reread(&head.await?, letters)
+        let (head, scanner) = (head.await?, Scanner::new(split, self.settings.clone(), Tail::Whole));
+        match scanner.reread(head.as_deref().unwrap_or_default(), letters) {
+            // The letters of the pattern's other files can still be replayed.
+            Err(_) if head.is_none() => {
+                let cause =
+                    format!("{split} is gone, and its header with it; put the file back to replay this row");
+                Ok(letters.iter().map(|_| Err(cause.as_str().into())).collect())
+            }
+            records => records,
+        }
     }
 
     fn is_local(&self) -> bool {

@@ -171,6 +171,24 @@ fn dead_letters_have_their_files_and_are_replayed_with_their_headers() {
 }
 
 #[test]
+fn the_dead_letters_of_a_deleted_file_are_replayed_unless_they_need_its_header() {
+    for (ending, text, expected) in [("jsonl", "{\"n\":0.5}\n", 2), ("csv", "n\n0.5\n", 1)] {
+        let desk = folder(&format!("file: {{path: 'in/*.{ending}'}}\n  fields: {{n: int}}"), "");
+        ["a", "b"].iter().for_each(|name| desk.write(&format!("in/{name}.{ending}"), text));
+        start(&desk, "--catch-up").finish();
+        fs::remove_file(desk.path(&format!("in/a.{ending}"))).unwrap();
+        desk.write("job.yaml", &desk.read("job.yaml").replace("int", "float"));
+        start(&desk, "--catch-up --upgrade").finish().exited(0);
+        desk.run("job dlq replay j --store state --wait 0s");
+        start(&desk, "--catch-up").finish();
+        assert_eq!(written(&desk, "out.jsonl"), vec![json!({"n": 0.5}); expected]);
+        let letters = desk.dead_letters("j", "state");
+        assert_eq!(letters.len(), 2 - expected);
+        assert!(letters.iter().all(|letter| letter["cause"].to_string().contains("in/a.csv is gone")));
+    }
+}
+
+#[test]
 fn a_file_keeps_its_position_when_the_path_becomes_a_pattern_and_back() {
     let desk = folder("file: {path: 'in/a.jsonl'}", "");
     let yaml = desk.read("job.yaml");
