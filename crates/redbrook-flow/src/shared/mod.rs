@@ -226,11 +226,11 @@ impl Drop for Outage<'_> {
     }
 }
 
-pub(crate) fn went_back_in_time(shared: &Shared, evidence: &str) -> Error {
+pub(crate) fn went_back_in_time(store: &dyn Store, evidence: &str) -> Error {
     Error::damaged(format!(
         "the store went back in time: {evidence}. {} or a sink has lost writes that it had confirmed, as after a \
          failover or a restart with --durability memory, so going on could lose or repeat rows. Reset the job",
-        shared.store.name()
+        store.name()
     ))
 }
 

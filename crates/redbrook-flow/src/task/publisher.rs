@@ -349,7 +349,7 @@ impl Pipeline {
         }
         let (task, previous) = (lease.task, dispatch.previous);
         Err(went_back_in_time(
-            shared,
+            &*shared.store,
             &format!("{place} last took batch {held} from task {task}, not {previous}"),
         ))
     }

@@ -52,7 +52,7 @@ pub(super) fn require_epoch(shared: &Shared, task: TaskId, found: u64, confirmed
         return Ok(());
     }
     let evidence = format!("task {task} is at commit {found}, and commit {confirmed} had been confirmed");
-    Err(went_back_in_time(shared, &evidence))
+    Err(went_back_in_time(&*shared.store, &evidence))
 }
 
 /// Waits until a snapshot has something to commit, and may. It loses nothing when cancelled.

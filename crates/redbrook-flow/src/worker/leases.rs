@@ -320,7 +320,7 @@ async fn require_ends_of_input(shared: &Shared) -> Result<()> {
         let mut told = progress.producers.values().flat_map(|producer| producer.frontiers.values());
         if head.inbox == 0 && (head.epoch == 0 || told.any(|frontier| !frontier.has_ended())) {
             let evidence = format!("the inbox of task {id} lacks the last batches that were delivered to it");
-            return Err(went_back_in_time(shared, &evidence));
+            return Err(went_back_in_time(&*shared.store, &evidence));
         }
         Ok(())
     };

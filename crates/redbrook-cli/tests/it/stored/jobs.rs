@@ -92,6 +92,48 @@ fn missing_state_stops_the_migration_and_changes_nothing() {
 }
 
 #[test]
+fn a_sink_that_has_lost_rows_stops_the_migration() {
+    let fixture = Fixture::of("windows", "redis");
+    fixture.server.query::<u64>(&["DEL", &keys(&fixture.server, "rb:*:markers:*copy")[0]]);
+    fixture.run(&fixture.run_job("--drain")).exited(1).said(&["went back in time", "out:copy"]);
+    assert_eq!(fixture.manifest()["format"], 1);
+}
+
+/// The first two migrations fail after they have delivered what the hash was owed.
+#[test]
+fn rows_that_a_sink_refuses_become_dead_letters_once() {
+    let refused = |failures: usize| {
+        let fixture = Fixture::of("steps", "redis");
+        fixture.server.query::<()>(&["SET", "kept", "no hash"]);
+        let state = keys(&fixture.server, "rb:{steps:*:state:match-1").remove(0);
+        fixture.server.query::<()>(&["RENAME", &state, "aside"]);
+        for _ in 0..failures {
+            fixture.run(&fixture.run_job("--drain")).exited(1).said(&["were committed"]);
+        }
+        fixture.server.query::<()>(&["RENAME", "aside", &state]);
+        fixture.drain("");
+        let letters = crate::rows::parse(&fixture.desk.read("rejects.jsonl")).into_iter();
+        let letters = letters.filter(|letter| letter["place"].as_str().unwrap().contains("kept"));
+        let mut records = Vec::from_iter(letters.map(|letter| letter["record"].to_string()));
+        records.sort();
+        records
+    };
+    let once = refused(0);
+    assert!(once.len() > 80, "{once:?}");
+    assert_eq!(refused(2), once);
+}
+
+#[test]
+fn records_that_waited_for_several_files_are_not_late() {
+    let fixture = Fixture::of("limited", "folder");
+    // So slowly that watermarks are sent while some still wait.
+    let mut command = fixture.desk.command(&fixture.run_job("--drain"));
+    command.env("RATE", "150");
+    assert!(matches!(fixture.start_as(command).finish().status.code(), Some(0 | 3)));
+    fixture.assert_results();
+}
+
+#[test]
 fn patterns_of_files_are_read_on() {
     for archive in ["redis", "folder", "followed-redis", "followed-folder"] {
         let fixture = Fixture::of("files", archive);

@@ -73,7 +73,7 @@ impl InboxFeed {
         if batch.previous != producer.marker {
             let evidence =
                 format!("the inbox of task {} lacks batch {} of task {from}", self.task, batch.previous);
-            return Err(went_back_in_time(&self.shared, &evidence));
+            return Err(went_back_in_time(&*self.shared.store, &evidence));
         }
         producer.marker = batch.marker;
         let nodes = &self.shared.plan.nodes;

@@ -2,6 +2,7 @@
 
 mod connectors;
 mod letters;
+mod owed;
 mod pools;
 mod state;
 

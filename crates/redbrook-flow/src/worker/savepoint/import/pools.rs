@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 use redbrook_core::source::{Extent, Split};
 use redbrook_core::{Result, TaskId, Timestamp};
+use serde::de::IgnoredAny;
 
 use super::{Import, not_by_key};
 use crate::codec::Layouts;
@@ -25,8 +26,9 @@ pub(super) struct Pools {
     indexes: BTreeMap<TaskId, u32>,
     /// The new task of each split that leaves a pool, by its old task and index.
     readers: BTreeMap<(TaskId, u32), TaskId>,
-    /// The records that waited in steps of several old tasks: by new task and step, and then by old task and number.
-    waiting: BTreeMap<(TaskId, usize), BTreeMap<(TaskId, u64), Bytes>>,
+    /// The records that waited in steps of several old tasks: by new task and step, and then by the watermark at
+    /// which they came, old task and number. A step holds its watermark back only for the first.
+    waiting: BTreeMap<(TaskId, usize), BTreeMap<(Timestamp, TaskId, u64), Bytes>>,
 }
 
 impl<'a> Import<'a> {
@@ -150,7 +152,12 @@ impl<'a> Import<'a> {
                 // Any other state of a source's stage is records that wait, each under its number.
                 let number = field.name::<(), u64>().ok().filter(|_| field.table == 0);
                 let ((), number) = number.ok_or_else(|| not_by_key(&step.id))?;
-                self.pools.waiting.entry((to, places.1)).or_default().insert((from, number), value);
+                let (_, _, arrived_at, _): (IgnoredAny, IgnoredAny, _, IgnoredAny) = field.value()?;
+                self.pools
+                    .waiting
+                    .entry((to, places.1))
+                    .or_default()
+                    .insert((arrived_at, from, number), value);
                 return Ok(());
             }
             _ => Some((to, Bytes::copy_from_slice(name))),

@@ -3,14 +3,14 @@
 use bytes::Bytes;
 use redbrook_core::sink::Records;
 use redbrook_core::{Marker, Result, Timestamp};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::msgpack::{array, decode, decode_versioned, encode, items, member, take};
 use super::progress::Destination;
 use super::tables::Operator;
-use crate::codec::batch;
+use crate::codec::{batch, expand};
 use crate::data::{unreadable, unstorable};
-use crate::event::Stamp;
+use crate::event::{Event, Stamp};
 use crate::frontier::Frontier;
 use crate::operators::contract;
 use crate::shared::manifest::StepManifest;
@@ -45,19 +45,32 @@ pub(super) fn outbox_entry(stored: &[u8]) -> Result<OutboxEntry> {
     Ok(OutboxEntry { marker, dispatches: shipments.into_iter().map(dispatch).collect() })
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(super) struct Section {
     exchange: usize,
     frontier: Frontier,
     count: usize,
     /// Each is its key group, its stamp, its watermark and its value.
     records: Bytes,
+    is_behind: bool,
 }
 
 impl Section {
+    /// The other way round, for records that have no key.
+    pub(super) fn for_one_task(section: contract::Section) -> Result<Self> {
+        let contract::Section { exchange, frontier, count, records, is_behind } = section;
+        let (batch, mut packed) = (batch::Reader::new(&records).map_err(unreadable)?, Vec::new());
+        for Event { stamp, watermark, value } in batch.encoded().map_err(unreadable)? {
+            let mut plain = Vec::new();
+            expand(value, batch.layouts(), &mut plain).map_err(unreadable)?;
+            packed.extend(array([&encode(&0)?, &encode(&stamp)?, &encode(&watermark.as_micros())?, &plain]));
+        }
+        Ok(Self { exchange, frontier, count, records: packed.into(), is_behind })
+    }
+
     /// `receiver` is the step that the records are on their way to.
     pub(super) fn convert(self, receiver: &StepManifest) -> Result<contract::Section> {
-        let Self { exchange, frontier, count, records } = self;
+        let Self { exchange, frontier, count, records, is_behind } = self;
         let (operator, mut rest, mut batch) =
             (Operator::of(receiver), &records[..], batch::Writer::default());
         for _ in 0..count {
@@ -71,7 +84,7 @@ impl Section {
             }
         }
         let records = batch.finish().map_err(unstorable)?;
-        Ok(contract::Section { exchange, frontier, count, records, is_behind: false })
+        Ok(contract::Section { exchange, frontier, count, records, is_behind })
     }
 }
 

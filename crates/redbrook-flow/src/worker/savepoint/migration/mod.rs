@@ -1,7 +1,7 @@
 //! Reads format 1, which nothing else in the engine knows of.
 //!
 //! A job in format 1 moves to a new generation at its first run, as in an upgrade. This module gives the import what
-//! the old generation holds as if it were of the newest format, and never writes to it. One swap of the manifest then
+//! the old generation holds as if it were of the newest format. One swap of the manifest then
 //! makes the new generation current. So a crash leaves the job whole in one format or the other, and from the swap on,
 //! workers that read only format 1 refuse the job.
 //!
@@ -54,4 +54,13 @@ pub(super) fn sections(manifest: &Manifest, to: TaskId, payload: Bytes) -> Resul
     }
     let sections: Vec<messages::Section> = msgpack::decode_versioned(&payload)?;
     sections.into_iter().map(|section| section.convert(manifest.step(to, 0)?)).collect()
+}
+
+/// A batch of a sink's refusals, for an inbox of a generation in either format.
+pub(super) fn refusals_payload(manifest: &Manifest, sections: Vec<Section>) -> Result<Bytes> {
+    if !is_due(manifest) {
+        return Section::join(sections);
+    }
+    let sections = sections.into_iter().map(messages::Section::for_one_task).collect::<Result<Vec<_>>>()?;
+    Ok(msgpack::versioned(&msgpack::encode(&sections)?).into())
 }
