@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::{Fixture, Results, keys};
@@ -99,28 +101,29 @@ fn a_sink_that_has_lost_rows_stops_the_migration() {
     assert_eq!(fixture.manifest()["format"], 1);
 }
 
-/// The first two migrations fail after they have delivered what the hash was owed.
+/// The first two migrations fail after they have delivered what the sink was owed.
 #[test]
 fn rows_that_a_sink_refuses_become_dead_letters_once() {
-    let refused = |failures: usize| {
-        let fixture = Fixture::of("steps", "redis");
-        fixture.server.query::<()>(&["SET", "kept", "no hash"]);
-        let state = keys(&fixture.server, "rb:{steps:*:state:match-1").remove(0);
-        fixture.server.query::<()>(&["RENAME", &state, "aside"]);
-        for _ in 0..failures {
-            fixture.run(&fixture.run_job("--drain")).exited(1).said(&["were committed"]);
-        }
-        fixture.server.query::<()>(&["RENAME", "aside", &state]);
-        fixture.drain("");
-        let letters = crate::rows::parse(&fixture.desk.read("rejects.jsonl")).into_iter();
-        let letters = letters.filter(|letter| letter["place"].as_str().unwrap().contains("kept"));
-        let mut records = Vec::from_iter(letters.map(|letter| letter["record"].to_string()));
-        records.sort();
-        records
-    };
-    let once = refused(0);
-    assert!(once.len() > 80, "{once:?}");
-    assert_eq!(refused(2), once);
+    let fixture = Fixture::of("refused", "redis");
+    let is_taken = |id: &u64| fixture.server.query(&["SETNX", &format!("order:{id}"), "no hash"]);
+    // Every 23rd order is late, and never reaches the sink.
+    let refused = Vec::from_iter((0..300).filter(|id| id % 23 != 22).filter(is_taken));
+    let state = keys(&fixture.server, "rb:{refused:*:state:dedupe-1").remove(0);
+    fixture.server.query::<()>(&["RENAME", &state, "aside"]);
+    for _ in 0..2 {
+        fixture.run(&fixture.run_job("--drain")).exited(1).said(&["were committed"]);
+    }
+    fixture.server.query::<()>(&["RENAME", "aside", &state]);
+    fixture.add_the_rest_of_the_input();
+    fixture.drain("");
+
+    let letters = fixture.run("job dlq list refused").exited(0).rows();
+    let letters = Vec::from_iter(letters.iter().filter(|letter| letter["reason"] == "rejected"));
+    assert_eq!((letters.len(), refused.len() > 150), (refused.len(), true));
+    assert_eq!(
+        BTreeSet::from_iter(letters.iter().map(|letter| letter["record"].as_str())).len(),
+        refused.len()
+    );
 }
 
 #[test]
