@@ -184,8 +184,31 @@ impl<'de> de::MapAccess<'de> for Members<'_, 'de> {
     }
 }
 
+/// A visitor written by hand may know only the type that it asks for.
+macro_rules! narrow_numbers {
+    ($($method:ident $visit:ident,)*) => {$(
+        #[inline]
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+            match self.token()? {
+                Token::Unsigned(number) if let Ok(number) = number.try_into() => visitor.$visit(number),
+                Token::Negative(number) if let Ok(number) = number.try_into() => visitor.$visit(number),
+                token => self.visit(token, visitor),
+            }
+        }
+    )*};
+}
+
 impl<'de> Deserializer<'de> for &mut Decoder<'de> {
     type Error = CodecError;
+
+    narrow_numbers! {
+        deserialize_i8 visit_i8,
+        deserialize_i16 visit_i16,
+        deserialize_i32 visit_i32,
+        deserialize_u8 visit_u8,
+        deserialize_u16 visit_u16,
+        deserialize_u32 visit_u32,
+    }
 
     #[inline]
     fn is_human_readable(&self) -> bool {
@@ -276,6 +299,6 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
     }
 
     serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit tuple_struct map struct identifier
+        bool i64 u64 f32 f64 char str string bytes byte_buf unit tuple_struct map struct identifier
     }
 }

@@ -2,7 +2,8 @@
 
 use redbrook_flow::Stream;
 
-use super::{Id, Input, Unsent, unpack};
+use super::keyed::Keyed;
+use super::{Id, Input, unpack};
 use crate::plan::Dedupe;
 use crate::projection::Projection;
 use crate::value::{Fault, Key, Record, Value};
@@ -10,10 +11,13 @@ use crate::value::{Fault, Key, Record, Value};
 pub(super) fn lower(dedupe: &Dedupe, Input { records, packer }: Input, id: Id) -> Stream<Record> {
     let Dedupe { by, within, bloom } = dedupe.clone();
     let options = bloom.into_iter().fold(redbrook_flow::Dedupe::within(within), redbrook_flow::Dedupe::bloom);
-    let keyed =
-        records.try_map(move |record| Ok::<_, Fault>((Unsent(key(&by, record)?), packer.pack(record)?)));
-    let kept = id.name_part("input", keyed).key_by(|(Unsent(key), _)| key.clone()).dedupe_with(options);
-    id.name_part("output", id.name(kept.version(&dedupe.by.version())).map_or_reject(|(_, row)| unpack(&row)))
+    let keyed = records
+        .try_map(move |record| Ok::<_, Fault>(Keyed { by: key(&by, record)?, record: packer.pack(record)? }));
+    let kept = id.name_part("input", keyed).key_by(|keyed| keyed.by.clone()).dedupe_with(options);
+    id.name_part(
+        "output",
+        id.name(kept.version(&dedupe.by.version())).map_or_reject(|keyed| unpack(&keyed.record)),
+    )
 }
 
 /// Records that lack a part of the key cannot be told from their repeats.

@@ -7,6 +7,7 @@
 mod changes;
 mod dedupe;
 mod join;
+mod keyed;
 mod lookup;
 mod match_key;
 mod pairing;
@@ -21,12 +22,10 @@ use std::sync::Arc;
 
 use redbrook_core::Permits;
 use redbrook_flow::{Job, Stream};
-use serde::de::IgnoredAny;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::plan::{Node, Op, Plan, RateLimit, Scan, Sink};
 use crate::problem::Problem;
-use crate::value::{Fault, Key, Packer, Record, Row, Value};
+use crate::value::{Fault, Packer, Record, Row};
 
 /// Supplies what a plan knows only by number.
 pub trait Connectors {
@@ -110,28 +109,6 @@ fn damaged(fault: Fault) -> Rejected {
 #[inline]
 fn unpack(row: &Row) -> Result<Record, Rejected> {
     row.unpack().map_err(damaged)
-}
-
-/// A row's key, on its way to the shuffle. That sends a key of its own, so this one stays behind.
-#[derive(Clone)]
-struct Unsent(Key);
-
-impl Serialize for Unsent {
-    #[inline]
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if serializer.is_human_readable() {
-            self.0.serialize(serializer)
-        } else {
-            serializer.serialize_unit()
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for Unsent {
-    #[inline]
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        IgnoredAny::deserialize(deserializer).map(|_| Self(Key::of(&Value::Null)))
-    }
 }
 
 /// The id that a node was given, if any.

@@ -2,14 +2,14 @@
 
 use redbrook_flow::Stream;
 use redbrook_flow::pattern::{self, SoFar};
-use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{Id, Input, Unsent, damaged};
+use super::keyed::Keyed;
+use super::{Id, Input, damaged};
 use crate::plan::{Match, Part, Stage};
 use crate::problem::Problem;
 use crate::schema::Type;
-use crate::value::{Fault, Field, Key, Names, Record, Row, Value};
+use crate::value::{Fault, Field, Key, Names, Record, Value};
 
 pub(super) fn lower(
     node: &Match,
@@ -19,19 +19,12 @@ pub(super) fn lower(
     let pattern = node.pattern(|index, stage| with_condition(node, index, stage));
     let pattern = pattern.ok_or_else(|| Problem::new("the pattern has no stages"))?;
     let (by, rows) = (node.by.clone(), Rows::new(node));
-    let keyed = records.try_map(move |record| {
-        Ok::<_, Fault>(Keyed { by: Unsent(by.key(record)?), record: packer.pack(record)? })
-    });
-    let matches = id.name_part("input", keyed).key_by(|keyed| keyed.by.0.clone()).pattern(pattern).matches();
+    let keyed = records
+        .try_map(move |record| Ok::<_, Fault>(Keyed { by: by.key(record)?, record: packer.pack(record)? }));
+    let matches = id.name_part("input", keyed).key_by(|keyed| keyed.by.clone()).pattern(pattern).matches();
     Ok(id
         .name(matches.version(&node.by.version()))
         .map_or_reject(move |found| rows.row(&found).map_err(damaged)))
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-struct Keyed {
-    by: Unsent,
-    record: Row,
 }
 
 /// A stage's record, or null if it has none.

@@ -1,22 +1,19 @@
 //! A record that crosses a shuffle, or waits in state, keeps only the fields that are still to be read.
 //!
-//! The fields of its key stay with it, so that a later dead letter says which record it was. A match has its key beside
-//! its records, in its rows and in its dead letters.
+//! The fields of its key stay with it, so that a later dead letter says which record it was.
 
 use smol_str::SmolStr;
 
-use crate::plan::{Op, Plan, Properties};
+use crate::plan::{Plan, Properties};
 use crate::schema::FieldSet;
 
 pub(super) fn apply(plan: &mut Plan) {
     let required = plan.required();
     for node in plan.live() {
-        let read = match &plan[node].op {
-            Op::Match(pattern) => vec![pattern.held(&required[node])],
-            op if op.carries() => plan.reads(node, &required[node]),
-            _ => continue,
-        };
-        for (input, fields) in read.iter().enumerate() {
+        if !plan[node].op.carries() {
+            continue;
+        }
+        for (input, fields) in plan.reads(node, &required[node]).iter().enumerate() {
             plan[node].inputs[input].carried = listed(fields, &plan[plan[node].inputs[input].from].output);
         }
     }

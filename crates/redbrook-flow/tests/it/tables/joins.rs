@@ -140,7 +140,8 @@ async fn a_partner_at_the_far_bound_is_waited_for_and_then_no_state_is_left() {
         assert_eq!((advance(49).await, rows.records()), (2, vec![]));
 
         later.extend(0, [partner]);
-        assert_eq!((advance(60).await, rows.records()), (3, vec![(Some(first), Some(partner))]));
+        // Three records, and the note that the first has got a partner since it was stored.
+        assert_eq!((advance(60).await, rows.records()), (4, vec![(Some(first), Some(partner))]));
         assert_eq!(advance(61).await, 0);
         assert_eq!(rows.records(), [(Some(first), Some(partner)), (Some(lonely), None)]);
     }

@@ -89,7 +89,9 @@ impl<K: Key, T: 'static, A: Aggregate<T>> Operator for Sessions<K, T, A> {
         let parts = turn.take::<(K, Session<A::Accumulator>)>(0);
         let budget = RESULTS_PER_TURN + parts.len();
         for Event { stamp, value: (key, part @ (span, records, _)), .. } in parts {
-            if span.start() < turn.previous_watermark {
+            // A split that wakes can send a late record, and it must not take those that followed it along.
+            let decisive = if records == 1 { span.start() } else { span.end() };
+            if decisive < turn.previous_watermark {
                 missed(turn, stamp, records, &Windowed::on_time(key, span, part.2))?;
             } else {
                 self.add(key, part);
