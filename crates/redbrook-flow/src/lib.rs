@@ -29,6 +29,7 @@
 // Modules use only those after them: api, worker, task, shared, graph, operators, state, and then the rest.
 pub mod aggregate;
 mod api;
+mod batch;
 mod budget;
 mod codec;
 mod data;

@@ -48,7 +48,7 @@ impl<'de> Decoder<'de> {
     }
 
     /// Reads a whole number, of which it gives the lowest 64 bits.
-    pub(super) fn integer(&mut self) -> Result<i64> {
+    pub(crate) fn integer(&mut self) -> Result<i64> {
         match Token::read_in_place(&mut self.input, self.layouts)? {
             Token::Unsigned(number) => Ok(number.cast_signed()),
             Token::Negative(number) => Ok(number),

@@ -4,13 +4,12 @@
 //! to those values. A batch, or a task's state, lists its [`Layouts`] once. So a struct costs two bytes beside its
 //! values, and is still read by name, which lets it gain a field. Plain MessagePack is valid everywhere.
 
-pub(crate) mod batch;
 mod decoder;
 mod encoder;
 mod layout;
 mod packed;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod token;
 
 use std::fmt;
@@ -20,7 +19,7 @@ pub(crate) use self::encoder::Encoder;
 pub(crate) use self::layout::Layouts;
 pub use self::layout::{Layout, Names};
 pub use self::packed::Packed;
-pub(crate) use self::token::expand;
+pub(crate) use self::token::{Out, expand};
 
 /// Introduces a value that is in a layout.
 const IN_LAYOUT: u8 = 0xc1;
@@ -32,11 +31,11 @@ pub struct CodecError(Box<Cause>);
 #[derive(Debug)]
 struct Cause(String);
 
-type Result<T, E = CodecError> = std::result::Result<T, E>;
+pub(crate) type Result<T, E = CodecError> = std::result::Result<T, E>;
 
 impl CodecError {
     #[cold]
-    fn new(cause: impl fmt::Display) -> Self {
+    pub(crate) fn new(cause: impl fmt::Display) -> Self {
         Self(Box::new(Cause(cause.to_string())))
     }
 }

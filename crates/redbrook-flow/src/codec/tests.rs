@@ -7,27 +7,26 @@ use serde::{Deserialize, Serialize};
 
 use super::token::split_first;
 use super::*;
-use crate::event::Stamp;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Unit;
+pub(crate) struct Unit;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
-enum Untagged {
+pub(crate) enum Untagged {
     Point { x: i8, y: i8 },
     Text(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind")]
-enum Tagged {
+pub(crate) enum Tagged {
     Empty,
     At { time: Timestamp },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Flat {
+pub(crate) struct Flat {
     own: u8,
     #[serde(flatten)]
     rest: BTreeMap<String, i64>,
@@ -35,7 +34,7 @@ struct Flat {
 
 /// Has every form that serde knows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-enum Any {
+pub(crate) enum Any {
     Nothing,
     Signed(i64),
     Unsigned(u64),
@@ -53,7 +52,7 @@ enum Any {
     },
 }
 
-fn any(rng: &mut Rng, depth: u8) -> Any {
+pub(crate) fn any(rng: &mut Rng, depth: u8) -> Any {
     // Numbers and lengths lie around the powers of two at which their form changes.
     let number = (1_i64 << rng.u8(..63)) + rng.i64(-1..=1);
     let length = [0, 15, 16, 31, 32, 255, 256, 65_535, 65_536][rng.usize(..if depth == 3 { 9 } else { 5 })];
@@ -155,59 +154,8 @@ fn a_packed_row_is_stored_as_a_struct_of_its_names() {
     }
 }
 
-fn batch_of(rng: &mut Rng) -> (bytes::Bytes, Vec<(Stamp, Timestamp, Any)>) {
-    let time = |rng: &mut Rng| match rng.u8(..4) {
-        0 => Timestamp::MIN,
-        1 => Timestamp::MAX,
-        _ => Timestamp::from_millis(rng.i64(-2..2)),
-    };
-    let record = |rng: &mut Rng| {
-        let position = [rng.u64(..40), rng.u64(..)][rng.usize(..2)];
-        (Stamp::new(time(rng), [0, 1, u32::MAX][rng.usize(..3)], position), time(rng), any(rng, 1))
-    };
-    let (records, mut writer) =
-        (Vec::from_iter((0..rng.u8(..20)).map(|_| record(rng))), batch::Writer::default());
-    for (stamp, watermark, value) in &records {
-        writer.push(*stamp, *watermark, value).unwrap();
-        let unsendable = (value, std::time::UNIX_EPOCH - std::time::Duration::from_secs(1));
-        writer.push(Stamp::new(time(rng), 7, 7), time(rng), &unsendable).unwrap_err();
-    }
-    (writer.finish().unwrap(), records)
-}
-
 #[test]
-fn a_batch_gives_back_the_records_that_could_be_encoded() {
-    for seed in 0..300 {
-        let (bytes, records) = batch_of(&mut Rng::with_seed(seed));
-        let events = batch::Reader::new(&bytes).unwrap().decode().unwrap();
-        let read = events.into_iter().map(|event| (event.stamp, event.watermark, event.value));
-        assert_eq!(Vec::from_iter(read), records, "seed {seed}");
-    }
-}
-
-#[test]
-fn a_record_in_order_costs_three_bytes_beside_its_values() {
-    let (mut writer, time) = (batch::Writer::default(), Timestamp::from_secs(1_700_000_000));
-    let mut size_with = |position| {
-        writer.push(Stamp::new(time, 3, position), time, &Order { shop: "n".into(), cents: 5 }).unwrap();
-        writer.size()
-    };
-    let first = size_with(1_000_000);
-    assert_eq!(size_with(1_000_008) - first, 3 + b"\xa1n\x05".len());
-}
-
-#[test]
-fn damaged_bytes_give_an_error_or_a_value() {
-    let mut errors = 0;
-    for seed in 0..2_000 {
-        let mut rng = Rng::with_seed(seed);
-        let mut bytes = batch_of(&mut rng).0.to_vec();
-        let place = rng.usize(..bytes.len());
-        bytes[place] = rng.u8(..);
-        let read = batch::Reader::new(&bytes).and_then(|batch| batch.encoded().and(batch.decode::<Any>()));
-        errors += usize::from(read.is_err());
-    }
-    assert!((1..2_000).contains(&errors), "{errors}");
+fn endless_nesting_is_an_error() {
     let deep = [0x91; 100_000];
     assert!(expand(&deep, Layouts::NONE, &mut Vec::new()).is_err());
     assert!(split_first(&deep, Layouts::NONE).is_err());

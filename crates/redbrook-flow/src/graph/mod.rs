@@ -10,7 +10,7 @@ use bytes::Bytes;
 use redbrook_core::{Error, Result};
 
 pub use self::outline::{Outline, PathOutline, StageOutline};
-use crate::codec::batch;
+use crate::batch;
 use crate::event::Chunk;
 pub(crate) use crate::operators::contract::NodeId;
 use crate::operators::contract::{Operator, Stateless, Turn};

@@ -5,7 +5,8 @@ use redbrook_core::Result;
 use serde::Serialize;
 
 use super::contract::Turn;
-use crate::codec::{CodecError, Encoder, batch};
+use crate::batch;
+use crate::codec::{CodecError, Encoder};
 use crate::data::{self, Data, Key};
 use crate::event::{Chunk, Event};
 

@@ -10,7 +10,7 @@ use redbrook_core::{Origin, Reason, Result, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::contract::{NodeId, Turn};
-use crate::codec::batch;
+use crate::batch;
 use crate::data;
 use crate::event::{Event, Stamp};
 

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::contract::{Buffer, Turn};
 use super::refusals;
-use crate::codec::batch;
+use crate::batch;
 use crate::data;
 use crate::event::{Chunk, Event};
 use crate::frontier::Frontier;

@@ -9,7 +9,8 @@ use super::Table;
 use super::log::entry::{Draft, Section};
 use super::log::segment::{Listing, Segment, SegmentId};
 use super::log::{Size, StoredState};
-use crate::codec::{Layouts, batch};
+use crate::batch;
+use crate::codec::Layouts;
 use crate::data;
 
 /// The changes to the state of all of a task's steps. Its entries go straight into the buffer that becomes the next

@@ -12,7 +12,7 @@ use redbrook_core::{Result, Timestamp};
 
 use super::arena::{Arena, RecordId};
 use super::{Changes, Field, SegmentId, Table};
-use crate::codec::batch;
+use crate::batch;
 use crate::data::{self, Data};
 use crate::event::{Event, Stamp};
 

@@ -4,7 +4,8 @@ use bytes::Bytes;
 use redbrook_core::Result;
 
 use super::Segment;
-use crate::codec::{self, CodecError, Decoder, Layouts, batch};
+use crate::batch;
+use crate::codec::{self, CodecError, Decoder, Layouts};
 use crate::data;
 use crate::event::Event;
 

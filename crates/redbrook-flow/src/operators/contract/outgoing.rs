@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::NodeId;
 use super::buffer::SinkBuffer;
-use crate::codec::batch;
+use crate::batch;
 use crate::data;
 use crate::frontier::Frontier;
 

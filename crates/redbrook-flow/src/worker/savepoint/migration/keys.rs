@@ -11,7 +11,7 @@ use redbrook_core::{Result, TaskId};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::msgpack::{Name, take};
-use crate::codec::batch;
+use crate::batch;
 use crate::data::{self, unreadable, unstorable};
 use crate::graph::Reencode;
 use crate::graph::plan::Plan;

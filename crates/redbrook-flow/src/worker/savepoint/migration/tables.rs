@@ -11,7 +11,7 @@ use redbrook_core::store::Field;
 use redbrook_core::{Result, TaskId, Timestamp};
 
 use super::msgpack::{Name, array, decode, encode, items, member, unversioned, versioned};
-use crate::codec::batch;
+use crate::batch;
 use crate::data::{unreadable, unstorable};
 use crate::event::{Event, Stamp};
 use crate::shared::manifest::{Manifest, StepManifest};

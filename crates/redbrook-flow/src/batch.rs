@@ -8,8 +8,7 @@ use redbrook_core::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::token::Out;
-use super::{CodecError, Decoder, Encoder, Layouts, Result};
+use crate::codec::{CodecError, Decoder, Encoder, Layouts, Out, Result};
 use crate::event::{Chunk, Event, Stamp};
 
 /// The low bits of the flags are the step from the last position, unless they are all set.
@@ -221,5 +220,74 @@ impl<'a> Reader<'a> {
         } else {
             Err(CodecError::new("it has bytes after its last record"))
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+
+    use super::*;
+    use crate::codec::tests::{Any, any};
+
+    #[derive(Serialize)]
+    struct Order {
+        shop: &'static str,
+        cents: u64,
+    }
+
+    fn batch_of(rng: &mut Rng) -> (Bytes, Vec<(Stamp, Timestamp, Any)>) {
+        let time = |rng: &mut Rng| match rng.u8(..4) {
+            0 => Timestamp::MIN,
+            1 => Timestamp::MAX,
+            _ => Timestamp::from_millis(rng.i64(-2..2)),
+        };
+        let record = |rng: &mut Rng| {
+            let position = [rng.u64(..40), rng.u64(..)][rng.usize(..2)];
+            (Stamp::new(time(rng), [0, 1, u32::MAX][rng.usize(..3)], position), time(rng), any(rng, 1))
+        };
+        let (records, mut writer) =
+            (Vec::from_iter((0..rng.u8(..20)).map(|_| record(rng))), Writer::default());
+        for (stamp, watermark, value) in &records {
+            writer.push(*stamp, *watermark, value).unwrap();
+            let unsendable = (value, std::time::UNIX_EPOCH - std::time::Duration::from_secs(1));
+            writer.push(Stamp::new(time(rng), 7, 7), time(rng), &unsendable).unwrap_err();
+        }
+        (writer.finish().unwrap(), records)
+    }
+
+    #[test]
+    fn a_batch_gives_back_the_records_that_could_be_encoded() {
+        for seed in 0..300 {
+            let (bytes, records) = batch_of(&mut Rng::with_seed(seed));
+            let events = Reader::new(&bytes).unwrap().decode().unwrap();
+            let read = events.into_iter().map(|event| (event.stamp, event.watermark, event.value));
+            assert_eq!(Vec::from_iter(read), records, "seed {seed}");
+        }
+    }
+
+    #[test]
+    fn a_record_in_order_costs_three_bytes_beside_its_values() {
+        let (mut writer, time) = (Writer::default(), Timestamp::from_secs(1_700_000_000));
+        let mut size_with = |position| {
+            writer.push(Stamp::new(time, 3, position), time, &Order { shop: "n", cents: 5 }).unwrap();
+            writer.size()
+        };
+        let first = size_with(1_000_000);
+        assert_eq!(size_with(1_000_008) - first, 3 + b"\xa1n\x05".len());
+    }
+
+    #[test]
+    fn damaged_bytes_give_an_error_or_a_value() {
+        let mut errors = 0;
+        for seed in 0..2_000 {
+            let mut rng = Rng::with_seed(seed);
+            let mut bytes = batch_of(&mut rng).0.to_vec();
+            let place = rng.usize(..bytes.len());
+            bytes[place] = rng.u8(..);
+            let read = Reader::new(&bytes).and_then(|batch| batch.encoded().and(batch.decode::<Any>()));
+            errors += usize::from(read.is_err());
+        }
+        assert!((1..2_000).contains(&errors), "{errors}");
     }
 }
