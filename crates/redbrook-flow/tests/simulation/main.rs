@@ -145,7 +145,7 @@ mod conformance {
     use super::{Without, store::ShardedStore};
 
     redbrook_testkit::store_conformance!({
-        let store = ShardedStore::new(Without::NOTHING, usize::MAX);
+        let store = ShardedStore::new(Without::NOTHING, usize::MAX, usize::MAX);
         store.shards().for_each(|shard| shard.lag(2));
         (store, ())
     });

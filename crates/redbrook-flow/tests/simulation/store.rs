@@ -7,7 +7,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use redbrook_core::store::{
-    Batch, BatchId, Commit, Coordination, Head, Inbox, Lease, LetterId, Posted, Reach, Store, TaskLog,
+    Batch, BatchId, Commit, Coordination, Head, Inbox, Lease, LetterId, PAGE_BYTES, PAGE_ITEMS, Posted,
+    Reach, Store, TaskLog,
 };
 use redbrook_core::{DeadLetter, Error, ErrorKind, JobId, Result, TaskId};
 use tokio::time::Instant;
@@ -18,8 +19,6 @@ use crate::shard::{Replicated, Shard};
 use crate::task::Task;
 
 const SHARDS: usize = 3;
-/// So few that a restore takes several calls, with room for faults between them.
-const BLOB_PAGE: usize = 2;
 
 /// By topic and name, each with its end.
 type Reports = BTreeMap<(String, String), (Bytes, Instant)>;
@@ -41,11 +40,13 @@ pub(crate) struct ShardedStore {
     rules: Without,
     /// Caps the room that a job asks for, so that a small one fills its inboxes too.
     room: usize,
+    /// Caps a page of blobs, so that a restore takes several calls, with room for faults between them.
+    blobs_in_a_page: usize,
 }
 
 impl ShardedStore {
-    pub(crate) fn new(rules: Without, room: usize) -> Self {
-        Self { shards: Arc::new(std::array::from_fn(|_| Shard::new())), rules, room }
+    pub(crate) fn new(rules: Without, room: usize, blobs_in_a_page: usize) -> Self {
+        Self { shards: Arc::new(std::array::from_fn(|_| Shard::new())), rules, room, blobs_in_a_page }
     }
 
     pub(crate) fn shards(&self) -> impl Iterator<Item = &dyn Replicated> {
@@ -109,6 +110,17 @@ impl ShardedStore {
         };
         self.write(&lease.job, lease.task, wait, checked).await
     }
+}
+
+/// The first of `items`, up to the one that brings their size to `max_bytes`.
+fn page<T>(items: impl Iterator<Item = T>, max_bytes: usize, size: impl Fn(&T) -> usize) -> Vec<T> {
+    let mut bytes = 0;
+    let has_room = |item: &T| {
+        let before = bytes;
+        bytes += size(item);
+        before < max_bytes
+    };
+    items.take(PAGE_ITEMS).take_while(has_room).collect()
 }
 
 fn missing(task: TaskId) -> Error {
@@ -242,7 +254,8 @@ impl TaskLog for ShardedStore {
 
     async fn read_blobs(&self, job: &JobId, task: TaskId, names: &[String]) -> Result<Vec<Option<Bytes>>> {
         self.read(job, task, |task| {
-            names.iter().take(BLOB_PAGE).map(|name| task.blobs.get(name).cloned()).collect()
+            let blobs = names.iter().take(self.blobs_in_a_page).map(|name| task.blobs.get(name).cloned());
+            page(blobs, PAGE_BYTES, |blob| blob.as_ref().map_or(0, Bytes::len))
         })
     }
 
@@ -290,7 +303,8 @@ impl TaskLog for ShardedStore {
         from: LetterId,
     ) -> Result<Vec<(LetterId, Bytes)>> {
         self.read(job, task, |task| {
-            task.dead_letters.range(from..).map(|(id, letter)| (*id, letter.clone())).collect()
+            let letters = task.dead_letters.range(from..).map(|(id, letter)| (*id, letter.clone()));
+            page(letters, PAGE_BYTES, |(_, letter)| letter.len())
         })
     }
 
@@ -310,7 +324,7 @@ struct Reader {
 
 #[async_trait]
 impl Inbox for Reader {
-    async fn next(&mut self, _: usize) -> Result<Vec<(BatchId, Batch)>> {
+    async fn next(&mut self, max_bytes: usize) -> Result<Vec<(BatchId, Batch)>> {
         let shard = self.store.shard(&self.job, self.task);
         loop {
             let news = shard.news.notified();
@@ -318,7 +332,8 @@ impl Inbox for Reader {
                 return Err(Error::unavailable("the reader's connection was replaced"));
             }
             let batches: Vec<_> = self.store.read(&self.job, self.task, |task| {
-                task.inbox.range(self.from..).map(|(id, batch)| (*id, batch.clone())).collect()
+                let batches = task.inbox.range(self.from..).map(|(id, batch)| (*id, batch.clone()));
+                page(batches, max_bytes, |(_, batch)| batch.payload.len())
             })?;
             if let Some((BatchId(count, digest), _)) = batches.last() {
                 self.from = BatchId(*count, digest + 1);

@@ -63,7 +63,7 @@ pub(crate) struct World {
 impl World {
     /// A calm one.
     pub(crate) fn new(rules: Without, is_sink_fallible: bool, is_traced: bool) -> Arc<Self> {
-        let store = ShardedStore::new(rules, if fastrand::u8(..4) == 0 { 1 } else { usize::MAX });
+        let store = ShardedStore::new(rules, if fastrand::u8(..4) == 0 { 1 } else { usize::MAX }, 2);
         Arc::new(Self {
             rules,
             fallible: store.shards().count() + usize::from(is_sink_fallible),
