@@ -120,13 +120,14 @@ pub(crate) fn sort_by_time<T>(events: &mut [Event<T>]) {
 /// A `Vec<Event<T>>`. Types are erased between steps, at the price of one check for a thousand records.
 pub(crate) struct Chunk {
     events: Box<dyn Any + Send>,
+    pub count: usize,
     /// If they have just crossed a shuffle: the bytes of the largest.
     pub largest: usize,
 }
 
 impl Chunk {
     pub(crate) fn new<T: Send + 'static>(events: Vec<Event<T>>) -> Self {
-        Self { events: Box::new(events), largest: 0 }
+        Self { count: events.len(), events: Box::new(events), largest: 0 }
     }
 
     pub(crate) fn into_events<T: 'static>(self) -> Vec<Event<T>> {

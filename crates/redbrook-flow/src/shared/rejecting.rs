@@ -25,7 +25,7 @@ pub(crate) struct Streak {
 }
 
 impl Streak {
-    /// What is left of `streak` after a commit that took so many `records`, and stores these letters.
+    /// What is left of `streak` after a commit that dealt with so many `records`, and stores these letters.
     pub(crate) fn after(
         streak: Option<Self>,
         records: u64,
@@ -54,19 +54,15 @@ impl TaskView {
 }
 
 impl JobView {
-    /// Why the sources must not be read, if they must not.
-    pub(crate) fn rejects_everything(&self) -> Option<String> {
+    /// If the sources must not be read: how many dead letters are in the way, and the last of them.
+    pub(crate) fn rejects_everything(&self) -> Option<(u64, String)> {
         let streaks = || self.tasks.values().filter_map(TaskView::kept_of_streak);
         if streaks().map(|(_, bytes, _)| bytes).sum::<u64>() < MOST_BYTES {
             return None;
         }
         let letters: u64 = streaks().map(|(kept, ..)| kept).sum();
         let (.., longest) = streaks().max_by_key(|&(kept, ..)| kept)?;
-        Some(format!(
-            "it gives up nearly every record, and reads no more until its {letters} dead letters are replayed or \
-             deleted; the last is {}",
-            longest.last_cause
-        ))
+        Some((letters, longest.last_cause.clone()))
     }
 }
 
@@ -77,11 +73,18 @@ impl Shared {
         let can_wait = self.extent() == Extent::All && self.store.reach() == Reach::Network;
         self.persist(|| async {
             self.count_dead_letters().await?;
-            match self.view.lock().rejects_everything() {
-                None => Ok(()),
-                Some(cause) if can_wait => Err(Error::unavailable(cause)),
-                Some(cause) => Err(Error::failed(format!("job {} has stopped: {cause}", self.job.name))),
-            }
+            let Some((letters, last)) = self.view.lock().rejects_everything() else { return Ok(()) };
+            let fix = match self.store.is_lasting() {
+                true => format!("reads no more until its {letters} dead letters are replayed or deleted"),
+                false => {
+                    format!("has {letters} dead letters in memory; mend it, or give it a `rejects` sink")
+                }
+            };
+            let cause = format!("it gives up nearly every record, and {fix}; the last is {last}");
+            Err(match can_wait {
+                true => Error::unavailable(cause),
+                false => Error::failed(format!("job {} has stopped: {cause}", self.job.name)),
+            })
         })
         .await
     }

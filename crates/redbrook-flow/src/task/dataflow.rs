@@ -39,6 +39,8 @@ struct Instance {
     reference_input: Option<usize>,
     watermark: Timestamp,
     requests: Requests,
+    /// How many records it has passed on since that was last asked.
+    emitted: u64,
     /// For each table, about how many bytes one of its unsaved fields adds to a commit.
     field_bytes: Vec<usize>,
 }
@@ -79,6 +81,7 @@ impl Dataflow {
                 reference_input: node.reference_input,
                 watermark: Timestamp::MIN,
                 requests: Requests::new(Frontier::START),
+                emitted: 0,
                 field_bytes: Vec::new(),
             }
         };
@@ -120,6 +123,7 @@ impl Dataflow {
             instance.take_turn(task)?;
             for (records, (output, readers)) in instance.outputs.iter_mut().zip(&instance.readers) {
                 let mut records = records.take();
+                instance.emitted += records.as_ref().map_or(0, |chunk| chunk.count as u64);
                 for (served, &(reader, input)) in readers.iter().enumerate() {
                     let input = &mut later[reader - index - 1].inputs[input];
                     input.frontier = instance.requests.frontier;
@@ -131,6 +135,11 @@ impl Dataflow {
             }
         }
         Ok(())
+    }
+
+    /// The most records that any one step has passed on since the last call.
+    pub(super) fn take_most_emitted(&mut self) -> u64 {
+        self.instances.iter_mut().map(|instance| std::mem::take(&mut instance.emitted)).max().unwrap_or(0)
     }
 
     /// Whether an operator wants another turn before any new input.

@@ -342,9 +342,10 @@ impl Task {
             commit.dead_letters.push(serde_json::to_vec(letter).map(Bytes::from).map_err(Error::failed)?);
         }
         context.dead_letter_bytes = 0;
-        let taken = std::mem::take(&mut self.taken);
+        // After an explode or a join, the dead letters are a share of its results, not of the input.
+        let records = std::mem::take(&mut self.taken).max(dataflow.take_most_emitted());
         progress.streak =
-            Streak::after(progress.streak.take(), taken, &commit.dead_letters, dead_letters.last());
+            Streak::after(progress.streak.take(), records, &commit.dead_letters, dead_letters.last());
 
         let counts = context.counts - std::mem::replace(&mut progress.counts, context.counts);
         progress.frontier = dataflow.frontier();

@@ -347,7 +347,18 @@ fn a_run_that_cannot_wait_stops_when_it_rejects_everything_but_not_at_a_share() 
     };
     let error = run(vec![MB; 100]).unwrap_err().to_string();
     assert!(error.contains("nearly every record") && error.contains("rejected: long"), "{error}");
+    assert!(error.contains("`rejects` sink"), "{error}");
     assert_eq!(run([1, MB].repeat(45)).unwrap().run.rejected, 45);
+}
+
+#[test]
+fn one_bad_result_among_the_many_of_each_record_does_not_stop_a_job() {
+    let job = Job::new("test");
+    job.read(Texts::new(1, [MB; 45]))
+        .explode(|_| Ok::<_, Infallible>(0..20))
+        .try_filter(|&part| if part == 7 { Err("seven") } else { Ok(true) })
+        .discard();
+    assert_eq!(simulate(1, async { job.run(MemoryStore::new()).await.unwrap() }).run.rejected, 45);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

@@ -62,7 +62,10 @@ async fn a_job_that_rejects_everything_waits_until_its_dead_letters_are_replayed
     let (job, is_mended) = (Job::new("strict"), Arc::new(AtomicBool::new(false)));
     let mended = is_mended.clone();
     let judge = move |_: &String| if mended.load(Relaxed) { Ok(true) } else { Err("no good") };
-    job.read(redis.stream("in").payload::<String, _>(Text)).try_filter(judge).discard();
+    // The pause stops the table's reader too, and a replay must not wait for that.
+    let table = job.read(redis.stream("table").json::<u8>()).key_by(|&key| key).into_table();
+    let judged = job.read(redis.stream("in").payload::<String, _>(Text)).try_filter(judge);
+    judged.map(|text| text.len()).lookup(table, |_| Some(0)).left().discard();
     let job = job.start(redis.store()).await.unwrap();
     let stored = StoredJob::open(redis.store(), "strict").await.unwrap();
     let paused_after = async |read: u64| {

@@ -72,6 +72,12 @@ impl Alignment {
             && !stage.tables.iter().any(|&table| is_loading(view, table))
     }
 
+    /// The same for a replay, and for the batches that are queued before one. While the job rejects everything, the
+    /// tables and splits that the task would wait for are not read, and it takes a replay to end that.
+    pub(super) fn may_take(&mut self, shared: &Shared, task: TaskId, view: &mut JobView) -> bool {
+        self.may_read(shared, task, view) || view.rejects_everything().is_some()
+    }
+
     fn awaited(&mut self, shared: &Shared, task: TaskId, view: &JobView) -> Option<Awaited> {
         let (stages, own) = (&shared.plan.layout.stages, shared.stage(task));
         let watermark_of = |task: &TaskView| task.frontier.unwrap_or_default().watermark;

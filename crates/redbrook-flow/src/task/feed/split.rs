@@ -79,13 +79,13 @@ impl SplitFeed {
             Some(Arrival::Batch(batch, _)) => &batch.records,
             Some(Arrival::Replay(..)) => {
                 return self.admitted =
-                    self.alignment.may_read(&self.shared, self.task, view) || view.closing;
+                    self.alignment.may_take(&self.shared, self.task, view) || view.closing;
             }
             _ => return self.admitted = true,
         };
         let records = batch.count + batch.unreadable.len() as u64;
         self.admitted = !view.paused
-            && (records == 0 || view.closing || self.alignment.may_read(&self.shared, self.task, view));
+            && (records == 0 || view.closing || self.alignment.may_take(&self.shared, self.task, view));
         if self.admitted {
             view.task(self.task).admitted += records;
         }

@@ -211,10 +211,10 @@ impl PoolFeed {
             return Some(Step::Batch(index));
         } else if next.is_none() && self.replay.is_none() {
             return (self.is_done() && self.shared.extent() == Extent::CatchUp).then_some(Step::Bound);
+        } else if self.replay.is_some() {
+            return self.alignment.may_take(&self.shared, self.task, view).then_some(Step::Replay);
         } else if !self.alignment.may_read(&self.shared, self.task, view) {
             return None;
-        } else if self.replay.is_some() {
-            return Some(Step::Replay);
         }
         let (_, rank, index, records) = next?;
         if view.paused || !self.may_lead(rank, view) {
