@@ -171,7 +171,10 @@ pub(crate) fn for_each<'a>(buffer: &'a [u8], mut take: impl FnMut(Entry<'a>)) ->
 pub(super) fn sort(buffers: &[Bytes]) -> Result<Bytes> {
     // What is sorted is plain numbers: 12 bytes of a name, and then the entry's place in `entries`.
     const PLACE: u128 = u32::MAX as u128;
-    let (mut entries, mut order) = (Vec::new(), Vec::new());
+    // Counting first costs less than the fresh pages of lists that grow.
+    let mut count = 0;
+    buffers.iter().try_for_each(|buffer| for_each(buffer, |_| count += 1))?;
+    let (mut entries, mut order) = (Vec::with_capacity(count), Vec::with_capacity(count));
     for buffer in buffers {
         for_each(buffer, |entry| {
             order.push(entry.prefix() & !PLACE | entries.len() as u128);
