@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -40,13 +41,25 @@ pub(crate) struct ShardedStore {
     rules: Without,
     /// Caps the room that a job asks for, so that a small one fills its inboxes too.
     room: usize,
+    last_commit_had_blocks: Arc<AtomicBool>,
     /// Caps a page of blobs, so that a restore takes several calls, with room for faults between them.
     blobs_in_a_page: usize,
 }
 
 impl ShardedStore {
     pub(crate) fn new(rules: Without, room: usize, blobs_in_a_page: usize) -> Self {
-        Self { shards: Arc::new(std::array::from_fn(|_| Shard::new())), rules, room, blobs_in_a_page }
+        Self {
+            shards: Arc::new(std::array::from_fn(|_| Shard::new())),
+            last_commit_had_blocks: Arc::default(),
+            rules,
+            room,
+            blobs_in_a_page,
+        }
+    }
+
+    /// Whether the commit that it answered last was one of a snapshot.
+    pub(crate) fn last_commit_had_blocks(&self) -> bool {
+        self.last_commit_had_blocks.load(Ordering::Relaxed)
     }
 
     pub(crate) fn shards(&self) -> impl Iterator<Item = &dyn Replicated> {
@@ -271,6 +284,7 @@ impl TaskLog for ShardedStore {
             .note_if(has_blocks && self.shard(&lease.job, lease.task).failovers() > failovers);
         Situation::Fenced
             .note_if(has_blocks && outcome.as_ref().is_err_and(|it| it.kind() == ErrorKind::Fenced));
+        self.last_commit_had_blocks.store(has_blocks, Ordering::Relaxed);
         outcome
     }
 

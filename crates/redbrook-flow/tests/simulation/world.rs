@@ -44,6 +44,8 @@ enum Fault {
 struct Storm {
     kinds: Vec<Fault>,
     faults_left: u32,
+    /// Beside those, at the reply to a snapshot's commit.
+    snapshot_faults_left: u32,
     /// A fault strikes at one in so many steps of the protocol.
     rarity: u32,
     most_latency_ms: u64,
@@ -91,6 +93,7 @@ impl World {
         *self.storm.lock() = Storm {
             kinds: fastrand::choose_multiple(kinds, fastrand::usize(1..=4)),
             faults_left: fastrand::u32(1..=6),
+            snapshot_faults_left: 1,
             rarity: fastrand::u32(4..40),
             most_latency_ms: fastrand::choice([0, 0, 2, 10]).unwrap(),
         };
@@ -109,9 +112,12 @@ impl World {
         let storm = &mut *self.storm.lock();
         // These come by the clock, and would use up the faults while nothing is at stake.
         let is_routine = matches!(point.call, "heartbeat" | "head" | "renew");
-        let rarity = storm.rarity * if is_routine { 10 } else { 1 };
-        let strikes = storm.faults_left > 0 && fastrand::u32(..rarity) == 0;
-        storm.faults_left -= u32::from(strikes);
+        // Snapshots come late in a run, and few faults would strike one by chance.
+        let is_in_snapshot = point.call == "commit" && point.after && self.store.last_commit_had_blocks();
+        let rarity = if is_in_snapshot { 2 } else { storm.rarity * if is_routine { 10 } else { 1 } };
+        let left = if is_in_snapshot { &mut storm.snapshot_faults_left } else { &mut storm.faults_left };
+        let strikes = *left > 0 && fastrand::u32(..rarity) == 0;
+        *left -= u32::from(strikes);
         let latency = if fastrand::u8(..4) == 0 { millis(0..=storm.most_latency_ms) } else { Duration::ZERO };
         (latency, strikes.then(|| storm.kinds[fastrand::usize(..storm.kinds.len())]))
     }
