@@ -276,6 +276,41 @@ fn workers_read_each_record_of_a_followed_pool_once_through_crashes() {
 }
 
 #[test]
+fn followed_splits_without_event_times_take_turns() {
+    simulate(1, async {
+        let long = (0..12).map(|_| vec![order(0, 0, 69); 5_000]);
+        let (folder, orders) = (Folder::of(long.chain([vec![order(1, 0, 1)]])).followed(), Collect::new());
+        let job = Job::new("test").clock_from(NOW).batch_size(10);
+        slowly(job.read(folder)).write(orders.clone());
+        let job = job.start(MemoryStore::new()).await.unwrap();
+        until(&job, |status| status.total.written > 1_000).await;
+        assert!(orders.records().contains(&order(1, 0, 1)));
+    });
+}
+
+#[test]
+fn no_split_goes_idle_in_the_catch_up_that_read_it() {
+    for is_pooled in [true, false] {
+        simulate(1, async {
+            let backlog = (0..6_000).map(|second| order(2, second, 69)).collect();
+            let folder = Folder { is_pooled, ..Folder::of([vec![order(1, 0, 1), order(1, 1, 1)], backlog]) };
+            let store = MemoryStore::new();
+            let catch_up = async || {
+                let job = Job::new("test").clock_from(NOW).batch_size(10);
+                orders::revenue(timed(slowly(job.read(folder.clone())))).discard();
+                job.extent(Extent::CatchUp).run(store.clone()).await.unwrap().total
+            };
+            let began = tokio::time::Instant::now();
+            catch_up().await;
+            assert!(began.elapsed() > Duration::from_secs(90), "it must outlast idle_after");
+            folder.add(0, [order(1, 2, 1)]);
+            let total = catch_up().await;
+            assert_eq!((total.read, total.late), (6_003, 0));
+        });
+    }
+}
+
+#[test]
 fn a_catch_up_opens_only_what_has_changed() {
     simulate(1, async {
         let (folder, rows, store) = (Folder::of((0..50).map(minute)), Collect::new(), MemoryStore::new());

@@ -104,7 +104,9 @@ impl SplitFeed {
             ..SplitProgress::default()
         };
         self.alignment.has_read(if count > 0 { batch.records.bytes } else { 0 });
-        task.silent_until = batch.asked_at.map_or(Timestamp::MAX, |at| task.now - at.elapsed());
+        // A reader that waits would say if there were more, but one that has ended a catch-up looks no further.
+        let unless_told = if task.has_caught_up { task.now } else { Timestamp::MAX };
+        task.silent_until = batch.asked_at.map_or(unless_told, |at| task.now - at.elapsed());
         task.counts.read += count + batch.records.unreadable.len() as u64;
         pass_on(&self.shared, self.task, batch.records, input, task)
     }

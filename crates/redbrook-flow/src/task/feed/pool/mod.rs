@@ -93,11 +93,12 @@ impl PoolFeed {
         let progress = SplitProgress { caught_up: progress.split.ended, ..progress.split.clone() };
         shared.names.lock().pools.insert(task, catalog.clone());
         let (discovers, most) = (source.discovery_interval().is_some(), shared.manifest.splits_per_pool());
+        let is_merged = !shared.stage(task).peers.is_empty();
         let pool = progress.pool.clone().unwrap_or_default();
         Self {
             shared: shared.clone(),
             task,
-            splits: Splits::restore(catalog.clone(), pool, shared.extent(), discovers, most),
+            splits: Splits::restore(catalog.clone(), pool, shared.extent(), discovers, is_merged, most),
             readers: Readers::new(shared.clone(), source.clone()),
             updates: ReadAhead::start(shared, 1, |updates| {
                 let watch = listing::watch(shared.clone(), task, source, catalog, progress.replayed, updates);
@@ -108,7 +109,7 @@ impl PoolFeed {
             unlisted: None,
             replay: None,
             admitted: None,
-            is_merged: !shared.stage(task).peers.is_empty(),
+            is_merged,
             alignment: Alignment::default(),
             lead: Lead::default(),
             slowest: None,
@@ -261,7 +262,7 @@ impl PoolFeed {
             (self.listing, self.unlisted) = (None, None);
             self.splits.end_listing();
             // A split counts as silent only up to the last listing that found it unchanged.
-            task.silent_until = if self.splits.is_followed() { listed_at } else { Timestamp::MAX };
+            task.silent_until = listed_at;
         }
         Ok(())
     }
@@ -398,7 +399,13 @@ impl Feed for PoolFeed {
         link.news.clear();
         self.slowest = link.slowest;
         let (moved, last_batch) = (link.watermarks.drain(..), self.last_batch.take());
+        // A split that was dear to open, such as one far into an archive, keeps its turn until that has paid off.
+        let is_owed =
+            |index| self.readers.open.get(&index).is_some_and(|it| !it.is_new && !it.owed.is_zero());
         if !self.is_merged {
+            if let Some((index, ..)) = last_batch.filter(|&(index, ..)| !is_owed(index)) {
+                self.splits.count_batch(index);
+            }
             return;
         }
         let last = last_batch.map(|(index, before, bytes)| {
@@ -407,9 +414,7 @@ impl Feed for PoolFeed {
             (index, after)
         });
         for (index, watermark) in moved.chain(last) {
-            // A split that was dear to open, such as one far into an archive, keeps its turn until that has paid off.
-            let is_owed = self.readers.open.get(&index).is_some_and(|it| !it.is_new && !it.owed.is_zero());
-            self.splits.set_watermark(index, watermark, is_owed);
+            self.splits.set_watermark(index, watermark, is_owed(index));
         }
     }
 

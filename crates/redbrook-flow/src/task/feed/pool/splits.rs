@@ -19,6 +19,9 @@ use crate::state::{Catalog, SplitEntry};
 /// A version that is younger than this may stay the same through another change.
 const SETTLING: Duration = Duration::from_secs(1);
 
+/// How many batches a split reads in one turn.
+const TURN: u8 = 4;
+
 pub(super) struct Splits {
     pub catalog: Catalog,
     pub progress: PoolProgress,
@@ -41,13 +44,17 @@ pub(super) struct Splits {
     extent: Extent,
     /// Whether its readers wait for more at their ends, and more splits may come.
     is_followed: bool,
+    /// The number of turns given out, if splits take turns. Followed ones that time does not order must, or one that never
+    /// catches up would starve the rest.
+    turns: Option<i64>,
     most_splits: u32,
 }
 
 pub(super) struct Standing {
     phase: Phase,
-    /// Its place in the backlog. That is its watermark, unless it is being let off for a while.
+    /// Its place in the backlog: its watermark, unless it is being let off for a while, or the number of its turn.
     pub rank: Timestamp,
+    batches_in_turn: u8,
     pub watermark: Timestamp,
     version: Option<u64>,
     is_settled: bool,
@@ -74,6 +81,7 @@ impl Standing {
         Self {
             phase: Phase::Unknown,
             rank: Timestamp::MIN,
+            batches_in_turn: 0,
             watermark: Timestamp::MIN,
             version: None,
             is_settled: false,
@@ -96,6 +104,7 @@ impl Splits {
         progress: PoolProgress,
         extent: Extent,
         discovers: bool,
+        is_merged: bool,
         most_splits: u32,
     ) -> Self {
         let (mut indexes, mut live, mut size, mut unread) = (HashMap::default(), HashMap::default(), 0, 0);
@@ -105,6 +114,7 @@ impl Splits {
             (size, unread) = (size + entry.size, unread + entry.unread);
             None::<()>
         });
+        let is_followed = discovers && extent == Extent::All;
         Self {
             catalog,
             progress,
@@ -118,7 +128,8 @@ impl Splits {
             listings: 0,
             has_moved: false,
             extent,
-            is_followed: discovers && extent == Extent::All,
+            is_followed,
+            turns: (is_followed && !is_merged).then_some(0),
             most_splits,
         }
     }
@@ -246,7 +257,8 @@ impl Splits {
     /// Notes that a split has a backlog, or may have.
     pub(super) fn wake(&mut self, index: u32) {
         if let Some(split) = self.live.get_mut(&index).filter(|split| split.phase != Phase::Behind) {
-            (split.phase, split.rank) = (Phase::Behind, split.watermark);
+            (split.phase, split.batches_in_turn) = (Phase::Behind, 0);
+            split.rank = self.turns.as_mut().map_or(split.watermark, next_turn);
             self.backlog.insert((split.rank, index));
             self.news.push((index, SplitNews::Behind));
         }
@@ -301,6 +313,17 @@ impl Splits {
         }
     }
 
+    /// Sends a split that has had its turn to the back, if splits take turns.
+    pub(super) fn count_batch(&mut self, index: u32) {
+        let split = self.live.get_mut(&index).filter(|split| split.phase == Phase::Behind);
+        let (Some(split), Some(turns)) = (split, &mut self.turns) else { return };
+        split.batches_in_turn = (split.batches_in_turn + 1) % TURN;
+        if split.batches_in_turn == 0 {
+            self.backlog.remove(&(std::mem::replace(&mut split.rank, next_turn(turns)), index));
+            self.backlog.insert((split.rank, index));
+        }
+    }
+
     /// With `keeps_rank`, the split stays where it is in the backlog.
     pub(super) fn set_watermark(&mut self, index: u32, watermark: Timestamp, keeps_rank: bool) {
         let Some(split) = self.live.get_mut(&index) else { return };
@@ -321,4 +344,9 @@ impl Splits {
             self.has_moved = true;
         }
     }
+}
+
+fn next_turn(turns: &mut i64) -> Timestamp {
+    *turns += 1;
+    Timestamp::from_micros(*turns)
 }
