@@ -53,7 +53,7 @@ pub use api::{
 };
 pub use budget::MemoryBudget;
 #[doc(hidden)]
-pub use codec::{CodecError, Layout, Names, Packed};
+pub use codec::{CodecError, Layout, Names, Packed, Scalar};
 pub use data::{Data, Key};
 pub use event::Stamp;
 pub use graph::plan::check_job_name;

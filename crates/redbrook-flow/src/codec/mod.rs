@@ -18,7 +18,7 @@ pub(crate) use self::decoder::Decoder;
 pub(crate) use self::encoder::Encoder;
 pub(crate) use self::layout::Layouts;
 pub use self::layout::{Layout, Names};
-pub use self::packed::Packed;
+pub use self::packed::{Packed, Scalar};
 pub(crate) use self::token::{Out, expand};
 
 /// Introduces a value that is in a layout.

@@ -7,7 +7,8 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, SeqAccess
 use serde::{Deserialize, Serialize, Serializer};
 use smallvec::SmallVec;
 
-use super::{CodecError, Decoder, Encoder, Layout, Result};
+use super::token::{Token, take_values};
+use super::{CodecError, Decoder, Encoder, Layout, Layouts, Result};
 
 /// By this name the encoder and the decoder know a [`Packed`] from other types.
 pub(super) const NAME: &str = "$redbrook::Packed";
@@ -19,6 +20,15 @@ pub struct Packed {
     /// With one, `bytes` are the values end to end. Without, they are a map.
     layout: Option<&'static Layout>,
     bytes: SmallVec<[u8; 32]>,
+}
+
+/// A value that can be read without serde.
+#[derive(Clone, Copy, Debug)]
+pub enum Scalar<'a> {
+    /// A whole number.
+    Int(i64),
+    /// Text.
+    Text(&'a str),
 }
 
 impl Packed {
@@ -44,18 +54,25 @@ impl Packed {
         self.layout
     }
 
-    /// The size of its values.
-    #[inline]
-    pub fn size(&self) -> usize {
-        self.bytes.len()
-    }
-
     /// The value in this place of its layout. Without a layout, the whole map is in place 0.
     #[inline]
     pub fn get<V: DeserializeOwned>(&self, place: usize) -> Result<V> {
         let mut decoder = Decoder::plain(&self.bytes);
         decoder.skip(place)?;
         decoder.decode()
+    }
+
+    /// The value in this place of its layout, if that is of one of the two kinds that most are.
+    #[inline]
+    pub fn scalar(&self, place: usize) -> Option<Scalar<'_>> {
+        let mut input = &self.bytes[..];
+        take_values(&mut input, place, Layouts::NONE).ok()?;
+        match Token::read_in_place(&mut input, Layouts::NONE).ok()? {
+            Token::Unsigned(number) => number.try_into().ok().map(Scalar::Int),
+            Token::Negative(number) => Some(Scalar::Int(number)),
+            Token::Text(text) => str::from_utf8(text).ok().map(Scalar::Text),
+            _ => None,
+        }
     }
 
     /// Decodes its first values into `slots`.

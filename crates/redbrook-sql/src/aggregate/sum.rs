@@ -1,13 +1,123 @@
 //! Sums and means.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use crate::value::{Fault, Value, WideDecimal};
 
+/// Most sums are of one type of number, and then take half the room of [`Totals`]. There is one for each key and window.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(from = "Totals")]
+pub struct Sum(Form);
+
+/// With the number of values.
+#[derive(Clone, Debug, PartialEq)]
+enum Form {
+    Ints(u64, i64),
+    Floats(u64, f64),
+    Mixed(Box<Totals>),
+}
+
+impl Sum {
+    /// Whether the value may be added. Checked apart, so that a record is rejected before it changes state.
+    #[inline]
+    pub fn check(value: &Value) -> Result<(), Fault> {
+        match value {
+            Value::Null | Value::Int(_) | Value::Float(_) | Value::Decimal(_) => Ok(()),
+            other => Err(other.is_not("a number")),
+        }
+    }
+
+    /// Adds a value that passed [`Sum::check`].
+    #[inline]
+    pub fn add(&mut self, value: &Value) {
+        match (&mut self.0, value) {
+            (Form::Ints(count, total), Value::Int(more)) if let Some(sum) = total.checked_add(*more) => {
+                (*count, *total) = (*count + 1, sum);
+            }
+            (Form::Floats(count, total), Value::Float(more)) => {
+                (*count, *total) = (*count + 1, *total + more)
+            }
+            (Form::Ints(0, _), Value::Float(first)) => self.0 = Form::Floats(1, *first + 0.0),
+            (Form::Mixed(totals), _) => totals.add(value),
+            _ => self.mix(|totals| totals.add(value)),
+        }
+    }
+
+    #[inline]
+    pub fn merge(&mut self, other: &Self) {
+        match (&mut self.0, &other.0) {
+            (Form::Ints(count, total), Form::Ints(others, more))
+                if let Some(sum) = total.checked_add(*more) =>
+            {
+                (*count, *total) = (*count + others, sum);
+            }
+            (Form::Floats(count, total), Form::Floats(others, more)) => {
+                (*count, *total) = (*count + others, *total + more)
+            }
+            (Form::Mixed(totals), _) => totals.merge(&other.totals()),
+            _ => self.mix(|totals| totals.merge(&other.totals())),
+        }
+    }
+
+    /// An int if all were ints, a float if any was a float, and otherwise a decimal.
+    pub fn total(&self) -> Result<Value, Fault> {
+        self.totals().total()
+    }
+
+    pub fn mean(&self) -> Result<Value, Fault> {
+        self.totals().mean()
+    }
+
+    fn mix(&mut self, change: impl FnOnce(&mut Totals)) {
+        let mut totals = self.totals().into_owned();
+        change(&mut totals);
+        *self = totals.into();
+    }
+
+    #[inline]
+    fn totals(&self) -> Cow<'_, Totals> {
+        match self.0 {
+            Form::Ints(count, total) => {
+                Cow::Owned(Totals { count, ints: Wide(total.into()), ..Totals::default() })
+            }
+            Form::Floats(count, total) => {
+                Cow::Owned(Totals { count, floats: Some(total), ..Totals::default() })
+            }
+            Form::Mixed(ref totals) => Cow::Borrowed(totals),
+        }
+    }
+}
+
+impl Default for Sum {
+    fn default() -> Self {
+        Self(Form::Ints(0, 0))
+    }
+}
+
+impl From<Totals> for Sum {
+    #[inline]
+    fn from(totals: Totals) -> Self {
+        Self(match (i64::try_from(totals.ints.0), totals.floats, &totals.decimals) {
+            (Ok(total), None, None) => Form::Ints(totals.count, total),
+            (Ok(0), Some(total), None) => Form::Floats(totals.count, total),
+            _ => Form::Mixed(totals.into()),
+        })
+    }
+}
+
+impl Serialize for Sum {
+    #[inline]
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.totals().serialize(serializer)
+    }
+}
+
 /// A total for each type of number. Ints and decimals are summed exactly, with room to spare, so only
 /// the result can overflow, and the order of adding and merging does not matter.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Sum {
+struct Totals {
     #[serde(rename = "n")]
     count: u64,
     #[serde(rename = "i")]
@@ -40,19 +150,9 @@ impl Serialize for Wide {
     }
 }
 
-impl Sum {
-    /// Whether the value may be added. Checked apart, so that a record is rejected before it changes state.
+impl Totals {
     #[inline]
-    pub fn check(value: &Value) -> Result<(), Fault> {
-        match value {
-            Value::Null | Value::Int(_) | Value::Float(_) | Value::Decimal(_) => Ok(()),
-            other => Err(other.is_not("a number")),
-        }
-    }
-
-    /// Adds a value that passed [`Sum::check`].
-    #[inline]
-    pub fn add(&mut self, value: &Value) {
+    fn add(&mut self, value: &Value) {
         match value {
             Value::Int(number) => self.ints.0 += i128::from(*number),
             Value::Float(number) => self.add_float(*number),
@@ -62,15 +162,14 @@ impl Sum {
         self.count += 1;
     }
 
-    pub fn merge(&mut self, other: &Self) {
+    fn merge(&mut self, other: &Self) {
         self.count += other.count;
         self.ints.0 += other.ints.0;
         other.floats.iter().for_each(|total| self.add_float(*total));
         other.decimals.iter().for_each(|total| self.add_decimal(**total));
     }
 
-    /// An int if all were ints, a float if any was a float, and otherwise a decimal.
-    pub fn total(&self) -> Result<Value, Fault> {
+    fn total(&self) -> Result<Value, Fault> {
         let total = match (self.count, self.floats, &self.decimals) {
             (0, ..) => Some(Value::Null),
             (_, None, None) => self.ints.0.try_into().ok().map(Value::Int),
@@ -80,7 +179,7 @@ impl Sum {
         total.ok_or_else(overflow)
     }
 
-    pub fn mean(&self) -> Result<Value, Fault> {
+    fn mean(&self) -> Result<Value, Fault> {
         if self.count == 0 {
             return Ok(Value::Null);
         }

@@ -18,6 +18,7 @@ mod typed;
 use std::borrow::Cow;
 use std::fmt;
 
+use redbrook_flow::Scalar;
 use smol_str::SmolStr;
 use sqlparser::ast::{Expr, Ident};
 
@@ -109,6 +110,13 @@ impl Expression {
             code::Code::Field(field) => field.read(row),
             _ => self.eval(&row.unpack()?).map(Cow::into_owned),
         }
+    }
+
+    /// Its value, if it is a mere field that holds a whole number.
+    #[inline]
+    pub(crate) fn int_in(&self, row: &Row) -> Option<i64> {
+        let code::Code::Field(field) = &self.typed.code else { return None };
+        if let Scalar::Int(number) = field.scalar(row)? { Some(number) } else { None }
     }
 
     /// Whether the result is true, and neither false nor null.

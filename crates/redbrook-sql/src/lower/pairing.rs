@@ -26,9 +26,16 @@ impl Keys {
             }
             packer.pack(record)
         });
-        (rows.numbered_as("filter"), move |row: &Row| {
-            reader.key_of(|part| part.eval_packed(row)).ok().flatten()
-        })
+        (rows.numbered_as("filter"), move |row: &Row| reader.key_in(row))
+    }
+
+    /// The key of a row that was not rejected.
+    #[inline]
+    fn key_in(&self, row: &Row) -> Option<MatchKey> {
+        match &*self.0 {
+            [only] if let Some(number) = only.field.int_in(row) => Some(MatchKey::of_one(Value::Int(number))),
+            _ => self.key_of(|part| part.eval_packed(row)).ok().flatten(),
+        }
     }
 
     /// A record's key, or `None` if any part of it is null.
@@ -90,6 +97,9 @@ impl Pairs {
         let is_text = |value: &Value| matches!(value, Value::String(_));
         for (KeyPart { field, .. }, KeyPart { field: partner, .. }) in self.left.0.iter().zip(&*self.right.0)
         {
+            if field.int_in(left).is_some() && partner.int_in(right).is_some() {
+                continue;
+            }
             let (value, theirs) = (field.eval_packed(left)?, partner.eval_packed(right)?);
             if is_text(&value) != is_text(&theirs) {
                 let number = if is_text(&value) { partner } else { field };
@@ -117,7 +127,7 @@ impl Pairs {
                 Side::Right => right,
             };
             if let Some(row) = row {
-                *record.slot_mut(slot) = field.read(row).map_err(damaged)?;
+                field.read_into(row, record.slot_mut(slot)).map_err(damaged)?;
             }
         }
         Ok(record)

@@ -56,14 +56,18 @@ fn with_condition(node: &Match, index: usize, stage: pattern::Stage<Keyed>) -> p
     let is_plain = operands.iter().all(|operand| matches!(operand, Operand::Field(_)));
     let names = Names::new(condition.reads().names.iter().cloned());
     let holds = move |keyed: &Keyed, so_far: Option<&SoFar<'_, Keyed>>| {
-        let values = operands.iter().map(|operand| match (operand, so_far) {
-            (Operand::Field(field), _) => field.read(&keyed.record),
-            (_, None) => Ok(Value::Null),
-            (Operand::Record(stage), Some(so_far)) => object(so_far.last(stage)),
-            (Operand::Records(stage), Some(so_far)) => objects(so_far.all(stage)),
-            (Operand::Previous, Some(so_far)) => object(so_far.previous()),
-        });
-        condition.holds(&Record::try_of(&names, values)?)
+        let mut record = Record::of_nulls(&names);
+        for (slot, operand) in operands.iter().enumerate() {
+            let slot = record.slot_mut(slot);
+            match (operand, so_far) {
+                (Operand::Field(field), _) => field.read_into(&keyed.record, slot)?,
+                (_, None) => {}
+                (Operand::Record(stage), Some(so_far)) => *slot = object(so_far.last(stage))?,
+                (Operand::Records(stage), Some(so_far)) => *slot = objects(so_far.all(stage))?,
+                (Operand::Previous, Some(so_far)) => *slot = object(so_far.previous())?,
+            }
+        }
+        condition.holds(&record)
     };
     match is_plain {
         true => stage.try_when(move |keyed| holds(keyed, None)),

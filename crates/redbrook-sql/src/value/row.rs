@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use redbrook_flow::{CodecError, Layout, Names, Packed};
+use redbrook_flow::{CodecError, Layout, Names, Packed, Scalar};
 use serde::{Deserialize, Serialize, Serializer};
 use smol_str::SmolStr;
 
@@ -99,6 +99,23 @@ impl Packer {
 }
 
 impl Field {
+    /// The field's value in a row, if that is a whole number or text.
+    #[inline]
+    pub(crate) fn scalar<'a>(&self, row: &'a Row) -> Option<Scalar<'a>> {
+        row.0.scalar(self.slot_in(row.0.layout()?)?)
+    }
+
+    /// Like [`read`](Self::read). A value that is built in its place need not be copied, which costs more than decoding.
+    #[inline]
+    pub(crate) fn read_into(&self, row: &Row, slot: &mut Value) -> Result<(), Fault> {
+        match self.scalar(row) {
+            Some(Scalar::Int(number)) => *slot = Value::Int(number),
+            Some(Scalar::Text(text)) => *slot = Value::string(text),
+            None => *slot = self.read(row)?,
+        }
+        Ok(())
+    }
+
     /// The field's value in a row. A missing field is null.
     pub fn read(&self, row: &Row) -> Result<Value, Fault> {
         let Some(layout) = row.0.layout() else { return Ok(self.get(&row.unpack()?).clone()) };
@@ -141,7 +158,9 @@ mod tests {
 
             let row = Packer::of(&["c".into(), "none".into(), "a".into()]).pack(&whole).unwrap();
             let kept = Record::from_iter([("c".into(), c), ("none".into(), Value::Null), ("a".into(), a.clone())]);
-            prop_assert_eq!(Field::new("a").read(&row).unwrap(), a);
+            let mut slot = Value::Bool(true);
+            Field::new("a").read_into(&row, &mut slot).unwrap();
+            prop_assert_eq!((&slot, &Field::new("a").read(&row).unwrap()), (&a, &a));
             prop_assert_eq!(Field::new("b").read(&row).unwrap(), Value::Null);
             prop_assert_eq!(serde_json::to_string(&row).unwrap(), serde_json::to_string(&kept).unwrap());
         }
