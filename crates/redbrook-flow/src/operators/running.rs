@@ -21,7 +21,10 @@ pub(crate) struct Running<K, T, A: Aggregate<T>> {
 impl<K: Key, T: Data, A: Aggregate<T>> Operator for Running<K, T, A> {
     fn run(&mut self, turn: &mut Turn<'_>) -> Result<()> {
         let mut results = Vec::new();
-        for Event { stamp, watermark, value: (key, record) } in turn.take::<(K, T)>(0) {
+        let mut events = turn.take::<(K, T)>(0).into_iter();
+        while let Some(Event { stamp, watermark, value: (key, record) }) =
+            self.totals.next_of(&mut events, |event| &event.value.0)
+        {
             // By its own watermark a late record finds its key expired whether or not that is cleaned up yet.
             match self.add(&key, &record, stamp, self.time(stamp.time.max(watermark), turn)) {
                 Ok(so_far) => results.push(Event { stamp, watermark, value: (key, so_far) }),

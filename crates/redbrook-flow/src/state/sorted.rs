@@ -8,6 +8,10 @@ use slab::Slab;
 use super::{Changes, Field, RESULTS_PER_TURN, SmallMap, Table};
 use crate::data::{self, Data, Key};
 
+/// With no more keys than this, they stay in the processor's cache by themselves.
+const CACHED_KEYS: usize = 1 << 10;
+const FETCHED_AHEAD: usize = 64;
+
 /// A sorted map for each key. Each of its entries is stored by itself, so a commit writes only those that changed.
 pub(crate) struct Sorted<K, S, V> {
     /// The hash of each key, and its place.
@@ -74,6 +78,29 @@ impl<K: Key, S: Key, V> Sorted<K, S, V> {
         let hash = self.hasher.hash_one(key) as u32;
         let is_it = |&(own, id): &(u32, KeyId)| own == hash && self.keys[id.0 as usize].0 == *key;
         self.index.find(spread(hash), is_it).map(|&(_, id)| id)
+    }
+
+    /// The next of some records that are about to be looked up. Now and then it brings the keys of those that follow
+    /// into the processor's cache: these loads do not depend on each other, so their misses overlap.
+    #[inline]
+    pub(crate) fn next_of<E>(
+        &self,
+        records: &mut std::vec::IntoIter<E>,
+        key: impl Fn(&E) -> &K,
+    ) -> Option<E> {
+        if self.keys.len() > CACHED_KEYS && records.len().is_multiple_of(FETCHED_AHEAD) {
+            let (mut hashes, mut ids) = ([0; FETCHED_AHEAD], [KeyId(0); FETCHED_AHEAD]);
+            for (hash, record) in hashes.iter_mut().zip(records.as_slice()) {
+                *hash = self.hasher.hash_one(key(record)) as u32;
+            }
+            for (id, hash) in ids.iter_mut().zip(hashes) {
+                *id = self.index.find(spread(hash), |&(own, _)| own == hash).map_or(KeyId(0), |&(_, id)| id);
+            }
+            for (id, record) in ids.into_iter().zip(records.as_slice()) {
+                std::hint::black_box(self.at(id).map(|(own, entries)| (own == key(record), entries.len())));
+            }
+        }
+        records.next()
     }
 
     #[inline]

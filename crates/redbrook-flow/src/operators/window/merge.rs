@@ -42,8 +42,9 @@ impl<K: Key, T: 'static, A: Aggregate<T>> Merge<K, T, A> {
 
 impl<K: Key, T: 'static, A: Aggregate<T>> Operator for Merge<K, T, A> {
     fn run(&mut self, turn: &mut Turn<'_>) -> Result<()> {
-        for Event { stamp, value: (key, (Slice(_, window), count, partial)), .. } in
-            turn.take::<(K, Partial<A::Accumulator>)>(0)
+        let mut partials = turn.take::<(K, Partial<A::Accumulator>)>(0).into_iter();
+        while let Some(Event { stamp, value: (key, (Slice(_, window), count, partial)), .. }) =
+            self.open.next_of(&mut partials, |partial| &partial.value.0)
         {
             if self.grid.end_of(window) > turn.previous_watermark {
                 self.add(window, key, &partial);

@@ -86,9 +86,11 @@ impl<K: Key, T: 'static, A: Aggregate<T>> Sessions<K, T, A> {
 
 impl<K: Key, T: 'static, A: Aggregate<T>> Operator for Sessions<K, T, A> {
     fn run(&mut self, turn: &mut Turn<'_>) -> Result<()> {
-        let parts = turn.take::<(K, Session<A::Accumulator>)>(0);
+        let mut parts = turn.take::<(K, Session<A::Accumulator>)>(0).into_iter();
         let budget = RESULTS_PER_TURN + parts.len();
-        for Event { stamp, value: (key, part @ (span, records, _)), .. } in parts {
+        while let Some(Event { stamp, value: (key, part @ (span, records, _)), .. }) =
+            self.open.next_of(&mut parts, |part| &part.value.0)
+        {
             // A split that wakes can send a late record, and it must not take those that followed it along.
             let decisive = if records == 1 { span.start() } else { span.end() };
             if decisive < turn.previous_watermark {
