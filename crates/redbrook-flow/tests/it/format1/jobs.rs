@@ -48,7 +48,7 @@ pub(crate) fn shop(number: u32) -> Shop {
 /// Orders come a little out of order, and now and then a minute late.
 pub(crate) fn order(id: u32) -> Order {
     let delay = if id % 23 == 22 { 70 } else { id * 5 % 17 };
-    let (second, coupon) = (i64::from(100 + id * 7 - delay), (id % 4 != 0).then_some(id * 3 % 13));
+    let (second, coupon) = (i64::from(100 + id * 7 - delay), (!id.is_multiple_of(4)).then_some(id * 3 % 13));
     Order { id, second, shop: shop(id * id % 11 % 5), amount: id * 5 % 11, coupon }
 }
 

@@ -26,10 +26,13 @@ pub(super) struct Pools {
     indexes: BTreeMap<TaskId, u32>,
     /// The new task of each split that leaves a pool, by its old task and index.
     readers: BTreeMap<(TaskId, u32), TaskId>,
-    /// The records that waited in steps of several old tasks: by new task and step, and then by the watermark at
-    /// which they came, old task and number. A step holds its watermark back only for the first.
-    waiting: BTreeMap<(TaskId, usize), BTreeMap<(Timestamp, TaskId, u64), Bytes>>,
+    /// The records that waited in steps of several old tasks: by new task and step.
+    waiting: BTreeMap<(TaskId, usize), BTreeMap<Arrival, Bytes>>,
 }
+
+/// The watermark at which a waiting record came, its old task, and its number there. A step holds its watermark back
+/// only for the first.
+type Arrival = (Timestamp, TaskId, u64);
 
 impl<'a> Import<'a> {
     /// Whether an old task or its successor reads a pool.

@@ -73,13 +73,15 @@ fn has_more_settings(word: Option<&str>) -> bool {
 /// A record's place in its queue: its stamp and its input if the queue has times, and the number of its arrival.
 type Place = (Option<(Stamp, u8)>, u64);
 
+type Record = Event<Box<[u8]>>;
+
 /// The state of one step of one task, on its way to a [`PartSink`].
 pub(super) struct Conversion {
     pub task: TaskId,
     pub place: usize,
     operator: Operator,
     /// The records of segments, each with its table.
-    records: Vec<((u8, Place), Event<Box<[u8]>>)>,
+    records: Vec<((u8, Place), Record)>,
     /// The span and the number of records of each session, by its key and its id.
     sessions: HashMap<Vec<u8>, ((Timestamp, Timestamp), u64)>,
     accumulators: Vec<Field>,
