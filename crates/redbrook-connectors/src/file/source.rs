@@ -59,7 +59,7 @@ impl<T> FileSource<T> {
         Self { follows: true, ..self }
     }
 
-    /// With [`follow`](Self::follow): warns and reads on if a file went away while the job was stopped.
+    /// With [`follow`](Self::follow) or a pattern: warns and reads on if a file went away before the job could read it.
     #[must_use]
     pub fn allow_gaps(self) -> Self {
         Self { allows_gaps: true, ..self }
@@ -105,8 +105,8 @@ impl<T> FileSource<T> {
     }
 
     fn check_options(&self) -> Result<()> {
-        match self.allows_gaps && !self.follows {
-            true => Err(Error::invalid("`allow_gaps` is for a file with `follow`")
+        match self.allows_gaps && !self.follows && !self.location.has_wildcards() {
+            true => Err(Error::invalid("`allow_gaps` is for a file with `follow`, or for a pattern")
                 .at(format!("file {}", self.location.name()))),
             false => Ok(()),
         }
@@ -184,6 +184,11 @@ impl<T: Send + 'static> Source for FileSource<T> {
             }
             // The files of a pattern come and go.
             if is_matched && !location.path().exists() && !follows {
+                if !allows_gaps {
+                    return Err(location.read_error(
+                        "it went away before the job had read all of it; put it back, or set `allow_gaps` to go on without it",
+                    ));
+                }
                 tracing::warn!(
                     "{} is gone, so any lines that the job had not read are lost",
                     location.name()

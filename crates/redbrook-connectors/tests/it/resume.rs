@@ -1,5 +1,7 @@
 use fastrand::Rng;
 use redbrook_connectors::file::FileSource;
+use redbrook_connectors::format;
+use redbrook_core::Text;
 use redbrook_core::source::{Extent, Flow, Reader, Source, Split};
 
 use crate::support::{Input, Runs, assert_says, job, pairs, read, utf16};
@@ -167,4 +169,17 @@ async fn a_file_that_grows_under_the_reader_is_read_on() {
         lines.extend(batch.records);
     }
     assert_eq!((lines.len(), lines[5000].as_str()), (5001, "last"));
+}
+
+#[tokio::test]
+async fn a_matched_file_that_goes_away_unread_is_an_error_unless_gaps_are_allowed() {
+    let input = Input::new("a\n");
+    let source = || FileSource::<String>::new(input.path().with_file_name("i*"), format::lines(Text));
+    let name = source().splits().await.unwrap().remove(0);
+    std::fs::remove_file(input.path()).unwrap();
+    let split = || Split::new(job(), name.clone(), None, Extent::All);
+
+    assert_says(source().open(split()).await.err().unwrap(), &[&name, "put it back", "allow_gaps"]);
+    let last = source().allow_gaps().open(split()).await.unwrap().read(10).await.unwrap();
+    assert_eq!((last.records.len(), last.flow), (0, Flow::Ended));
 }

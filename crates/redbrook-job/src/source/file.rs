@@ -39,8 +39,10 @@ pub(super) fn compile_file(
     scope.claim_file(&path, Access::Read)?;
     let [follows, allows_gaps] =
         [&model.follow, &model.allow_gaps].map(|flag| flag.as_deref() == Some(&true));
-    if let Some(flag) = model.allow_gaps.as_ref().filter(|_| allows_gaps && !follows) {
-        return Err(flag.problem("`allow_gaps` is for a file with `follow`"));
+    if let Some(flag) =
+        model.allow_gaps.as_ref().filter(|_| allows_gaps && !follows && !path.contains(['*', '?', '[']))
+    {
+        return Err(flag.problem("`allow_gaps` is for a file with `follow`, or for a pattern"));
     }
     let (path, folder) = (path.into_inner(), scope.folder.clone());
     Ok(Box::new(File {
