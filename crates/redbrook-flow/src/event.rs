@@ -123,11 +123,24 @@ pub(crate) struct Chunk {
     pub count: usize,
     /// If they have just crossed a shuffle: the bytes of the largest.
     pub largest: usize,
+    into_slices: fn(Self) -> Slices,
 }
+
+/// Gives up to so many of the records that are left.
+pub(crate) type Slices = Box<dyn FnMut(usize) -> Chunk + Send>;
 
 impl Chunk {
     pub(crate) fn new<T: Send + 'static>(events: Vec<Event<T>>) -> Self {
-        Self { count: events.len(), events: Box::new(events), largest: 0 }
+        Self { count: events.len(), events: Box::new(events), largest: 0, into_slices: Self::slices_of::<T> }
+    }
+
+    pub(crate) fn into_slices(self) -> Slices {
+        (self.into_slices)(self)
+    }
+
+    fn slices_of<T: Send + 'static>(self) -> Slices {
+        let (largest, mut events) = (self.largest, self.into_events::<T>().into_iter());
+        Box::new(move |most| Self { largest, ..Self::new(events.by_ref().take(most).collect()) })
     }
 
     pub(crate) fn into_events<T: 'static>(self) -> Vec<Event<T>> {

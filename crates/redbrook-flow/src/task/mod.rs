@@ -17,6 +17,7 @@ use futures_util::FutureExt;
 use redbrook_core::source::Extent;
 use redbrook_core::store::{Commit, Lease, Reach};
 use redbrook_core::{Error, ErrorKind, Marker, Result, TaskId};
+use smallvec::SmallVec;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
@@ -27,8 +28,10 @@ use self::publisher::{CommitPermit, Publisher, Sealed};
 use self::state::{OwnBlobs, require_epoch, snapshot_permit};
 use crate::budget::Charge;
 use crate::data;
+use crate::event::Chunk;
+use crate::frontier::Frontier;
 use crate::graph::Role;
-use crate::operators::contract::{Context, Outgoing};
+use crate::operators::contract::{Context, Input, Outgoing};
 use crate::shared::progress::{Destination, Progress, Sent};
 use crate::shared::rejecting::Streak;
 use crate::shared::view::TaskView;
@@ -41,6 +44,8 @@ const COMMIT_DEAD_LETTERS: usize = 2_000;
 pub(crate) const COMMIT_BYTES: usize = 1_000_000;
 /// A server would not take much more, and would only close the connection.
 const LARGEST_COMMIT: usize = 500 << 20;
+/// How many records of a long batch the steps get at a time. What they make of so many fits in the processor's cache.
+const SLICE: usize = 2048;
 /// The longest that a task whose input has run dry waits for a better moment to commit.
 const PATIENCE: Duration = Duration::from_millis(100);
 
@@ -220,12 +225,42 @@ impl Task {
         }
     }
 
+    /// Runs the start of a long batch from a shuffle in slices, under the frontiers from before it, and leaves the rest
+    /// in the input. So what the steps make of it at one time stays small. No commit can come between.
+    async fn run_first_slices(&mut self, mut frontiers: SmallVec<[Frontier; 2]>) -> Result<()> {
+        let inputs = self.dataflow.inputs();
+        let Some(input) = inputs.iter().position(|input| input.records.is_some()) else { return Ok(()) };
+        let is_long = |chunk: &mut Chunk| chunk.largest > 0 && chunk.count >= 2 * SLICE;
+        let Some(chunk) = inputs[input].records.take_if(is_long) else { return Ok(()) };
+        let mut exchange_frontiers = |inputs: &mut [Input]| {
+            inputs
+                .iter_mut()
+                .zip(&mut frontiers)
+                .for_each(|(input, other)| std::mem::swap(&mut input.frontier, other));
+        };
+        exchange_frontiers(inputs);
+        let (count, mut slices) = (chunk.count / SLICE, chunk.into_slices());
+        for _ in 1..count {
+            // A step that has to stop needs a commit, and that needs the whole batch.
+            if self.dataflow.is_unfinished() {
+                break;
+            }
+            self.dataflow.inputs()[input].records = Some(slices(SLICE));
+            self.run_steps().await?;
+        }
+        exchange_frontiers(self.dataflow.inputs());
+        self.dataflow.inputs()[input].records = Some(slices(usize::MAX));
+        Ok(())
+    }
+
     /// Gives the input that is ready, if any, to the operators.
     async fn round(&mut self) -> Result<()> {
         let (began, (bytes_before, _)) = (Instant::now(), self.context.outgoing.size());
         self.context.now = self.shared.settings.clock.now();
         self.shared.view.lock().task(self.id).meters.batch_began = Some(began);
+        let frontiers = self.dataflow.inputs().iter().map(|input| input.frontier).collect();
         let moved = self.feed.fill(self.dataflow.inputs(), &mut self.context)?;
+        self.run_first_slices(frontiers).await?;
         self.run_steps().await?;
         self.context.is_dry = false;
         self.growth = self.context.outgoing.size().0 - bytes_before;

@@ -46,3 +46,18 @@ proptest! {
         prop_assert_eq!(late_orders(&ran.dead_letters), late);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_that_is_run_in_slices_gets_its_watermark_after_the_last() {
+    use redbrook_core::Timestamp;
+    use redbrook_flow::{Collect, Items, Job, MemoryStore};
+
+    let (job, kept) = (Job::new("slices").partitions(1), Collect::new());
+    job.read(Items::new(0..30_000_i64))
+        .event_time(|&second| Timestamp::from_secs(second), std::time::Duration::ZERO)
+        .key_by(|second| second / 3)
+        .dedupe(std::time::Duration::from_secs(10))
+        .write(kept.clone());
+    assert_eq!(job.run(MemoryStore::new()).await.unwrap().total.late, 0);
+    assert_eq!(kept.records(), Vec::from_iter((0..30_000).step_by(3)));
+}
