@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::value::{Fault, Value, WideDecimal};
 
-/// Most sums are of one type of number, and then take half the room of [`Totals`]. There is one for each key and window.
+/// Most sums are of one type of number, and then take half the room of a total for each type.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(from = "Totals")]
 pub struct Sum(Form);
