@@ -1,8 +1,9 @@
 //! The half of a session window that runs before the shuffle: it joins each key's records for as long as they touch.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use redbrook_core::Result;
+use redbrook_core::{Result, Timestamp};
 use serde::Serialize;
 
 use super::Session;
@@ -15,6 +16,10 @@ use crate::operators::window::allowance::Allowance;
 use crate::operators::window::held::{Group, Held, MOST_HELD};
 use crate::operators::window::windows::{Assigner, Cut, assign};
 
+/// A split that wakes can send records that it does not know to be late. For so long each goes alone, so that a late one
+/// takes no other with it to the dead letters.
+const WAKING: Duration = Duration::from_secs(1);
+
 /// Needs no stored state: it lets go of everything before each commit.
 pub(crate) struct Combine<K, T, A: Aggregate<T>> {
     cut: Cut,
@@ -26,6 +31,8 @@ pub(crate) struct Combine<K, T, A: Aggregate<T>> {
     held: Held<K, (), (Span, A::Accumulator)>,
     records: usize,
     allowance: Allowance,
+    was_idle: bool,
+    waking_until: Timestamp,
 }
 
 impl<K, T, A: Aggregate<T>> Combine<K, T, A> {
@@ -36,13 +43,27 @@ impl<K, T, A: Aggregate<T>> Combine<K, T, A> {
         aggregate: Arc<A>,
     ) -> Self {
         let allowance = Allowance::new(aggregate.parts(&mut aggregate.start()).is_some());
-        Self { cut, assigner, key, aggregate, held: Held::default(), records: 0, allowance }
+        let (was_idle, waking_until) = (false, Timestamp::MIN);
+        Self {
+            cut,
+            assigner,
+            key,
+            aggregate,
+            held: Held::default(),
+            records: 0,
+            allowance,
+            was_idle,
+            waking_until,
+        }
     }
 }
 
 impl<K: Key, T: Serialize + 'static, A: Aggregate<T>> Operator for Combine<K, T, A> {
     fn run(&mut self, turn: &mut Turn<'_>) -> Result<()> {
-        let events = turn.take::<T>(0);
+        if std::mem::replace(&mut self.was_idle, turn.inputs[0].frontier.idle) {
+            self.waking_until = turn.task.now + WAKING;
+        }
+        let (events, is_waking) = (turn.take::<T>(0), turn.task.now < self.waking_until);
         let mut wanted = Vec::with_capacity(events.len());
         for event @ Event { stamp, value, .. } in &events {
             let span = match (&self.cut, &self.assigner) {
@@ -62,7 +83,7 @@ impl<K: Key, T: Serialize + 'static, A: Aggregate<T>> Operator for Combine<K, T,
         for (id, span, Event { stamp, value, .. }) in wanted {
             let place = self.held.place_of(id, *stamp, || (span, self.aggregate.start()));
             let Group { key, records, accumulator: part, first, .. } = self.held.at(place);
-            if !part.0.touches(span) {
+            if !part.0.touches(span) || (is_waking && *records > 0) {
                 let (earlier, accumulator) = std::mem::replace(part, (span, self.aggregate.start()));
                 let whole = (earlier, std::mem::take(records), accumulator);
                 parts.push(Event::made(std::mem::replace(first, *stamp), (key.clone(), whole)));

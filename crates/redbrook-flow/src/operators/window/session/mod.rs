@@ -91,9 +91,8 @@ impl<K: Key, T: 'static, A: Aggregate<T>> Operator for Sessions<K, T, A> {
         while let Some(Event { stamp, value: (key, part @ (span, records, _)), .. }) =
             self.open.next_of(&mut parts, |part| &part.value.0)
         {
-            // A split that wakes can send a late record, and it must not take those that followed it along.
-            let decisive = if records == 1 { span.start() } else { span.end() };
-            if decisive < turn.previous_watermark {
+            // Even if its end is still open, its start may belong to a session that has been given.
+            if span.start() < turn.previous_watermark {
                 missed(turn, stamp, records, &Windowed::on_time(key, span, part.2))?;
             } else {
                 self.add(key, part);
