@@ -322,7 +322,7 @@ impl Task {
         let is_full = bytes + self.growth.min(bytes) >= most_bytes
             || self.context.dead_letters.len() >= COMMIT_DEAD_LETTERS
             || self.context.outgoing.has_a_full_delivery();
-        let is_due = at_once || is_full || self.feed.crowds_a_sender() || self.dataflow.has_ended();
+        let is_due = at_once || is_full || self.feed.owes_a_commit() || self.dataflow.has_ended();
         Some(if is_due { Instant::now() } else { deadline })
     }
 

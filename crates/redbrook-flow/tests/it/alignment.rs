@@ -73,6 +73,17 @@ fn a_fast_source_waits_for_one_with_a_backlog() {
 }
 
 #[test]
+fn a_source_that_waits_commits_what_the_other_needs() {
+    simulate(1, async {
+        let seldom = job().commit_interval(Duration::from_secs(3_600));
+        let job = with_a_fast_source(seldom, |job| orders::timed(job, Stuck));
+        let job = job.start(MemoryStore::new()).await.unwrap();
+        sleep(Duration::from_secs(100)).await;
+        assert_paused(&job, 0, "Watermark alignment has paused items:0");
+    });
+}
+
+#[test]
 fn a_fast_source_waits_for_a_silent_one_until_that_speaks_or_is_idle() {
     for workers in [1, 2] {
         simulate(1, async {

@@ -56,11 +56,19 @@ pub(super) struct Alignment {
     lead: Lead,
     /// The size of the last batch, until the watermark after it is known.
     last_batch: usize,
+    /// The watermark as of the last commit.
+    committed: Option<Timestamp>,
+    /// Whether the task waits, while the records of the one that it waits for are held in state for lack of its commit.
+    pub(super) owes_a_commit: bool,
 }
 
 impl Alignment {
     pub(super) fn has_read(&mut self, bytes: usize) {
         self.last_batch += bytes;
+    }
+
+    pub(super) fn has_committed(&mut self) {
+        (self.committed, self.owes_a_commit) = (None, false);
     }
 
     /// Says whether the task may take more records, and notes in the view whom it waits for.
@@ -83,6 +91,7 @@ impl Alignment {
         let watermark_of = |task: &TaskView| task.frontier.unwrap_or_default().watermark;
         let watermark = watermark_of(&view.tasks[&task]);
         self.lead.add(watermark, std::mem::take(&mut self.last_batch));
+        let committed = *self.committed.get_or_insert(watermark);
 
         let peers = own.peers.iter().filter(|&&peer| !may_wait_for_us(stages, peer, view));
         let peers = peers.flat_map(|&peer| view.stage(peer)).filter(|(id, _)| **id != task);
@@ -99,12 +108,14 @@ impl Alignment {
             here += usize::from(peer.here);
         }
         let lead = self.lead.beyond(slowest.map_or(Timestamp::MAX, |(time, _)| time));
-        let (_, id) = slowest.filter(|&(time, _)| time < watermark)?;
+        let (time, id) = slowest.filter(|&(time, _)| time < watermark)?;
         let peer = &view.tasks[&id];
         let allowed = (Lead::allowed(shared) / here.max(1)).max(SMALLEST_LEAD);
         let leads = if peer.here || !peer.has_backlog() { 1 } else { REMOTE_LEADS };
-        (lead >= allowed.saturating_mul(leads))
-            .then_some(Awaited { task: id, is_silent: !peer.has_backlog() })
+        let waits = lead >= allowed.saturating_mul(leads);
+        // The splits of one source hold each other back until their next commits in any case.
+        self.owes_a_commit |= waits && committed <= time && id.stage != task.stage;
+        waits.then_some(Awaited { task: id, is_silent: !peer.has_backlog() })
     }
 }
 

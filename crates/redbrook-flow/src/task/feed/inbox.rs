@@ -120,7 +120,7 @@ impl Feed for InboxFeed {
         self.sender_is_behind
     }
 
-    fn crowds_a_sender(&self) -> bool {
+    fn owes_a_commit(&self) -> bool {
         self.taken.values().any(|&bytes| bytes >= self.room / 2)
     }
 

@@ -25,7 +25,8 @@ use crate::state::Catalog;
 
 #[async_trait]
 pub(super) trait Feed: Send {
-    /// Waits until there is input that the task may take. It loses nothing when cancelled.
+    /// Waits until there is input that the task may take, or it has come to [owe a commit](Self::owes_a_commit). It
+    /// loses nothing when cancelled.
     async fn ready(&mut self) -> Result<()>;
 
     /// Moves the input that is ready, if any, and the frontiers into the first step's inputs. Says whether that
@@ -43,10 +44,8 @@ pub(super) trait Feed: Send {
         false
     }
 
-    /// Whether it has taken so much from one sender that the sender may soon wait for the room that a commit frees.
-    fn crowds_a_sender(&self) -> bool {
-        false
-    }
+    /// Whether others need its next commit: a sender for the room that it frees, or a later stage for its watermark.
+    fn owes_a_commit(&self) -> bool;
 
     /// Whether it is still reading, and has nothing.
     fn is_dry(&self) -> bool;

@@ -118,7 +118,7 @@ impl Feed for SplitFeed {
         if self.at_bound || self.progress.ended {
             return std::future::pending().await;
         }
-        let shared = self.shared.clone();
+        let (shared, owed) = (self.shared.clone(), self.owes_a_commit());
         loop {
             let changed = shared.view.changed();
             let (closing, paused) = {
@@ -134,7 +134,7 @@ impl Feed for SplitFeed {
             if self.next.is_some() && !self.admitted {
                 self.admit(&mut shared.view.lock());
             }
-            if self.admitted {
+            if self.admitted || self.owes_a_commit() != owed {
                 return Ok(());
             }
             tokio::select! {
@@ -181,6 +181,10 @@ impl Feed for SplitFeed {
         !self.progress.caught_up && !self.at_bound
     }
 
+    fn owes_a_commit(&self) -> bool {
+        self.alignment.owes_a_commit
+    }
+
     fn is_dry(&self) -> bool {
         self.next.is_none() && self.arrivals.is_empty() && !self.at_bound
     }
@@ -190,6 +194,7 @@ impl Feed for SplitFeed {
     }
 
     fn save(&mut self, progress: &mut Progress, commit: &mut Commit) {
+        self.alignment.has_committed();
         // A commit that takes in no record, such as one that announces idleness, fills no memory.
         commit.from_source = progress.split.records != self.progress.records;
         commit.replayed = std::mem::take(&mut self.replayed);

@@ -319,7 +319,7 @@ impl Feed for PoolFeed {
         if self.at_bound || self.progress.ended {
             return std::future::pending().await;
         }
-        let shared = self.shared.clone();
+        let (shared, owed) = (self.shared.clone(), self.owes_a_commit());
         while self.admitted.is_none() {
             let changed = shared.view.changed();
             while let Some(index) = self.readers.next().now_or_never() {
@@ -333,7 +333,7 @@ impl Feed for PoolFeed {
                 make_way().await;
             }
             self.admitted = self.admit(&mut shared.view.lock());
-            if self.admitted.is_some() {
+            if self.admitted.is_some() || self.owes_a_commit() != owed {
                 break;
             }
             tokio::select! {
@@ -422,6 +422,10 @@ impl Feed for PoolFeed {
         !self.progress.caught_up && !self.at_bound
     }
 
+    fn owes_a_commit(&self) -> bool {
+        self.alignment.owes_a_commit
+    }
+
     fn is_dry(&self) -> bool {
         self.progress.caught_up && !self.at_bound
     }
@@ -431,6 +435,7 @@ impl Feed for PoolFeed {
     }
 
     fn save(&mut self, progress: &mut Progress, commit: &mut Commit) {
+        self.alignment.has_committed();
         commit.from_source = progress.split.records != self.progress.records;
         commit.replayed = std::mem::take(&mut self.replayed);
         let slowest = self.slowest.and_then(|(_, index)| self.splits.catalog.get(index));
