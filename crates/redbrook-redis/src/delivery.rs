@@ -60,26 +60,28 @@ impl Server {
     }
 
     /// Makes a delivery through a script that starts with `marker.lua`. That takes `options`, and then what `push` adds for
-    /// each record. `push` says what the record costs the server, in arguments.
+    /// some records. `cost` says what a record costs the server, in arguments.
     pub(crate) async fn deliver(
         &self,
         delivery: &Delivery,
         (script, to): (&Script, &Destination),
         options: [&str; 2],
-        push: impl Fn(&[u8], &mut Command) -> Result<usize>,
+        cost: impl Fn(&[u8]) -> usize,
+        push: impl Fn(&[&[u8]], &mut Command) -> Result<()>,
     ) -> Result<Receipt> {
         let &Delivery { ref job, previous, marker, ref records, .. } = delivery;
         let mut before = Held { marker: previous, written: None };
         loop {
             let mut piece = script.command().key(&to.key).key(self.keys().markers(job, to)).arg(&options[..]);
-            let (mut end, mut cost) = (before.written.unwrap_or(0), 0);
-            for record in records.iter().skip(end) {
-                cost += push(record, &mut piece)?;
-                end += 1;
-                if cost >= PIECE_COST {
-                    break;
-                }
-            }
+            let (start, mut spent) = (before.written.unwrap_or(0), 0);
+            let fits = |record: &&[u8]| {
+                let has_room = spent < PIECE_COST;
+                spent += cost(record);
+                has_room
+            };
+            let some = Vec::from_iter(records.iter().skip(start).take_while(fits));
+            push(&some, &mut piece)?;
+            let end = start + some.len();
             let after = Held { marker, written: (end < records.len()).then_some(end) };
             let piece = piece.arg((sender(delivery), before.to_string(), after.to_string()));
             // An earlier attempt may have got further, and a failover may have undone pieces.

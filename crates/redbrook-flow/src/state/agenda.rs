@@ -37,12 +37,27 @@ impl<S: Key> Agenda<S> {
     ) -> Option<(Timestamp, KeyId, S)> {
         let time = self.due(now)?;
         if self.next.is_empty() {
-            while self.later.peek().is_some_and(|Reverse((own, ..))| *own == time) {
-                self.next.extend(self.later.pop().map(|Reverse(due)| due));
+            self.take_all_at(time);
+            if self.next.len() > 1 {
+                // Copies of the keys lie together, which spares a cache miss for each comparison.
+                self.next.sort_by_cached_key(|&(_, key, _)| Reverse(of.at(key).map(|(key, _)| key.clone())));
             }
-            self.next.sort_unstable_by_key(|&(_, key, _)| Reverse(of.at(key).map(|(key, _)| key)));
         }
+        of.prefetch_last(&self.next, |&(_, key, _)| key);
         self.next.pop()
+    }
+
+    fn take_all_at(&mut self, time: Timestamp) {
+        while self.later.peek().is_some_and(|Reverse((own, ..))| *own == time) {
+            // When many come due together, one pass costs less than a pop for each.
+            if self.next.len() > self.later.len() / 32 + 32 {
+                let mut later = std::mem::take(&mut self.later).into_vec();
+                self.next.extend(later.extract_if(.., |Reverse((own, ..))| *own == time).map(|due| due.0));
+                later.shrink_to_fit();
+                return self.later = later.into();
+            }
+            self.next.extend(self.later.pop().map(|Reverse(due)| due));
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use std::ops::RangeBounds;
 use hashbrown::HashTable;
 use redbrook_core::Result;
 use slab::Slab;
+use smallvec::SmallVec;
 
 use super::{Changes, Field, RESULTS_PER_TURN, SmallMap, Table};
 use crate::data::{self, Data, Key};
@@ -11,6 +12,8 @@ use crate::data::{self, Data, Key};
 /// With no more keys than this, they stay in the processor's cache by themselves.
 const CACHED_KEYS: usize = 1 << 10;
 const FETCHED_AHEAD: usize = 64;
+
+type Few<T> = SmallVec<[T; FETCHED_AHEAD]>;
 
 /// A sorted map for each key. Each of its entries is stored by itself, so a commit writes only those that changed.
 pub(crate) struct Sorted<K, S, V> {
@@ -81,26 +84,45 @@ impl<K: Key, S: Key, V> Sorted<K, S, V> {
     }
 
     /// The next of some records that are about to be looked up. Now and then it brings the keys of those that follow
-    /// into the processor's cache: these loads do not depend on each other, so their misses overlap.
+    /// into the processor's cache, so that their misses overlap.
     #[inline]
     pub(crate) fn next_of<E>(
         &self,
         records: &mut std::vec::IntoIter<E>,
         key: impl Fn(&E) -> &K,
     ) -> Option<E> {
-        if self.keys.len() > CACHED_KEYS && records.len().is_multiple_of(FETCHED_AHEAD) {
-            let (mut hashes, mut ids) = ([0; FETCHED_AHEAD], [KeyId(0); FETCHED_AHEAD]);
-            for (hash, record) in hashes.iter_mut().zip(records.as_slice()) {
-                *hash = self.hasher.hash_one(key(record)) as u32;
-            }
-            for (id, hash) in ids.iter_mut().zip(hashes) {
-                *id = self.index.find(spread(hash), |&(own, _)| own == hash).map_or(KeyId(0), |&(_, id)| id);
-            }
-            for (id, record) in ids.into_iter().zip(records.as_slice()) {
-                std::hint::black_box(self.at(id).map(|(own, entries)| (own == key(record), entries.len())));
-            }
+        if self.is_time_to_prefetch(records.len()) {
+            self.prefetch_keys(records.as_slice().iter().map(key));
         }
         records.next()
+    }
+
+    /// Does the same for the keys at the end of a stack, whose entries are about to be removed.
+    #[inline]
+    pub(super) fn prefetch_last<E>(&self, stack: &[E], id: impl Fn(&E) -> KeyId) {
+        if self.is_time_to_prefetch(stack.len()) {
+            let ids = stack.iter().rev().take(FETCHED_AHEAD).map(&id);
+            ids.clone().for_each(|id| self.prefetch(id));
+            self.prefetch_keys(ids.filter_map(|id| self.at(id)).map(|(key, _)| key));
+        }
+    }
+
+    #[inline]
+    fn is_time_to_prefetch(&self, left: usize) -> bool {
+        self.keys.len() > CACHED_KEYS && left.is_multiple_of(FETCHED_AHEAD)
+    }
+
+    /// Each loop is short, and none of its loads depends on an earlier one.
+    fn prefetch_keys<'k>(&self, keys: impl Iterator<Item = &'k K>) {
+        let hashes: Few<_> = keys.take(FETCHED_AHEAD).map(|key| self.hasher.hash_one(key) as u32).collect();
+        let likely = hashes.iter().filter_map(|&hash| self.index.iter_hash(spread(hash)).next());
+        let likely: Few<_> = likely.inspect(|&indexed| prefetch(indexed)).collect();
+        likely.into_iter().for_each(|&(_, id)| self.prefetch(id));
+    }
+
+    #[inline]
+    fn prefetch(&self, id: KeyId) {
+        self.keys.get(id.0 as usize).into_iter().for_each(prefetch);
     }
 
     #[inline]
@@ -224,15 +246,19 @@ impl<K: Key, S: Key, V> Sorted<K, S, V> {
     ) -> Result<()> {
         self.stored -= std::mem::take(&mut self.doomed);
         self.removed.drain(..).try_for_each(|(key, entry, parts)| remove(changes, &key, &entry, parts))?;
-        for (id, entry) in self.changed.drain(..) {
-            if let Some((key, Entries(entries))) = self.keys.get_mut(id.0 as usize)
-                && let Some(tracked) = entries.get_mut(&entry).filter(|tracked| tracked.is_changed)
-            {
-                let parts = set(changes, key, &entry, &mut tracked.value, tracked.parts)?;
-                self.stored += (parts - tracked.parts) as usize;
-                (tracked.parts, tracked.is_changed) = (parts, false);
+        for some in self.changed.chunks(FETCHED_AHEAD) {
+            some.iter().for_each(|(id, _)| self.prefetch(*id));
+            for (id, entry) in some {
+                if let Some((key, Entries(entries))) = self.keys.get_mut(id.0 as usize)
+                    && let Some(tracked) = entries.get_mut(entry).filter(|tracked| tracked.is_changed)
+                {
+                    let parts = set(changes, key, entry, &mut tracked.value, tracked.parts)?;
+                    self.stored += (parts - tracked.parts) as usize;
+                    (tracked.parts, tracked.is_changed) = (parts, false);
+                }
             }
         }
+        self.changed.clear();
         Ok(())
     }
 
@@ -260,6 +286,15 @@ impl<K: Key, S: Key, V> Sorted<K, S, V> {
 
     pub(super) fn stored_parts(&self) -> usize {
         self.stored
+    }
+}
+
+/// Starts to load a value into the processor's cache.
+#[inline]
+fn prefetch<T>(value: &T) {
+    let start = std::ptr::from_ref(value).cast::<u8>();
+    for offset in (0..size_of::<T>()).step_by(64).take(4).chain([size_of::<T>().saturating_sub(1)]) {
+        branches::prefetch_read_data::<_, 0>(start.wrapping_add(offset));
     }
 }
 

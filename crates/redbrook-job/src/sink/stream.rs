@@ -1,9 +1,11 @@
 //! The `stream` sink: a Redis stream, or its partitions.
 
+use std::io::Write;
 use std::num::NonZeroU64;
 
+use redbrook_core::Cause;
 use redbrook_flow::{Job, Stream};
-use redbrook_redis::stream::FieldsEncoder;
+use redbrook_redis::stream::{FieldsEncoder, FieldsWriter};
 use redbrook_sql::problem::Problem;
 use redbrook_sql::schema::{FieldSet, Schema};
 use redbrook_sql::value::{Key, Record, Value};
@@ -91,6 +93,25 @@ impl StreamOutput {
     }
 }
 
+/// Gives the same entry as serde would, without going through JSON.
+struct RecordFields;
+
+impl FieldsEncoder<Record> for RecordFields {
+    fn encode(&self, record: &Record, fields: &mut FieldsWriter<'_>) -> Result<(), Cause> {
+        for (name, value) in record.iter() {
+            match value {
+                Value::Null => {}
+                Value::String(text) => fields.field(name.as_str(), text.as_str()),
+                Value::Timestamp(_) | Value::Interval(_) => {
+                    fields.field_with(name.as_str(), |out| write!(out, "{value}"))?
+                }
+                _ => fields.field_with(name.as_str(), |out| serde_json::to_writer(out, value))?,
+            }
+        }
+        Ok(())
+    }
+}
+
 /// One field gives its bare text, so that a record goes where any other producer would put that key.
 pub(super) fn message_key(by: &[SmolStr], record: &Record) -> SmolStr {
     match Key::from_iter(by.iter().map(|name| record.get(name))).parts() {
@@ -109,7 +130,7 @@ impl Output for StreamOutput {
         let stream = self.stream(context)?;
         match &self.payload_field {
             Some(field) => self.write_to(stream.json().field(field), records),
-            None => self.write_to(stream.fields(), records),
+            None => self.write_to(stream.fields_with(RecordFields), records),
         }
         Ok(())
     }
@@ -121,4 +142,29 @@ impl Output for StreamOutput {
             None => job.rejects(stream.fields()),
         })
     }
+}
+
+#[test]
+fn a_record_gives_the_entry_that_serde_would() {
+    use redbrook_core::{Sink, Timestamp};
+    use redbrook_sql::value::{Decimal, Interval};
+
+    let scalars = [
+        Value::Null,
+        Value::Bool(true),
+        Value::Int(-7),
+        Value::Float(1.0),
+        Value::Decimal(Decimal::parse("1.50").unwrap()),
+        Value::string("a \"b\"\n"),
+        Value::Timestamp(Timestamp::from_micros(1_500_000)),
+        Value::Interval(Interval::from_micros(90_000_000)),
+    ];
+    let values = scalars.iter().cloned().chain([Value::list(scalars.clone())]);
+    let record =
+        Record::from_iter(values.enumerate().map(|(place, value)| (place.to_string().into(), value)));
+    let stream = || redbrook_redis::Redis::new("redis://localhost").unwrap().stream("rows");
+    let (mut direct, mut through_serde) = (Vec::new(), Vec::new());
+    stream().fields_with(RecordFields).encode(&record, &mut direct).unwrap();
+    stream().fields().encode(&record, &mut through_serde).unwrap();
+    assert_eq!(direct, through_serde);
 }

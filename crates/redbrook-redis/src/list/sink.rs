@@ -53,11 +53,11 @@ impl<T: Send + 'static, C: Encoder<T>> Sink for List<T, C> {
         let Options { server, list, is_newest_first, max_len, .. } = &self.options;
         let push = if *is_newest_first { "LPUSH" } else { "RPUSH" };
         let max_len = max_len.map(|items| items.to_string()).unwrap_or_default();
-        let add = |item: &[u8], call: &mut Command| {
-            call.push_arg(item);
-            Ok(ITEM_COST)
+        let add = |items: &[&[u8]], call: &mut Command| {
+            call.push_arg(items);
+            Ok(())
         };
-        server.deliver(delivery, (&DELIVER, list), [push, &max_len], add).await
+        server.deliver(delivery, (&DELIVER, list), [push, &max_len], |_| ITEM_COST, add).await
     }
 
     async fn forget(&self, job: &JobId) -> Result<()> {

@@ -1,6 +1,7 @@
 use redbrook_client::Command;
 use redbrook_core::sink::{Delivery, Opening, Receipt, Sink};
 use redbrook_core::{Cause, Error, Guarantee, JobId, Result};
+use rmp::encode::{write_array_len, write_str_len, write_uint};
 
 use super::{FieldsEncoder, Options, Stream, format};
 use crate::keys::Destination;
@@ -99,19 +100,33 @@ impl Options {
         let or_nothing = |limit: Option<u64>| limit.map(|limit| limit.to_string()).unwrap_or_default();
         let max_len = self.max_len.map(|entries| entries.min(i64::MAX as u64));
         let (max_len, max_age) = (or_nothing(max_len), or_nothing(self.max_age.map(millis)));
-        let add = |entry: &[u8], call: &mut Command| {
-            let count = format::parts(entry).count();
-            // The script would fail at this entry, with those before it written.
-            if count == 0 || count % 2 == 1 {
-                return Err(Error::damaged(format!(
-                    "a record for {} was not encoded by it; start the job again with --reset",
-                    self.name()
-                )));
-            }
-            call.push_arg(count);
-            format::parts(entry).for_each(|part| call.push_arg(part));
-            Ok(ENTRY_COST + count)
+        let cost = |entry: &[u8]| ENTRY_COST + format::parts(entry).count();
+        let add = |entries: &[&[u8]], call: &mut Command| {
+            call.push_payload([self.pack(entries)?.into()]);
+            Ok(())
         };
-        self.server.deliver(delivery, (&DELIVER, destination), [&max_len, &max_age], add).await
+        self.server.deliver(delivery, (&DELIVER, destination), [&max_len, &max_age], cost, add).await
+    }
+
+    /// The server reads one argument of MessagePack sooner than an argument for each name and value.
+    fn pack(&self, entries: &[&[u8]]) -> Result<Vec<u8>> {
+        let counts = Vec::from_iter(entries.iter().map(|entry| format::parts(entry).count() as u32));
+        // The script would fail at such an entry, with those before it written.
+        if counts.iter().any(|count| *count == 0 || count % 2 == 1) {
+            return Err(Error::damaged(format!(
+                "a record for {} was not encoded by it; start the job again with --reset",
+                self.name()
+            )));
+        }
+        let mut packed = Vec::with_capacity(entries.iter().map(|entry| entry.len()).sum());
+        write_array_len(&mut packed, counts.iter().map(|count| count + 1).sum()).map_err(Error::failed)?;
+        for (entry, count) in entries.iter().zip(counts) {
+            write_uint(&mut packed, count.into()).map_err(Error::failed)?;
+            for part in format::parts(entry) {
+                write_str_len(&mut packed, part.len() as u32).map_err(Error::failed)?;
+                packed.extend_from_slice(part);
+            }
+        }
+        Ok(packed)
     }
 }

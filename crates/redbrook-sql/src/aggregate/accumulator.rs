@@ -23,7 +23,7 @@ const DAMAGED: &str =
 /// Values are counted as keys, so that `1` and `1.0` are one value. The larger sketches are boxed, so that they
 /// cost nothing to a job that only sums.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(remote = "Self", rename_all = "lowercase")]
 pub(super) enum Accumulator {
     Count(i64),
     Sum(Sum),

@@ -6,6 +6,7 @@ mod grouping;
 mod sum;
 #[cfg(test)]
 mod tests;
+mod wire;
 
 use std::borrow::Cow;
 
@@ -74,7 +75,7 @@ struct Call {
 struct Inputs(SmallVec<[Value; 3]>);
 
 /// What the aggregates remember of one group.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[serde(transparent)]
 struct Accumulators(SmallVec<[(u64, Accumulator); 2]>);
 
@@ -226,8 +227,11 @@ impl Aggregates {
         }
     }
 
-    #[cold]
     fn realign(&self, accumulators: &mut Accumulators) {
+        if accumulators.0.is_empty() {
+            accumulators.0.reserve_exact(self.calls.len());
+            return self.calls.iter().for_each(|call| accumulators.0.push((call.id, call.function.start())));
+        }
         *accumulators = self.aligned(accumulators).into_owned();
     }
 

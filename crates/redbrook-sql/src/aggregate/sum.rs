@@ -29,6 +29,17 @@ impl Sum {
         }
     }
 
+    #[inline]
+    pub(super) fn of_ints(count: u64, total: i64) -> Self {
+        Self(Form::Ints(count, total))
+    }
+
+    /// The number of values and their total, if that is all that it holds.
+    #[inline]
+    pub(super) fn as_ints(&self) -> Option<(u64, i64)> {
+        if let Form::Ints(count, total) = self.0 { Some((count, total)) } else { None }
+    }
+
     /// Adds a value that passed [`Sum::check`].
     #[inline]
     pub fn add(&mut self, value: &Value) {

@@ -117,6 +117,18 @@ fn state_follows_its_call_when_the_job_is_edited() {
 }
 
 #[test]
+fn counts_and_sums_of_ints_are_read_with_and_without_their_names() {
+    let aggregates = compile(&["count(*)", "sum(x)"], Rest::Json).unwrap();
+    let [count, sum] = [0, 1].map(|call| aggregates.calls[call].id);
+    let short = serde_json::json!([[count, 2], [sum, [2, 5]]]);
+    assert_eq!(serde_json::to_value(fold(&aggregates, of_x(&["2", "3"]))).unwrap(), short);
+    for stored in [short, serde_json::json!([[count, {"count": 2}], [sum, {"sum": {"n": 2, "i": 5}}]])] {
+        let accumulators = rmp_serde::from_slice(&rmp_serde::to_vec(&stored).unwrap()).unwrap();
+        assert_eq!(results(&aggregates, accumulators).unwrap(), "[2,5]");
+    }
+}
+
+#[test]
 fn mistakes_name_their_fix() {
     for (text, expected) in [
         ("sum(amount)", "`fields: {amount: float}`"),
