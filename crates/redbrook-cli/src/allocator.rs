@@ -13,5 +13,5 @@ const PURGE_DELAY: mi_option_t = 15;
 #[allow(unsafe_code)]
 pub(crate) fn give_memory_back_soon() {
     // SAFETY: it only stores a number, and no other thread has been started.
-    unsafe { mi_option_set_default(PURGE_DELAY, 30) }
+    unsafe { mi_option_set_default(PURGE_DELAY, 10) }
 }
