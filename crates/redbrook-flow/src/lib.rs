@@ -44,6 +44,7 @@ mod store;
 mod task;
 mod ttl;
 mod watched;
+mod weighted;
 mod worker;
 
 pub use aggregate::Aggregate;
@@ -73,6 +74,7 @@ pub use shared::tail::{OutputRow, OutputSample};
 pub use store::FolderStore;
 pub use store::MemoryStore;
 pub use ttl::{TimeDomain, Ttl};
+pub use weighted::Weighted;
 pub use worker::{
     Bottleneck, BottleneckKind, DeadLetterId, Fate, JobHandle, JobStatus, KeptLetter, Outcome, Savepoint,
     Savepoints, StageStatus, StateEntry, StateFate, StoredJob, Summary, TaskStatus,

@@ -2,7 +2,7 @@
 
 use redbrook_core::Permits;
 use redbrook_flow::{Job, Stream};
-use redbrook_sql::lower::{Connectors, lower};
+use redbrook_sql::lower::{Connectors, Rows, lower};
 use redbrook_sql::plan::{Plan, Scan, Sink};
 use redbrook_sql::problem::Problem;
 use redbrook_sql::rewrite::rewrite;
@@ -50,7 +50,8 @@ impl<'a> Connectors for Named<'a> {
         self.bound.sources[scan.source].attach(&scan.fields, &self.build)
     }
 
-    fn sink(&mut self, sink: &Sink, records: Stream<Record>) -> Result<(), Problem> {
+    fn sink(&mut self, sink: &Sink, rows: Rows) -> Result<(), Problem> {
+        let Rows::Appends(records) = rows else { return Err(Problem::new("this sink takes no changes")) };
         match self.build.stage {
             Some(stage) => stage.write(records),
             None => self.bound.sinks[sink.sink].write(records, self.build.context)?,

@@ -10,6 +10,7 @@ pub mod expr;
 #[cfg(feature = "fuzz")]
 pub mod fuzz;
 pub mod lower;
+mod over;
 pub mod plan;
 pub mod problem;
 pub mod projection;

@@ -22,6 +22,14 @@ pub use sketched::{
 use crate::data::Data;
 use crate::event::Stamp;
 
+/// An aggregate that can take records back.
+#[doc(hidden)]
+pub trait Retract<T>: Aggregate<T> {
+    /// Adds so many copies of a record, or with a negative `weight` takes them back. An accumulator may be given the
+    /// retraction of a record that another has, and the two cancel when they are merged.
+    fn add_weighted(&self, accumulator: &mut Self::Accumulator, record: &T, weight: i64, stamp: Stamp);
+}
+
 /// Folds records into an accumulator that can be merged and stored.
 ///
 /// Records are added where they are read, and only accumulators cross the shuffle. So the result must not depend

@@ -1,10 +1,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use redbrook_core::Timestamp;
+use redbrook_core::{Cause, Timestamp};
 use serde::Serialize;
 
 use super::stream::Stream;
+use crate::event::Event;
 use crate::graph::{Node, Role};
 use crate::operators::event_time::{Assign, EventTime, Watermarks};
 
@@ -47,5 +48,36 @@ impl<T: Serialize + Send + 'static> Stream<T> {
             }
         }
         None
+    }
+}
+
+impl<T: Serialize + Send + 'static> Stream<T> {
+    /// The same records, for steps that take them as they come.
+    #[doc(hidden)]
+    pub fn without_event_time(self) -> Self {
+        if !self.is_timed() {
+            return self;
+        }
+        let node = Node::stateless("untimed", |turn| {
+            turn.outputs[0] = turn.inputs[0].records.take();
+            // Passing the watermark on would only cost commits.
+            turn.hold(Timestamp::MIN);
+            Ok(())
+        });
+        self.then::<T>(node.assists()).timed(false)
+    }
+
+    /// Moves each record's event time on to what `time_of` gives, if that is later. An error rejects the record.
+    #[doc(hidden)]
+    pub fn postpone<E: Into<Cause>>(
+        self,
+        time_of: impl Fn(&T) -> Result<Timestamp, E> + Send + Sync + 'static,
+    ) -> Self {
+        self.then_each_turn("update", move |turn| {
+            turn.pass_on(|Event { stamp, value, .. }: &mut Event<T>| {
+                stamp.time = time_of(value).map_err(Into::into)?.max(stamp.time);
+                Ok(true)
+            })
+        })
     }
 }

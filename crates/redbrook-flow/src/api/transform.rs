@@ -176,7 +176,9 @@ impl<T: Serialize + Send + 'static> Stream<T> {
         })
     }
 
-    fn try_retain<E: Into<Cause>>(
+    /// Changes, drops or rejects each record, as a step of this kind.
+    #[doc(hidden)]
+    pub fn try_retain<E: Into<Cause>>(
         self,
         kind: &'static str,
         keep: impl Fn(&mut T) -> Result<bool, E> + Send + Sync + 'static,

@@ -4,10 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use redbrook_core::Cause;
-use redbrook_flow::aggregate::{Parts, Unmerge};
+use redbrook_flow::aggregate::{Parts, Retract, Unmerge};
 use redbrook_flow::{Aggregate, Stamp};
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
+use sqlparser::ast::Expr;
 
 use super::{Accumulator, Accumulators, Aggregates, Call, Function, Inputs, Totals};
 use crate::expr::Expression;
@@ -59,6 +60,17 @@ impl GroupingBuilder {
         Expression::compile_aggregated(text, &self.group, &mut self.aggregates)
     }
 
+    /// For records that can be taken back. It comes before anything is compiled.
+    #[must_use]
+    pub(crate) fn retracting(self) -> Self {
+        self
+    }
+
+    /// Like [`compile`](Self::compile), for an expression that is parsed already. `text` is how it is shown.
+    pub(crate) fn compile_tree(&mut self, text: &str, tree: &Expr) -> Result<Expression, Problem> {
+        Expression::of_aggregated_tree(text, tree, &self.group, &mut self.aggregates)
+    }
+
     pub fn add_output(&mut self, name: &SmolStr, expression: Expression) -> Result<(), Problem> {
         self.row.add(name, expression.ty().clone())?;
         self.aggregates.add_output(name, expression);
@@ -76,6 +88,10 @@ impl Grouping {
         &self.by
     }
 
+    pub(crate) fn has_aggregates(&self) -> bool {
+        !self.aggregates.calls.is_empty()
+    }
+
     /// That of its rows.
     pub(crate) fn schema(&self) -> &Schema {
         &self.row
@@ -90,7 +106,7 @@ impl Grouping {
         Ok(Contribution { by: self.by.key(record)?, inputs: self.aggregates.inputs(record)? })
     }
 
-    pub fn aggregate(&self) -> impl Aggregate<Contribution, Output = Totals> + use<> {
+    pub fn aggregate(&self) -> impl Retract<Contribution, Output = Totals> + use<> {
         Totalling(Arc::clone(&self.aggregates), self.by.clone())
     }
 
@@ -180,5 +196,17 @@ impl Aggregate<Contribution> for Totalling {
 
     fn parts(&self, accumulators: &mut Accumulators) -> Option<Parts<Accumulators>> {
         self.0.parts(accumulators)
+    }
+}
+
+impl Retract<Contribution> for Totalling {
+    fn add_weighted(
+        &self,
+        accumulators: &mut Accumulators,
+        record: &Contribution,
+        weight: i64,
+        stamp: Stamp,
+    ) {
+        (0..weight).for_each(|_| self.add(accumulators, record, stamp));
     }
 }

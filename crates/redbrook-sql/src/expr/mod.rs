@@ -24,6 +24,7 @@ use sqlparser::ast::{Expr, Ident};
 
 pub use self::call::{AggregateCall, Aggregation};
 use self::compile::Compiler;
+pub(crate) use self::parse::Sql;
 use self::typed::Typed;
 pub use self::typed::Want;
 use crate::problem::Problem;
@@ -45,7 +46,19 @@ impl Expression {
     }
 
     pub fn compile(text: &str, schema: &Schema) -> Result<Self, Problem> {
-        Compiler::new(schema, None).finish(text, &parse::parse(text)?)
+        Self::of_tree(text, &parse::parse(text)?, schema)
+    }
+
+    /// Like [`compile`](Self::compile), for an expression that is parsed already. `text` is how it is shown.
+    pub(crate) fn of_tree(text: &str, tree: &Expr, schema: &Schema) -> Result<Self, Problem> {
+        Compiler::new(schema, None).finish(text, tree)
+    }
+
+    /// The whole record, as an object.
+    pub(crate) fn whole(schema: &Schema) -> Self {
+        let code = code::Code::value(|record| Ok(Value::object(record.clone())));
+        let typed = Typed::new(code, Type::Object(schema.clone().into()));
+        Self { text: "*".into(), typed, reads: FieldSet::whole(), path: Vec::new() }
     }
 
     /// Compiles an expression over aggregates, such as `sum(a) / count(*)`, and adds them to
@@ -55,7 +68,16 @@ impl Expression {
         group: &'a Schema,
         aggregation: &'a mut dyn Aggregation,
     ) -> Result<Self, Problem> {
-        Compiler::new(group, Some(aggregation)).finish(text, &parse::parse(text)?)
+        Self::of_aggregated_tree(text, &parse::parse(text)?, group, aggregation)
+    }
+
+    pub(crate) fn of_aggregated_tree<'a>(
+        text: &str,
+        tree: &Expr,
+        group: &'a Schema,
+        aggregation: &'a mut dyn Aggregation,
+    ) -> Result<Self, Problem> {
+        Compiler::new(group, Some(aggregation)).finish(text, tree)
     }
 
     /// The expression that is just a field, or a field within one, whatever characters the names hold.

@@ -59,7 +59,7 @@ pub(super) fn too_complex() -> Problem {
 /// DuckDB's tokens (`//`, `{'a': 1}`, `user` as a plain name) with PostgreSQL's precedence. The parser's
 /// own DuckDB dialect binds `||` as tightly as `*`, which DuckDB does not.
 #[derive(Debug)]
-struct Sql;
+pub(crate) struct Sql;
 
 impl Dialect for Sql {
     fn dialect(&self) -> TypeId {
@@ -122,6 +122,38 @@ impl Dialect for Sql {
     }
 
     fn supports_filter_during_aggregation(&self) -> bool {
+        true
+    }
+
+    fn supports_table_versioning(&self) -> bool {
+        true
+    }
+
+    fn supports_from_first_select(&self) -> bool {
+        true
+    }
+
+    fn supports_order_by_all(&self) -> bool {
+        true
+    }
+
+    fn supports_select_wildcard_exclude(&self) -> bool {
+        true
+    }
+
+    fn supports_select_wildcard_replace(&self) -> bool {
+        true
+    }
+
+    fn supports_projection_trailing_commas(&self) -> bool {
+        true
+    }
+
+    fn supports_cte_materialization(&self) -> bool {
+        true
+    }
+
+    fn supports_group_by_expr(&self) -> bool {
         true
     }
 

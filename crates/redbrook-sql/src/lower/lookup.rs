@@ -4,13 +4,13 @@ use redbrook_flow::{Stream, Table};
 
 use super::match_key::MatchKey;
 use super::pairing::Pairs;
-use super::{Id, Input, Rejected, changes, unpack};
+use super::{Carried, Id, Input, Rejected, changes, unpack};
 use crate::plan::Lookup;
 use crate::value::{Fault, Packer, Record, Row};
 
-pub(super) fn lower(lookup: &Lookup, records: Input, rows: Input, id: Id) -> Stream<Record> {
+pub(super) fn lower(lookup: &Lookup, records: Input, rows: Carried, id: Id) -> Stream<Record> {
     let Lookup { pairing, keeps_unmatched, .. } = lookup;
-    let table = table(lookup, rows, id);
+    let table = table(lookup, rows.appends(), id);
     let (records, key) = pairing.left.attach(records);
     let found = id.name_part("input", records).lookup(table, key);
     let (pairs, version) = (Pairs::new(pairing), pairing.version());

@@ -6,24 +6,33 @@
 
 mod changes;
 mod dedupe;
+mod equi_join;
+mod expire;
+mod group;
 mod join;
 mod keyed;
 mod lookup;
 mod match_key;
+mod over;
 mod pairing;
+mod panes;
 mod pattern;
 mod project;
 mod rate_limit;
+mod rows;
 mod running;
+mod table;
+mod top_n;
 mod unnest;
 mod window;
 
 use std::sync::Arc;
 
 use redbrook_core::Permits;
-use redbrook_flow::{Job, Stream};
+use redbrook_flow::{Items, Job, Stream};
 
-use crate::plan::{Node, Op, Plan, RateLimit, Scan, Sink};
+pub use self::rows::{Rows, unless_retracted};
+use crate::plan::{EventTime, Node, Op, Plan, RateLimit, Scan, Sink};
 use crate::problem::Problem;
 use crate::value::{Fault, Packer, Record, Row};
 
@@ -32,7 +41,7 @@ pub trait Connectors {
     /// Adds a source that decodes the scan's `fields`, and gives its records their event times.
     fn scan(&mut self, scan: &Scan) -> Result<Stream<Record>, Problem>;
 
-    fn sink(&mut self, sink: &Sink, records: Stream<Record>) -> Result<(), Problem>;
+    fn sink(&mut self, sink: &Sink, rows: Rows) -> Result<(), Problem>;
 
     /// A limiter, for the node with this `id`.
     fn permits(&self, limiter: usize, id: Option<&str>) -> impl Permits + use<Self>;
@@ -40,7 +49,8 @@ pub trait Connectors {
 
 /// Adds the plan's operators to `job`.
 pub fn lower(plan: &Plan, job: &Job, connectors: &mut impl Connectors) -> Result<(), Problem> {
-    let (mut readers, mut streams) = (plan.readers(), plan.per_node::<Option<Stream<Record>>>());
+    let (mut readers, mut streams) = (plan.readers(), plan.per_node::<Option<Rows>>());
+    let fingerprints = plan.fingerprints();
     for id in plan.ids() {
         let node = &plan[id];
         if node.is_dropped && node.id.is_none() {
@@ -52,46 +62,82 @@ pub fn lower(plan: &Plan, job: &Job, connectors: &mut impl Connectors) -> Result
         let inputs = node.inputs.iter().map(|input| {
             readers[input.from] -= 1;
             let stream = &mut streams[input.from];
-            let records = if readers[input.from] == 0 { stream.take() } else { stream.clone() };
-            let records = records.expect("a node comes after its inputs");
-            Input { records, packer: input.carried.as_deref().map_or_else(Packer::whole, Packer::of) }
+            let rows = if readers[input.from] == 0 { stream.take() } else { stream.clone() };
+            let rows = rows.expect("a node comes after its inputs");
+            Carried { rows, packer: input.carried.as_deref().map_or_else(Packer::whole, Packer::of) }
         });
-        streams[id] = lower_node(node, inputs.collect(), connectors)?;
+        streams[id] =
+            lower_node(node, Id(node.id.as_deref(), fingerprints[id]), inputs.collect(), job, connectors)?;
     }
     Ok(())
 }
 
 fn lower_node(
     node: &Node,
-    inputs: Vec<Input>,
+    id: Id,
+    inputs: Vec<Carried>,
+    job: &Job,
     connectors: &mut impl Connectors,
-) -> Result<Option<Stream<Record>>, Problem> {
-    let (id, mut inputs) = (Id(node.id.as_deref()), inputs.into_iter());
+) -> Result<Option<Rows>, Problem> {
+    use Rows::Appends;
+    let mut inputs = inputs.into_iter();
     let mut input = || inputs.next().expect("a node has the inputs that its kind takes");
     Ok(Some(match &node.op {
-        Op::Scan(scan) => connectors.scan(scan)?,
+        Op::Scan(scan) => Appends(connectors.scan(scan)?),
+        Op::Values(_, rows) => Appends(job.read(Items::new(rows.iter().cloned()))),
         Op::Filter(condition) => {
             let condition = Arc::clone(condition);
-            id.name(input().records.try_filter(move |record| condition.holds(record)))
+            input().rows.retain("filter", move |record| condition.holds(record)).named(id)
         }
-        Op::Project(projection) => id.name(project::project(projection, input().records)),
-        Op::Extend(fields) => id.name(project::extend(fields, input().records)),
-        Op::Unnest(field) => id.name(unnest::lower(field, input().records)),
-        Op::Dedupe(dedupe) => dedupe::lower(dedupe, input(), id),
-        Op::RateLimit(RateLimit::Paced { per_second }) => rate_limit::paced(*per_second, input(), id),
+        Op::Project(projection) => project::project(projection, input().rows).named(id),
+        Op::Extend(fields) => project::extend(fields, input().rows).named(id),
+        Op::Spread(objects) => project::spread(objects, input().rows),
+        Op::Unnest(field) => unnest::lower(field, input().rows).named(id),
+        Op::Panes(panes) => panes::lower(panes, input().rows),
+        Op::Postpone(end, more) => Appends(panes::postpone(end, *more, input().rows.appends())),
+        Op::Union => union([input().rows, input().rows], node.output.time != EventTime::None),
+        Op::Dedupe(dedupe) => Appends(dedupe::lower(dedupe, input().appends(), id)),
+        Op::RateLimit(RateLimit::Paced { per_second }) => {
+            Appends(rate_limit::paced(*per_second, input().appends(), id))
+        }
         Op::RateLimit(RateLimit::Keyed { by, limiter }) => {
-            rate_limit::keyed(by, connectors.permits(*limiter, id.0), input(), id)
+            Appends(rate_limit::keyed(by, connectors.permits(*limiter, id.0), input().appends(), id))
         }
-        Op::Running(running) => running::lower(running, input().records, id),
-        Op::Window(window) => window::lower(window, input().records, id),
-        Op::Join(join) => join::lower(join, input(), input(), id),
-        Op::Lookup(lookup) => lookup::lower(lookup, input(), input(), id),
-        Op::Match(pattern) => pattern::lower(pattern, input(), id)?,
-        Op::Sink(sink) => return connectors.sink(sink, input().records).map(|()| None),
+        Op::Running(running) => Appends(running::lower(running, input().rows.appends(), id)),
+        Op::Window(window) => Appends(window::lower(window, input().rows.appends(), id)),
+        Op::Join(join) => Appends(join::lower(join, input().appends(), input().appends(), id)),
+        Op::Lookup(lookup) => Appends(lookup::lower(lookup, input().appends(), input(), id)),
+        Op::Match(pattern) => Appends(pattern::lower(pattern, input().appends(), id)?),
+        Op::Table(key) => table::lower(key, input(), id)?,
+        Op::Group(grouping) => group::lower(grouping, input().rows, id)?,
+        Op::EquiJoin(join) => equi_join::lower(join, input(), input(), id)?,
+        Op::TopN(top) => top_n::lower(top, input(), id)?,
+        Op::Over(over) => over::lower(over, input(), id)?,
+        Op::Expire(expire) => expire::lower(expire, input(), id)?,
+        Op::Sink(sink) => return connectors.sink(sink, input().rows).map(|()| None),
     }))
 }
 
+fn union(inputs: [Rows; 2], keeps_event_time: bool) -> Rows {
+    match if keeps_event_time { inputs } else { inputs.map(Rows::without_event_time) } {
+        [Rows::Appends(first), Rows::Appends(second)] => Rows::Appends(first.union(second)),
+        [first, second] => Rows::Changes(first.changes().union(second.changes())),
+    }
+}
+
 /// A node's input, and how to make rows of the fields that it carries.
+struct Carried {
+    rows: Rows,
+    packer: Packer,
+}
+
+impl Carried {
+    fn appends(self) -> Input {
+        Input { records: self.rows.appends(), packer: self.packer }
+    }
+}
+
+/// The same, for a node that takes no changes.
 struct Input {
     records: Stream<Record>,
     packer: Packer,
@@ -111,14 +157,19 @@ fn unpack(row: &Row) -> Result<Record, Rejected> {
     row.unpack().map_err(damaged)
 }
 
-/// The id that a node was given, if any.
+/// The id that a node was given, if any, and its [fingerprint](Plan::fingerprints).
 #[derive(Clone, Copy)]
-struct Id<'a>(Option<&'a str>);
+struct Id<'a>(Option<&'a str>, u64);
 
 impl Id<'_> {
     /// Gives it to the operator that made `stream`: the one with the node's state.
     fn name<T: Send + 'static>(self, stream: Stream<T>) -> Stream<T> {
         self.0.into_iter().fold(stream, Stream::id)
+    }
+
+    /// The same, for an operator whose state fits only the plan that leads to it now.
+    fn name_exactly<T: Send + 'static>(self, stream: Stream<T>) -> Stream<T> {
+        self.name(stream.version(&format!("of plan {:016x}", self.1)))
     }
 
     /// Names one of the node's other operators after it.

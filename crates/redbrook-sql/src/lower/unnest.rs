@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use redbrook_flow::Stream;
 use smol_str::SmolStr;
 
-use crate::value::{Fault, Field, FieldWriter, Record, Value};
+use super::Rows;
+use crate::value::{Fault, Field, FieldWriter, Value};
 
-pub(super) fn lower(name: &SmolStr, records: Stream<Record>) -> Stream<Record> {
+pub(super) fn lower(name: &SmolStr, rows: Rows) -> Rows {
     let (list, item) = (Field::new(name.clone()), Arc::new(FieldWriter::new(name.clone())));
-    records.explode(move |record| {
+    rows.explode(move |record| {
         let items = match list.get(record) {
             Value::List(items) => Arc::clone(items),
             Value::Null => Arc::default(),

@@ -7,7 +7,10 @@ use jiff::SignedDuration;
 use serde::Serialize;
 use smol_str::SmolStr;
 
-use super::{Changelog, EventTime, Match, Node, Op, Pairing, Plan, RateLimit, Window, WindowKind};
+use super::{
+    Changelog, EquiJoin, EquiJoinKind, EventTime, Expire, Match, Node, Op, Over, Pace, Pairing, Panes,
+    Partitioning, PerNode, Plan, RateLimit, TopN, Window, WindowKind,
+};
 use crate::projection::Projection;
 
 /// A job's logical plan, to show as text or as JSON.
@@ -39,6 +42,9 @@ pub struct ExplainedNode {
     /// The column that holds the event time.
     pub time_column: Option<SmolStr>,
     pub changelog: Changelog,
+    /// What its state holds, if that grows for as long as the job runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub growing_state: Option<&'static str>,
     #[serde(skip)]
     carries: bool,
 }
@@ -65,6 +71,7 @@ impl Plan {
                 id: id.clone(),
                 detail,
                 inputs: inputs
+                    .clone()
                     .map(|it| ExplainedInput { from: numbers[it.from], carried: it.carried.clone() })
                     .collect(),
                 columns: output.schema.names().cloned().collect(),
@@ -77,10 +84,26 @@ impl Plan {
                     None
                 },
                 changelog: output.changelog,
+                growing_state: op.growing_state(inputs.clone().any(|it| self[it.from].output.changes())),
                 carries: op.carries(),
             }
         };
         Explanation { nodes: live.iter().map(|&node| explained(&self[node])).collect() }
+    }
+
+    /// A hash of each node and of all that leads to it. State that rows are taken back from fits no other plan.
+    pub(crate) fn fingerprints(&self) -> PerNode<u64> {
+        let mut fingerprints = self.per_node();
+        for node in self.live() {
+            let inputs = self[node].inputs.iter().map(|input| (fingerprints[input.from], &input.carried));
+            let described = match &self[node].op {
+                Op::Scan(scan) => ("scan", scan.name.clone()),
+                op => op.describe(),
+            };
+            let text = serde_json::to_vec(&(described, Vec::from_iter(inputs))).unwrap_or_default();
+            fingerprints[node] = xxhash_rust::xxh3::xxh3_64(&text);
+        }
+        fingerprints
     }
 }
 
@@ -115,16 +138,99 @@ impl Op {
                 )
             }
             Self::Match(pattern) => ("match", pattern.describe()),
+            Self::Values(_, rows) => {
+                ("values", list(rows.iter().map(|row| crate::value::Value::object(row.clone()))))
+            }
+            Self::Table(key) => ("table", format!("the rows that the changes leave, by {}", list(key))),
+            Self::Union => ("union", "all".into()),
+            Self::Spread(objects) => ("spread", list(objects)),
+            Self::Panes(Panes { time, size, every, bounds }) => {
+                ("panes", format!("{} of {time}, as {}", hop(*size, *every), list(bounds)))
+            }
+            Self::Postpone(time, more) if more.is_zero() => ("postpone", format!("until {time}")),
+            Self::Postpone(time, more) => ("postpone", format!("until {} after {time}", length(*more))),
+            Self::Group(grouping) => ("group", grouping.to_string()),
+            Self::EquiJoin(join) => ("join", join.describe()),
+            Self::TopN(TopN { partitioning, ranking, skip, last, place }) => {
+                let place = place.as_ref().map(|name| format!(" as {name}")).unwrap_or_default();
+                let last = if *last == u64::MAX { "the last".into() } else { last.to_string() };
+                let first = skip.saturating_add(1);
+                ("top", format!("{first} to {last} by {}{place} {}", ranking.name(), partitioning.describe()))
+            }
+            Self::Over(Over { partitioning, calls }) => {
+                let calls = list(calls.iter().map(|(name, call)| format!("{name}: {call}")));
+                ("over", format!("{calls} {}", partitioning.describe()))
+            }
+            Self::Expire(Expire { from, until }) => {
+                let bounds = [("from", from), ("until", until)].into_iter().filter(|it| !it.1.is_empty());
+                let bounds = Vec::from_iter(bounds.map(|(word, times)| format!("{word} {}", list(times))));
+                ("expire", format!("keeping rows by the clock, {}", bounds.join(" and ")))
+            }
             Self::Sink(sink) => ("sink", sink.name.clone()),
         }
+    }
+
+    fn growing_state(&self, takes_changes: bool) -> Option<&'static str> {
+        Some(match self {
+            Self::Table(_) => "every row of the table",
+            Self::Group(grouping) if !grouping.by().is_empty() => "an entry for each group",
+            Self::EquiJoin(EquiJoin { bounds: None, .. }) => "every row of both inputs",
+            Self::TopN(TopN { partitioning: Partitioning { pace: Pace::Changing, by, .. }, .. }) => {
+                match (takes_changes, by.is_empty()) {
+                    (true, _) => "every row of its input",
+                    (false, false) => "the first rows of each partition",
+                    (false, true) => return None,
+                }
+            }
+            Self::Over(Over { partitioning: Partitioning { pace, by, .. }, .. }) => match pace {
+                Pace::Changing => "every row of its input",
+                Pace::InEventTime if !by.is_empty() => "the last frame of each partition",
+                Pace::InEventTime | Pace::Closing => return None,
+            },
+            _ => return None,
+        })
+    }
+}
+
+impl EquiJoin {
+    fn describe(&self) -> String {
+        let kind = match &self.kind {
+            EquiJoinKind::Mark(name) => format!("marking matches in {name},"),
+            kind => format!("{kind:?}").to_lowercase(),
+        };
+        let equalities = self.pairing.left.0.iter().zip(&*self.pairing.right.0);
+        let equalities = equalities.map(|(left, right)| format!("{} = {}", left.field, right.field));
+        let mut on = Vec::from_iter(equalities.chain(self.condition.iter().map(|it| it.0.to_string())));
+        on.extend(on.is_empty().then(|| "true".into()));
+        let reach = self
+            .bounds
+            .map(|(before, after)| format!(", from {} before to {} after", length(before), length(after)));
+        format!("{kind} on {}{}", on.join(" and "), reach.unwrap_or_default())
+    }
+}
+
+impl Partitioning {
+    fn describe(&self) -> String {
+        let pace = match self.pace {
+            Pace::Changing => "",
+            Pace::Closing => ", as each window closes",
+            Pace::InEventTime => ", in event time",
+        };
+        format!("within {}, ordered by {}{pace}", self.by, list(&self.order))
+    }
+}
+
+fn hop(size: Duration, every: Duration) -> String {
+    match size == every {
+        true => format!("tumble {}", length(size)),
+        false => format!("hop {} every {}", length(size), length(every)),
     }
 }
 
 impl Window {
     fn describe(&self) -> String {
         let kind = match self.kind {
-            WindowKind::Hop { size, every, .. } if size == every => format!("tumble {}", length(size)),
-            WindowKind::Hop { size, every, .. } => format!("hop {} every {}", length(size), length(every)),
+            WindowKind::Hop { size, every, .. } => hop(size, every),
             WindowKind::Session { gap } => format!("session {}", length(gap)),
             WindowKind::Count(records) => format!("count {records}"),
         };
@@ -182,7 +288,7 @@ impl ExplainedNode {
         text + match self.changelog {
             Changelog::Append => ", append-only",
             Changelog::Upsert => ", with updates",
-            Changelog::Retract => ", with updates and deletes",
+            Changelog::Events | Changelog::Retract => ", with updates and deletes",
         }
     }
 }
@@ -207,6 +313,7 @@ impl fmt::Display for Explanation {
             {
                 writeln!(f, "       gives {gives}")?;
             }
+            node.growing_state.iter().try_for_each(|state| writeln!(f, "       state grows: {state}"))?;
         }
         Ok(())
     }

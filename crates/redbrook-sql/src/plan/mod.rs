@@ -4,8 +4,10 @@
 //! [`lower`](crate::lower) turns it into operators of the typed API. Sources, sinks and limiters appear only by their
 //! numbers, which mean something to whoever bound them.
 
+mod equi_join;
 mod explain;
 mod op;
+mod order;
 mod pairing;
 mod pattern;
 mod properties;
@@ -15,8 +17,12 @@ use std::ops::{Index, IndexMut};
 
 use smol_str::SmolStr;
 
+pub use self::equi_join::EquiJoin;
+pub(crate) use self::equi_join::{EquiJoinKind, Pick};
 pub use self::explain::{ExplainedInput, ExplainedNode, Explanation};
-pub use self::op::{Dedupe, Op, RateLimit, Running, Scan, Sink, Window, WindowKind};
+pub use self::op::{Dedupe, Expire, Op, Panes, RateLimit, Running, Scan, Sink, Window, WindowKind};
+pub(crate) use self::order::{Order, Pace, Partitioning, Ranking};
+pub use self::order::{Over, TopN};
 pub use self::pairing::{Join, JoinKind, Lookup, Pairing};
 pub(crate) use self::pairing::{KeyPart, Keys, Side};
 pub(crate) use self::pattern::Part;
@@ -67,6 +73,11 @@ impl Plan {
         if depth > MAX_DEPTH && !matches!(op, Op::Sink(_)) {
             return Err(Problem::new(format!("more than {MAX_DEPTH} steps follow one another"))
                 .help("put several fields in one `set`, and several conditions in one `filter`"));
+        }
+        if inputs.iter().take(op.inputs_that_must_append()).any(|&input| self[input].output.changes()) {
+            return Err(Problem::new("this step takes records that only append, and these rows can change").help(
+                "of the steps, `filter`, `select`, `set` and `explode` follow changes; write the rest in `sql`",
+            ));
         }
         let output = op.output(&inputs.iter().map(|&input| &self[input].output).collect::<Vec<_>>());
         let node = NodeId(self.nodes.len());

@@ -7,13 +7,14 @@ use redbrook_flow::trigger::Every;
 use redbrook_flow::{Bloom, TimeZone, Ttl};
 use smol_str::SmolStr;
 
-use super::{EventTime, Join, Lookup, Match};
+use super::{EquiJoin, EventTime, Join, Lookup, Match, Over, TopN};
 use crate::aggregate::Grouping;
 use crate::expr::Expression;
 use crate::projection::Projection;
 use crate::schema::{FieldSet, Schema, Type};
+use crate::value::Record;
 
-/// A scan has no input, a join and a lookup have two, and the others one.
+/// A scan and values have no input, joins, lookups and unions have two, and the others one.
 #[derive(Clone)]
 pub enum Op {
     Scan(Scan),
@@ -31,6 +32,23 @@ pub enum Op {
     Join(Join),
     Lookup(Lookup),
     Match(Match),
+    /// Constant rows.
+    Values(Arc<Schema>, Arc<[Record]>),
+    /// The rows that change events leave, by the fields of their key.
+    Table(Vec<SmolStr>),
+    /// The rows of two inputs that have the same fields.
+    Union,
+    /// Puts the fields of the objects in these fields in their places.
+    Spread(Vec<SmolStr>),
+    Panes(Panes),
+    /// Moves each record's event time on to the last millisecond before this time, plus so much.
+    Postpone(Arc<Expression>, Duration),
+    /// A row for each group, which is kept up to date. With no key it has one row, even of no records.
+    Group(Grouping),
+    EquiJoin(EquiJoin),
+    TopN(TopN),
+    Over(Over),
+    Expire(Expire),
     Sink(Sink),
 }
 
@@ -44,8 +62,23 @@ impl Op {
                 | Self::Project(_)
                 | Self::Extend(_)
                 | Self::Unnest(_)
+                | Self::Values(..)
+                | Self::Union
+                | Self::Spread(_)
+                | Self::Panes(_)
+                | Self::Postpone(..)
                 | Self::Sink(_)
         )
+    }
+
+    /// How many of its first inputs can take no row back.
+    pub(super) fn inputs_that_must_append(&self) -> usize {
+        match self {
+            Self::Join(_) => 2,
+            Self::Dedupe(_) | Self::RateLimit(_) | Self::Running(_) | Self::Window(_) => 1,
+            Self::Lookup(_) | Self::Match(_) | Self::Table(_) | Self::Postpone(..) => 1,
+            _ => 0,
+        }
     }
 }
 
@@ -69,6 +102,23 @@ pub struct Sink {
     pub name: String,
     /// What it reads of each record.
     pub fields: FieldSet,
+}
+
+/// Gives a record for each tumbling or hopping window that its `time` is in, with that window's bounds.
+#[derive(Clone)]
+pub struct Panes {
+    pub(crate) time: Arc<Expression>,
+    pub(crate) size: Duration,
+    pub(crate) every: Duration,
+    pub(crate) bounds: [SmolStr; 2],
+}
+
+/// Has each row for as long as the clock is at or after every time in `from`, and before every one in `until`. If one of them
+/// is null, it never has the row.
+#[derive(Clone)]
+pub struct Expire {
+    pub(crate) from: Vec<Arc<Expression>>,
+    pub(crate) until: Vec<Arc<Expression>>,
 }
 
 /// Drops the records that repeat a key too soon.

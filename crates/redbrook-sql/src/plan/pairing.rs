@@ -97,6 +97,13 @@ impl Pairing {
         format!("on [{}] on [{}]", on(&self.left), on(&self.right))
     }
 
+    pub(crate) fn keys(&self, side: Side) -> &Keys {
+        match side {
+            Side::Left => &self.left,
+            Side::Right => &self.right,
+        }
+    }
+
     /// The side and the field that an expression over the result is, if it is no more than that.
     pub(crate) fn origin_of<'a>(&self, expression: &'a Expression) -> Option<(Side, &'a SmolStr)> {
         match expression.as_path() {
@@ -107,7 +114,7 @@ impl Pairing {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Side {
     Left,
     Right,

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use serde::Serialize;
 use smol_str::SmolStr;
 
-use super::{Join, JoinKind, Lookup, Match, Op, Window, WindowKind};
+use super::{Join, JoinKind, Lookup, Match, Op, Over, Pace, TopN, Window, WindowKind};
 use crate::projection::Projection;
-use crate::schema::{Schema, Type};
+use crate::schema::{Rest, Schema, Type};
 
 #[derive(Clone, PartialEq)]
 pub struct Properties {
@@ -36,8 +36,16 @@ pub enum Changelog {
     Append,
     /// A row may come again, with newer values.
     Upsert,
-    /// Rows are added, changed and taken back.
+    /// Each record is an event that says how a table has changed.
+    Events,
+    /// Rows are added and taken back, each with a weight.
     Retract,
+}
+
+impl Changelog {
+    pub(super) fn of(appends: bool) -> Self {
+        if appends { Self::Append } else { Self::Retract }
+    }
 }
 
 impl Op {
@@ -48,7 +56,7 @@ impl Op {
                 schema: Arc::clone(&scan.schema),
                 key: None,
                 time: scan.time.clone(),
-                changelog: if scan.schema.is_of_changes() { Changelog::Retract } else { Changelog::Append },
+                changelog: if scan.schema.is_of_changes() { Changelog::Events } else { Changelog::Append },
                 is_uniform: false,
             },
             Self::Filter(_) | Self::Dedupe(_) | Self::RateLimit(_) | Self::Sink(_) => input(),
@@ -82,13 +90,88 @@ impl Op {
             Self::Match(pattern) => {
                 Properties::made(pattern.row(), None, EventTime::Column(Match::END), Changelog::Append)
             }
+            Self::Values(schema, rows) => {
+                Properties::made(schema, (rows.len() <= 1).then(Vec::new), EventTime::None, Changelog::Append)
+            }
+            Self::Table(key) => {
+                Properties { key: Some(key.clone()), changelog: Changelog::Retract, ..input() }
+            }
+            Self::Union => inputs[0].united(inputs[1]),
+            Self::Spread(objects) => {
+                let mut schema = Schema::new(Rest::Json);
+                for name in inputs[0].schema.names().filter(|name| !objects.contains(name)) {
+                    schema.set(name, inputs[0].schema.field(name).unwrap_or(Type::Any));
+                }
+                let time = input().time.hidden();
+                Properties { schema: schema.into(), key: None, time, is_uniform: false, ..input() }
+            }
+            Self::Panes(panes) => {
+                let output = panes.bounds.iter().fold(input(), |it, name| it.with(name, &Type::Timestamp));
+                Properties { key: output.key.clone().filter(|_| panes.size == panes.every), ..output }
+            }
+            Self::Postpone(..) => Properties { time: EventTime::Hidden, ..input() },
+            Self::Group(grouping) => {
+                let key = grouping.by().names().as_slice();
+                // The first record of each key is all that `distinct` needs.
+                let appends = !inputs[0].changes() && !key.is_empty() && !grouping.has_aggregates();
+                Properties::made(grouping.schema(), Some(key.into()), EventTime::None, Changelog::of(appends))
+            }
+            Self::EquiJoin(join) => join.output(inputs[0], inputs[1]),
+            Self::TopN(TopN { partitioning, ranking, skip, last, place }) => {
+                let mut output = place.iter().fold(input(), |output, name| output.with(name, &Type::Int));
+                if *ranking == super::Ranking::RowNumber
+                    && (last.saturating_sub(*skip) <= 1 || place.is_some())
+                {
+                    let by = partitioning.by.fields().map(|(_, part)| part.field().cloned());
+                    let place = place.clone().filter(|_| last.saturating_sub(*skip) > 1).map(Some);
+                    output.key = by.chain(place).collect::<Option<_>>().or(output.key);
+                }
+                output.at(partitioning.pace)
+            }
+            Self::Over(Over { partitioning, calls }) => {
+                calls.iter().fold(input(), |it, (name, call)| it.with(name, call.ty())).at(partitioning.pace)
+            }
+            Self::Expire(_) => input().at(Pace::Changing),
         }
     }
 }
 
 impl Properties {
+    /// Whether its rows have weights, and can be taken back.
+    pub fn changes(&self) -> bool {
+        self.changelog == Changelog::Retract
+    }
+
+    fn at(self, pace: Pace) -> Self {
+        match pace {
+            Pace::Changing => Self { time: EventTime::None, changelog: Changelog::Retract, ..self },
+            Pace::Closing | Pace::InEventTime => self,
+        }
+    }
+
+    fn united(&self, other: &Self) -> Self {
+        let mut schema = (*self.schema).clone();
+        for name in self.schema.names() {
+            let types = self.schema.field(name).ok().zip(other.schema.field(name).ok());
+            schema.set(name, types.and_then(|(own, other)| own.either(&other)).unwrap_or(Type::Any));
+        }
+        let appends = !self.changes() && !other.changes();
+        let time = match (&self.time, &other.time) {
+            (EventTime::None, _) | (_, EventTime::None) => EventTime::None,
+            _ if !appends => EventTime::None,
+            (own, other) if own == other => own.clone(),
+            _ => EventTime::Hidden,
+        };
+        Self::made(&schema, None, time, Changelog::of(appends))
+    }
+
     /// Of records that a node makes anew.
-    fn made(schema: &Schema, key: Option<Vec<SmolStr>>, time: EventTime, changelog: Changelog) -> Self {
+    pub(super) fn made(
+        schema: &Schema,
+        key: Option<Vec<SmolStr>>,
+        time: EventTime,
+        changelog: Changelog,
+    ) -> Self {
         Self { schema: Arc::new(schema.clone()), key, time, changelog, is_uniform: true }
     }
 
@@ -131,7 +214,8 @@ impl Window {
         let comes_again = self.emit.is_some() || !self.lateness.is_zero();
         Properties::made(
             self.grouping.schema(),
-            has_key.then(|| by.chain([WindowKind::START]).collect()),
+            (has_key && self.grouping.schema().lists(&WindowKind::START))
+                .then(|| by.chain([WindowKind::START]).collect()),
             if self.kind.has_bounds() && !self.by_clock { EventTime::Hidden } else { EventTime::None },
             if comes_again { Changelog::Upsert } else { Changelog::Append },
         )

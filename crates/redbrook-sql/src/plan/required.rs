@@ -2,7 +2,10 @@
 
 use smol_str::SmolStr;
 
-use super::{Join, Lookup, Match, NodeId, Op, Pairing, PerNode, Plan, RateLimit, Running, Window};
+use super::{
+    Expire, Join, Lookup, Match, NodeId, Op, Over, Pairing, Panes, PerNode, Plan, RateLimit, Running, TopN,
+    Window,
+};
 use crate::projection::Projection;
 use crate::schema::{FieldSet, Schema};
 
@@ -59,6 +62,32 @@ impl Plan {
                 pairing.reads(after).into()
             }
             Op::Match(pattern) => vec![pattern.held(after).union(&pattern.by.reads())],
+            Op::Values(..) => Vec::new(),
+            Op::Table(key) => vec![FieldSet::default().with(key).union(after)],
+            Op::Union => vec![passed(), passed()],
+            Op::Spread(_) => vec![values(FieldSet::whole().with(schema(0).names()), schema(0))],
+            Op::Panes(Panes { time, bounds: [start, end], .. }) => {
+                vec![passed().without(start).without(end).union(time.reads())]
+            }
+            Op::Postpone(time, _) => vec![passed().union(time.reads())],
+            Op::Group(grouping) => vec![after.only_nested().union(&grouping.reads())],
+            Op::EquiJoin(join) => join.reads(after).into(),
+            Op::TopN(TopN { partitioning, place, .. }) => {
+                vec![
+                    place.iter().fold(passed(), |read, name| read.without(name)).union(&partitioning.reads()),
+                ]
+            }
+            Op::Over(Over { partitioning, calls }) => {
+                let passed = calls.iter().fold(passed(), |read, (name, _)| read.without(name));
+                vec![
+                    calls
+                        .iter()
+                        .fold(passed.union(&partitioning.reads()), |it, call| it.union(&call.1.reads())),
+                ]
+            }
+            Op::Expire(Expire { from, until }) => {
+                vec![from.iter().chain(until).fold(passed(), |read, time| read.union(time.reads()))]
+            }
             Op::Sink(sink) => vec![values(sink.fields.clone(), schema(0))],
         }
     }
