@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 /// A change to a table: so many copies of a row are added or, with a negative weight, taken back.
 ///
 /// An update takes the old row back and adds the new one. No row is taken back before it has come.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Weighted<T> {
     /// The whole row.
     pub row: T,

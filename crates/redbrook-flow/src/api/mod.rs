@@ -1,5 +1,6 @@
 //! What users call to build a job. Each method checks its settings, and adds operators to the job's graph.
 
+mod changes;
 mod dedupe;
 mod event_time;
 mod exchange;

@@ -24,6 +24,7 @@ static KNOWN: Mutex<(BTreeMap<&[SmolStr], &Layout>, usize)> = Mutex::new((BTreeM
 #[derive(Debug)]
 pub struct Layout {
     number: u32,
+    digest: u64,
     names: Box<[SmolStr]>,
     labels: Box<[Box<[u8]>]>,
 }
@@ -57,6 +58,17 @@ impl Layout {
     pub fn labels(&self) -> &[Box<[u8]>] {
         &self.labels
     }
+
+    /// The [`digest`] of its names.
+    #[inline]
+    pub(super) fn digest(&self) -> u64 {
+        self.digest
+    }
+}
+
+/// A hash of names in order, which is the same in every process.
+pub(super) fn digest<'a>(names: impl IntoIterator<Item = &'a [u8]>) -> u64 {
+    names.into_iter().fold(0, |digest, name| xxhash_rust::xxh3::xxh3_64_with_seed(name, digest))
 }
 
 /// The names of the records that one place makes.
@@ -82,7 +94,12 @@ impl Names {
         *count += names.len();
         let label = |name: &SmolStr| format!("{}:", serde_json::Value::from(&**name)).into_bytes().into();
         let labels = names.iter().map(label).collect();
-        let layout = Layout { number: number as u32, names: names.into(), labels };
+        let layout = Layout {
+            number: number as u32,
+            digest: digest(names.iter().map(|name| name.as_bytes())),
+            names: names.into(),
+            labels,
+        };
         let layout = *place.get_or_init(|| Box::leak(Box::new(layout)));
         known.insert(&layout.names, layout);
         Self::Shared(layout)

@@ -1,6 +1,7 @@
 //! What a task runs: a file or a folder for each operator, and the [`contract`] that they are built on.
 
 mod backlog;
+pub(crate) mod changes;
 pub(crate) mod contract;
 pub(crate) mod dedupe;
 pub(crate) mod event_time;

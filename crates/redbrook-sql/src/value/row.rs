@@ -12,7 +12,7 @@ use super::{Fault, Field, Record, Value};
 const MOST_LAYOUTS: u32 = 64;
 
 /// A record as bytes. Copying it decodes nothing, and [`Field::read`] decodes one value.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 #[serde(transparent)]
 pub struct Row(pub(super) Packed);
 

@@ -1,0 +1,1 @@
+//! The steps over [weighted](crate::Weighted) rows that SQL is lowered onto.

@@ -1,0 +1,5 @@
+//! Operators over [weighted](crate::Weighted) rows, whose results follow their inputs' updates and deletes.
+
+mod net;
+
+pub(crate) use self::net::net;
