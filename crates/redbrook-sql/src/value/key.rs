@@ -36,11 +36,7 @@ impl Key {
 
     #[inline]
     pub fn of_one(value: Value) -> Self {
-        Self(Parts::One(if matches!(value, Value::Int(_) | Value::String(_)) {
-            value
-        } else {
-            canonical(&value)
-        }))
+        Self(Parts::One(into_canonical(value)))
     }
 
     #[inline]
@@ -108,6 +104,15 @@ impl<'de> Visitor<'de> for KeyVisitor {
     }
 }
 
+#[inline]
+pub(super) fn into_canonical(value: Value) -> Value {
+    if matches!(value, Value::Int(_) | Value::String(_) | Value::Timestamp(_)) {
+        value
+    } else {
+        canonical(&value)
+    }
+}
+
 /// A whole number is an int, or else a decimal. A fraction is a float, unless a float would change it.
 fn canonical(value: &Value) -> Value {
     if let Some(int) = value.to_i64() {
@@ -159,7 +164,7 @@ impl Hash for Key {
 }
 
 #[inline]
-fn hash(value: &Value, state: &mut impl Hasher) {
+pub(super) fn hash(value: &Value, state: &mut impl Hasher) {
     match value {
         Value::Null => state.write_u8(2),
         Value::Bool(value) => value.hash(state),
@@ -196,7 +201,7 @@ impl Ord for Key {
 }
 
 /// [`Value::total_cmp`] of canonical values. Their fields are sorted already, so it takes the time of the smaller one.
-fn order(left: &Value, right: &Value) -> Ordering {
+pub(super) fn order(left: &Value, right: &Value) -> Ordering {
     match (left, right) {
         (Value::List(left), Value::List(right)) => super::order::in_turn(left, right, order),
         (Value::Object(left), Value::Object(right)) => {

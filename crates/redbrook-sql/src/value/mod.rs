@@ -9,6 +9,7 @@ mod order;
 mod print;
 mod record;
 mod row;
+mod sort_key;
 pub mod spelling;
 #[cfg(test)]
 pub mod strategies;
@@ -28,6 +29,7 @@ pub use self::number::Numbers;
 pub use self::print::JsonObject;
 pub use self::record::{Field, FieldWriter, Record};
 pub use self::row::{Packer, Row};
+pub use self::sort_key::SortKey;
 
 /// Why a record cannot be read or evaluated, in the words that go to the dead letters.
 pub type Fault = String;
