@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource};
 use redbrook_core::Mask;
-use redbrook_sql::problem::Problem;
+use redbrook_sql::problem::{Problem, places_of};
 
 use crate::yaml::Credentials;
 
@@ -33,7 +33,7 @@ struct Details {
 impl JobFileError {
     pub(crate) fn new(mut problem: Problem, path: &Path, text: &str) -> Self {
         let word = problem.word.take();
-        let span = problem.span.take().map(|span| narrow(span, word.as_deref(), text));
+        let span = problem.span.take().map(|span| narrow(span, word.as_deref(), problem.earlier, text));
         let place = span.as_ref().map(|span| &text[..span.start]).map(|before| {
             (before.matches('\n').count() + 1, before.chars().rev().take_while(|&c| c != '\n').count() + 1)
         });
@@ -69,16 +69,10 @@ impl JobFileError {
     }
 }
 
-/// The first place within `span` where `word` stands alone, or else the span's first line.
-fn narrow(span: Range<usize>, word: Option<&str>, text: &str) -> Range<usize> {
+/// Where `word` stands within `span`, after so many `earlier` times, or else the span's first line.
+fn narrow(span: Range<usize>, word: Option<&str>, earlier: usize, text: &str) -> Range<usize> {
     let within = &text[span.clone()];
-    let in_word = |c: char| c.is_alphanumeric() || c == '_';
-    let found = word.filter(|word| !word.is_empty()).and_then(|word| {
-        let mut places = within.match_indices(word).map(|(start, _)| start..start + word.len());
-        places.find(|place| {
-            !within[..place.start].ends_with(in_word) && !within[place.end..].starts_with(in_word)
-        })
-    });
+    let found = word.and_then(|word| places_of(word, within).nth(earlier));
     let place = found.unwrap_or(0..within.lines().next().map_or(0, str::len));
     span.start + place.start..span.start + place.end
 }

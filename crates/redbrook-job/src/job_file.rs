@@ -25,9 +25,12 @@ use crate::build::{Bound, Build};
 use crate::folders::Folders;
 use crate::scope::{Scope, check_name};
 use crate::sink::{self, Output};
+use crate::tables::Sql;
 use crate::testing::{self, Stage, TestResult};
 use crate::yaml::LARGEST_FILE;
-use crate::yaml::{self, Credentials, Node, OneOrMany, SECRET, Spanned, Variables, variable_of_secret};
+use crate::yaml::{
+    self, Credentials, Entries, Node, OneOrMany, SECRET, Spanned, Variables, variable_of_secret,
+};
 use crate::{Context, JobFileError, source, step};
 
 #[derive(Deserialize, JsonSchema)]
@@ -35,7 +38,12 @@ use crate::{Context, JobFileError, source, step};
 #[serde(deny_unknown_fields)]
 struct Model {
     name: Spanned<String>,
-    source: source::Model,
+    source: Option<Spanned<source::Model>>,
+    #[serde(default)]
+    sources: Entries<source::Model>,
+    #[serde(default)]
+    views: Entries<Sql>,
+    sql: Option<Sql>,
     sinks: Spanned<OneOrMany<sink::Model>>,
     #[serde(default)]
     steps: Vec<step::Model>,
@@ -292,8 +300,43 @@ impl Checked {
         }
         scope.allowed = allowed;
         let mut binder = Binder { scope, bound: Bound::default() };
-        let records = binder.pipeline(model.source, model.steps, None)?;
-        model.sinks.into_inner().0.into_iter().try_for_each(|sink| binder.sink(sink, records))?;
+        let (sinks, mut queries) =
+            (model.sinks.into_inner().0, model.views.0.iter().map(|(_, sql)| sql).chain(&model.sql));
+        let query = queries.next().or_else(|| sinks.iter().find_map(|sink| sink.0.sql.as_ref()));
+        let needs_query = sinks.iter().any(|sink| sink.0.sql.is_none()) || !model.steps.is_empty();
+        match (&model.source, model.sources.0.first(), query) {
+            (None, None, _) => {
+                let problem = Problem::new("the key `source` is missing")
+                    .help("or name tables under `sources`, and read them with `sql`");
+                return Err(problem.at(&tree.span()));
+            }
+            (Some(_), Some((name, _)), _) => {
+                return Err(name.problem("a job has `source` or `sources`, not both"));
+            }
+            (Some(_), _, Some(sql)) => {
+                return Err(sql
+                    .problem("a query reads tables by name")
+                    .help("write `sources:`, and the source's name, in place of `source:`"));
+            }
+            (None, Some((name, _)), _) if model.sql.is_none() && needs_query => {
+                return Err(name
+                    .problem("`sources` needs a query to read them")
+                    .help(format!("add one, such as `sql: select * from {}`", **name)));
+            }
+            _ => {}
+        }
+        let catalog = binder.tables(model.sources, model.views)?;
+        let records = match (model.source, &model.sql) {
+            (Some(source), _) => Some(binder.pipeline(source.into_inner(), model.steps, None)?),
+            (_, Some(sql)) => {
+                Some(binder.query(sql, &catalog).and_then(|rows| binder.steps(model.steps, rows))?)
+            }
+            _ => None,
+        };
+        for sink in sinks {
+            let own = sink.0.sql.as_ref().map(|sql| binder.query(sql, &catalog)).transpose()?;
+            binder.sink(sink, own.or(records).expect("a sink with no query of its own has the job's"))?;
+        }
         let Binder { mut scope, bound } = binder;
         Ok(Self {
             name: model.name.into_inner(),

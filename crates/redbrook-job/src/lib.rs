@@ -29,6 +29,7 @@ mod scope;
 mod sink;
 mod source;
 mod step;
+mod tables;
 mod testing;
 mod yaml;
 

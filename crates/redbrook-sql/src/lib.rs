@@ -14,6 +14,7 @@ mod over;
 pub mod plan;
 pub mod problem;
 pub mod projection;
+pub mod query;
 pub mod rewrite;
 pub mod schema;
 pub mod value;

@@ -15,11 +15,13 @@ pub struct Problem {
     pub span: Option<Range<usize>>,
     /// The word within `span` to point at, such as a field's name in an expression.
     pub word: Option<String>,
+    /// How often that word comes there before the one that is meant.
+    pub earlier: usize,
 }
 
 impl Problem {
     pub fn new(cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), help: None, span: None, word: None }
+        Self { cause: cause.into(), help: None, span: None, word: None, earlier: 0 }
     }
 
     /// A `name` that is not among the `valid` ones. `what` says what kind of name it is.
@@ -47,6 +49,17 @@ impl Problem {
     pub fn about(self, word: &str) -> Self {
         Self { word: self.word.or_else(|| Some(word.into())), ..self }
     }
+}
+
+/// The places where `word` stands in `text`, other than as a part of a longer one.
+pub fn places_of<'a>(word: &'a str, text: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
+    let in_word = |c: char| c.is_alphanumeric() || c == '_';
+    let places = text.match_indices(word).map(|(start, word)| start..start + word.len());
+    places.filter(move |place| {
+        let goes_on_before = word.starts_with(in_word) && text[..place.start].ends_with(in_word);
+        let goes_on_after = word.ends_with(in_word) && text[place.end..].starts_with(in_word);
+        !(place.is_empty() || goes_on_before || goes_on_after)
+    })
 }
 
 fn nearest<'a>(name: &str, valid: &[&'a str]) -> Option<&'a str> {

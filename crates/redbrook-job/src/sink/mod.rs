@@ -37,6 +37,7 @@ pub(crate) type Model = OneOf<Common, Kind>;
 #[schemars(inline)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Common {
+    pub(crate) sql: Option<Spanned<String>>,
     pub(crate) steps: Option<Spanned<Vec<step::Model>>>,
 }
 
@@ -138,6 +139,9 @@ pub(crate) fn compile_rejects(
     OneOf(common, kind): Model,
     scope: &mut Scope,
 ) -> Result<Box<dyn Output>, Problem> {
+    if let Some(sql) = common.sql {
+        return Err(sql.problem("`rejects` takes no `sql`, since it gets the dead letters"));
+    }
     match common.steps {
         Some(steps) => {
             Err(steps.problem("`rejects` takes no `steps`, since they could reject a dead letter"))

@@ -64,6 +64,10 @@ impl Node {
         Self::parse_with(text, Some(variables))
     }
 
+    pub(crate) fn span(&self) -> Range<usize> {
+        self.span.clone()
+    }
+
     /// With no variable filled in.
     pub(super) fn parse_as_written(text: &str) -> Result<Self, Problem> {
         Self::parse_with(text, None)

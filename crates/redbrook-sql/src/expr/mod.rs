@@ -24,6 +24,7 @@ use sqlparser::ast::{Expr, Ident};
 
 pub use self::call::{AggregateCall, Aggregation};
 use self::compile::Compiler;
+pub(crate) use self::functions::names as function_names;
 pub(crate) use self::parse::Sql;
 use self::typed::Typed;
 pub use self::typed::Want;

@@ -46,11 +46,11 @@ pub(super) fn lower(Panes { time, size, every, bounds }: &Panes, rows: Rows) -> 
     })
 }
 
-/// Gives records the time that their window's results have.
+/// Gives all records of a window one time, which the watermark passes as the window closes.
 pub(super) fn postpone(end: &Arc<Expression>, more: Duration, records: Stream<Record>) -> Stream<Record> {
     let end = Arc::clone(end);
     records.postpone(move |record| {
-        let end = timestamp(&end, record)?.map(|end| end + more - Duration::from_millis(1));
+        let end = timestamp(&end, record)?.map(|end| end + more - Duration::from_micros(1));
         Ok::<_, Fault>(end.unwrap_or(Timestamp::MIN))
     })
 }

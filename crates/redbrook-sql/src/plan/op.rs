@@ -41,7 +41,7 @@ pub enum Op {
     /// Puts the fields of the objects in these fields in their places.
     Spread(Vec<SmolStr>),
     Panes(Panes),
-    /// Moves each record's event time on to the last millisecond before this time, plus so much.
+    /// Moves each record's event time on to the last microsecond before this time, plus so much.
     Postpone(Arc<Expression>, Duration),
     /// A row for each group, which is kept up to date. With no key it has one row, even of no records.
     Group(Grouping),
@@ -173,7 +173,7 @@ pub enum WindowKind {
 
 impl WindowKind {
     pub(crate) const START: SmolStr = SmolStr::new_inline("window_start");
-    const END: SmolStr = SmolStr::new_inline("window_end");
+    pub(crate) const END: SmolStr = SmolStr::new_inline("window_end");
 
     pub fn has_bounds(&self) -> bool {
         !matches!(self, Self::Count(_))

@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 
 use super::{Join, JoinKind, Lookup, Match, Op, Over, Pace, TopN, Window, WindowKind};
 use crate::projection::Projection;
-use crate::schema::{Rest, Schema, Type};
+use crate::schema::{Schema, Type};
 
 #[derive(Clone, PartialEq)]
 pub struct Properties {
@@ -97,14 +97,13 @@ impl Op {
                 Properties { key: Some(key.clone()), changelog: Changelog::Retract, ..input() }
             }
             Self::Union => inputs[0].united(inputs[1]),
-            Self::Spread(objects) => {
-                let mut schema = Schema::new(Rest::Json);
-                for name in inputs[0].schema.names().filter(|name| !objects.contains(name)) {
-                    schema.set(name, inputs[0].schema.field(name).unwrap_or(Type::Any));
-                }
-                let time = input().time.hidden();
-                Properties { schema: schema.into(), key: None, time, is_uniform: false, ..input() }
-            }
+            Self::Spread(objects) => Properties {
+                schema: inputs[0].schema.spread(objects).into(),
+                key: None,
+                time: input().time.hidden(),
+                is_uniform: false,
+                ..input()
+            },
             Self::Panes(panes) => {
                 let output = panes.bounds.iter().fold(input(), |it, name| it.with(name, &Type::Timestamp));
                 Properties { key: output.key.clone().filter(|_| panes.size == panes.every), ..output }

@@ -183,6 +183,21 @@ impl Schema {
         self.fields.iter().map(|(name, _)| name)
     }
 
+    /// With the fields of these objects in their places. Of two with one name, the first keeps it.
+    pub(crate) fn spread(&self, objects: &[SmolStr]) -> Self {
+        let mut spread = Self::new(Rest::Json);
+        for own @ (name, ty) in &self.fields {
+            let fields = match ty {
+                Type::Object(object) if objects.contains(name) => &object.fields[..],
+                _ if objects.contains(name) => &[],
+                _ => std::slice::from_ref(own),
+            };
+            let new = Vec::from_iter(fields.iter().filter(|(name, _)| !spread.lists(name)).cloned());
+            spread.fields.extend(new);
+        }
+        spread
+    }
+
     /// The type of a field that holds such a record.
     pub(crate) fn nested(self, nesting: Nesting) -> Type {
         Type::Object(Arc::new(Self { nesting: Some(nesting), ..self }))
