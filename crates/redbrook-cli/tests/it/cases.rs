@@ -1,4 +1,4 @@
-//! Runs every job under `cases/`, whose README says what a case is.
+//! Runs the jobs in steps under `cases/`, whose README says what a case is. `conformance` runs those in SQL.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -41,7 +41,8 @@ fn fault(case: &Path, store: &str) -> Option<String> {
 }
 
 fn all_pass_on(store: &str) {
-    let cases = cases_under(&repository().join("cases"));
+    let kinds = ["core", "input", "operators"].map(|kind| repository().join("cases").join(kind));
+    let cases: Vec<_> = kinds.iter().flat_map(|kind| cases_under(kind)).collect();
     assert!(!cases.is_empty());
     let faults: Vec<_> = cases
         .iter()

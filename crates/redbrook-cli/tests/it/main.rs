@@ -4,6 +4,7 @@ mod cases;
 mod chaos;
 mod check;
 mod config;
+mod conformance;
 mod connectors;
 mod crashes;
 mod default_store;
