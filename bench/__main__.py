@@ -9,19 +9,21 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import data, peers, restart
+from . import data, nexmark, peers, restart
 from .engines import ENGINES, Redbrook
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs/performance.md"
 CARGO_BENCHMARKS = "streams queue operators scaling cdc operating client rabbitmq kafka calls discovery read".split()
-NAMES = ["peers", "restart", *CARGO_BENCHMARKS]
+NAMES = ["peers", "nexmark", "restart", *CARGO_BENCHMARKS]
 SIZES = {
-    "records": "how many records or messages (peers: 10 million; streams: 4 million; queue: 500,000)",
+    "records": "how many records or messages (peers and nexmark: 10 million; streams: 4 million; queue: 500,000)",
     "payload": "the bytes in each, except in Nexmark (104)",
     "keys": "how many different keys (peers: 10,000 shops; restart: a million; streams and queue: 1,000)",
     "commit_interval": "Redbrook's longest time between commits (100ms)",
 }
+# The options that pick a part of a benchmark, and the benchmarks that take them.
+CHOICES = {"jobs": ["peers"], "queries": ["nexmark"], "engines": ["peers", "nexmark"], "no_check": ["nexmark"]}
 
 
 def build(benchmarks: list[str]) -> dict[str, str]:
@@ -53,7 +55,7 @@ def choose(parser: argparse.ArgumentParser, words: str | None, known: list[str],
         return known
     names = {each: {each, *each.split(separator)} for each in known}
     if unknown := set(words.split(",")).difference(*names.values()):
-        parser.error(f"no such job or engine: {', '.join(sorted(unknown))}. There are {', '.join(known)}")
+        parser.error(f"no such job, query or engine: {', '.join(sorted(unknown))}. There are {', '.join(known)}")
     return [each for each in known if names[each] & set(words.split(","))]
 
 
@@ -63,28 +65,36 @@ def main() -> None:
     for size, meaning in SIZES.items():
         parser.add_argument(f"--{size.replace('_', '-')}", type=str if "_" in size else int, help=meaning)
     parser.add_argument("--jobs", help="for peers: jobs or data sets, such as session,nexmark/join or orders (all)")
-    parser.add_argument("--engines", help=f"for peers: any of {','.join(ENGINES)}, or flink for both (all)")
+    parser.add_argument("--queries", help="for nexmark: such as q4,q19 (all)")
+    parser.add_argument("--engines", help=f"any of {','.join(ENGINES)}, or flink (peers: all; nexmark: redis,flink-2)")
+    parser.add_argument("--no-check", action="store_true", help="for nexmark: leave out the runs that check the rows")
     parser.add_argument("--binary", type=Path, help="a redbrook to measure, in place of building one")
     options = parser.parse_args()
     if unknown := set(options.names) - set(NAMES):
         parser.error(f"no such benchmark: {', '.join(unknown)}. There are {', '.join(NAMES)}")
     names = options.names or NAMES
     sizes = {size: value for size in SIZES if (value := getattr(options, size)) is not None}
-    if sizes and not set(names) <= {"peers", "restart", "streams", "queue"}:
-        parser.error("only peers, restart, streams and queue take sizes: name the ones to run")
+    if sizes and not set(names) <= {"peers", "nexmark", "restart", "streams", "queue"}:
+        parser.error("only peers, nexmark, restart, streams and queue take sizes: name the ones to run")
     if names == ["restart"] and sizes.keys() & {"records", "payload"}:
         parser.error("restart has one small record for each key: give it --keys")
+    if names == ["nexmark"] and sizes.keys() & {"keys", "payload"}:
+        parser.error("Nexmark's events are fixed: give it --records")
     if "commit_interval" in sizes and names == ["queue"]:
         parser.error("queue runs no job, so it has no commit interval")
-    is_partial = options.jobs is not None or options.engines is not None
-    if is_partial and "peers" not in names:
-        parser.error("only peers takes --jobs and --engines")
-    if options.binary and not set(names) <= {"peers", "restart", "streams", "cdc", "operating"}:
-        parser.error("only peers, restart, streams, cdc and operating run the binary: name the ones to run")
+    choices = [choice for choice in CHOICES if getattr(options, choice)]
+    for choice in choices:
+        if not set(CHOICES[choice]) & set(names):
+            parser.error(f"--{choice.replace('_', '-')} is only for {' and '.join(CHOICES[choice])}")
+    if options.binary and not set(names) <= {"peers", "nexmark", "restart", "streams", "cdc", "operating"}:
+        parser.error("only peers, nexmark, restart, streams, cdc and operating run the binary: name the ones to run")
     jobs, engines = choose(parser, options.jobs, list(peers.JOBS), "/"), choose(parser, options.engines, list(ENGINES), "-")
+    queries = choose(parser, options.queries, list(nexmark.QUERIES), "/")
+    if "nexmark" in names and not set(engines) & {*nexmark.STORES, *nexmark.FLINKS}:
+        parser.error("nexmark runs only in Redbrook and Flink: name one of them")
 
     # The page names one machine, so another may replace only all of it.
-    is_standard = not (sizes or is_partial or options.binary)
+    is_standard = not (sizes or choices or options.binary)
     is_kept = is_standard and (set(names) == set(NAMES) or hardware() in PAGE.read_text())
     to_build = [name for name in names if name in CARGO_BENCHMARKS]
     programs = build(to_build) if to_build or not options.binary else {}
@@ -98,6 +108,9 @@ def main() -> None:
             records = sizes.get("records", 10_000_000)
             sets = [data.orders(records, sizes.get("keys", 10_000), sizes.get("payload", 104)), data.nexmark(records)]
             text = peers.report(sets, jobs, engines, redbrook, PAGE.with_name("peers.svg") if is_kept else None)
+        elif name == "nexmark":
+            events, chosen = sizes.get("records", 10_000_000), engines if options.engines else ["redis", "flink-2"]
+            text = nexmark.report(data.nexmark(events), queries, chosen, redbrook, is_checked=not options.no_check)
         elif name == "restart":
             text = restart.report(sizes.get("keys", 1_000_000), redbrook)
         else:

@@ -45,16 +45,20 @@ class DataSet:
             made_by.write_text(sql)
 
     def warm(self, job: str) -> None:
-        """Reads a job's input, so that no engine waits for the disk. The system may drop it between two runs."""
-        texts = " ".join(file.read_text() for file in self.file(job).parent.glob(f"{job}.*"))
-        names = set(re.findall(r"\$\{DATA\}/([\w.-]+)", texts))
+        self.read_ahead(" ".join(file.read_text() for file in self.file(job).parent.glob(f"{job}.*")))
+
+    def read_ahead(self, text: str) -> None:
+        """Reads the files that a job's text names, so that no engine waits for the disk. The system may drop them again."""
+        names = set(re.findall(r"\$\{DATA\}/([\w.-]+)", text))
         subprocess.run(["cat", *names], cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
 
     def check(self, job: str, out: Path) -> None:
-        """Exits unless the files in `out` hold exactly DuckDB's rows."""
-        query = self.filled(f"{job}.duckdb.sql")
-        digest = self.folder / f"{job}-{zlib.crc32(query.encode()):08x}.digest"
-        if subprocess.run([*DUCK, "compare", query, digest, out]).returncode:
+        self.compare(job, self.filled(f"{job}.duckdb.sql"), out)
+
+    def compare(self, job: str, sql: str, out: Path, part: str = "from {}") -> None:
+        """Exits unless the files in `out` hold exactly DuckDB's rows, as far as the query `part` shows them."""
+        digest = self.folder / f"{job}-{zlib.crc32(f'{sql} {part}'.encode()):08x}.digest"
+        if subprocess.run([*DUCK, "compare", sql, part, digest, out]).returncode:
             sys.exit(f"The rows of {self.name}/{job} did not pass the check.")
 
 

@@ -43,7 +43,7 @@ class Run:
         return self.records / self.usage.seconds
 
 
-def flink(sql: str, parallelism: str, scratch: Path) -> list[str]:
+def flink(sql: str, parallelism: str, scratch: Path, *more_options: str) -> list[str]:
     jars = f"{sysconfig.get_path('purelib')}/pyflink/lib/*"
     subprocess.run(["javac", "-proc:none", "-cp", jars, "-d", scratch, HERE / "FlinkSql.java"], check=True)
     (scratch / "job.sql").write_text(sql)
@@ -55,8 +55,14 @@ def flink(sql: str, parallelism: str, scratch: Path) -> list[str]:
         f"execution.checkpointing.dir={(scratch / 'checkpoints').as_uri()}",
         # Or a job with a task that ends early can idle until the next checkpoint.
         "execution.checkpointing.checkpoints-after-tasks-finish.enabled=false",
+        *more_options,
     ]
     return ["java", "-XX:+UseParallelGC", "-cp", f"{jars}:{scratch}", "FlinkSql", f"{scratch}/job.sql", *options]
+
+
+def flink_seconds(process: Process) -> float:
+    """Those of its job, without its start."""
+    return float(process.log.read_text().split("job_seconds")[1].split()[0])
 
 
 def measure(engine: str, data: DataSet, job: str, redbrook: Redbrook) -> Run:
@@ -80,7 +86,7 @@ def measure(engine: str, data: DataSet, job: str, redbrook: Redbrook) -> Run:
         with Process(line, scratch / "log", DATA=data.folder, OUT=out) as process:
             usage = process.finish()
         if engine.startswith("flink"):
-            usage = replace(usage, seconds=float(process.log.read_text().split("job_seconds")[1].split()[0]))
+            usage = replace(usage, seconds=flink_seconds(process))
         run = Run(data.records, usage)
         if server:
             run = replace(run, server_cpu_seconds=server.cpu_seconds(), longest_call_ms=server.longest_call_ms())

@@ -75,9 +75,15 @@ class Valkey:
             connection.sendall(f"{command}\r\n".encode())
             return read_reply(replies)
 
+    def info(self, section: str) -> dict[str, str]:
+        return dict(line.split(":", 1) for line in self.call(f"INFO {section}").decode().splitlines() if ":" in line)
+
+    def peak_megabytes(self) -> float:
+        return int(self.info("memory")["used_memory_peak"]) / 2**20
+
     def cpu_seconds(self) -> float:
         """So far, with that of the children that have written its snapshots."""
-        fields = dict(line.split(":") for line in self.call("INFO cpu").decode().splitlines() if ":" in line)
+        fields = self.info("cpu")
         return sum(float(fields[f"used_cpu_{part}"]) for part in ("sys", "user", "sys_children", "user_children"))
 
     def longest_call_ms(self) -> float:
