@@ -60,6 +60,8 @@ pub use event::Stamp;
 pub use graph::plan::check_job_name;
 pub use graph::{Outline, PathOutline, StageOutline};
 pub use memory::{Collect, Items};
+#[doc(hidden)]
+pub use operators::changes::events::TableWriter;
 pub use operators::contract::{Counts, OnError};
 pub use operators::dedupe::bloom::Bloom;
 pub use operators::event_time::{EventTime, MaxDelay, Watermarks};

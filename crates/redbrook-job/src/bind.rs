@@ -24,18 +24,20 @@ impl Binder {
         &self.bound.plan[node].output
     }
 
-    /// Binds a source and the steps after it. `side` is the `as` of the join or lookup that has them, if one does.
+    /// Binds a source, its own steps, and the steps after it. `side` is the `as` of the join or lookup that has them, if one does.
     pub(crate) fn pipeline(
         &mut self,
-        source: source::Model,
+        mut source: source::Model,
         steps: Vec<step::Model>,
         side: Option<&SmolStr>,
     ) -> Result<NodeId, Problem> {
+        let steps = source.0.take_steps().into_iter().chain(steps).collect();
         let source = Source::compile(source, side.cloned(), &mut self.scope)?;
-        let scan = source.scan(self.bound.sources.len());
+        let (scan, table) = (source.scan(self.bound.sources.len()), source.table());
         self.bound.sources.push(source);
         let scan = self.plan().add(None, Op::Scan(scan), &[])?;
-        self.steps(steps, scan)
+        let rows = table.map_or(Ok(scan), |table| self.plan().add(None, table, &[scan]))?;
+        self.steps(steps, rows)
     }
 
     pub(crate) fn steps(&mut self, steps: Vec<step::Model>, input: NodeId) -> Result<NodeId, Problem> {

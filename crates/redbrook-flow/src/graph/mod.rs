@@ -54,6 +54,8 @@ pub(crate) struct Node {
     pub needs_order: bool,
     /// Whether it gives a result for a record of input 0, in the order in which they came.
     pub keeps_order: bool,
+    /// For a pooled source: whether each split is read to its present end before any later one.
+    pub reads_in_order: bool,
     /// For a window whose state goes by the numbers of its windows.
     pub numbering: Option<Numbering>,
     /// For a step whose key type may read an older encoding of a key, and write a newer.
@@ -111,6 +113,7 @@ impl Node {
             reference_input: None,
             needs_order: false,
             keeps_order: false,
+            reads_in_order: false,
             numbering: None,
             reencode: None,
             mirrors_sink: false,
@@ -177,6 +180,14 @@ impl Graph {
 
     pub(crate) fn refuse(&mut self, mistake: impl std::fmt::Display) {
         self.mistake.get_or_insert_with(|| Error::invalid(mistake));
+    }
+
+    /// Says that the splits of the source that leads to `node` are the parts of one log.
+    pub(crate) fn read_splits_in_order(&mut self, mut node: NodeId) {
+        while let Some(input) = self.nodes[node].inputs.first() {
+            node = input.node;
+        }
+        self.nodes[node].reads_in_order = true;
     }
 
     /// Whether a record at `node` may have crossed a shuffle.

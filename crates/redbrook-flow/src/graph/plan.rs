@@ -36,6 +36,8 @@ pub(crate) struct Stage {
     pub clocks: Vec<StageId>,
     /// The source stages of the tables that this one's records are looked up in.
     pub tables: Vec<StageId>,
+    /// The keyed stages by which those tables' rows come.
+    pub table_steps: Vec<StageId>,
     /// The longest of its steps.
     pub max_delay: Duration,
 }
@@ -207,6 +209,7 @@ fn stages(nodes: &[Node], partitions: usize) -> Vec<Stage> {
             peers: vec![],
             clocks: vec![],
             tables: vec![],
+            table_steps: vec![],
         });
     }
     let heads: Vec<NodeId> = stages.iter().map(Stage::head).collect();
@@ -281,6 +284,8 @@ fn relate_sources(nodes: &[Node], stages: &mut [Stage]) {
             for (&source, &table) in all.difference(tables).flat_map(|s| tables.iter().map(move |t| (s, t))) {
                 if !waits_for(stages, table, source) {
                     stages[source].tables.push(table);
+                    let steps = keyed_behind(stages, node.inputs[table_input].node);
+                    stages[source].table_steps.extend(steps);
                 }
             }
         }
@@ -291,6 +296,17 @@ fn relate_sources(nodes: &[Node], stages: &mut [Stage]) {
         stage.peers.sort_unstable();
         stage.peers.dedup();
     }
+}
+
+/// The keyed stages that lead to `exchange`, or hold it.
+fn keyed_behind(stages: &[Stage], exchange: NodeId) -> BTreeSet<StageId> {
+    let mut behind = BTreeSet::new();
+    for (id, stage) in stages.iter().enumerate().rev().filter(|(_, stage)| stage.partitions.is_some()) {
+        if stage.feeds.iter().any(|(&own, fed)| own == exchange || behind.contains(fed)) {
+            behind.insert(id);
+        }
+    }
+    behind
 }
 
 fn waits_for(stages: &[Stage], source: StageId, other: StageId) -> bool {

@@ -1,7 +1,7 @@
 //! What a worker knows of every task of its job. Its own tasks write here as they go, and it reads the others'
 //! from the store, so workers need never talk to each other.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,6 +28,8 @@ pub(crate) struct JobView {
     pub has_undelivered: bool,
     /// Whether a savepoint is being taken, so that no commit may be made.
     pub on_hold: bool,
+    /// The source stages for which, since this worker started, the backlog of their tables has come through its keyed steps.
+    pub has_tables: BTreeSet<StageId>,
     /// What this worker has committed.
     pub run: Counts,
     pub workers: usize,
@@ -146,6 +148,11 @@ impl JobView {
 
     pub(crate) fn stages<'a>(&'a self, stages: &'a [StageId]) -> impl Iterator<Item = &'a TaskView> {
         stages.iter().flat_map(|&stage| self.stage(stage)).map(|(_, task_view)| task_view)
+    }
+
+    /// Whether the records that are looked up in this source stage's table must wait for it.
+    pub(crate) fn is_loading(&self, table: StageId) -> bool {
+        self.stage(table).any(|(_, task)| task.has_backlog() || (task.waking && !task.finished))
     }
 
     /// Notes that the sinks have taken a task's results up to `epoch`, but for `refused` of them.

@@ -4,11 +4,14 @@
 //! new input keeps coming.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use redbrook_core::store::Head;
-use redbrook_core::{Backoff, Result, TaskId};
+use redbrook_core::{Backoff, Error, Result, TaskId};
 
+use crate::graph::plan::{Stage, StageId};
 use crate::shared::Shared;
 use crate::shared::progress::{Destination, Progress};
 
@@ -16,10 +19,33 @@ const POLL: Backoff =
     Backoff::exponential().between(Duration::from_millis(1), Duration::from_millis(50)).forever();
 
 pub(super) async fn flush(shared: &Shared) -> Result<()> {
+    flush_stages(shared, |_| true).await
+}
+
+/// Lets each source start whose tables come by keyed steps, once their backlog has passed those. Until then a lookup may
+/// believe, from the last run, that its table is current.
+pub(super) async fn load_tables(shared: &Shared) -> Result<Infallible> {
+    let waiting = shared.plan.layout.stages.iter().enumerate().filter(|(_, it)| !it.table_steps.is_empty());
+    let loads = waiting.map(|(id, Stage { tables, table_steps, .. })| async move {
+        shared.view.until(|view| !tables.iter().any(|&table| view.is_loading(table))).await;
+        flush_stages(shared, |stage| tables.contains(&stage) || table_steps.contains(&stage)).await?;
+        shared.view.change(|view| view.has_tables.insert(id));
+        Ok::<_, Error>(())
+    });
+    try_join_all(loads).await?;
+    std::future::pending().await
+}
+
+async fn flush_stages(shared: &Shared, is_flushed: impl Fn(StageId) -> bool) -> Result<()> {
     let _hurry = Hurry::new(shared);
     let admitted =
         |task| Some(&shared.view.lock().tasks[&task]).filter(|now| now.here).map(|now| now.admitted);
-    let goals: Vec<_> = shared.manifest.tasks().map(|task| (task, admitted(task))).collect();
+    let goals: Vec<_> = shared
+        .manifest
+        .tasks()
+        .filter(|task| is_flushed(task.stage as StageId))
+        .map(|task| (task, admitted(task)))
+        .collect();
     // For each task, the last batch that it must take from each of its producers.
     let mut awaited = BTreeMap::<TaskId, Vec<(TaskId, u64)>>::new();
     for (task, goal) in goals {

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::flush::flush;
+use super::flush::{flush, load_tables};
 use super::generation::call_off_if_abandoned;
 use super::savepoint::HOLD;
 use super::{Outcome, report};
@@ -64,6 +64,7 @@ impl Worker {
             caught_up = catch_up(&shared), if shared.extent() == Extent::CatchUp => {
                 caught_up.map(|()| if stop.is_cancelled() { Outcome::Stopped } else { Outcome::CaughtUp })
             }
+            failed = load_tables(&shared) => failed.map(|never| match never {}),
             never = report::keep_reporting(&shared, &name) => match never {},
         };
         if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Damaged) && self.is_replaced().await

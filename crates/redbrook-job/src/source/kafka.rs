@@ -79,7 +79,8 @@ pub(super) fn compile(model: Model, decoding: &mut Decoding) -> Result<Box<dyn I
         start,
         group: model.group.map(Spanned::into_inner),
         allow_gaps: model.allow_gaps,
-        skip_tombstones: model.skip_tombstones,
+        // A delete event comes before each.
+        skip_tombstones: model.skip_tombstones || !decoding.key.is_empty(),
         max_record_size: max_record_size(model.max_record_size),
         discover_every: model.discover_every.map(Spanned::into_inner),
     }))
@@ -96,6 +97,10 @@ impl Input for KafkaInput {
 
     fn has_message_times(&self) -> bool {
         true
+    }
+
+    fn metadata(&self) -> Option<&SmolStr> {
+        self.metadata.as_ref()
     }
 
     fn attach(&self, reader: RecordReader, build: &Build) -> Result<Stream<Record>, Problem> {

@@ -1,5 +1,6 @@
 //! A job file's `source`. Each kind has a file of its own.
 
+mod changes;
 #[cfg(any(feature = "mysql", feature = "postgres"))]
 mod database;
 mod fields;
@@ -25,7 +26,7 @@ use std::num::NonZeroUsize;
 use redbrook_core::DEFAULT_MAX_RECORD_SIZE;
 use redbrook_flow::Stream;
 use redbrook_sql::decode::{Decoding, RecordReader};
-use redbrook_sql::plan::{EventTime, Scan};
+use redbrook_sql::plan::{EventTime, Op, Scan};
 use redbrook_sql::problem::Problem;
 use redbrook_sql::schema::{FieldSet, Schema};
 use redbrook_sql::value::Record;
@@ -39,7 +40,8 @@ pub(crate) use self::text::separator;
 use self::time::Clock;
 use crate::build::Build;
 use crate::scope::Scope;
-use crate::yaml::{Entries, OneOf, Spanned};
+use crate::step;
+use crate::yaml::{Entries, OneOf, OneOrMany, Spanned};
 
 pub(crate) type Model = OneOf<Common, Kind>;
 
@@ -50,6 +52,16 @@ pub(crate) struct Common {
     #[serde(default)]
     fields: Entries<Declaration>,
     time: Option<Spanned<time::Model>>,
+    changes: Option<Spanned<bool>>,
+    key: Option<Spanned<OneOrMany<Spanned<SmolStr>>>>,
+    #[serde(default)]
+    steps: Vec<step::Model>,
+}
+
+impl Common {
+    pub(crate) fn take_steps(&mut self) -> Vec<step::Model> {
+        std::mem::take(&mut self.steps)
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -116,6 +128,11 @@ trait Input: Send + Sync {
         false
     }
 
+    /// The field in which it adds what the broker knows of each message.
+    fn metadata(&self) -> Option<&SmolStr> {
+        None
+    }
+
     fn attach(&self, reader: RecordReader, build: &Build) -> Result<Stream<Record>, Problem>;
 }
 
@@ -140,7 +157,8 @@ impl Source {
         side: Option<SmolStr>,
         scope: &mut Scope,
     ) -> Result<Self, Problem> {
-        let (name, mut decoding) = (kind.name(), Decoding::default());
+        let (name, mut decoding) =
+            (kind.name(), Decoding { key: changes::key(&common, kind.name())?, ..Decoding::default() });
         let input = kind.try_map(|kind| match kind {
             Kind::File(model) => file::compile_file(model, &mut decoding, scope),
             Kind::Stdin(_) if scope.allowed.is_some() => {
@@ -166,14 +184,19 @@ impl Source {
             #[cfg(feature = "rabbitmq")]
             Kind::Rabbitmq(model) => rabbitmq::compile(model, &mut decoding),
         })?;
-        let mut schema = input.schema();
+        let mut schema = match common.changes.as_ref().filter(|_| !decoding.key.is_empty()) {
+            Some(flag) => flag.check(|_| changes::rows(&*input, &decoding.key))?,
+            None => input.schema(),
+        };
         let zone = common.time.as_ref().and_then(|time| time.zone.as_ref());
         for (name, declaration) in &common.fields.0 {
             name.check(|name| schema.field(name))?;
             decoding.declared.push(((**name).clone(), declaration.conversion(zone)?));
         }
-        let clock =
-            common.time.map(|time| time.try_map(|time| time.compile(&*input, &mut decoding))).transpose()?;
+        let clock = common
+            .time
+            .map(|time| time.try_map(|time| time.compile(&schema, &*input, &mut decoding)))
+            .transpose()?;
         decoding.declared.iter().for_each(|(name, conversion)| schema.set(name, conversion.ty()));
         Ok(Self { kind: name, side, schema, input, decoding, clock })
     }
@@ -191,6 +214,11 @@ impl Source {
             declared: self.decoding.declared.iter().map(|(name, _)| name.clone()).collect(),
             fields: FieldSet::whole(),
         }
+    }
+
+    /// The node that makes rows of its records, if those are change events.
+    pub(crate) fn table(&self) -> Option<Op> {
+        (!self.decoding.key.is_empty()).then(|| Op::Table(self.decoding.key.clone()))
     }
 
     pub(crate) fn attach(&self, required: &FieldSet, build: &Build) -> Result<Stream<Record>, Problem> {

@@ -75,6 +75,10 @@ impl Input for MqttInput {
         true
     }
 
+    fn metadata(&self) -> Option<&SmolStr> {
+        self.metadata.as_ref()
+    }
+
     fn attach(&self, reader: RecordReader, build: &Build) -> Result<Stream<Record>, Problem> {
         let (decoder, name) = (self.payload.decoder(reader), self.metadata.clone());
         let source = MqttSource::new(&self.url, &self.topics, move |topic, payload| {

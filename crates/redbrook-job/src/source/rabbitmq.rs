@@ -96,6 +96,10 @@ impl Input for RabbitMqInput {
         schema
     }
 
+    fn metadata(&self) -> Option<&SmolStr> {
+        self.metadata.as_ref()
+    }
+
     fn attach(&self, reader: RecordReader, build: &Build) -> Result<Stream<Record>, Problem> {
         let (decoder, name) = (self.payload.decoder(reader), self.metadata.clone());
         let source = match name {

@@ -1,10 +1,14 @@
 //! A source's `time`.
 
+use std::sync::Arc;
+
 use redbrook_core::Timestamp;
-use redbrook_flow::{EventTime, Stream};
+use redbrook_flow::{EventTime, Stream, Watermarks};
+use redbrook_sql::decode::change::{self, AFTER, BEFORE, LOGGED_AT, OP};
 use redbrook_sql::decode::{Conversion, Decoding, Readings, TimeReader, Unit};
 use redbrook_sql::plan;
 use redbrook_sql::problem::Problem;
+use redbrook_sql::schema::Schema;
 use redbrook_sql::value::{Fault, Field, Record, Value};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -38,18 +42,27 @@ pub(super) struct Clock {
     nested: Option<(SmolStr, SmolStr, Conversion)>,
     /// The timestamp fields whose zone repeats an hour. The reader leaves the choice between their readings to the clock.
     local: Vec<SmolStr>,
+    /// Whether the records are change events, and the fields those of the rows in them.
+    is_in_rows: bool,
 }
 
 impl Model {
     /// Adds the time field to `decoding`, in place of any other declaration of it.
-    pub(super) fn compile(self, input: &dyn Input, decoding: &mut Decoding) -> Result<Clock, Problem> {
+    pub(super) fn compile(
+        self,
+        schema: &Schema,
+        input: &dyn Input,
+        decoding: &mut Decoding,
+    ) -> Result<Clock, Problem> {
         if let Some(idle_after) = self.idle_after.as_ref().filter(|idle_after| idle_after.0.is_zero()) {
             return Err(idle_after.problem("`idle_after` must be above zero"));
         }
         let mut reader = time_reader(self.unit, self.format.as_ref(), self.zone.as_ref())?;
         let Some(field) = &self.field else {
             return match (input.has_message_times(), &reader.unit, &reader.format) {
-                (true, None, None) => Ok(Clock { model: self, nested: None, local: Vec::new() }),
+                (true, None, None) => {
+                    Ok(Clock { model: self, nested: None, local: Vec::new(), is_in_rows: false })
+                }
                 (true, ..) => {
                     Err(Problem::new("`unit` and `format` describe a `field`, and `time` has none"))
                 }
@@ -61,13 +74,17 @@ impl Model {
                 }
             };
         };
-        if let Some((outer, inner)) = field.split_once('.').filter(|_| input.schema().is_of_changes()) {
-            field.check(|_| input.schema().field(outer))?;
+        if let Some((outer, inner)) = field.split_once('.').filter(|_| schema.is_of_changes()) {
+            field.check(|_| schema.field(outer))?;
             let conversion = Conversion::Timestamp(TimeReader { keeps_both: true, ..reader });
             let nested = Some((outer.into(), inner.into(), conversion));
-            return Ok(Clock { model: self, nested, local: Vec::new() });
+            return Ok(Clock { model: self, nested, local: Vec::new(), is_in_rows: false });
         }
-        field.check(|name| input.schema().field(name))?;
+        field.check(|name| schema.field(name))?;
+        let is_in_rows = !decoding.key.is_empty();
+        if is_in_rows {
+            decoding.time = Some(super::changes::field_of_row(field)?);
+        }
         let declared = decoding.declared.iter().position(|(name, _)| *name == **field);
         match declared.map(|index| decoding.declared.remove(index).1) {
             Some(Conversion::Timestamp(own)) if reader.unit.is_none() && reader.format.is_none() => {
@@ -89,12 +106,13 @@ impl Model {
         for (name, conversion) in &mut decoding.declared {
             if let Conversion::Timestamp(reader) = conversion
                 && reader.zone.to_fixed_offset().is_err()
+                && !decoding.key.contains(name)
             {
                 reader.keeps_both = true;
                 local.push(name.clone());
             }
         }
-        Ok(Clock { model: self, nested: None, local })
+        Ok(Clock { model: self, nested: None, local, is_in_rows })
     }
 }
 
@@ -119,8 +137,10 @@ impl Clock {
                     local: self.local.iter().cloned().map(Field::new).collect(),
                     max_delay: model.max_delay.0,
                 };
-                EventTime::try_with_watermark(move |record: &mut Record, watermark| {
-                    times.settle(record, watermark)
+                let is_in_rows = self.is_in_rows;
+                EventTime::try_with_watermark(move |record: &mut Record, watermark| match is_in_rows {
+                    true => Ok(times.of_change(record, watermark)),
+                    false => times.settle(record, watermark),
                 })
             }
             None => EventTime::of_message(),
@@ -131,7 +151,25 @@ impl Clock {
         if let Some(idle_after) = &model.idle_after {
             rules = rules.idle_after(idle_after.0);
         }
-        records.event_time_with(rules.max_delay(model.max_delay.0).advance_when_idle(model.advance_when_idle))
+        let rules = rules.max_delay(model.max_delay.0).advance_when_idle(model.advance_when_idle);
+        match self.is_in_rows {
+            true => records.event_time_with(rules.watermarks(AfterNewRows(model.max_delay.0))),
+            false => records.event_time_with(rules),
+        }
+    }
+}
+
+/// Only inserts and updates move a table's watermark. A snapshot's rows come in no order of time, and a delete's time may be
+/// by another clock.
+struct AfterNewRows(std::time::Duration);
+
+impl Watermarks<Record> for AfterNewRows {
+    type State = ();
+
+    #[inline]
+    fn after(&self, (): &mut (), event: &Record, time: Timestamp) -> Option<Timestamp> {
+        let is_live = matches!(event.get(OP), Value::String(op) if op == "c" || op == "u");
+        (is_live && !event.get(AFTER).is_null()).then(|| time - self.0)
     }
 }
 
@@ -159,6 +197,20 @@ impl Times {
             }
         }
         Ok(time)
+    }
+
+    /// The time of a change event's new row. One with none is given the best that it knows, and is never late.
+    fn of_change(&self, event: &mut Record, watermark: Timestamp) -> Timestamp {
+        if let Value::Object(row) = change::after_mut(event)
+            && let Ok(time) = self.settle(Arc::make_mut(row), watermark)
+        {
+            return time;
+        }
+        let known = match (event.get(LOGGED_AT), event.get(BEFORE)) {
+            (Value::Null, Value::Object(before)) => self.field.get(before),
+            (logged_at, _) => logged_at,
+        };
+        Readings::of(known).map_or(watermark, |known| known.earlier.max(watermark))
     }
 
     /// A little disorder is no jump, whatever `max_delay` is, and half an hour always is one.

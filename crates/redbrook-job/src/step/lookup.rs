@@ -46,7 +46,13 @@ pub(super) fn bind(model: Model, input: &Properties, binder: &mut Binder) -> Res
     let Model { table, r#as, r#match, kind } = model;
     let (table, rows, changes) = table.try_map(|model| {
         let table = binder.pipeline(model.source, model.steps, Some(&r#as))?;
-        let Properties { schema, time, .. } = binder.output(table);
+        let output @ Properties { schema, time, .. } = binder.output(table);
+        if output.changes() && model.changes.is_some() {
+            return Err(Problem::new(
+                "the table's source has `changes` and a `key`, so it gives rows already",
+            )
+            .help("remove `changes` from `table`, and keep it on the source"));
+        }
         if *time != EventTime::None {
             require_time(input, "a lookup in a table with `time`")?;
         }

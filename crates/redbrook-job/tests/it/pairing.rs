@@ -117,7 +117,7 @@ steps:
     outcome.assert_dead_letters(&[
         ("e.jsonl:7", "cannot follow a truncate"),
         ("e.jsonl:8", "does not say which row"),
-        ("e.jsonl:9", "expected r, c, u or d"),
+        ("e.jsonl:9", "expected r, c, u, d or t"),
         ("e.jsonl:10", "field `after`"),
     ]);
     outcome.sorted().iter().map(|row| row.split('"').nth(3).unwrap().to_owned()).collect()

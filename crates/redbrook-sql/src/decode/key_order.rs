@@ -58,16 +58,27 @@ impl KeyOrder {
     #[inline]
     pub(super) fn read(&self, text: &str, reader: &RecordReader, record: &mut Record) -> Option<()> {
         let mut scanner = Scanner::within_object(text);
+        self.read_object(&mut scanner, reader, record)?;
+        scanner.finish().ok()
+    }
+
+    /// The same for the object that comes next.
+    #[inline(always)]
+    pub(super) fn read_object(
+        &self,
+        scanner: &mut Scanner<'_>,
+        reader: &RecordReader,
+        record: &mut Record,
+    ) -> Option<()> {
         for Member { lead, kept } in &self.members {
             scanner.pass(lead)?;
             match *kept {
                 Some((slot, named)) => {
-                    *record.slot_mut(slot) = reader.json_value(&mut scanner, named).ok()?.ok()?
+                    *record.slot_mut(slot) = reader.json_value(scanner, named).ok()?.ok()?
                 }
                 None => scanner.skip().ok()?,
             }
         }
-        scanner.pass(&self.end)?;
-        scanner.finish().ok()
+        scanner.pass(&self.end)
     }
 }

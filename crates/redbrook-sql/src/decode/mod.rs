@@ -1,5 +1,6 @@
 //! From JSON, CSV cells and a stream entry's fields to records.
 
+pub mod change;
 mod convert;
 mod infer;
 mod key_order;
@@ -15,6 +16,7 @@ use std::sync::OnceLock;
 use redbrook_core::{Cause, Decoder};
 use smol_str::SmolStr;
 
+use self::change::{BEFORE, ChangeReader, is_unchanged_text};
 pub use self::convert::{Conversion, read_bool};
 pub use self::infer::{Inferred, infer};
 use self::key_order::KeyOrder;
@@ -35,6 +37,10 @@ pub struct Decoding {
     /// Texts that stand for null.
     pub nulls: Vec<String>,
     pub decimal: Option<DecimalMark>,
+    /// For a source of [change events](change): the key of their rows, which all else here then describes.
+    pub key: Vec<SmolStr>,
+    /// The field that holds the time of such a row.
+    pub time: Option<SmolStr>,
 }
 
 /// Builds records that hold the fields a job needs, and no others.
@@ -54,6 +60,10 @@ pub struct RecordReader {
     whole: bool,
     nulls: Vec<String>,
     decimal: Option<DecimalMark>,
+    /// Whether its records are the rows in change events, in which any value may be [unchanged](change::is_unchanged).
+    is_of_changed_rows: bool,
+    /// If its records are such events: what reads the rows in them.
+    changes: Option<Box<ChangeReader>>,
 }
 
 /// Which cells of a table's rows become which fields.
@@ -66,6 +76,15 @@ pub struct Columns {
 
 impl RecordReader {
     pub fn new(decoding: &Decoding, required: &FieldSet) -> Self {
+        if decoding.key.is_empty() {
+            return Self::of_rows(decoding, required);
+        }
+        let of_events = Decoding { nulls: decoding.nulls.clone(), ..Decoding::default() };
+        let changes = Some(Box::new(ChangeReader::new(decoding, required)));
+        Self { changes, ..Self::of_rows(&of_events, &ChangeReader::members()) }
+    }
+
+    fn of_rows(decoding: &Decoding, required: &FieldSet) -> Self {
         let mut named = decoding.declared.clone();
         let undeclared =
             required.names.iter().filter(|name| decoding.declared.iter().all(|(own, _)| own != *name));
@@ -80,12 +99,17 @@ impl RecordReader {
             whole: required.whole,
             nulls: decoding.nulls.clone(),
             decimal: decoding.decimal,
+            is_of_changed_rows: !decoding.key.is_empty(),
+            changes: None,
         }
     }
 
     /// The columns that a table's header must hold.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.named.iter().map(|(name, _)| name.as_str())
+        self.named
+            .iter()
+            .map(|(name, _)| name.as_str())
+            .filter(|name| self.changes.is_none() || *name != BEFORE)
     }
 
     /// Reads a JSON object.
@@ -113,6 +137,9 @@ impl RecordReader {
         {
             return Ok(());
         }
+        if let Some(changes) = &self.changes {
+            return changes.json(text).map(|event| *record = event);
+        }
         self.any_json(text, record)?;
         self.key_order.get_or_init(|| KeyOrder::of(text, self));
         Ok(())
@@ -138,6 +165,9 @@ impl RecordReader {
         }
         Ok(match scanner.token()? {
             Token::String(text) if self.is_null(&text) => Ok(Value::Null),
+            Token::String(text) if self.is_of_changed_rows && is_unchanged_text(&text) => {
+                Ok(Value::string(text))
+            }
             token => conversion.token(token, self.notation(false)),
         })
     }
@@ -195,7 +225,7 @@ impl RecordReader {
                 fields.into_iter().map(|(name, text)| (String::from_utf8_lossy(name), text)).collect();
             self.read_stand_ins(&members, &mut record, |text, slot| read(text, Some(slot)))?;
         }
-        Ok(record)
+        self.with_rows_read(record)
     }
 
     /// Converts the declared fields of a record that was computed, not read.
@@ -204,7 +234,7 @@ impl RecordReader {
             let value = conversion.value(record.get(name)).map_err(|fault| in_field(name, &fault))?;
             record.set(name.clone(), value);
         }
-        Ok(record)
+        self.with_rows_read(record)
     }
 
     /// Prepares to read rows under `header`, in which the job's columns have the job's spelling.
@@ -230,7 +260,15 @@ impl RecordReader {
             let value = self.cell(cell(*index), conversion, columns.notation);
             *record.slot_mut(slot) = value.map_err(|fault| in_field(name, &fault))?;
         }
-        Ok(record)
+        self.with_rows_read(record)
+    }
+
+    #[inline(always)]
+    fn with_rows_read(&self, record: Record) -> Result<Record, Fault> {
+        match &self.changes {
+            Some(changes) => changes.record(&record),
+            None => Ok(record),
+        }
     }
 
     #[inline]

@@ -4,7 +4,6 @@
 //! Operators with no id are numbered by kind, and the numbers name stored state and appear in dead letters. So which
 //! operators a node adds, and in which order, is part of what a job stores.
 
-mod changes;
 mod dedupe;
 mod equi_join;
 mod expire;
@@ -108,7 +107,7 @@ fn lower_node(
         Op::Join(join) => Appends(join::lower(join, input().appends(), input().appends(), id)),
         Op::Lookup(lookup) => Appends(lookup::lower(lookup, input().appends(), input(), id)),
         Op::Match(pattern) => Appends(pattern::lower(pattern, input().appends(), id)?),
-        Op::Table(key) => table::lower(key, input(), id)?,
+        Op::Table(key) => table::lower(key, input(), id),
         Op::Group(grouping) => group::lower(grouping, input().rows, id)?,
         Op::EquiJoin(join) => equi_join::lower(join, input(), input(), id)?,
         Op::TopN(top) => top_n::lower(top, input(), id)?,
@@ -169,7 +168,11 @@ impl Id<'_> {
 
     /// The same, for an operator whose state fits only the plan that leads to it now.
     fn name_exactly<T: Send + 'static>(self, stream: Stream<T>) -> Stream<T> {
-        self.name(stream.version(&format!("of plan {:016x}", self.1)))
+        self.name(stream.version(&self.exact_version()))
+    }
+
+    fn exact_version(self) -> String {
+        format!("of plan {:016x}", self.1)
     }
 
     /// Names one of the node's other operators after it.

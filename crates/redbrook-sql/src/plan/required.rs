@@ -58,6 +58,11 @@ impl Plan {
                     values(FieldSet::default().with(&Lookup::EVENT_FIELDS.map(SmolStr::new)), schema(1)),
                 ]
             }
+            // With their key, no two rows are alike, so each retraction finds its own.
+            Op::Lookup(Lookup { pairing, .. }) if self[self[node].inputs[1].from].output.changes() => {
+                let [left, right] = pairing.reads(after);
+                vec![left, right.with(self[self[node].inputs[1].from].output.key.iter().flatten())]
+            }
             Op::Lookup(Lookup { pairing, .. }) | Op::Join(Join { pairing, .. }) => {
                 pairing.reads(after).into()
             }

@@ -58,6 +58,7 @@ impl Lead {
 }
 
 /// A position in a JSON text. Whatever it passes over has been checked.
+#[derive(Clone)]
 pub struct Scanner<'a> {
     text: &'a str,
     at: usize,
@@ -141,6 +142,13 @@ impl<'a> Scanner<'a> {
             Some(b'-' | b'0'..=b'9') => self.digits().map(drop),
             _ => self.skip_other(),
         }
+    }
+
+    /// The same, and gives its text.
+    pub fn skipped(&mut self) -> Result<&'a str, Fault> {
+        self.peek();
+        let start = self.at;
+        self.skip().map(|()| &self.text[start..self.at])
     }
 
     /// Checks that nothing but white space is left.
@@ -294,7 +302,7 @@ impl<'a> Scanner<'a> {
 
     /// The next byte that is not white space.
     #[inline(always)]
-    fn peek(&mut self) -> Option<u8> {
+    pub fn peek(&mut self) -> Option<u8> {
         loop {
             match *self.text.as_bytes().get(self.at)? {
                 byte @ b'!'.. => return Some(byte),

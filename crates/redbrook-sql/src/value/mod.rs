@@ -1,5 +1,6 @@
 //! The values that records hold and expressions compute.
 
+mod change;
 mod decimal;
 mod interval;
 pub mod json;
@@ -22,6 +23,7 @@ use redbrook_core::Timestamp;
 pub use redbrook_flow::Names;
 use smol_str::{SmolStr, ToSmolStr};
 
+pub use self::change::ChangeEvent;
 pub use self::decimal::{Decimal, Rounding, WideDecimal};
 pub use self::interval::Interval;
 pub use self::key::Key;

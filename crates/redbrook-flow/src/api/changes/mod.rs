@@ -1,1 +1,3 @@
 //! The steps over [weighted](crate::Weighted) rows that SQL is lowered onto.
+
+mod table;

@@ -1,11 +1,12 @@
 use std::sync::Arc;
 
 use super::{Table, rule_node};
+use crate::Weighted;
 use crate::api::stream::Stream;
 use crate::data::{Data, Key};
 use crate::graph::NodeId;
-use crate::operators::table::group::{Delta, Fold};
-use crate::operators::table::rows::Change;
+use crate::operators::table::group::Fold;
+use crate::operators::table::replacement::Replacement;
 
 /// A table's rows in groups, from [`Table::group_by`], waiting to be told what to make of each.
 ///
@@ -13,7 +14,7 @@ use crate::operators::table::rows::Change;
 /// group that loses its last row is deleted.
 #[must_use = "groups do nothing until they are counted, reduced or aggregated"]
 pub struct GroupedTable<G, V> {
-    deltas: Stream<(G, Delta<V>)>,
+    changes: Stream<(G, Replacement<V>)>,
     /// The node that keeps the rows.
     rows: NodeId,
 }
@@ -21,34 +22,30 @@ pub struct GroupedTable<G, V> {
 impl<K: Key, V: Data + Clone> Table<K, V> {
     /// Puts each row in a group.
     pub fn group_by<G: Key>(self, group: impl Fn(&K, &V) -> G + Send + Sync + 'static) -> GroupedTable<G, V> {
-        let changes = self.into_stream();
+        let changes = self.into_changes(|key, replacement| [(key.clone(), replacement)]);
         let rows = changes.outlet.node;
-        let deltas = changes.prepare(move |Change { key, old, new }| {
-            let [old, new] = [old, new].map(|value| value.map(|value| (group(&key, &value), value)));
-            let deltas = match (old, new) {
-                (Some((from, old)), Some((to, new))) if from == to => {
-                    [Some((to, Delta::Replace { old, new })), None]
+        let changes = changes.prepare(move |(key, replacement)| {
+            let mut changes = replacement.into_iter().map(|change| (group(&key, &change.row), change));
+            let by_group = match [changes.next(), changes.next()] {
+                [Some((from, old)), Some((to, new))] if from == to => {
+                    [Some((to, Replacement::from_iter([old, new]))), None]
                 }
-                (old, new) => [
-                    old.map(|(from, old)| (from, Delta::Remove(old))),
-                    new.map(|(to, new)| (to, Delta::Add(new))),
-                ],
+                apart => apart.map(|it| it.map(|(group, change)| (group, Replacement::from_iter([change])))),
             };
-            deltas.into_iter().flatten()
+            by_group.into_iter().flatten()
         });
-        GroupedTable { deltas, rows }
+        GroupedTable { changes, rows }
     }
 }
 
 impl<G: Key, V: Data + Clone> GroupedTable<G, V> {
     /// The number of rows in each group.
     pub fn count(self) -> Table<G, u64> {
-        let deltas = self.deltas.prepare(|(group, delta)| match delta {
-            Delta::Add(_) => Some((group, Delta::Add(()))),
-            Delta::Remove(_) => Some((group, Delta::Remove(()))),
-            Delta::Replace { .. } => None,
+        let changes = self.changes.prepare(|(group, replacement)| {
+            let weight = replacement.weight();
+            (weight != 0).then(|| (group, Replacement::from_iter([Weighted { row: (), weight }])))
         });
-        GroupedTable { deltas, rows: self.rows }.aggregate(
+        GroupedTable { changes, rows: self.rows }.aggregate(
             0,
             |count, ()| *count += 1,
             |count, ()| *count -= 1,
@@ -95,15 +92,15 @@ impl<G: Key, V: Data + Clone> GroupedTable<G, V> {
         subtract: impl Fn(A, V) -> A + Send + Sync + 'static,
     ) -> Table<G, A> {
         let (add, subtract) = (Arc::new(add), Arc::new(subtract));
-        let fold = rule_node("group", self.deltas.is_timed(), move || {
+        let fold = rule_node("group", self.changes.is_timed(), move || {
             Fold::<G, V, A>::new(add.clone(), subtract.clone())
         });
-        Table { updates: self.deltas.shuffle().then(fold), parts: vec![(self.rows, "rows")] }
+        Table { updates: self.changes.shuffle().then(fold), parts: vec![(self.rows, "rows")] }
     }
 }
 
 impl<G: Key, V: Data + Clone> Clone for GroupedTable<G, V> {
     fn clone(&self) -> Self {
-        Self { deltas: self.deltas.clone(), rows: self.rows }
+        Self { changes: self.changes.clone(), rows: self.rows }
     }
 }

@@ -1,13 +1,23 @@
 use super::{Table, rule_node};
 use crate::api::stream::Stream;
 use crate::data::{Data, Key};
-use crate::operators::table::rows::{Change, Changing, EXPOSED, Exposed};
+use crate::operators::table::replacement::Replacement;
+use crate::operators::table::rows::{Change, EXPOSED, Exposed};
+use crate::operators::table::upserts::Upserts;
 use crate::state::Values;
 
 impl<K: Key, V: Data + Clone> Table<K, V> {
     /// A record for each insert, update and delete, with the time of the record that caused it.
     pub fn into_stream(self) -> Stream<Change<K, V>> {
-        let rows = rule_node("table", self.updates.is_timed(), || Changing::<K, V>(Values::default()));
+        self.into_changes(|key, replacement| [Change::of(key, replacement)])
+    }
+
+    /// What `view` makes of the weighted rows of each update.
+    pub(super) fn into_changes<O>(self, view: fn(&K, Replacement<V>) -> O) -> Stream<O::Item>
+    where
+        O: IntoIterator<Item: Send + 'static> + 'static,
+    {
+        let rows = rule_node("table", self.updates.is_timed(), move || Upserts::new(view));
         self.updates.shuffle().then(rows)
     }
 }

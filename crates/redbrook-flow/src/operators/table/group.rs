@@ -2,19 +2,12 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
+use super::replacement::Replacement;
 use super::rule::{Results, Rule};
 use super::update::Update;
+use crate::Weighted;
 use crate::data::{Data, Key};
 use crate::state::{self, Values};
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Delta<V> {
-    Add(V),
-    Remove(V),
-    Replace { old: V, new: V },
-}
 
 pub(crate) struct Fold<G, V, A> {
     add: Arc<dyn Fn(Option<A>, V) -> A + Send + Sync>,
@@ -34,24 +27,25 @@ impl<G: Key, V, A: Data> Fold<G, V, A> {
 
 impl<G: Key, V: Data, A: Data + Clone> Rule for Fold<G, V, A> {
     type Key = G;
-    type Input = Delta<V>;
+    type Input = Replacement<V>;
     type Output = (G, Update<A>);
 
-    fn apply(&mut self, key: &G, delta: Delta<V>, results: &mut Results<Self::Output>) -> Option<Delta<V>> {
-        let (old, new) = match delta {
-            Delta::Add(new) => (None, Some(new)),
-            Delta::Remove(old) => (Some(old), None),
-            Delta::Replace { old, new } => (Some(old), Some(new)),
-        };
+    fn apply(
+        &mut self,
+        key: &G,
+        changes: Self::Input,
+        results: &mut Results<Self::Output>,
+    ) -> Option<Self::Input> {
         let mut group = self.groups.remove(key);
-        if let Some(old) = old {
-            group = group
-                .filter(|(rows, _)| *rows > 1)
-                .map(|(rows, total)| (rows - 1, (self.subtract)(total, old)));
-        }
-        if let Some(new) = new {
-            let (rows, total) = group.unzip();
-            group = Some((rows.unwrap_or(0) + 1, (self.add)(total, new)));
+        for Weighted { row, weight } in changes {
+            group = if weight < 0 {
+                group
+                    .filter(|(rows, _)| *rows > 1)
+                    .map(|(rows, total)| (rows - 1, (self.subtract)(total, row)))
+            } else {
+                let (rows, total) = group.unzip();
+                Some((rows.unwrap_or(0) + 1, (self.add)(total, row)))
+            };
         }
         if !results.more_follows {
             results.push((key.clone(), Update::of(group.as_ref().map(|(_, total)| total.clone()))));

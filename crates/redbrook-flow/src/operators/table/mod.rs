@@ -4,6 +4,8 @@ pub(crate) mod foreign;
 pub(crate) mod group;
 pub(crate) mod join;
 pub(crate) mod lookup;
+pub(crate) mod replacement;
 pub(crate) mod rows;
 pub(crate) mod rule;
 pub(crate) mod update;
+pub(crate) mod upserts;

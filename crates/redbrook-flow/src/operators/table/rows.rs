@@ -1,11 +1,13 @@
-//! Keeps a table's rows: to give each change its old value, or for readers outside the job.
+//! A table as users see it: its changes, and its rows for readers outside the job.
 
 use bytes::Bytes;
 use redbrook_core::Result;
 use serde::{Deserialize, Serialize};
 
+use super::replacement::Replacement;
 use super::rule::{Results, Rule};
 use super::update::Update;
+use crate::Weighted;
 use crate::data::{Data, Key};
 use crate::state::{self, Values};
 
@@ -24,39 +26,20 @@ pub struct Change<K, V> {
     pub new: Option<V>,
 }
 
+impl<K: Key, V> Change<K, V> {
+    pub(crate) fn of(key: &K, replacement: Replacement<V>) -> Self {
+        let mut change = Self { key: key.clone(), old: None, new: None };
+        for Weighted { row, weight } in replacement {
+            *(if weight < 0 { &mut change.old } else { &mut change.new }) = Some(row);
+        }
+        change
+    }
+}
+
 /// The name of the field that holds a row of an exposed table.
 pub(crate) fn row_field(key: &(impl Serialize + ?Sized)) -> Result<Bytes> {
     // The step's first state table holds the updates that wait.
     state::field_name(1, &key, &())
-}
-
-pub(crate) struct Changing<K, V>(pub Values<K, V>);
-
-impl<K: Key, V: Data + Clone> Rule for Changing<K, V> {
-    type Key = K;
-    type Input = Update<V>;
-    type Output = Change<K, V>;
-
-    fn apply(
-        &mut self,
-        key: &K,
-        update: Update<V>,
-        results: &mut Results<Self::Output>,
-    ) -> Option<Update<V>> {
-        let (old, new) = (update.clone().apply_to(&mut self.0, key), update.value());
-        if old.is_some() || new.is_some() {
-            results.push(Change { key: key.clone(), old, new });
-        }
-        None
-    }
-
-    fn tables(&mut self) -> Vec<&mut dyn state::Table> {
-        vec![self.0.table()]
-    }
-
-    fn clear_some(&mut self) -> bool {
-        self.0.clear_some()
-    }
 }
 
 pub(crate) struct Exposed<K, V>(pub Values<K, V>);

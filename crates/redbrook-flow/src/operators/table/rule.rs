@@ -1,5 +1,7 @@
 //! What the steps from table to table share: the order of their updates, the size of their turns, and their end.
 
+use std::vec::IntoIter;
+
 use redbrook_core::{Result, Timestamp};
 
 use crate::data::{Data, Key};
@@ -13,6 +15,12 @@ pub(crate) trait Rule: Send + 'static {
     type Key: Key;
     type Input: Data;
     type Output: Send + 'static;
+
+    /// The next of the updates that have arrived. A rule may use it to [prefetch](crate::state::Sorted::next_of).
+    #[inline]
+    fn next_of(&self, updates: &mut IntoIter<Keyed<Self>>) -> Option<Keyed<Self>> {
+        updates.next()
+    }
 
     /// Applies an update. If that takes more than a turn, it gives what is left to do, and gets that next.
     fn apply(
@@ -28,11 +36,13 @@ pub(crate) trait Rule: Send + 'static {
     fn clear_some(&mut self) -> bool;
 }
 
+type Keyed<R> = Event<(<R as Rule>::Key, <R as Rule>::Input)>;
+
 pub(crate) struct Results<O> {
     /// Whether the key's next update has the same cause as this one, so that its row is only half changed.
     pub more_follows: bool,
     pub quota: Quota,
-    cause: Stamp,
+    cause: Event<()>,
     events: Vec<Event<O>>,
 }
 
@@ -43,8 +53,14 @@ impl<O> Results<O> {
 
     /// For a result that holds a copy of so many bytes of state, as many others may.
     pub(super) fn push_copy(&mut self, result: O, bytes: usize) {
+        self.push_all([result], bytes);
+    }
+
+    /// The same, for the few results of one update. They count as one.
+    #[inline]
+    pub(super) fn push_all(&mut self, results: impl IntoIterator<Item = O>, bytes: usize) {
         self.quota.spend(bytes);
-        self.events.push(Event::made(self.cause, result));
+        self.events.extend(results.into_iter().map(|result| self.cause.with(result)));
     }
 }
 
@@ -107,22 +123,26 @@ impl<K: Key> Twins<K> {
 impl<R: Rule> Operator for InOrder<R> {
     fn run(&mut self, turn: &mut Turn<'_>) -> Result<()> {
         let Self { rule, timed, waiting, twins } = self;
-        let cause = Stamp::first_at(Timestamp::MIN);
+        let cause = Event::made(Stamp::first_at(Timestamp::MIN), ());
         let inputs =
             Vec::from_iter((0..turn.inputs.len()).map(|input| turn.take::<(R::Key, R::Input)>(input)));
         let arrived = inputs.iter().map(Vec::len).sum();
-        let mut results =
-            Results { more_follows: false, quota: Quota::new(turn, arrived), cause, events: Vec::new() };
+        let (quota, events) =
+            (Quota::new(turn, arrived), Vec::with_capacity(if *timed { 0 } else { arrived }));
+        let mut results = Results { more_follows: false, quota, cause, events };
         for (input, events) in inputs.into_iter().enumerate() {
+            let mut events = events.into_iter();
             // An update that is behind the watermark is applied all the same: it may be the retraction of a row
             // that this step has counted. Late records were taken out where the table was made.
-            for Event { stamp, value: (key, update), .. } in events {
-                results.cause = stamp;
+            while let Some(Event { stamp, watermark, value: (key, update) }) = rule.next_of(&mut events) {
+                // Results are late only if their cause is, and was not put in order.
+                results.cause =
+                    if *timed { Event::made(stamp, ()) } else { Event { stamp, watermark, value: () } };
                 let must_wait = *timed || waiting.first_time().is_some() || results.quota.is_spent();
                 let left = if must_wait { Some(update) } else { rule.apply(&key, update, &mut results) };
                 if let Some(left) = left {
                     let rank = UNDER_WAY + 1 + if *timed { input as Rank } else { 0 };
-                    waiting.push(Event::made(stamp, (key, rank, left)));
+                    waiting.push(results.cause.with((key, rank, left)));
                     twins.0 = None;
                 }
             }
@@ -132,13 +152,14 @@ impl<R: Rule> Operator for InOrder<R> {
         let mut applied = 0;
         while applied < RESULTS_PER_TURN + arrived
             && !results.quota.is_spent()
-            && let Some(Event { stamp, value: (key, _, value), .. }) = waiting.pop_if(is_due)
+            && let Some(Event { stamp, watermark, value: (key, _, value) }) = waiting.pop_if(is_due)
         {
             applied += 1;
-            (results.cause, results.more_follows) = (stamp, *timed && twins.follow(stamp, &key, waiting));
+            results.cause = Event { stamp, watermark, value: () };
+            results.more_follows = *timed && twins.follow(stamp, &key, waiting);
             if let Some(left) = rule.apply(&key, value, &mut results) {
                 twins.put_back(&key);
-                waiting.push(Event::made(stamp, (key, UNDER_WAY, left)));
+                waiting.push(results.cause.with((key, UNDER_WAY, left)));
             }
         }
         turn.emit(0, results.events);

@@ -77,7 +77,8 @@ impl Alignment {
         view.task(task).meters.awaited = awaited;
         awaited.is_none()
             && !view.stages(&stage.peers).any(|peer| peer.waking)
-            && !stage.tables.iter().any(|&table| is_loading(view, table))
+            && !stage.tables.iter().any(|&table| view.is_loading(table))
+            && (stage.table_steps.is_empty() || view.has_tables.contains(&(task.stage as StageId)))
     }
 
     /// The same for a replay, and for the batches that are queued before one. While the job rejects everything, the
@@ -119,13 +120,8 @@ impl Alignment {
     }
 }
 
-/// Whether the records that are looked up in this stage's table must wait for it.
-fn is_loading(view: &JobView, table: StageId) -> bool {
-    view.stage(table).any(|(_, task)| task.has_backlog() || (task.waking && !task.finished))
-}
-
 /// Whether a stage waits for a table that may in turn wait for others, whatever their watermarks.
 fn may_wait_for_us(stages: &[Stage], stage: StageId, view: &JobView) -> bool {
     let may_wait = |table: &Stage| table.peers.len() > 1 || !table.tables.is_empty();
-    stages[stage].tables.iter().any(|&table| may_wait(&stages[table]) && is_loading(view, table))
+    stages[stage].tables.iter().any(|&table| may_wait(&stages[table]) && view.is_loading(table))
 }

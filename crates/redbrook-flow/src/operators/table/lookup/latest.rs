@@ -2,38 +2,37 @@
 
 use redbrook_core::{Result, Timestamp};
 
-use super::{Row, STREAM, TABLE, Waiting, dequeue, queue};
+use super::{Row, Rows, STREAM, TABLE, Waiting, dequeue, queue};
 use crate::data::{Data, Key};
 use crate::event::Event;
 use crate::operators::contract::{Operator, Quota, Scale, Turn};
-use crate::operators::table::update::Update;
-use crate::state::{Queue, Table, Values};
+use crate::state::{Queue, Table};
 
-pub(crate) struct Latest<K, T, V, O> {
-    row: Row<T, V, O>,
-    rows: Values<K, V>,
+pub(crate) struct Latest<K, T, R: Rows<K>, O> {
+    row: Row<T, R::Row, O>,
+    rows: R,
     scale: Scale,
     waiting: Waiting<K, T>,
 }
 
-impl<K: Key, T, V, O> Latest<K, T, V, O> {
-    pub(crate) fn new(row: Row<T, V, O>) -> Self {
-        Self { row, rows: Values::default(), scale: Scale::default(), waiting: Queue::by_arrival() }
+impl<K: Key, T, R: Rows<K>, O> Latest<K, T, R, O> {
+    pub(crate) fn new(rows: R, row: Row<T, R::Row, O>) -> Self {
+        Self { row, rows, scale: Scale::default(), waiting: Queue::by_arrival() }
     }
 }
 
-impl<K: Key, T: Data, V: Data, O: Send + 'static> Operator for Latest<K, T, V, O> {
+impl<K: Key, T: Data, R: Rows<K>, O: Send + 'static> Operator for Latest<K, T, R, O> {
     fn run(&mut self, turn: &mut Turn<'_>) -> Result<()> {
         let Self { row, rows, scale, waiting } = self;
-        for Event { value: (key, update), .. } in turn.take::<(K, Update<V>)>(TABLE) {
-            scale.note(&update);
-            update.apply_to(rows, &key);
+        for Event { stamp, value: (key, change), .. } in turn.take::<(K, R::Change)>(TABLE) {
+            scale.note(&change);
+            rows.apply(key, stamp, change);
         }
         let table = turn.inputs[TABLE].frontier;
         let is_current = table.idle || table.has_ended();
 
         let look_up = |(key, event): (Option<K>, Event<T>), quota: &mut Quota| {
-            let found = key.and_then(|key| rows.get(&key));
+            let found = key.and_then(|key| rows.at(&key, Timestamp::MAX));
             quota.spend(scale.weigh(&found));
             event.filter_map(|record| row(record, found))
         };
@@ -61,11 +60,13 @@ impl<K: Key, T: Data, V: Data, O: Send + 'static> Operator for Latest<K, T, V, O
     }
 
     fn tables(&mut self) -> Vec<&mut dyn Table> {
-        vec![self.rows.table(), &mut self.waiting]
+        let mut tables = self.rows.tables();
+        tables.push(&mut self.waiting);
+        tables
     }
 
     fn restored(&mut self) -> Result<()> {
-        self.rows.iter().for_each(|(_, row)| self.scale.note(row));
+        self.rows.all().for_each(|row| self.scale.note(row));
         Ok(())
     }
 }

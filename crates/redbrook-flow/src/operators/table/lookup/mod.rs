@@ -2,12 +2,14 @@
 
 pub(crate) mod as_of;
 pub(crate) mod latest;
+pub(crate) mod upserted;
+pub(crate) mod weighted;
 
 use redbrook_core::Timestamp;
 
-use crate::data::Key;
-use crate::event::Event;
-use crate::state::Queue;
+use crate::data::{Data, Key};
+use crate::event::{Event, Stamp};
+use crate::state::{Queue, Table};
 
 /// The input of the records that are looked up, and that of the table's updates.
 const STREAM: usize = 0;
@@ -15,6 +17,29 @@ pub(crate) const TABLE: usize = 1;
 
 /// What comes of a record and its row, if anything.
 pub(crate) type Row<T, V, O> = fn(T, Option<&V>) -> Option<O>;
+
+/// What a lookup keeps of its table.
+pub(crate) trait Rows<K>: Send + 'static {
+    type Change: Data;
+    type Row: Data;
+
+    fn apply(&mut self, key: K, stamp: Stamp, change: Self::Change);
+
+    /// The key's row in force at this time.
+    fn at(&self, key: &K, time: Timestamp) -> Option<&Self::Row>;
+
+    fn all(&self) -> impl Iterator<Item = &Self::Row>;
+
+    /// Drops a turn's worth of the rows that no record from `watermark` on can ask for. Says whether it is done.
+    fn forget_some(&mut self, _watermark: Timestamp) -> bool {
+        true
+    }
+
+    /// Drops a turn's worth of all that is left then, at the end of input. Says whether it is done.
+    fn clear_some(&mut self) -> bool;
+
+    fn tables(&mut self) -> Vec<&mut dyn Table>;
+}
 
 /// Records that wait for the table, each with whether its key is its own.
 type Waiting<K, T> = Queue<(K, (T, bool))>;

@@ -20,7 +20,7 @@ use redbrook_core::{Result, TaskId, Timestamp};
 
 use self::listing::{Listing, Update};
 use self::readers::{Readers, is_last};
-use self::splits::Splits;
+use self::splits::{Order, Splits};
 use super::alignment::{Alignment, Lead};
 use super::replay::Replay;
 use super::{Feed, ReadAhead, job_watermark, make_way, pass_on};
@@ -93,12 +93,16 @@ impl PoolFeed {
         let progress = SplitProgress { caught_up: progress.split.ended, ..progress.split.clone() };
         shared.names.lock().pools.insert(task, catalog.clone());
         let (discovers, most) = (source.discovery_interval().is_some(), shared.manifest.splits_per_pool());
-        let is_merged = !shared.stage(task).peers.is_empty();
+        let order = match shared.stage(task) {
+            stage if shared.plan.nodes[stage.head()].reads_in_order => Order::AsFound,
+            stage if stage.peers.is_empty() => Order::Any,
+            _ => Order::ByWatermark,
+        };
         let pool = progress.pool.clone().unwrap_or_default();
         Self {
             shared: shared.clone(),
             task,
-            splits: Splits::restore(catalog.clone(), pool, shared.extent(), discovers, is_merged, most),
+            splits: Splits::restore(catalog.clone(), pool, shared.extent(), discovers, order, most),
             readers: Readers::new(shared.clone(), source.clone()),
             updates: ReadAhead::start(shared, 1, |updates| {
                 let watch = listing::watch(shared.clone(), task, source, catalog, progress.replayed, updates);
@@ -109,7 +113,7 @@ impl PoolFeed {
             unlisted: None,
             replay: None,
             admitted: None,
-            is_merged,
+            is_merged: order == Order::ByWatermark,
             alignment: Alignment::default(),
             lead: Lead::default(),
             slowest: None,
@@ -205,7 +209,8 @@ impl PoolFeed {
         let ready = self.readers.open.iter().filter_map(|(&index, reader)| {
             let (batch, _) = reader.ready.front()?;
             let records = batch.records.count + batch.records.unreadable.len() as u64;
-            Some((records > 0, self.splits.get(index)?.rank, index, records))
+            let rank = self.splits.get(index).filter(|_| records == 0 || self.splits.may_go(index))?.rank;
+            Some((records > 0, rank, index, records))
         });
         let next = ready.min();
         if let Some((false, _, index, _)) = next {

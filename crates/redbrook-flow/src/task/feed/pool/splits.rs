@@ -22,6 +22,15 @@ const SETTLING: Duration = Duration::from_secs(1);
 /// How many batches a split reads in one turn.
 const TURN: u8 = 4;
 
+/// The order in which splits with a backlog are read.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Order {
+    Any,
+    ByWatermark,
+    /// Strictly, since they are the parts of one log.
+    AsFound,
+}
+
 pub(super) struct Splits {
     pub catalog: Catalog,
     pub progress: PoolProgress,
@@ -47,6 +56,7 @@ pub(super) struct Splits {
     /// The number of turns given out, if splits take turns. Followed ones that time does not order must, or one that never
     /// catches up would starve the rest.
     turns: Option<i64>,
+    order: Order,
     most_splits: u32,
 }
 
@@ -104,7 +114,7 @@ impl Splits {
         progress: PoolProgress,
         extent: Extent,
         discovers: bool,
-        is_merged: bool,
+        order: Order,
         most_splits: u32,
     ) -> Self {
         let (mut indexes, mut live, mut size, mut unread) = (HashMap::default(), HashMap::default(), 0, 0);
@@ -129,13 +139,19 @@ impl Splits {
             has_moved: false,
             extent,
             is_followed,
-            turns: (is_followed && !is_merged).then_some(0),
+            turns: (is_followed && order == Order::Any).then_some(0),
+            order,
             most_splits,
         }
     }
 
     pub(super) fn get(&self, index: u32) -> Option<&Standing> {
         self.live.get(&index)
+    }
+
+    /// Whether a split's records may be taken before the others' backlogs.
+    pub(super) fn may_go(&self, index: u32) -> bool {
+        self.order != Order::AsFound || self.backlog.first().is_none_or(|&(_, first)| index <= first)
     }
 
     pub(super) fn is_followed(&self) -> bool {
