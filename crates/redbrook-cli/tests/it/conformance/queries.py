@@ -43,6 +43,12 @@ class Queries(Builder):
             calls.append(Term("count(*)", "int"))
         # In a join, an alias might also be the name of two columns.
         rest += f" group by {', '.join(self.references(keys, len(inputs) == 1))}" * bool(keys) + self.having(scope)
+        if keys and self.chance(0.15):
+            order = scope.order([scope.exact_aggregate().sql, *(key.sql for key in keys)])
+            if self.chance(0.5):
+                rest += f" order by {order} limit 3"
+            else:
+                calls.append(Term(f"row_number() over (order by {order})", "int"))
         return self.select(keys + calls, rest, *inputs, size=8 ** len(keys))
 
     def references(self, terms: list[Term], by_alias: bool = True) -> list[str]:
@@ -97,6 +103,8 @@ class Queries(Builder):
         word = self.random.choice(["union", "union all", "union all", "intersect", "except", "intersect all", "except all"])
         sql = f"({first.sql}) {word} ({second.sql})" if self.chance(0.5) else f"{first.sql} {word} {second.sql}"
         appends = word == "union all" and left.appends and right.appends
+        if self.chance(0.1):
+            sql, appends = f"{sql} order by {a.scope.order(list(first.columns))} limit 4", False
         return Relation(sql, first.columns, appends, left.size + right.size, (first, second))
 
     def subquery(self, outer: Relation, inner: Relation) -> Relation:
@@ -125,6 +133,10 @@ class Queries(Builder):
         return source.scope, source.sql + f" where {' and '.join(conditions)}" * bool(conditions)
 
     def scalar(self, outer: Scope, relation: Relation, may_correlate: bool = True) -> Term:
+        if relation.sql in ("live1", "live2") and may_correlate and self.chance(0.3):
+            source = self.read(relation, is_alone=True)
+            term, by_key = source.scope.term(), f"{source.alias}.id = {outer.term('int').sql}"
+            return Term(f"(select {term.sql} from {source.sql} where {by_key})", term.kind)
         if self.chance(0.15):
             inner, rest = self.correlated(outer, relation, 0.3 * may_correlate)
             term = inner.term()

@@ -89,6 +89,8 @@ class Builder:
 
     def outputs(self, scope: Scope) -> list[Term]:
         others = self.random.sample(scope.columns, min(len(scope.columns), self.random.randint(0, 2)))
+        # Times go on more often, for the windows and joins of the queries around this one.
+        others += scope.of("time")[:1] * self.chance(0.3)
         return [scope.term() for _ in range(self.random.randint(1, 2))] + others
 
     def select(

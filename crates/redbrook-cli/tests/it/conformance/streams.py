@@ -6,7 +6,7 @@ from dataclasses import replace
 from expressions import Scope, Term
 from queries import JOINS, Queries
 from relations import Input, Relation, either, table
-from tables import COLUMNS, KEYS, TIMED
+from tables import COLUMNS, TIMED
 
 # A step and a size, in seconds.
 TUMBLES = [(10, 10), (7, 7), (30, 30), (60, 60)]
@@ -20,7 +20,13 @@ def seconds(count: int) -> str:
 class Streams(Queries):
     def timed(self) -> list[Callable[[], Relation]]:
         windows = [self.window, self.session, self.bucket, self.regroup, self.join_windows, self.rank_in_windows]
-        return [*windows, self.changing_window, self.interval_join, self.interval_join, self.as_of, self.over_time]
+        return [*windows, self.interval_join, self.interval_join, self.as_of, self.over_time]
+
+    def unary(self) -> list[Callable[[Relation], Relation]]:
+        return [*super().unary(), self.any_window, self.recent]
+
+    def binary(self) -> list[Callable[[Relation, Relation], Relation]]:
+        return [*super().binary(), self.any_interval_join]
 
     def stream(self) -> Relation:
         """It has its event time in `ts`."""
@@ -45,14 +51,15 @@ class Streams(Queries):
         bounds = [Term(f"{source.alias}.window_{end}", "time") for end in ("start", "end")]
         return replace(source, sql=f"{either(call, f'({definition})')} {source.alias}"), bounds
 
-    def panes(self, relation: Relation, shape: tuple[int, int]) -> tuple[Input, list[Term]]:
+    def panes(self, relation: Relation, shape: tuple[int, int], time: str = "ts") -> tuple[Input, list[Term]]:
         (every, size), name = shape, relation.sql
-        call = f"hop({name}, ts, {seconds(every)}, {seconds(size)})"
+        call = f"hop({name}, {time}, {seconds(every)}, {seconds(size)})"
         if every == size and self.chance(0.9):
-            call = f"tumble({name}, ts, {seconds(size)})"
-        start = f"time_bucket({seconds(every)}, ts, timestamp '1970-01-01') - back * {seconds(every)}"
+            call = f"tumble({name}, {time}, {seconds(size)})"
+        start = f"time_bucket({seconds(every)}, {time}, timestamp '1970-01-01') - back * {seconds(every)}"
         bounds = f"{start} as window_start, window_start + {seconds(size)} as window_end"
-        return self.windowed(relation, call, f"select *, {bounds} from {name}, range(4) steps(back) where ts < window_end")
+        definition = f"select *, {bounds} from {name}, range(4) steps(back) where {time} < window_end"
+        return self.windowed(relation, call, definition)
 
     def shape(self) -> tuple[int, int]:
         return self.random.choice(self.random.choice([TUMBLES, HOPS]))
@@ -73,11 +80,33 @@ class Streams(Queries):
         rest += f" group by {', '.join(key.sql for key in self.random.sample(keys, len(keys)))}{self.having(scope)}"
         return self.select(keys + scope.aggregates() * self.chance(0.9), rest, *inputs, appends=True, size=30)
 
-    def changing_window(self) -> Relation:
-        relation = table(self.random.choice(list(KEYS)))
-        source, bounds = self.panes(relation, self.shape())
-        rest = f"{source.sql} where {source.alias}.ts is not null"
-        return self.per_window(bounds + source.scope.some(0, 1), source.scope, rest, relation)
+    def any_window(self, relation: Relation) -> Relation:
+        """By a time that need not be an event time, of rows that may change."""
+        if not (times := [name for name, kind in relation.columns.items() if kind == "time"]):
+            return self.group(relation)
+
+        def build(named: Relation) -> Relation:
+            source, bounds = self.panes(named, self.shape(), time := self.random.choice(times))
+            rest = f"{source.sql} where {source.alias}.{time} is not null"
+            return replace(self.per_window(bounds + source.scope.some(0, 1), source.scope, rest, named), appends=False)
+
+        return self.by_name(relation, build)
+
+    def recent(self, relation: Relation) -> Relation:
+        """Each row is either years too old, or in time for a century."""
+        source = self.read(relation, is_alone=True)
+        time = source.scope.term("time").sql
+        moved = f"case when {source.scope.condition(0)} then {time} + interval '100 years' else {time} end"
+        test = self.random.choice([f"{moved} > now() - interval '15 minutes'", f"now() >= {moved}"])
+        return self.select(self.outputs(source.scope), f"{source.sql} where {test}", relation)
+
+    def any_interval_join(self, left: Relation, right: Relation) -> Relation:
+        """By times that need not be event times, of rows that may change."""
+        a, b, kind = self.read(left), self.read(right), self.random.choice(JOINS)
+        mine, theirs = a.scope.term("time").sql, b.scope.term("time").sql
+        on = f"{a.scope.against(b.scope)} and {mine} between {theirs} - {seconds(30)} and {theirs} + {seconds(10)}"
+        terms, size = self.outputs(a.scope) + self.outputs(b.scope), left.size + right.size + left.size * right.size / 10
+        return self.select(terms, f"{a.sql} {kind} {b.sql} on {on}", left, right, appends=kind == "join", size=size)
 
     def session(self) -> Relation:
         def build(stream: Relation) -> Relation:
