@@ -105,7 +105,7 @@ impl Compiler<'_> {
 }
 
 /// Lists count from 1, or from the end when negative. Outside the list is null.
-fn pick(container: &Value, index: &Value) -> Result<Value, Fault> {
+pub(super) fn pick(container: &Value, index: &Value) -> Result<Value, Fault> {
     match (container, index) {
         (Value::Object(fields), Value::String(name)) => Ok(fields.get(name).clone()),
         (Value::Object(_), other) => Err(other.is_not("a field's name")),

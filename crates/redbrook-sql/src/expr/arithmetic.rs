@@ -76,6 +76,12 @@ impl Operator {
     }
 
     pub(super) fn apply(self, left: &Value, right: &Value) -> Result<Value, Fault> {
+        if let (Value::Int(left), Value::Int(right)) = (left, right)
+            && *right != 0
+            && let Some(result) = self.ints(*left, *right)
+        {
+            return Ok(result);
+        }
         if matches!(self, Divide | DivideWhole | Remainder) && right.to_f64() == Some(0.0) {
             return Err("division by zero".into());
         }

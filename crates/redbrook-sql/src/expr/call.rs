@@ -9,7 +9,7 @@ use sqlparser::ast::{
 use super::code::Code;
 use super::compile::{Compiler, unsupported};
 use super::typed::{Typed, Want};
-use super::{Expression, functions, literal};
+use super::{Expression, functions, lambda, literal};
 use crate::aggregate;
 use crate::problem::Problem;
 use crate::schema::{Schema, Type};
@@ -48,7 +48,7 @@ impl Compiler<'_> {
         } else if distinct || call.filter.is_some() {
             Err(Problem::new(format!("`{name}` is not an aggregate, so it takes no `distinct` or `filter`")))
         } else {
-            self.all(arguments).and_then(|arguments| functions::call(&name, arguments))
+            self.function(&name, &arguments)
         };
         result.map_err(|problem| problem.about(&written))
     }
@@ -72,6 +72,7 @@ impl Compiler<'_> {
         };
         let mut arguments = arguments.iter().copied().map(compile).collect::<Result<Vec<_>, _>>()?;
         let mut filter = call.filter.as_deref().map(|tree| compile(tree)?.expect(Want::Bool)).transpose()?;
+        lambda::check_reads_no_parameter(&self.scopes, arguments.iter().chain(&filter))?;
         // Printing recurses, so it waits until the parts are known to be shallow.
         let text = format!("{name}{}", &call.to_string()[call.name.to_string().len()..]);
         arguments.iter_mut().chain(&mut filter).for_each(|part| part.text.clone_from(&text));

@@ -27,11 +27,14 @@ pub(super) enum Target {
 
 const TARGETS: &[(&[&str], Target)] = &[
     (&["bool", "boolean"], Target::Bool),
-    (&["int", "integer", "bigint", "smallint", "int2", "int4", "int8"], Target::Int),
+    (&["int", "integer", "bigint", "smallint", "tinyint", "int2", "int4", "int8"], Target::Int),
     (&["float", "double", "double precision", "real", "float4", "float8"], Target::Float),
     (&["decimal", "numeric"], Target::Decimal(None)),
     (&["text", "string", "varchar"], Target::Text),
-    (&["timestamp", "timestamptz", "timestamp with time zone", "datetime"], Target::Timestamp),
+    (
+        &["timestamp", "timestamptz", "timestamp with time zone", "timestamp without time zone", "datetime"],
+        Target::Timestamp,
+    ),
     (&["date"], Target::Date),
     (&["interval"], Target::Interval),
     (&["json", "jsonb"], Target::Json),
@@ -58,6 +61,13 @@ impl Target {
                 ExactNumberInfo::Precision(precision) => (precision, 0),
                 ExactNumberInfo::PrecisionAndScale(precision, scale) => (precision, scale),
             },
+            // As in DuckDB, a length neither cuts nor pads.
+            DataType::Varchar(_)
+            | DataType::Nvarchar(_)
+            | DataType::CharacterVarying(_)
+            | DataType::CharVarying(_)
+            | DataType::Character(_)
+            | DataType::Char(_) => return Ok(Self::Text),
             DataType::Array(_) => {
                 return Err(Problem::new("a cast to a list is not supported").help("cast to `json`"));
             }

@@ -58,15 +58,18 @@ impl Code {
     /// Applies `f` to any number of values, nulls included. With none, it is called for each record.
     pub(super) fn apply(
         arguments: Vec<Self>,
-        f: impl Fn(&[Value]) -> Result<Value, Fault> + Send + Sync + 'static,
+        f: impl Fn(&[&Value]) -> Result<Value, Fault> + Send + Sync + 'static,
     ) -> Result<Self, Fault> {
         let constant = !arguments.is_empty() && arguments.iter().all(|code| code.constant().is_some());
-        Self::value(move |record| {
-            let mut values = SmallVec::<[Value; 6]>::new();
-            for argument in &arguments {
-                values.push(argument.eval(record)?.into_owned());
+        Self::value(move |record| match &arguments[..] {
+            [a] => f(&[&*a.eval(record)?]),
+            [a, b] => f(&[&*a.eval(record)?, &*b.eval(record)?]),
+            [a, b, c] => f(&[&*a.eval(record)?, &*b.eval(record)?, &*c.eval(record)?]),
+            many => {
+                let values: SmallVec<[_; 6]> =
+                    many.iter().map(|it| it.eval(record)).collect::<Result<_, _>>()?;
+                f(&values.iter().map(|value| &**value).collect::<SmallVec<[_; 6]>>())
             }
-            f(&values)
         })
         .folded_if(constant)
     }

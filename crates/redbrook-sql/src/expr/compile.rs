@@ -5,6 +5,8 @@ use sqlparser::ast::{BinaryOperator, CastKind, Expr, InTarget, UnaryOperator};
 use super::arithmetic::{self, Operator};
 use super::call::Aggregation;
 use super::code::Code;
+use super::functions::Bitwise;
+use super::lambda::Scope;
 use super::logic::{self, Comparison};
 use super::typed::{Typed, Want};
 use super::{Expression, access, cast, functions, literal, parse};
@@ -21,18 +23,34 @@ pub(super) struct Compiler<'a> {
     pub(super) aggregation: Option<&'a mut dyn Aggregation>,
     pub(super) reads: FieldSet,
     pub(super) depth: usize,
+    /// The lambdas around the part at hand, the innermost last.
+    pub(super) scopes: Vec<Scope>,
+    pub(super) is_volatile: bool,
 }
 
 impl<'a> Compiler<'a> {
     pub(super) fn new(schema: &'a Schema, aggregation: Option<&'a mut dyn Aggregation>) -> Self {
-        Self { schema, aggregation, reads: FieldSet::default(), depth: 0 }
+        Self {
+            schema,
+            aggregation,
+            reads: FieldSet::default(),
+            depth: 0,
+            scopes: Vec::new(),
+            is_volatile: false,
+        }
     }
 
     pub(super) fn finish(mut self, text: &str, tree: &Expr) -> Result<Expression, Problem> {
         let typed = self.compile(tree)?;
         let path = access::plain_path(tree).unwrap_or_default();
         let path = path.iter().map(|name| name.value.as_str().into()).collect();
-        Ok(Expression { text: text.trim().into(), typed, reads: self.reads, path })
+        Ok(Expression {
+            text: text.trim().into(),
+            typed,
+            reads: self.reads,
+            path,
+            is_volatile: self.is_volatile,
+        })
     }
 
     pub(super) fn compile(&mut self, tree: &Expr) -> Result<Typed, Problem> {
@@ -51,7 +69,7 @@ impl<'a> Compiler<'a> {
             _ => self.construct(tree),
         };
         self.depth -= 1;
-        typed
+        if self.scopes.is_empty() { typed } else { typed.map(|part| self.within_lambda(part)) }
     }
 
     /// `a or b or c …` is parsed as a tree as deep as it is long. It is compiled as a balanced one, in the same order.
@@ -87,6 +105,10 @@ impl<'a> Compiler<'a> {
     }
 
     pub(super) fn field(&mut self, name: &str) -> Result<Typed, Problem> {
+        if let Some((name, ty)) = self.parameter(name) {
+            self.capture(&name);
+            return Ok(Typed::new(Code::Field(Field::new(name)), ty));
+        }
         let ty = self.schema.field(name).map_err(|unknown| match &self.aggregation {
             Some(aggregation) if aggregation.input().field(name).is_ok() => {
                 Problem::new(format!("`{name}` is neither inside an aggregate nor listed in `by`"))
@@ -96,6 +118,7 @@ impl<'a> Compiler<'a> {
             _ => unknown,
         })?;
         self.reads.insert(&name.into());
+        self.capture(&name.into());
         Ok(Typed::new(Code::Field(Field::new(name)), ty))
     }
 
@@ -154,6 +177,10 @@ impl<'a> Compiler<'a> {
                 let arguments = self.all([&**expr, pattern].into_iter().chain(escape_char.as_deref()));
                 (arguments.and_then(|arguments| functions::call(name, arguments)), *negated)
             }
+            Expr::SimilarTo { negated, expr, pattern, escape_char: None } => {
+                let arguments = self.all([&**expr, pattern]);
+                (arguments.and_then(|arguments| functions::call("regexp_full_match", arguments)), *negated)
+            }
             _ => return self.keyword_call(tree),
         };
         if negated { test.and_then(logic::not) } else { test }
@@ -169,6 +196,7 @@ fn unary(operator: &UnaryOperator, operand: Typed) -> Result<Typed, Problem> {
         UnaryOperator::Not => logic::not(operand),
         UnaryOperator::Minus => arithmetic::negate(operand),
         UnaryOperator::Plus => operand.expect(Want::Number),
+        UnaryOperator::BitwiseNot => Bitwise::Not.of(vec![operand]),
         other => Err(unsupported_operator(other)),
     }
 }
@@ -192,6 +220,10 @@ fn binary(operator: &BinaryOperator, mut operands: Vec<Typed>) -> Result<Typed, 
         Sql::Modulo => arithmetic::binary(Operator::Remainder, operands),
         // The parser's name for `^`.
         Sql::BitwiseXor => functions::call("pow", operands),
+        Sql::BitwiseAnd => Bitwise::And.of(operands),
+        Sql::BitwiseOr => Bitwise::Or.of(operands),
+        Sql::PGBitwiseShiftLeft => Bitwise::ShiftLeft.of(operands),
+        Sql::PGBitwiseShiftRight => Bitwise::ShiftRight.of(operands),
         Sql::StringConcat => functions::join(operands),
         Sql::Arrow => functions::call("json_extract", operands),
         Sql::LongArrow => functions::call("json_extract_string", operands),

@@ -34,7 +34,10 @@ fn number(digits: &str) -> Result<Value, Problem> {
 pub(super) fn list(items: Vec<Typed>) -> Result<Typed, Problem> {
     let item = items.iter().try_fold(Type::Null, |common, item| common.either(&item.ty)).unwrap_or(Type::Any);
     let codes = items.into_iter().map(|item| item.code).collect();
-    Ok(Typed::new(Code::apply(codes, |items| bounded_list(items.iter().cloned()))?, Type::list(item)))
+    Ok(Typed::new(
+        Code::apply(codes, |items| bounded_list(items.iter().copied().cloned()))?,
+        Type::list(item),
+    ))
 }
 
 impl Compiler<'_> {
@@ -44,7 +47,7 @@ impl Compiler<'_> {
         let mut schema = Schema::new(Rest::Nothing);
         names.iter().zip(&values).for_each(|(name, value)| schema.set(name, value.ty.clone()));
         let code = Code::apply(values.into_iter().map(|value| value.code).collect(), move |values| {
-            bounded_object(names.iter().cloned().zip(values.iter().cloned()).collect())
+            bounded_object(names.iter().cloned().zip(values.iter().copied().cloned()).collect())
         })?;
         Ok(Typed::new(code, Type::Object(schema.into())))
     }
@@ -54,7 +57,7 @@ impl Compiler<'_> {
         let ast::Interval {
             value,
             leading_field,
-            leading_precision: None,
+            leading_precision: _,
             last_field: None,
             fractional_seconds_precision: None,
         } = interval

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use smol_str::SmolStr;
 use sqlparser::ast::{CaseWhen, Expr};
 
 use super::code::Code;
@@ -24,10 +25,13 @@ pub(super) enum Comparison {
 impl Comparison {
     #[inline]
     fn test(self, left: &Value, right: &Value) -> Result<Option<bool>, Fault> {
-        if left.is_null() || right.is_null() {
-            return Ok(None);
-        }
-        let order: Ordering = left.compare(right)?;
+        let order = match (self, left, right) {
+            (_, Value::Int(left), Value::Int(right)) => left.cmp(right),
+            (_, Value::Timestamp(left), Value::Timestamp(right)) => left.cmp(right),
+            (Self::Equal, Value::String(left), Value::String(right)) => return Ok(Some(left == right)),
+            (_, Value::Null, _) | (_, _, Value::Null) => return Ok(None),
+            _ => left.compare(right)?,
+        };
         Ok(Some(match self {
             Self::Equal => order.is_eq(),
             Self::NotEqual => order.is_ne(),
@@ -107,12 +111,33 @@ pub(super) fn same(operands: Vec<Typed>) -> Result<Typed, Problem> {
 /// Whether the first operand is one of the others.
 pub(super) fn is_in(operands: Vec<Typed>) -> Result<Typed, Problem> {
     let (codes, _) = unify(operands)?;
+    let constants = Constants::of(&codes[1..]);
     Ok(Typed::condition(Code::condition(move |record| {
         let value = codes[0].eval(record)?;
+        match (&constants, &*value) {
+            (Some(Constants::Ints(all)), Value::Int(number)) => return Ok(Some(all.contains(number))),
+            (Some(Constants::Texts(all)), Value::String(text)) => return Ok(Some(all.contains(text))),
+            _ => {}
+        }
         codes[1..].iter().try_fold(Some(false), |found, candidate| {
             either(true, found, || Comparison::Equal.test(&value, &*candidate.eval(record)?))
         })
     })))
+}
+
+/// The list of an `in`, if it is all constant ints or all constant text.
+enum Constants {
+    Ints(foldhash::HashSet<i64>),
+    Texts(foldhash::HashSet<SmolStr>),
+}
+
+impl Constants {
+    fn of(codes: &[Code]) -> Option<Self> {
+        let values = || codes.iter().map(Code::constant);
+        let ints = values().map(|it| if let Value::Int(number) = it? { Some(*number) } else { None });
+        let texts = values().map(|it| if let Value::String(text) = it? { Some(text.clone()) } else { None });
+        ints.collect::<Option<_>>().map(Self::Ints).or_else(|| texts.collect::<Option<_>>().map(Self::Texts))
+    }
 }
 
 pub(super) fn between(operands: Vec<Typed>) -> Result<Typed, Problem> {
@@ -141,7 +166,7 @@ pub(super) fn coalesce(choices: Vec<Typed>) -> Result<Typed, Problem> {
 
 pub(super) fn null_if(operands: Vec<Typed>) -> Result<Typed, Problem> {
     let (codes, ty) = unify(operands)?;
-    let code = Code::apply(codes, |values| match Comparison::Equal.test(&values[0], &values[1])? {
+    let code = Code::apply(codes, |values| match Comparison::Equal.test(values[0], values[1])? {
         Some(true) => Ok(Value::Null),
         _ => Ok(values[0].clone()),
     })?;
@@ -152,12 +177,15 @@ pub(super) fn null_if(operands: Vec<Typed>) -> Result<Typed, Problem> {
 pub(super) fn extreme(operands: Vec<Typed>, wins: Ordering) -> Result<Typed, Problem> {
     let (codes, ty) = unify(operands)?;
     ty.check_orderable()?;
-    Ok(Typed::new(Code::apply(codes, move |values| extreme_of(values, wins))?, ty))
+    Ok(Typed::new(Code::apply(codes, move |values| extreme_of(values.iter().copied(), wins))?, ty))
 }
 
-pub(super) fn extreme_of(values: &[Value], wins: Ordering) -> Result<Value, Fault> {
+pub(super) fn extreme_of<'a>(
+    values: impl IntoIterator<Item = &'a Value>,
+    wins: Ordering,
+) -> Result<Value, Fault> {
     let mut best = &Value::Null;
-    for value in values.iter().filter(|value| !value.is_null()) {
+    for value in values.into_iter().filter(|value| !value.is_null()) {
         if best.is_null() || value.compare(best)? == wins {
             best = value;
         }

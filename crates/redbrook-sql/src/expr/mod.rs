@@ -7,6 +7,7 @@ mod cast;
 mod code;
 mod compile;
 mod functions;
+mod lambda;
 mod literal;
 mod logic;
 mod parse;
@@ -39,6 +40,7 @@ pub struct Expression {
     reads: FieldSet,
     /// Empty unless it is just a field, or a field within one.
     path: Vec<SmolStr>,
+    is_volatile: bool,
 }
 
 impl Expression {
@@ -59,7 +61,7 @@ impl Expression {
     pub(crate) fn whole(schema: &Schema) -> Self {
         let code = code::Code::value(|record| Ok(Value::object(record.clone())));
         let typed = Typed::new(code, Type::Object(schema.clone().into()));
-        Self { text: "*".into(), typed, reads: FieldSet::whole(), path: Vec::new() }
+        Self { text: "*".into(), typed, reads: FieldSet::whole(), path: Vec::new(), is_volatile: false }
     }
 
     /// Compiles an expression over aggregates, such as `sum(a) / count(*)`, and adds them to
@@ -104,6 +106,12 @@ impl Expression {
     /// Whether it only reads a field, or one aggregate's result, and so cannot fail.
     pub fn is_field(&self) -> bool {
         matches!(self.typed.code, code::Code::Field(_))
+    }
+
+    /// Whether it calls a function such as `now` or `random`, so that one record can give it different results.
+    /// The arguments of an aggregate are expressions of their own, and do not count.
+    pub fn is_volatile(&self) -> bool {
+        self.is_volatile
     }
 
     /// The fields of the record that it reads.

@@ -2,12 +2,16 @@
 
 use std::any::TypeId;
 
-use sqlparser::ast::{Expr, UnaryOperator};
+use sqlparser::ast::{
+    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, LambdaFunction,
+    LambdaFunctionParameter, LambdaSyntax, OneOrManyWithParens, UnaryOperator,
+};
 use sqlparser::dialect::{Dialect, DuckDbDialect, PostgreSqlDialect, Precedence};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, Tokenizer};
 
+use super::functions;
 use crate::problem::Problem;
 
 /// How deep brackets and calls may nest. The parser recurses for each level.
@@ -56,6 +60,60 @@ pub(super) fn too_complex() -> Problem {
         .help("compute a part of it in a `set` step")
 }
 
+/// `x -> …` is a lambda only as the second argument of such a call. Anywhere else it reaches into JSON.
+fn call_with_lambda(parser: &mut Parser) -> Result<Expr, ParserError> {
+    let name = parser.parse_identifier()?;
+    parser.expect_token(&Token::LParen)?;
+    let mut position = 0;
+    let args = parser.parse_comma_separated(|parser| {
+        position += 1;
+        let head = if position == 2 { parser.maybe_parse(lambda_head)? } else { None };
+        let body = parser.parse_expr()?;
+        Ok(FunctionArg::Unnamed(FunctionArgExpr::Expr(match head {
+            Some((params, syntax)) => Expr::Lambda(LambdaFunction { params, body: body.into(), syntax }),
+            None => body,
+        })))
+    })?;
+    parser.expect_token(&Token::RParen)?;
+    Ok(Expr::Function(Function {
+        name: vec![name].into(),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList {
+            duplicate_treatment: None,
+            args,
+            clauses: Vec::new(),
+        }),
+        within_group: Vec::new(),
+        filter: None,
+        null_treatment: None,
+        over: None,
+    }))
+}
+
+/// `lambda x, i:`, `x ->` or `(x, i) ->`.
+fn lambda_head(
+    parser: &mut Parser,
+) -> Result<(OneOrManyWithParens<LambdaFunctionParameter>, LambdaSyntax), ParserError> {
+    let parameter = |parser: &mut Parser| {
+        Ok(LambdaFunctionParameter { name: parser.parse_identifier()?, data_type: None })
+    };
+    if parser.peek_nth_token_ref(1).token != Token::Arrow && parser.parse_keyword(Keyword::LAMBDA) {
+        let parameters = parser.parse_comma_separated(parameter)?;
+        parser.expect_token(&Token::Colon)?;
+        return Ok((OneOrManyWithParens::Many(parameters), LambdaSyntax::LambdaKeyword));
+    }
+    let parameters = if parser.consume_token(&Token::LParen) {
+        let parameters = parser.parse_comma_separated(parameter)?;
+        parser.expect_token(&Token::RParen)?;
+        OneOrManyWithParens::Many(parameters)
+    } else {
+        OneOrManyWithParens::One(parameter(parser)?)
+    };
+    parser.expect_token(&Token::Arrow)?;
+    Ok((parameters, LambdaSyntax::Arrow))
+}
+
 /// DuckDB's tokens (`//`, `{'a': 1}`, `user` as a plain name) with PostgreSQL's precedence. The parser's
 /// own DuckDB dialect binds `||` as tightly as `*`, which DuckDB does not.
 #[derive(Debug)]
@@ -84,16 +142,24 @@ impl Dialect for Sql {
         }
     }
 
-    /// The parser itself takes `e'…'` only in other dialects, and binds a sign more loosely than `^`.
+    /// The parser itself takes `e'…'` only in other dialects, binds a sign more loosely than `^`, and `~` more
+    /// tightly than `+`.
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
-        let op = match parser.peek_token_ref().token {
+        let (op, precedence) = match &parser.peek_token_ref().token {
             Token::EscapedStringLiteral(_) => return Some(parser.parse_value().map(Expr::Value)),
-            Token::Minus => UnaryOperator::Minus,
-            Token::Plus => UnaryOperator::Plus,
+            Token::Word(name)
+                if parser.peek_nth_token_ref(1).token == Token::LParen
+                    && functions::takes_lambda(&name.value) =>
+            {
+                return Some(call_with_lambda(parser));
+            }
+            Token::Minus => (UnaryOperator::Minus, Precedence::AtTz),
+            Token::Plus => (UnaryOperator::Plus, Precedence::AtTz),
+            Token::Tilde => (UnaryOperator::BitwiseNot, Precedence::PgOther),
             _ => return None,
         };
         parser.advance_token();
-        let operand = parser.parse_subexpr(self.prec_value(Precedence::AtTz));
+        let operand = parser.parse_subexpr(self.prec_value(precedence));
         Some(operand.map(|operand| Expr::UnaryOp { op, expr: operand.into() }))
     }
 
@@ -110,6 +176,10 @@ impl Dialect for Sql {
     }
 
     fn allow_extract_single_quotes(&self) -> bool {
+        true
+    }
+
+    fn supports_bitwise_shift_operators(&self) -> bool {
         true
     }
 

@@ -3,6 +3,8 @@
 //! Lists and objects share their parts, so a value that takes little memory can be vast once it is written or compared.
 //! Each part therefore counts as often as it occurs, and counting stops at the limit.
 
+use std::cell::Cell;
+
 use crate::value::{Fault, Record, Value};
 
 const MAX_BYTES: usize = 16 << 20;
@@ -16,15 +18,25 @@ pub(super) fn check_size(bytes: usize) -> Result<(), Fault> {
     if bytes > MAX_BYTES { Err("the result would be longer than 16 MiB".into()) } else { Ok(()) }
 }
 
+/// Like [`check_size`], for a list of so many numbers.
+pub(super) fn check_length(items: usize) -> Result<(), Fault> {
+    check_size(items.saturating_mul(ITEM_BYTES))
+}
+
 pub(super) fn bounded_text(text: impl AsRef<str>) -> Result<Value, Fault> {
     check_size(text.as_ref().len()).map(|()| Value::string(text))
 }
 
 /// It takes no more of `items` once they are over the limit.
 pub(super) fn bounded_list(items: impl IntoIterator<Item = Value>) -> Result<Value, Fault> {
-    let (items, mut bytes) = (items.into_iter(), 0);
+    try_bounded_list(items.into_iter().map(Ok))
+}
+
+pub(super) fn try_bounded_list(items: impl Iterator<Item = Result<Value, Fault>>) -> Result<Value, Fault> {
+    let mut bytes = 0;
     let mut list = Vec::with_capacity(items.size_hint().0.min(MAX_BYTES / ITEM_BYTES));
     for item in items {
+        let item = item?;
         count(&item, 1, &mut bytes)?;
         list.push(item);
     }
@@ -52,4 +64,44 @@ fn count(value: &Value, depth: usize, bytes: &mut usize) -> Result<(), Fault> {
         _ => {}
     }
     check_size(*bytes)
+}
+
+/// What a lambda has gone through for one list, with the lambdas inside it. A lambda that scans a list for each item of
+/// another builds nothing large, and could still run for hours.
+pub(super) struct Work;
+
+thread_local!(static WORK_BYTES: Cell<usize> = const { Cell::new(0) });
+
+impl Work {
+    const MAX_BYTES: usize = 1 << 30;
+    const CALL_BYTES: usize = 64;
+
+    pub(super) fn start() {
+        WORK_BYTES.set(0);
+    }
+
+    pub(super) fn add_call() -> Result<(), Fault> {
+        Self::add_bytes(Self::CALL_BYTES)
+    }
+
+    pub(super) fn add(value: &Value) -> Result<(), Fault> {
+        Self::add_bytes(match value {
+            Value::String(text) => text.len(),
+            Value::List(items) => items.len() * ITEM_BYTES,
+            Value::Object(fields) => fields.len() * ITEM_BYTES,
+            _ => 0,
+        })
+    }
+
+    fn add_bytes(bytes: usize) -> Result<(), Fault> {
+        WORK_BYTES.set(WORK_BYTES.get().saturating_add(bytes));
+        if WORK_BYTES.get() > Self::MAX_BYTES {
+            return Err(
+                "the lambda would go through more than 1 GiB of values; compute what is the same for \
+                every item before it, as a field"
+                    .into(),
+            );
+        }
+        Ok(())
+    }
 }

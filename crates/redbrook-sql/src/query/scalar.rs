@@ -250,7 +250,9 @@ pub(super) fn children(tree: &mut Expr) -> Option<Vec<&mut Expr>> {
             [&mut **expr].into_iter().chain(list).collect()
         }
         Expr::Between { expr, low, high, .. } => boxed([expr, low, high]),
-        Expr::Like { expr, pattern, escape_char, .. } | Expr::ILike { expr, pattern, escape_char, .. } => {
+        Expr::Like { expr, pattern, escape_char, .. }
+        | Expr::ILike { expr, pattern, escape_char, .. }
+        | Expr::SimilarTo { expr, pattern, escape_char, .. } => {
             boxed([expr, pattern].into_iter().chain(escape_char))
         }
         Expr::Substring { expr, substring_from, substring_for, .. } => {

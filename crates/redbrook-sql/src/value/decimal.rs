@@ -26,8 +26,9 @@ pub enum Rounding {
 }
 
 impl Decimal {
+    #[inline]
     pub fn new(digits: i128, scale: u32) -> Option<Self> {
-        let fits = digits.unsigned_abs() < 10u128.pow(MAX_DIGITS) && scale <= MAX_DIGITS;
+        let fits = digits.unsigned_abs() < const { 10u128.pow(MAX_DIGITS) } && scale <= MAX_DIGITS;
         fits.then(|| Self { digits: digits.to_le_bytes(), scale: scale as u8 })
     }
 
@@ -100,13 +101,20 @@ impl Decimal {
         Self { digits: (-self.digits()).to_le_bytes(), ..self }
     }
 
+    #[inline]
     pub fn checked_add(self, other: Self) -> Option<Self> {
+        if let Some((left, right, scale)) = self.align_small(other) {
+            return Self::new(left + right, scale);
+        }
         let (left, right, scale) = self.align(other);
         Self::narrow(left + right, scale)
     }
 
+    #[inline]
     pub fn checked_mul(self, other: Self) -> Option<Self> {
-        Self::narrow(I256::new(self.digits()) * other.digits(), self.scale() + other.scale())
+        let scale = self.scale() + other.scale();
+        let small = || Self::new(i128::from(self.small()?) * i128::from(other.small()?), scale);
+        small().or_else(|| Self::narrow(I256::new(self.digits()) * other.digits(), scale))
     }
 
     /// The whole part of the quotient.
@@ -120,7 +128,11 @@ impl Decimal {
         Self::narrow(left.checked_rem(right)?, scale)
     }
 
+    #[inline]
     pub fn compare(self, other: Self) -> Ordering {
+        if let Some((left, right, _)) = self.align_small(other) {
+            return left.cmp(&right);
+        }
         let (left, right, _) = self.align(other);
         left.cmp(&right)
     }
@@ -148,6 +160,22 @@ impl Decimal {
         let rounded = self.round(scale.into(), Rounding::HalfAwayFromZero)?;
         let digits = rounded.digits().checked_mul(10i128.checked_pow(scale - rounded.scale())?)?;
         Self::new(digits, scale).filter(|_| digits.unsigned_abs() < 10u128.pow(precision.min(MAX_DIGITS)))
+    }
+
+    /// Its digits, if they fit 64 bits. Most do, and then need no arithmetic in 256.
+    #[inline]
+    fn small(self) -> Option<i64> {
+        self.digits().try_into().ok()
+    }
+
+    /// Each side has at most 37 digits, so their sum fits too.
+    #[inline]
+    fn align_small(self, other: Self) -> Option<(i128, i128, u32)> {
+        let scale = self.scale().max(other.scale());
+        let widen = |number: Self| {
+            Some(i128::from(number.small()?) * i128::from(10i64.checked_pow(scale - number.scale())?))
+        };
+        Some((widen(self)?, widen(other)?, scale))
     }
 
     fn align(self, other: Self) -> (I256, I256, u32) {

@@ -32,6 +32,7 @@ impl Value {
     }
 
     /// The same number as a decimal, if this is a number that 38 digits can hold.
+    #[inline]
     pub fn to_decimal(&self) -> Option<Decimal> {
         match self {
             Self::Int(number) => Some((*number).into()),
@@ -42,6 +43,7 @@ impl Value {
     }
 
     /// The same number as an int, if this is a whole number that 64 bits can hold.
+    #[inline]
     pub fn to_i64(&self) -> Option<i64> {
         match self {
             Self::Int(number) => Some(*number),

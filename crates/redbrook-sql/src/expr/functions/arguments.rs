@@ -6,13 +6,15 @@ use crate::value::{Fault, Interval, Value};
 
 /// Their number has been checked. Their types are checked as they are read.
 #[derive(Clone, Copy)]
-pub(super) struct Arguments<'a>(pub(super) &'a [Value]);
+pub(super) struct Arguments<'a>(pub(super) &'a [&'a Value]);
 
 impl<'a> Arguments<'a> {
+    #[inline]
     pub(super) fn value(self, index: usize) -> &'a Value {
-        &self.0[index]
+        self.0[index]
     }
 
+    #[inline]
     pub(super) fn text(self, index: usize) -> Result<&'a str, Fault> {
         match self.value(index) {
             Value::String(text) => Ok(text),
@@ -20,6 +22,7 @@ impl<'a> Arguments<'a> {
         }
     }
 
+    #[inline]
     pub(super) fn int(self, index: usize) -> Result<i64, Fault> {
         self.value(index).to_i64().ok_or_else(|| self.value(index).is_not("a whole number"))
     }
@@ -28,6 +31,7 @@ impl<'a> Arguments<'a> {
         self.value(index).to_f64().ok_or_else(|| self.value(index).is_not("a number"))
     }
 
+    #[inline]
     pub(super) fn timestamp(self, index: usize) -> Result<Timestamp, Fault> {
         match self.value(index) {
             Value::Timestamp(time) => Ok(*time),

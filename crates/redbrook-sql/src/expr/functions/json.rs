@@ -1,8 +1,7 @@
 //! JSON functions. Each takes an object or a list, or text that holds JSON.
 
-use super::{
-    ANY, Arguments, BOOL, Function, TEXT, apply_strictly, compiled, count, item_at, lenient, strict,
-};
+use super::list::find_item;
+use super::{ANY, Arguments, BOOL, Function, TEXT, apply_strictly, compiled, count, lenient, strict};
 use crate::expr::Want::{Any, Text};
 use crate::expr::size::{bounded_object, bounded_text};
 use crate::expr::typed::Typed;
@@ -11,9 +10,9 @@ use crate::schema::Type;
 use crate::value::{Fault, Record, Value, excerpt, json};
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    compiled("json", &[Any], |a| of_document(a, Type::Json, |value| value)),
+    compiled("json", &[Any], |a| of_document(a, Type::Json, Value::clone)),
     strict("json_valid", &[Text], BOOL, |a| Ok(Value::Bool(json::parse(a.text(0)?).is_ok()))),
-    compiled("json_extract", &[Any, Any], |a| of_document(a, Type::Json, |value| value)),
+    compiled("json_extract", &[Any, Any], |a| of_document(a, Type::Json, Value::clone)),
     compiled("json_extract_string", &[Any, Any], |a| {
         of_document(a, Type::String, |value| Value::String(value.to_text()))
     }),
@@ -28,6 +27,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
         of_document(a, Type::Int, |value| count(if let Value::List(items) = value { items.len() } else { 0 }))
     })
     .optional(1),
+    compiled("json_type", &[Any, Any], |a| {
+        of_part(a, Type::String, |part| part.map_or(Value::Null, |part| Value::string(json_type(part))))
+    })
+    .optional(1),
+    compiled("json_exists", &[Any, Any], |a| of_part(a, Type::Bool, |part| Value::Bool(part.is_some()))),
     lenient("json_object json_build_object", &[Any], ANY, object).optional(1).variadic(),
     strict("to_json", &[Any], TEXT, |a| {
         serde_json::to_string(a.value(0)).map_err(|error| error.to_string()).and_then(bounded_text)
@@ -35,60 +39,61 @@ pub(super) const FUNCTIONS: &[Function] = &[
     lenient("typeof", &[Any], TEXT, |a| Ok(Value::string(type_name(a.value(0))))),
 ];
 
-/// Compiles a call that applies `f` to what [`document`] finds, unless that is null.
-fn of_document(arguments: Vec<Typed>, ty: Type, f: fn(Value) -> Value) -> Result<Typed, Problem> {
+/// Like [`of_part`], but a part that is missing or null gives null.
+fn of_document(arguments: Vec<Typed>, ty: Type, f: fn(&Value) -> Value) -> Result<Typed, Problem> {
+    of_part(arguments, ty, move |part| part.filter(|part| !part.is_null()).map_or(Value::Null, f))
+}
+
+/// Compiles a call that applies `f` to the first argument as JSON, or to the part of it that the second names.
+fn of_part(
+    arguments: Vec<Typed>,
+    ty: Type,
+    f: impl Fn(Option<&Value>) -> Value + Send + Sync + 'static,
+) -> Result<Typed, Problem> {
     let is_parsed = arguments[0].ty == Type::Json;
-    apply_strictly(arguments, ty, move |a| {
-        document(a, is_parsed).map(|value| if value.is_null() { value } else { f(value) })
+    apply_strictly(arguments, ty, move |a| match a.value(0) {
+        Value::String(text) if !is_parsed => part(&json::parse(text)?, a).map(&f),
+        whole => part(whole, a).map(&f),
     })
 }
 
-/// The first argument as JSON, or the part of it that the second names.
-fn document(a: Arguments, is_parsed: bool) -> Result<Value, Fault> {
-    let whole = match a.value(0) {
-        Value::String(text) if !is_parsed => json::parse(text)?,
-        other => other.clone(),
-    };
+fn part<'v>(whole: &'v Value, a: Arguments) -> Result<Option<&'v Value>, Fault> {
     match a.0.get(1) {
-        None => Ok(whole),
+        None => Ok(Some(whole)),
         Some(Value::String(path)) => match path.strip_prefix('$') {
-            Some(links) => follow(whole, links)
+            Some(links) => follow(Some(whole), links)
                 .ok_or_else(|| format!("{} is not a JSON path such as `$.items[0].name`", excerpt(path))),
-            None => Ok(member(&whole, path)),
+            None => Ok(member(Some(whole), path)),
         },
-        Some(_) => Ok(item(&whole, a.int(1)?)),
+        Some(_) => Ok(item(Some(whole), a.int(1)?)),
     }
 }
 
-fn follow(mut value: Value, mut path: &str) -> Option<Value> {
+/// `None` if the path is not valid.
+fn follow<'v>(mut value: Option<&'v Value>, mut path: &str) -> Option<Option<&'v Value>> {
     while !path.is_empty() {
         (value, path) = if let Some(rest) = path.strip_prefix('[') {
             let (index, rest) = rest.split_once(']')?;
-            (item(&value, index.trim_start_matches('#').parse().ok()?), rest)
+            (item(value, index.trim_start_matches('#').parse().ok()?), rest)
         } else if let Some(rest) = path.strip_prefix(".\"") {
             let (name, rest) = rest.split_once('"')?;
-            (member(&value, name), rest)
+            (member(value, name), rest)
         } else {
             let rest = path.strip_prefix('.')?;
             let (name, rest) = rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len()));
-            (member(&value, Some(name).filter(|name| !matches!(*name, "" | "*"))?), rest)
+            (member(value, Some(name).filter(|name| !matches!(*name, "" | "*"))?), rest)
         };
     }
     Some(value)
 }
 
-fn member(value: &Value, name: &str) -> Value {
-    match value {
-        Value::Object(fields) => fields.get(name).clone(),
-        _ => Value::Null,
-    }
+fn member<'v>(value: Option<&'v Value>, name: &str) -> Option<&'v Value> {
+    let Value::Object(fields) = value? else { return None };
+    fields.iter().find(|(own, _)| *own == name).map(|(_, value)| value)
 }
 
-fn item(value: &Value, index: i64) -> Value {
-    match value {
-        Value::List(items) => item_at(items, index),
-        _ => Value::Null,
-    }
+fn item(value: Option<&Value>, index: i64) -> Option<&Value> {
+    if let Value::List(items) = value? { find_item(items, index) } else { None }
 }
 
 fn object(a: Arguments) -> Result<Value, Fault> {
@@ -98,6 +103,21 @@ fn object(a: Arguments) -> Result<Value, Fault> {
     let fields =
         (0..a.0.len()).step_by(2).map(|index| Ok((a.text(index)?.into(), a.value(index + 1).clone())));
     fields.collect::<Result<Record, Fault>>().and_then(bounded_object)
+}
+
+/// DuckDB's names.
+fn json_type(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "NULL",
+        Value::Bool(_) => "BOOLEAN",
+        Value::Int(..0) => "BIGINT",
+        Value::Int(_) => "UBIGINT",
+        Value::Decimal(number) if number.scale() == 0 && u64::try_from(number.digits()).is_ok() => "UBIGINT",
+        Value::Float(_) | Value::Decimal(_) => "DOUBLE",
+        Value::String(_) | Value::Timestamp(_) | Value::Interval(_) => "VARCHAR",
+        Value::List(_) => "ARRAY",
+        Value::Object(_) => "OBJECT",
+    }
 }
 
 fn type_name(value: &Value) -> &'static str {

@@ -1,23 +1,26 @@
 //! List functions. Positions count from 1.
 
-use std::cmp::Ordering;
+use std::cmp::{Ordering, Reverse};
 
 use super::{
-    ANY, Arguments, BOOL, FLOAT, Function, Gives, INT, SAME, TEXT, compiled, count, lenient, strict, text,
+    ANY, Arguments, BOOL, Body, FLOAT, Function, Gives, INT, SAME, TEXT, compiled, count, function, lenient,
+    strict, text,
 };
 use crate::aggregate::Sum;
 use crate::expr::Want::{Any, List, Number, Text, TextOrList};
-use crate::expr::size::bounded_list;
-use crate::expr::{literal, logic};
+use crate::expr::lambda::Traversal;
+use crate::expr::size::{bounded_list, check_length};
+use crate::expr::{access, literal, logic};
 use crate::schema::Type;
 use crate::value::{Fault, Key, Value};
 
+const INTS: Gives = |_| Type::list(Type::Int);
 const LIST: Gives = |_| Type::list(Type::Any);
 
 pub(super) const FUNCTIONS: &[Function] = &[
     compiled("list_value json_array", &[Any], literal::list).optional(1).variadic(),
     strict("array_length cardinality", &[List], INT, |a| Ok(count(a.list(0)?.len()))),
-    lenient("list_contains array_contains", &[List, Any], BOOL, contains),
+    lenient("list_contains array_contains list_has array_has", &[List, Any], BOOL, contains),
     lenient("list_position array_position", &[List, Any], INT, |a| {
         if a.value(0).is_null() {
             return Ok(Value::Null);
@@ -28,9 +31,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
     strict("list_has_all", &[List, List], BOOL, |a| Ok(Value::Bool(found(a)?.all(|found| found)))),
     strict("list_slice array_slice", &[TextOrList, Number, Number], SAME, slice),
     lenient("list_append array_append", &[List, Any], LIST, |a| {
-        concat(&[a.value(0).clone(), Value::list([a.value(1).clone()])])
+        concat([a.value(0), &Value::list([a.value(1).clone()])])
     }),
-    lenient("list_concat array_cat", &[List], LIST, |a| concat(a.0)).variadic(),
+    lenient("list_prepend array_prepend", &[Any, List], LIST, |a| {
+        concat([&Value::list([a.value(0).clone()]), a.value(1)])
+    }),
+    lenient("list_concat array_cat", &[List], LIST, |a| concat(a.0.iter().copied())).variadic(),
     strict("flatten", &[List], LIST, |a| concat(a.list(0)?)),
     strict("list_reverse", &[List], SAME, |a| Ok(Value::list(a.list(0)?.iter().rev().cloned()))),
     strict("list_sort", &[List], SAME, |a| {
@@ -38,6 +44,38 @@ pub(super) const FUNCTIONS: &[Function] = &[
         items.sort_by_cached_key(Key::of);
         Ok(Value::list(items))
     }),
+    strict("list_reverse_sort", &[List], SAME, |a| {
+        let mut items = a.list(0)?.to_vec();
+        items.sort_by_cached_key(|item| (item.is_null(), Reverse(Key::of(item))));
+        Ok(Value::list(items))
+    }),
+    lenient("list_intersect", &[List, List], SAME, |a| {
+        let others = match a.0 {
+            [Value::Null, _] => return Ok(Value::Null),
+            [_, Value::Null] => &[],
+            _ => a.list(1)?,
+        };
+        let mut wanted: foldhash::HashSet<_> = others.iter().map(Key::of).collect();
+        let is_wanted = |item: &&Value| !item.is_null() && wanted.remove(&Key::of(item));
+        Ok(Value::list(a.list(0)?.iter().filter(is_wanted).cloned()))
+    }),
+    strict("list_extract list_element", &[List, Number], Type::item, |a| {
+        access::pick(a.value(0), a.value(1))
+    }),
+    strict("list_first", &[List], Type::item, |a| Ok(item_at(a.list(0)?, 0))),
+    strict("list_last", &[List], Type::item, |a| Ok(item_at(a.list(0)?, -1))),
+    strict("list_count", &[List], INT, |a| {
+        Ok(count(a.list(0)?.iter().filter(|item| !item.is_null()).count()))
+    }),
+    strict("range", &[Number; 3], INTS, |a| series(a, false)).optional(2),
+    strict("generate_series", &[Number; 3], INTS, |a| series(a, true)).optional(2),
+    function(
+        "list_transform array_transform list_apply",
+        &[List, Any],
+        Body::Traversal(Traversal::Transform),
+    ),
+    function("list_filter array_filter", &[List, Any], Body::Traversal(Traversal::Filter)),
+    function("list_reduce array_reduce", &[List, Any, Any], Body::Traversal(Traversal::Reduce)).optional(1),
     strict("list_distinct", &[List], SAME, |a| {
         let mut seen = foldhash::HashSet::default();
         let is_new = |item: &&Value| !item.is_null() && seen.insert(Key::of(item));
@@ -50,10 +88,14 @@ pub(super) const FUNCTIONS: &[Function] = &[
     strict("array_to_string", &[List, Text], TEXT, |a| text::concat(a.list(0)?, a.text(1)?)),
 ];
 
-/// The item at `index`, counted from 0, or from the end when negative.
 pub(in crate::expr) fn item_at(items: &[Value], index: i64) -> Value {
+    find_item(items, index).cloned().unwrap_or_default()
+}
+
+/// The item at `index`, counted from 0, or from the end when negative.
+pub(super) fn find_item(items: &[Value], index: i64) -> Option<&Value> {
     let index = if index < 0 { items.len() as i64 + index } else { index };
-    usize::try_from(index).ok().and_then(|index| items.get(index)).cloned().unwrap_or_default()
+    usize::try_from(index).ok().and_then(|index| items.get(index))
 }
 
 pub(super) fn contains(a: Arguments) -> Result<Value, Fault> {
@@ -82,9 +124,10 @@ fn extreme(items: &[Value], wins: Ordering) -> Result<Value, Fault> {
 }
 
 /// Joins the lists that are not null.
-pub(super) fn concat(lists: &[Value]) -> Result<Value, Fault> {
-    let present = (0..lists.len()).filter(|index| !lists[*index].is_null());
-    let lists: Vec<_> = present.map(|index| Arguments(lists).list(index)).collect::<Result<_, _>>()?;
+pub(super) fn concat<'a>(lists: impl IntoIterator<Item = &'a Value>) -> Result<Value, Fault> {
+    let present: Vec<_> = lists.into_iter().filter(|list| !list.is_null()).collect();
+    let lists: Vec<_> =
+        (0..present.len()).map(|index| Arguments(&present).list(index)).collect::<Result<_, _>>()?;
     bounded_list(lists.into_iter().flatten().cloned())
 }
 
@@ -110,6 +153,16 @@ fn slice(a: Arguments) -> Result<Value, Fault> {
     let items = a.list(0)?;
     let (start, end) = bounds(items.len() as i64);
     Ok(Value::list(items[start as usize..end as usize].iter().cloned()))
+}
+
+/// From 0 or the first argument, in steps of 1 or the third.
+fn series(a: Arguments, includes_end: bool) -> Result<Value, Fault> {
+    let (start, end) = if a.0.len() == 1 { (0, a.int(0)?) } else { (a.int(0)?, a.int(1)?) };
+    let (start, step) = (i128::from(start), i128::from(a.or(2, Arguments::int, 1)?));
+    let reach = (i128::from(end) - start) * step.signum() - i128::from(!includes_end);
+    let length = if reach < 0 || step == 0 { 0 } else { reach / step.abs() + 1 };
+    check_length(usize::try_from(length).unwrap_or(usize::MAX))?;
+    Ok(Value::list((0..length).map(|index| Value::Int((start + index * step) as i64))))
 }
 
 fn sum(a: Arguments) -> Result<Sum, Fault> {

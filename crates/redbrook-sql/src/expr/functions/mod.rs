@@ -1,21 +1,35 @@
 //! The functions. Each family is a table, in a file of its own.
 
 mod arguments;
+mod bits;
 mod conditional;
+mod encoding;
+mod format;
 mod json;
 mod list;
+mod matcher;
 mod number;
 mod pattern;
+mod prepared;
 mod text;
 mod time;
+mod time_part;
+mod time_text;
+mod to_char;
 
 use std::ops::RangeInclusive;
 
+use sqlparser::ast::Expr;
+
 use self::arguments::Arguments;
+pub(super) use self::bits::Bitwise;
 pub(super) use self::list::item_at;
+use self::prepared::Prepared;
 pub(super) use self::text::join;
 pub(super) use self::time::start_of_day;
 use super::code::Code;
+use super::compile::Compiler;
+use super::lambda::Traversal;
 use super::typed::{Typed, Want};
 use crate::problem::Problem;
 use crate::schema::Type;
@@ -26,7 +40,13 @@ const FAMILIES: &[&[Function]] = &[
     text::FUNCTIONS,
     pattern::FUNCTIONS,
     number::FUNCTIONS,
+    bits::FUNCTIONS,
+    encoding::FUNCTIONS,
+    format::FUNCTIONS,
     time::FUNCTIONS,
+    time_part::FUNCTIONS,
+    time_text::FUNCTIONS,
+    to_char::FUNCTIONS,
     list::FUNCTIONS,
     json::FUNCTIONS,
 ];
@@ -53,6 +73,8 @@ struct Function {
     optional: usize,
     /// Whether the last parameter may be given any number of times.
     variadic: bool,
+    /// Whether each call may give another result. It has no parameters, so it is never folded to a constant.
+    volatile: bool,
     body: Body,
 }
 
@@ -64,10 +86,12 @@ enum Body {
     Lenient(Gives, Call),
     /// Called once, to compile the call.
     Compiled(fn(Vec<Typed>) -> Result<Typed, Problem>),
+    /// Its second argument is a lambda.
+    Traversal(Traversal),
 }
 
 const fn function(names: &'static str, parameters: &'static [Want], body: Body) -> Function {
-    Function { names, parameters, optional: 0, variadic: false, body }
+    Function { names, parameters, optional: 0, variadic: false, volatile: false, body }
 }
 
 const fn strict(names: &'static str, parameters: &'static [Want], gives: Gives, call: Call) -> Function {
@@ -95,6 +119,10 @@ impl Function {
         Self { variadic: true, ..self }
     }
 
+    const fn volatile(self) -> Self {
+        Self { volatile: true, ..self }
+    }
+
     fn arity(&self) -> RangeInclusive<usize> {
         self.parameters.len() - self.optional..=if self.variadic { usize::MAX } else { self.parameters.len() }
     }
@@ -119,13 +147,32 @@ pub(crate) fn names<'a>() -> impl Iterator<Item = &'a str> {
     all().flat_map(|function| function.names.split(' '))
 }
 
-/// Checks and compiles a call.
-pub(super) fn call(name: &str, arguments: Vec<Typed>) -> Result<Typed, Problem> {
+pub(super) fn takes_lambda(name: &str) -> bool {
+    let traversals = all().filter(|function| matches!(function.body, Body::Traversal(_)));
+    traversals.flat_map(|function| function.names.split(' ')).any(|own| own.eq_ignore_ascii_case(name))
+}
+
+/// The function of that name, if it takes so many arguments.
+fn find(name: &str, given: usize) -> Result<&'static Function, Problem> {
     let function = all().find(|function| function.names.split(' ').any(|own| own == name));
     let function = function.ok_or_else(|| Problem::unknown("function", name, names()))?;
-    if !function.arity().contains(&arguments.len()) {
-        return Err(function.wrong_arity(name, arguments.len()));
+    if function.arity().contains(&given) { Ok(function) } else { Err(function.wrong_arity(name, given)) }
+}
+
+impl Compiler<'_> {
+    pub(super) fn function(&mut self, name: &str, arguments: &[&Expr]) -> Result<Typed, Problem> {
+        let function = find(name, arguments.len())?;
+        self.is_volatile |= function.volatile;
+        match function.body {
+            Body::Traversal(traversal) => self.traverse(traversal, arguments),
+            _ => call(name, self.all(arguments.iter().copied())?),
+        }
     }
+}
+
+/// Checks and compiles a call.
+pub(super) fn call(name: &str, arguments: Vec<Typed>) -> Result<Typed, Problem> {
+    let function = find(name, arguments.len())?;
     let wanted = function.parameters.iter().chain(function.parameters.last().into_iter().cycle());
     let checked = arguments.into_iter().zip(wanted).map(|(argument, wanted)| argument.expect(*wanted));
     let arguments = checked.collect::<Result<Vec<_>, _>>()?;
@@ -134,6 +181,7 @@ pub(super) fn call(name: &str, arguments: Vec<Typed>) -> Result<Typed, Problem> 
         Body::Strict(gives, call) => apply_strictly(arguments, gives(&first), call),
         Body::Lenient(gives, call) => apply(arguments, gives(&first), call),
         Body::Compiled(compile) => compile(arguments),
+        Body::Traversal(_) => Err(Problem::new(format!("`{name}` takes a lambda"))),
     }
 }
 
@@ -151,11 +199,9 @@ fn apply_strictly(
     ty: Type,
     call: impl Fn(Arguments) -> Result<Value, Fault> + Send + Sync + 'static,
 ) -> Result<Typed, Problem> {
-    apply(
-        arguments,
-        ty,
-        move |given| if given.0.iter().any(Value::is_null) { Ok(Value::Null) } else { call(given) },
-    )
+    apply(arguments, ty, move |given| {
+        if given.0.iter().any(|value| value.is_null()) { Ok(Value::Null) } else { call(given) }
+    })
 }
 
 /// A length or a position as a value.

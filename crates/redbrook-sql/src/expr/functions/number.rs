@@ -35,6 +35,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
         _ => Value::float(positive(a, 1)?.log10() / positive(a, 0)?.log10()),
     })
     .optional(1),
+    strict("gcd", &[Number, Number], INT, |a| fitted(gcd(a.int(0)?, a.int(1)?).into())),
+    strict("lcm", &[Number, Number], INT, |a| {
+        let (left, right) = (a.int(0)?, a.int(1)?);
+        let product = u128::from(left.unsigned_abs()) * u128::from(right.unsigned_abs());
+        fitted(product.checked_div(gcd(left, right).into()).unwrap_or(0))
+    }),
+    strict("random", &[], FLOAT, |_| Ok(Value::Float(fastrand::f64()))).volatile(),
     strict("pi", &[], FLOAT, |_| Ok(Value::Float(std::f64::consts::PI))),
     strict("degrees", &[Number], FLOAT, |a| real(a, f64::to_degrees)),
     strict("radians", &[Number], FLOAT, |a| real(a, f64::to_radians)),
@@ -49,6 +56,18 @@ pub(super) const FUNCTIONS: &[Function] = &[
 
 fn real(a: Arguments, f: fn(f64) -> f64) -> Result<Value, Fault> {
     Value::float(f(a.float(0)?))
+}
+
+fn gcd(left: i64, right: i64) -> u64 {
+    let (mut left, mut right) = (left.unsigned_abs(), right.unsigned_abs());
+    while right != 0 {
+        (left, right) = (right, left % right);
+    }
+    left
+}
+
+fn fitted(number: u128) -> Result<Value, Fault> {
+    i64::try_from(number).map(Value::Int).map_err(|_| format!("overflow: {number} is too large for an int"))
 }
 
 fn positive(a: Arguments, index: usize) -> Result<f64, Fault> {

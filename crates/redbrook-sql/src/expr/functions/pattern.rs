@@ -1,7 +1,10 @@
 //! `like` and regular expressions. Matching takes time linear in the text, whatever the pattern.
 
+use std::sync::Arc;
+
 use regex::{Regex, RegexBuilder};
 
+use super::matcher::Matcher;
 use super::{Arguments, Function, apply_strictly, compiled};
 use crate::expr::Want::{Number, Text};
 use crate::expr::size::{bounded_list, bounded_text, check_size};
@@ -11,8 +14,9 @@ use crate::schema::Type;
 use crate::value::{Fault, Value, excerpt};
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    compiled("like_escape", &[Text, Text, Text], |a| {
-        matcher(a, 2, |p, e| like(p, e, "s"), Type::Bool, is_match)
+    compiled("like_escape", &[Text, Text, Text], |arguments| match Ends::of(&arguments) {
+        Some(ends) => apply_strictly(arguments, Type::Bool, move |a| Ok(Value::Bool(ends.fit(a.text(0)?)))),
+        None => matcher(arguments, 2, |p, e| like(p, e, "s"), Type::Bool, is_match),
     })
     .optional(1),
     compiled("ilike_escape", &[Text, Text, Text], |a| {
@@ -33,8 +37,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
     .optional(2),
     compiled("regexp_replace", &[Text, Text, Text, Text], |a| matcher(a, 3, regex, Type::String, replace))
         .optional(1),
-    compiled("regexp_split_to_array", &[Text, Text, Text], |a| matcher(a, 2, regex, texts(), split))
-        .optional(1),
+    compiled("regexp_split_to_array string_split_regex", &[Text, Text, Text], |a| {
+        matcher(a, 2, regex, texts(), split)
+    })
+    .optional(1),
 ];
 
 fn texts() -> Type {
@@ -48,15 +54,19 @@ fn matcher(
     options_at: usize,
     build: fn(&str, Option<&str>) -> Result<Regex, Fault>,
     ty: Type,
-    call: fn(&Regex, Arguments) -> Result<Value, Fault>,
+    call: fn(&mut Matcher, Arguments) -> Result<Value, Fault>,
 ) -> Result<Typed, Problem> {
     let options = arguments.get(options_at).map(Typed::text_constant);
     if let (Some(pattern), None | Some(Some(_))) = (arguments[1].text_constant(), options) {
         let regex = build(pattern, options.flatten()).map_err(|fault| Problem::new(fault).about(pattern))?;
-        return apply_strictly(arguments, ty, move |a| call(&regex, a));
+        let regex = Arc::new(regex);
+        return apply_strictly(arguments, ty, move |a| {
+            Matcher::with_copy(&regex, |matcher| call(matcher, a))
+        });
     }
     apply_strictly(arguments, ty, move |a| {
-        call(&build(a.text(1)?, a.or(options_at, |a, index| a.text(index).map(Some), None)?)?, a)
+        let options = a.or(options_at, |a, index| a.text(index).map(Some), None)?;
+        call(&mut Matcher::new(build(a.text(1)?, options)?), a)
     })
 }
 
@@ -83,6 +93,25 @@ fn anchored(pattern: &str, flags: Option<&str>) -> Result<Regex, Fault> {
     regex(pattern, flags).and_then(|_| regex(&format!(r"\A(?:{pattern})\z"), flags))
 }
 
+/// A constant `like` pattern with one `%` and no other wildcard.
+struct Ends {
+    start: String,
+    end: String,
+}
+
+impl Ends {
+    fn of(arguments: &[Typed]) -> Option<Self> {
+        let [_, pattern] = arguments else { return None };
+        let (start, end) = pattern.text_constant()?.split_once('%')?;
+        let is_plain = |text: &str| !text.contains(['%', '_', '\\']);
+        (is_plain(start) && is_plain(end)).then(|| Self { start: start.into(), end: end.into() })
+    }
+
+    fn fit(&self, text: &str) -> bool {
+        text.strip_prefix(&self.start).is_some_and(|rest| rest.ends_with(&self.end))
+    }
+}
+
 fn like(pattern: &str, escape: Option<&str>, flags: &str) -> Result<Regex, Fault> {
     let mut escapes = escape.unwrap_or("\\").chars();
     let (escape, None) = (escapes.next(), escapes.next()) else {
@@ -102,10 +131,13 @@ fn like(pattern: &str, escape: Option<&str>, flags: &str) -> Result<Regex, Fault
             _ => literal(c),
         };
     }
-    regex(&(translated + r"\z"), Some(flags))
+    // Without the anchors that a `%` makes needless, the search can skip ahead to the pattern's text.
+    translated += r"\z";
+    let open_ended = translated.strip_suffix(r".*\z").unwrap_or(&translated);
+    regex(open_ended.strip_prefix(r"\A.*").unwrap_or(open_ended), Some(flags))
 }
 
-fn is_match(regex: &Regex, a: Arguments) -> Result<Value, Fault> {
+fn is_match(Matcher { regex, .. }: &mut Matcher, a: Arguments) -> Result<Value, Fault> {
     Ok(Value::Bool(regex.is_match(a.text(0)?)))
 }
 
@@ -114,26 +146,30 @@ fn group(regex: &Regex, number: i64) -> Result<usize, Fault> {
     group.ok_or_else(|| format!("the pattern has no group {number}"))
 }
 
-fn extract(regex: &Regex, a: Arguments) -> Result<Value, Fault> {
+fn extract(Matcher { regex, groups }: &mut Matcher, a: Arguments) -> Result<Value, Fault> {
     let group = group(regex, a.or(2, Arguments::int, 0)?)?;
-    let found = regex.captures(a.text(0)?).and_then(|captures| captures.get(group));
-    Ok(Value::string(found.map_or("", |found| found.as_str())))
+    let text = a.text(0)?;
+    let found = match group {
+        0 => regex.find(text).map(|found| (found.start(), found.end())),
+        _ => regex.captures_read(groups, text).and_then(|_| groups.get(group)),
+    };
+    Ok(Value::string(found.map_or("", |(start, end)| &text[start..end])))
 }
 
-fn extract_all(regex: &Regex, a: Arguments) -> Result<Value, Fault> {
+fn extract_all(Matcher { regex, groups }: &mut Matcher, a: Arguments) -> Result<Value, Fault> {
     let group = group(regex, a.or(2, Arguments::int, 0)?)?;
     let (text, mut from) = (a.text(0)?, Some(0));
     // `captures_iter` would pass over an empty match that follows another match.
     bounded_list(std::iter::from_fn(|| {
-        let captures = regex.captures_at(text, from?)?;
-        let (end, is_empty) = (captures.get_match().end(), captures.get_match().is_empty());
+        let found = regex.captures_read_at(groups, text, from?)?;
+        let (end, is_empty) = (found.end(), found.is_empty());
         from = if is_empty { text[end..].chars().next().map(|c| end + c.len_utf8()) } else { Some(end) };
-        Some(captures.get(group).map_or(Value::Null, |group| Value::string(group.as_str())))
+        Some(groups.get(group).map_or(Value::Null, |(start, end)| Value::string(&text[start..end])))
     }))
 }
 
 /// An empty match at either end of the text splits nothing off.
-fn split(regex: &Regex, a: Arguments) -> Result<Value, Fault> {
+fn split(Matcher { regex, .. }: &mut Matcher, a: Arguments) -> Result<Value, Fault> {
     let (text, mut from) = (a.text(0)?, 0);
     let cuts =
         regex.find_iter(text).map(|found| found.range()).filter(|cut| cut.end > 0 && cut.start < text.len());
@@ -142,7 +178,7 @@ fn split(regex: &Regex, a: Arguments) -> Result<Value, Fault> {
 }
 
 /// Replaces the first match, or with the flag `g` all of them. `\1` stands for the first group.
-fn replace(regex: &Regex, a: Arguments) -> Result<Value, Fault> {
+fn replace(Matcher { regex, .. }: &mut Matcher, a: Arguments) -> Result<Value, Fault> {
     let (text, replacement) = (a.text(0)?, a.text(2)?);
     let limit = if a.or(3, Arguments::text, "")?.contains('g') { usize::MAX } else { 1 };
     let (mut result, mut copied) = (String::new(), 0);

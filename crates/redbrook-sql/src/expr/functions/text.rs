@@ -13,12 +13,12 @@ use crate::schema::Type;
 use crate::value::{Fault, Value};
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    strict("length len char_length", &[TextOrList], INT, |a| match a.value(0) {
+    strict("length len char_length character_length", &[TextOrList], INT, |a| match a.value(0) {
         Value::List(items) => Ok(count(items.len())),
         _ => Ok(count(a.text(0)?.chars().count())),
     }),
     strict("octet_length strlen", &[Text], INT, |a| Ok(count(a.text(0)?.len()))),
-    strict("lower", &[Text], TEXT, |a| {
+    strict("lower lcase", &[Text], TEXT, |a| {
         let text = a.text(0)?;
         Ok(Value::String(if text.is_ascii() {
             text.to_ascii_lowercase_smolstr()
@@ -26,7 +26,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
             text.chars().map(lower).collect()
         }))
     }),
-    strict("upper", &[Text], TEXT, |a| Ok(Value::String(a.text(0)?.to_uppercase_smolstr()))),
+    strict("upper ucase", &[Text], TEXT, |a| Ok(Value::String(a.text(0)?.to_uppercase_smolstr()))),
     strict("initcap", &[Text], TEXT, initcap),
     strict("trim btrim", &[Text, Text], TEXT, |a| trim(a, true, true)).optional(1),
     strict("ltrim", &[Text, Text], TEXT, |a| trim(a, true, false)).optional(1),
@@ -54,23 +54,25 @@ pub(super) const FUNCTIONS: &[Function] = &[
         let text = a.text(0)?;
         Ok(Value::Int(text.find(a.text(1)?).map_or(0, |at| length(&text[..at]) + 1)))
     }),
-    strict("starts_with", &[Text, Text], BOOL, |a| Ok(Value::Bool(a.text(0)?.starts_with(a.text(1)?)))),
-    strict("ends_with", &[Text, Text], BOOL, |a| Ok(Value::Bool(a.text(0)?.ends_with(a.text(1)?)))),
+    strict("starts_with prefix", &[Text, Text], BOOL, |a| {
+        Ok(Value::Bool(a.text(0)?.starts_with(a.text(1)?)))
+    }),
+    strict("ends_with suffix", &[Text, Text], BOOL, |a| Ok(Value::Bool(a.text(0)?.ends_with(a.text(1)?)))),
     lenient("contains", &[TextOrList, Any], BOOL, |a| match a.0 {
         [Value::List(_), _] => list::contains(a),
         [Value::Null, _] | [_, Value::Null] => Ok(Value::Null),
         _ => Ok(Value::Bool(a.text(0)?.contains(a.text(1)?))),
     }),
     strict("split_part", &[Text, Text, Number], TEXT, split_part),
-    lenient("string_split split string_to_array", &[Text, Text], TEXTS, |a| match a.0 {
+    lenient("string_split str_split split string_to_array", &[Text, Text], TEXTS, |a| match a.0 {
         [Value::Null, _] => Ok(Value::Null),
         [_, Value::Null] => Ok(Value::list([Value::string(a.text(0)?)])),
         _ => bounded_list(split(a.text(0)?, a.text(1)?).map(Value::string)),
     }),
-    lenient("concat", &[Any], TEXT, |a| concat(a.0, "")).variadic(),
+    lenient("concat", &[Any], TEXT, |a| concat(a.0.iter().copied(), "")).variadic(),
     lenient("concat_ws", &[Text, Any], TEXT, |a| match a.value(0) {
         Value::Null => Ok(Value::Null),
-        _ => concat(&a.0[1..], a.text(0)?),
+        _ => concat(a.0[1..].iter().copied(), a.text(0)?),
     })
     .variadic(),
     strict("hash", &[Any], INT, |a| Ok(Value::Int((xxh3_64(a.value(0).to_text().as_bytes()) >> 1) as i64))),
@@ -90,15 +92,18 @@ pub(in crate::expr) fn join(operands: Vec<Typed>) -> Result<Typed, Problem> {
         _ => Type::String,
     };
     apply_strictly(operands, ty, |a| match a.0 {
-        [Value::List(_), Value::List(_)] => list::concat(a.0),
-        parts => concat(parts, ""),
+        [Value::List(_), Value::List(_)] => list::concat(a.0.iter().copied()),
+        parts => concat(parts.iter().copied(), ""),
     })
 }
 
 /// Joins the values that are not null.
-pub(super) fn concat(parts: &[Value], separator: &str) -> Result<Value, Fault> {
+pub(super) fn concat<'a>(
+    parts: impl IntoIterator<Item = &'a Value>,
+    separator: &str,
+) -> Result<Value, Fault> {
     let (mut joined, mut bytes) = (SmolStrBuilder::new(), 0);
-    for (index, part) in parts.iter().filter(|part| !part.is_null()).enumerate() {
+    for (index, part) in parts.into_iter().filter(|part| !part.is_null()).enumerate() {
         let (separator, text) = (if index == 0 { "" } else { separator }, part.to_text());
         bytes += separator.len() + text.len();
         check_size(bytes)?;
@@ -161,12 +166,31 @@ fn initcap(a: Arguments) -> Result<Value, Fault> {
 
 fn replace(a: Arguments) -> Result<Value, Fault> {
     let (text, from, to) = (a.text(0)?, a.text(1)?, a.text(2)?);
-    if from.is_empty() {
+    let matches = match from.as_bytes() {
+        [] => 0,
+        [byte] => text.bytes().filter(|own| own == byte).count(),
+        _ => text.matches(from).count(),
+    };
+    if matches == 0 {
         return Ok(a.value(0).clone());
     }
-    let matches = text.matches(from).count();
-    check_size(matches.saturating_mul(to.len()).saturating_add(text.len() - matches * from.len()))?;
-    Ok(Value::String(text.replace_smolstr(from, to)))
+    let bytes = matches.saturating_mul(to.len()).saturating_add(text.len() - matches * from.len());
+    check_size(bytes)?;
+    let [byte] = from.as_bytes() else { return Ok(Value::String(text.replace_smolstr(from, to))) };
+    let mut replaced = SmallVec::<[u8; 256]>::with_capacity(bytes);
+    for (index, part) in text.as_bytes().split(|own| own == byte).enumerate() {
+        if index > 0 && !to.is_empty() {
+            replaced.extend_from_slice(to.as_bytes());
+        }
+        replaced.extend_from_slice(part);
+    }
+    utf8(&replaced)
+}
+
+/// For text that was cut at ASCII characters, and so is still valid.
+#[inline]
+fn utf8(bytes: &[u8]) -> Result<Value, Fault> {
+    str::from_utf8(bytes).map(Value::string).map_err(|error| error.to_string())
 }
 
 fn pad(a: Arguments, before: bool) -> Result<Value, Fault> {
@@ -188,6 +212,10 @@ fn split<'a>(text: &'a str, separator: &'a str) -> impl Iterator<Item = &'a str>
 
 fn split_part(a: Arguments) -> Result<Value, Fault> {
     let (text, separator, n) = (a.text(0)?, a.text(1)?, a.int(2)?);
+    // A search for one byte needs no setting up.
+    if let ([byte], Ok(n @ 1..)) = (separator.as_bytes(), usize::try_from(n)) {
+        return utf8(text.as_bytes().split(|own| own == byte).nth(n - 1).unwrap_or_default());
+    }
     let index = if n < 0 { split(text, separator).count() as i64 + n } else { n - 1 };
     let part = usize::try_from(index).ok().and_then(|index| split(text, separator).nth(index));
     Ok(Value::string(part.unwrap_or("")))

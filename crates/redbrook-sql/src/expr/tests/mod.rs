@@ -1,4 +1,5 @@
 mod differential;
+mod lambda;
 mod size;
 
 use proptest::prelude::*;
@@ -87,7 +88,21 @@ fn mistakes_are_found_before_any_record() {
         ("sum(n)", "cannot be used here"),
         ("lower(distinct s)", "not an aggregate"),
         ("1 / 0", "division by zero"),
-        ("n & 1", "the operator `&` is not supported"),
+        ("n xor 1", "the operator `XOR` is not supported"),
+        ("s & 1", "`s` is text, but it is used as a number"),
+        ("list_filter(l, n > 1)", "must be a lambda"),
+        ("list_filter([1], x -> x + 1)", "expected a bool"),
+        ("list_filter(l, (a, b, c) -> true)", "takes 1 or 2 parameters, not 3"),
+        ("list_filter(l, (a, A) -> true)", "two parameters named `A`"),
+        ("list_transform([n], x -> lower(x))", "used as text"),
+        ("format('{} {}', n)", "needs 2 values, not 1"),
+        ("format('{:q}', n)", "not a valid format"),
+        ("format('{}{0}', n)", "not a valid format"),
+        ("printf('%99999d', n)", "not a valid format"),
+        ("to_char(n, 'RN')", "not a template for a number"),
+        ("to_char(born, 'YYYY')", "`fields: {born: timestamp}`"),
+        ("try_strptime(s, ['%Y', 'dd/MM'])", "no `%` directive"),
+        ("date_add(t, 5)", "expected an interval"),
         ("(select 1)", "not supported"),
         ("n >", "but it ends"),
         ("unit price", "unexpected `price`"),
@@ -105,7 +120,7 @@ fn mistakes_are_found_before_any_record() {
 #[test]
 fn everyday_names_are_fields_even_if_sql_knows_them() {
     let names = "user at date time timestamp text type value key order group end start year count position \
-        interval left trim floor source table status from to N1";
+        lambda list_filter error format uuid range interval left trim floor source table status from to N1";
     for name in names.split_whitespace() {
         for text in [
             name.to_owned(),
@@ -136,6 +151,7 @@ fn depth_is_bounded_and_length_alone_is_not_a_limit() {
         ("[", "]"),
         ("cast(", " as int)"),
         ("case when true then ", " end"),
+        ("list_transform(l, x -> ", ")"),
         ("", " + 1"),
         ("", "::int"),
         ("", " is null"),
@@ -156,17 +172,61 @@ fn depth_is_bounded_and_length_alone_is_not_a_limit() {
     assert_eq!(result(&format!("n in ({})", codes.join(", ")), &schema), Ok(Value::Bool(true)));
 }
 
+#[test]
+fn the_clock_and_chance_are_volatile_and_never_constant() {
+    let compile = |text: &str| Expression::compile(text, &declared(Rest::Nothing)).unwrap();
+    for call in
+        ["uuid()", "gen_random_uuid()", "random()", "now()", "current_timestamp", "current_date", "today()"]
+    {
+        for text in
+            [call.into(), format!("length({call} || '')"), format!("list_transform([1], x -> {call})")]
+        {
+            assert!(compile(&text).is_volatile() && compile(&text).constant().is_none(), "{text}");
+        }
+    }
+    assert!(!compile("pi() + n").is_volatile());
+    assert_eq!(compile("case when n > 0 then n else error('no') end").ty(), &Type::Int);
+}
+
+/// Templates come from records too, and random text seldom makes one.
+#[test]
+fn no_template_makes_a_function_panic() {
+    let calls = ["format(f, v, v)", "printf(f, v, v)", "to_char(v, f)", "v::text like f"]
+        .map(|text| Expression::compile(text, &Schema::new(Rest::Json)).unwrap());
+    let template = r#"(\{:?|%|FM)?[-+<^é0-9,.$]{0,6}[sdxfegDY"\\_%]?\}?"#;
+    let mut written = [0; 4].map(std::cell::Cell::new);
+    proptest!(seeded(), |(f in template, v in scalar())| {
+        let record = Record::from_iter([("f".into(), Value::string(f)), ("v".into(), v)]);
+        for (call, written) in calls.iter().zip(&written) {
+            written.set(written.get() + usize::from(call.eval(&record).is_ok()));
+        }
+    });
+    assert!(written.iter_mut().all(|written| *written.get_mut() > 0), "{written:?}");
+}
+
 /// Every function with each number of arguments it takes, and every operator.
 fn every_call() -> Vec<Expression> {
     let arguments =
         ["", "a", "a, b", "a, b, c", "a, b, c, a", "a, b, c, a, b, c", "'day', a", "'month', a, b"];
     let calls = functions::names().flat_map(|name| arguments.map(|arguments| format!("{name}({arguments})")));
-    let operators =
-        "+ - * / // % ^ || = < -> ->> ~ like and".split(' ').map(|operator| format!("a {operator} b"));
+    let operators = "+ - * / // % ^ || = < -> ->> ~ & | << >> like and"
+        .split(' ')
+        .map(|operator| format!("a {operator} b"));
     let casts = "int float decimal decimal(38,38) text bool date interval json"
         .split(' ')
         .map(|to| format!("a::{to}"));
-    let all = calls.chain(operators).chain(casts).chain(["a[b]", "a[b:c]", "-a"].map(String::from));
+    let all = calls.chain(operators).chain(casts).chain(
+        [
+            "a[b]",
+            "a[b:c]",
+            "-a",
+            "~a",
+            "list_transform(a, x -> [x, b])",
+            "list_filter(a, x -> x > b)",
+            "list_reduce(a, (x, y) -> x || y, b)",
+        ]
+        .map(String::from),
+    );
     all.filter_map(|text| Expression::compile(&text, &Schema::new(Rest::Json)).ok()).collect()
 }
 

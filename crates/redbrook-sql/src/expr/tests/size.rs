@@ -25,6 +25,10 @@ fn a_value_that_grows_at_each_step_is_refused() {
         ("list_concat(v, v, v)", &list, "16 MiB"),
         ("lpad(v, 20000000, 'x')", &text, "16 MiB"),
         ("to_json(repeat(v, 100))", &text, "16 MiB"),
+        ("list_transform(range(200), x -> v)", &text, "16 MiB"),
+        ("format('{0}{0}', v)", &text, "16 MiB"),
+        ("hex(v)", &text, "16 MiB"),
+        ("range(len(v) * 3000000)", &list, "16 MiB"),
         ("[v]", &Value::Int(1), "100 levels"),
     ] {
         let grown = (0..101).try_fold(start.clone(), |value, _| eval(step, &with([("v", value)])));
@@ -61,9 +65,19 @@ fn functions_of_two_long_arguments_end() {
         "len(list_distinct(narrow)) = 50000",
         "list_min(objects) = wide",
         "list_sort(objects)[1] = wide",
+        "list_intersect(low, low) = list_filter(low, (x, i) -> x = low[i])",
         "trim(text, letters) = ''",
         "translate(text, letters, letters) = text",
     ] {
         assert_eq!(eval(condition, &record), Ok(Value::Bool(true)), "{condition}");
     }
+}
+
+#[test]
+fn a_lambda_that_scans_a_long_value_for_each_item_is_stopped() {
+    let record = with([("text", Value::string("a".repeat(1 << 20)))]);
+    let scans =
+        |items| eval(&format!("len(list_filter(range({items}), x -> try(ascii(text)) > 0))"), &record);
+    assert!(scans(2000).is_err_and(|fault| fault.contains("1 GiB")));
+    assert_eq!(scans(1000), Ok(Value::Int(1000)));
 }

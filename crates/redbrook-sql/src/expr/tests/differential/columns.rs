@@ -114,5 +114,6 @@ pub(super) const COLUMNS: &[Column] = &[
         "text",
         r#"{"a":"x"}|{"a":"[7]"}|{"a":[1,2]}|{"a":{"b":1.5}}|{"A":1}|[1,"two",[3]]|"[7]"|7|{"a":[{"b":"c"}]}|{"a.b":true}|{"#,
     ),
+    listed("encoded", "text", "|YQ==|YR==|YQ|w6k=|/w==|YQ==YQ==|616|C3a9|ff|a+b%20%c3%A9|%zz%2|%ff"),
     listed("path", "text", r#"a|$|$.a|$.a.b|$.a[0]|$.a[#-1]|$.a[-1]|$[1]|$."a.b"|a.b|$.|0"#),
 ];

@@ -19,8 +19,17 @@ use crate::value::{Interval, json};
 const DUCKDB: &str = include_str!("duckdb.txt");
 const POSTGRES: &str = include_str!("postgres.txt");
 const AGGREGATES: &str = include_str!("aggregates.txt");
-/// Their results are this project's own, or estimates, and have tests of their own.
-const OWN_FUNCTIONS: [&str; 5] = ["hash", "typeof", "approx_count_distinct", "approx_quantile", "top_k"];
+/// Their results are this project's own, estimates or random, and have tests of their own.
+const OWN_FUNCTIONS: &[&str] = &[
+    "hash",
+    "typeof",
+    "approx_count_distinct",
+    "approx_quantile",
+    "top_k",
+    "random",
+    "uuid",
+    "gen_random_uuid",
+];
 
 /// For each row, `{"v": result}` as JSON, or `None` for an error. Or why the whole query failed.
 type Answers = Result<Vec<Option<String>>, String>;
