@@ -31,6 +31,7 @@ pub mod aggregate;
 mod api;
 mod batch;
 mod budget;
+mod causes;
 mod codec;
 mod data;
 mod event;
@@ -76,6 +77,8 @@ pub use shared::tail::{OutputRow, OutputSample};
 pub use store::FolderStore;
 pub use store::MemoryStore;
 pub use ttl::{TimeDomain, Ttl};
+#[doc(hidden)]
+pub use weighted::Update;
 pub use weighted::Weighted;
 pub use worker::{
     Bottleneck, BottleneckKind, DeadLetterId, Fate, JobHandle, JobStatus, KeptLetter, Outcome, Savepoint,

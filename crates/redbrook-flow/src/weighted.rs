@@ -30,3 +30,21 @@ impl<T> Weighted<T> {
         Weighted { row, weight: self.weight }
     }
 }
+
+/// A change as a sink sees it: a row comes, goes, or takes the place of another.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Update<T> {
+    /// The row that goes.
+    pub before: Option<T>,
+    /// The row that comes.
+    pub after: Option<T>,
+    /// How many times.
+    pub copies: u64,
+}
+
+impl<T> From<Weighted<T>> for Update<T> {
+    fn from(Weighted { row, weight }: Weighted<T>) -> Self {
+        let (before, after) = if weight < 0 { (Some(row), None) } else { (None, Some(row)) };
+        Self { before, after, copies: weight.unsigned_abs() }
+    }
+}

@@ -70,6 +70,17 @@ impl<T: Send + 'static> Stream<T> {
             self.then(Node::new("discard", || Stateless(|_: &mut Turn<'_>| Ok(()))).outputs(0));
     }
 
+    /// Like [`discard`](Self::discard), but each record counts as so many that are written.
+    #[doc(hidden)]
+    pub fn discard_counting(self, count: fn(&T) -> u64) {
+        let discard = Node::stateless("discard", move |turn| {
+            let counts = turn.take::<T>(0).into_iter().map(|event| count(&event.value));
+            turn.task.counts.written = counts.fold(turn.task.counts.written, u64::saturating_add);
+            Ok(())
+        });
+        let _: Stream<()> = self.then(discard.outputs(0));
+    }
+
     /// Adds a node with no inputs.
     pub(crate) fn start(graph: &Arc<Mutex<Graph>>, node: Node) -> Self {
         let node = graph.lock().add(node, &[]);

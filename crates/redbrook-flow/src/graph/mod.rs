@@ -62,6 +62,8 @@ pub(crate) struct Node {
     pub reencode: Option<Reencode>,
     /// Whether its state says what the sink after it holds, and so lasts as long as that does.
     pub mirrors_sink: bool,
+    /// Whether it holds records, under their keys, until their [causes](crate::causes) have passed.
+    pub waits_for_causes: bool,
     pub outputs: Vec<Output>,
     /// Makes its operator, once for each task that runs it.
     pub operator: Box<dyn Fn() -> Box<dyn Operator> + Send + Sync>,
@@ -117,6 +119,7 @@ impl Node {
             numbering: None,
             reencode: None,
             mirrors_sink: false,
+            waits_for_causes: false,
             outputs: vec![Output::default()],
             operator: Box::new(move || Box::new(operator())),
         }

@@ -40,6 +40,10 @@ pub(crate) struct Stage {
     pub table_steps: Vec<StageId>,
     /// The longest of its steps.
     pub max_delay: Duration,
+    /// Whether it has a step that waits for [causes](crate::causes), or leads to one.
+    pub tracks_causes: bool,
+    /// If so, the stages that lead to it.
+    pub upstream: BTreeSet<StageId>,
 }
 
 impl Stage {
@@ -127,6 +131,7 @@ impl Layout {
         }
         relate_sources(nodes, &mut stages);
         share_clocks(nodes, &mut stages);
+        track_causes(nodes, &mut stages);
         Ok(Self { ids, stages })
     }
 }
@@ -210,6 +215,8 @@ fn stages(nodes: &[Node], partitions: usize) -> Vec<Stage> {
             clocks: vec![],
             tables: vec![],
             table_steps: vec![],
+            tracks_causes: false,
+            upstream: BTreeSet::new(),
         });
     }
     let heads: Vec<NodeId> = stages.iter().map(Stage::head).collect();
@@ -234,6 +241,22 @@ fn keep_source_order(nodes: &[Node], stages: &mut [Stage]) {
             .any(|(&exchange, &fed)| is_needed[fed] && nodes[stages[fed].head()].inputs[0].node == exchange);
         if feeds_one && nodes[stages[id].head()].keeps_order {
             (is_needed[id], stages[id].partitions) = (true, Some(1));
+        }
+    }
+}
+
+/// Works out which stages keep track of causes, and whose can reach them.
+fn track_causes(nodes: &[Node], stages: &mut [Stage]) {
+    for id in (0..stages.len()).rev() {
+        stages[id].tracks_causes = stages[id].nodes.iter().any(|&node| nodes[node].waits_for_causes)
+            || stages[id].feeds.values().any(|&fed| stages[fed].tracks_causes);
+    }
+    for id in 0..stages.len() {
+        let (earlier, later) = stages.split_at_mut(id + 1);
+        for fed in earlier[id].feeds.values().map(|fed| fed - id - 1) {
+            if later[fed].tracks_causes {
+                later[fed].upstream.extend(earlier[id].upstream.iter().chain([&id]));
+            }
         }
     }
 }

@@ -10,6 +10,7 @@ use redbrook_core::{Marker, Result, TaskId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::rejecting::Streak;
+use crate::causes::{Causes, VectorClock};
 use crate::data;
 use crate::frontier::Frontier;
 use crate::graph::NodeId;
@@ -36,6 +37,9 @@ pub(crate) struct Progress {
     pub refused: u64,
     /// `None` in a stage with no event times.
     pub frontier: Option<Frontier>,
+    /// Those of its output, if its stage keeps track of them.
+    #[serde(default, skip_serializing_if = "Causes::is_empty")]
+    pub causes: Causes,
     /// The last epoch that was known to be delivered.
     pub delivered: u64,
     /// The last epoch that left no result due and no watermark unannounced.
@@ -92,6 +96,9 @@ pub(crate) struct Producer {
     pub marker: Marker,
     /// For each exchange through which it feeds this task.
     pub frontiers: BTreeMap<NodeId, Frontier>,
+    /// The causes that it has passed.
+    #[serde(default, skip_serializing_if = "VectorClock::is_empty")]
+    pub passed: VectorClock,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

@@ -36,6 +36,7 @@ struct Instance {
     /// Whether it ends only once every earlier instance has.
     takes_dead_letters: bool,
     can_replay: bool,
+    waits_for_causes: bool,
     reference_input: Option<usize>,
     watermark: Timestamp,
     requests: Requests,
@@ -78,6 +79,7 @@ impl Dataflow {
                     .collect(),
                 takes_dead_letters: matches!(node.role, Role::DeadLetters),
                 can_replay: plan.can_replay_from(id),
+                waits_for_causes: node.waits_for_causes,
                 reference_input: node.reference_input,
                 watermark: Timestamp::MIN,
                 requests: Requests::new(Frontier::START),
@@ -168,6 +170,11 @@ impl Dataflow {
     /// The earliest epoch whose input still waits in an operator.
     pub(super) fn owes(&self) -> Option<u64> {
         self.instances.iter().filter_map(|instance| instance.requests.owes).min()
+    }
+
+    /// Whether some of that belongs to no key, and so cannot be regrouped.
+    pub(super) fn has_backlog(&self) -> bool {
+        self.instances.iter().any(|instance| instance.requests.owes.is_some() && !instance.waits_for_causes)
     }
 
     pub(super) fn has_ended(&self) -> bool {

@@ -3,6 +3,7 @@
 //! A task takes input from its [`feed`], runs its [`dataflow`], and hands commits to its [`publisher`], which stores
 //! and then delivers them. docs/architecture.md has the protocol.
 
+mod causes;
 pub(crate) mod dataflow;
 mod feed;
 pub(crate) mod outbox;
@@ -102,6 +103,8 @@ struct Task {
     gathered: Charge,
     /// The records that it has taken since the last one.
     taken: u64,
+    /// Whether a round since the steps were last flushed may have given results that no batch is the cause of.
+    has_acted_by_itself: bool,
 }
 
 impl Task {
@@ -113,10 +116,15 @@ impl Task {
         let (dataflow, log) = Dataflow::restore(&shared.plan, id, &progress, &*blobs).await?;
         let (threads, limits) = (shared.compactions.clone(), shared.settings.log_limits(&shared.manifest));
         let log = StateLog::open(progress.state.clone(), log, blobs, threads, limits)?;
-        let mut outgoing = Outgoing::default();
+        let (input_causes, output_causes) = causes::restore(shared, id, &progress);
+        let mut outgoing = Outgoing::new(output_causes);
         for (&exchange, &stage) in &shared.stage(id).feeds {
-            outgoing.add_channel(exchange, stage, shared.manifest.stages[stage].tasks, head.epoch > 0);
+            let (tasks, fed) = (shared.manifest.stages[stage].tasks, &shared.plan.layout.stages[stage]);
+            outgoing.add_channel(exchange, stage, tasks, head.epoch > 0, fed.tracks_causes);
         }
+        let mut context =
+            Context::new(shared.clone(), shared.settings.clock.now(), progress.counts, outgoing);
+        context.causes = input_causes;
         shared.view.change(|view| {
             let task_view = view.task(id);
             task_view.committed(head.epoch, &progress);
@@ -129,13 +137,14 @@ impl Task {
             feed: feed::open(shared, id, &progress, dataflow.catalog()),
             dataflow,
             log,
-            context: Context::new(shared.clone(), shared.settings.clock.now(), progress.counts, outgoing),
+            context,
             progress,
             epoch: head.epoch,
             uncommitted_since: None,
             growth: 0,
             gathered: shared.settings.memory.account().charge(0),
             taken: 0,
+            has_acted_by_itself: true,
         })
     }
 
@@ -258,11 +267,18 @@ impl Task {
         let (began, (bytes_before, _)) = (Instant::now(), self.context.outgoing.size());
         self.context.now = self.shared.settings.clock.now();
         self.shared.view.lock().task(self.id).meters.batch_began = Some(began);
+        self.has_acted_by_itself = self.has_acted_by_itself || self.acts_by_itself();
+        let was_unfinished = self.dataflow.is_unfinished();
         let frontiers = self.dataflow.inputs().iter().map(|input| input.frontier).collect();
+        let passed = self.context.causes.passed.clone();
         let moved = self.feed.fill(self.dataflow.inputs(), &mut self.context)?;
+        // Like the frontiers, the causes that have passed come after the records.
+        let passed = std::mem::replace(&mut self.context.causes.passed, passed);
         self.run_first_slices(frontiers).await?;
+        self.context.causes.passed = passed;
         self.run_steps().await?;
         self.context.is_dry = false;
+        self.settle(was_unfinished).await?;
         self.growth = self.context.outgoing.size().0 - bytes_before;
         if !self.dataflow.is_unfinished() {
             (self.context.since, self.context.batch) = (self.epoch + 1, None);
@@ -334,9 +350,7 @@ impl Task {
     }
 
     async fn commit(&mut self, permit: CommitPermit, at_once: bool) -> Result<()> {
-        self.context.is_committing = true;
-        self.run_steps().await?;
-        self.context.is_committing = false;
+        self.flush_steps().await?;
         if self.dataflow.has_ended() {
             self.deliver_even_nothing();
             self.log.wind_up(Garbage::Some);
@@ -386,7 +400,8 @@ impl Task {
         progress.frontier = dataflow.frontier();
         progress.finished = dataflow.has_ended();
         progress.is_compacting = progress.finished && log.is_busy();
-        progress.has_backlog = dataflow.owes().is_some();
+        progress.causes.clone_from(context.outgoing.causes());
+        progress.has_backlog = dataflow.has_backlog();
         progress.lease = self.shared.settings.lease;
         progress.delivered = permit.delivered();
         progress.undelivered.retain(|&(epoch, _)| epoch > progress.delivered);

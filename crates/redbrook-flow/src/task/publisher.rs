@@ -229,7 +229,9 @@ impl Pipeline {
         let commit = shared.persist(|| shared.store.commit(lease, &sealed.commit));
         commit.instrument(tracing::debug_span!("commit", epoch)).await?;
         shared.view.change_if(|view| {
-            view.run += Counts { written: 0, ..sealed.counts };
+            // Results count once they are delivered, unless they go nowhere.
+            let written = if sealed.output.is_some() { 0 } else { sealed.counts.written };
+            view.run += Counts { written, ..sealed.counts };
             let task_view = view.task(lease.task);
             task_view.committed(epoch, &sealed.progress);
             task_view.confirmed = epoch;

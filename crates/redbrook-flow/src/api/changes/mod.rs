@@ -1,3 +1,4 @@
 //! The steps over [weighted](crate::Weighted) rows that SQL is lowered onto.
 
 mod table;
+mod updates;

@@ -14,6 +14,7 @@ use tokio::sync::Notify;
 
 use super::{Counts, NodeId, Outgoing, PoolLink};
 use crate::budget::MemoryBudget;
+use crate::causes::Causes;
 use crate::event::Stamp;
 
 /// How many times the size of a record a result may have.
@@ -77,10 +78,13 @@ pub(crate) struct Context {
     pub pool: Option<Box<PoolLink>>,
     /// The splits whose names the latest dead letters lack, with what stands in for them.
     pub unnamed: BTreeMap<u32, String>,
-    /// Whether this is the last round before a commit. Whatever is in no table must be passed on now.
+    /// Whether whatever is in no table must be passed on now: in the last round before a commit and, in a stage that
+    /// passes [causes](crate::causes) on, after each batch.
     pub is_committing: bool,
     /// The earliest epoch whose input may be behind the records of this turn.
     pub since: u64,
+    /// Those of the task's input, with the records at hand, if its stage keeps track of them.
+    pub causes: Causes,
     /// Asks for a round of turns, from outside the task.
     pub waker: Arc<Notify>,
     pub memory: MemoryBudget,
@@ -116,6 +120,7 @@ impl Context {
             unnamed: BTreeMap::new(),
             is_committing: false,
             since: 0,
+            causes: Causes::default(),
             waker: Arc::default(),
             memory: host.memory().clone(),
             counts,

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use super::NodeId;
 use super::buffer::SinkBuffer;
 use crate::batch;
+use crate::causes::Causes;
 use crate::data;
 use crate::frontier::Frontier;
 
@@ -28,6 +29,9 @@ pub(crate) struct Section {
     pub records: Bytes,
     /// Whether the sender had more input waiting.
     pub is_behind: bool,
+    /// Those of the whole batch, if the receiver keeps track of them.
+    #[serde(default, skip_serializing_if = "Causes::is_empty")]
+    pub causes: Causes,
 }
 
 impl Section {
@@ -60,8 +64,9 @@ pub(crate) struct Channel {
     pub is_due: bool,
     /// For each task, its records.
     pub batches: Vec<batch::Writer>,
-    /// For each task, the frontier that it was last told, if that is known.
+    /// For each task, the frontier that it was last told, if that is known and no cause has passed since.
     told: Vec<Option<Frontier>>,
+    tracks_causes: bool,
 }
 
 impl Channel {
@@ -82,16 +87,36 @@ pub(crate) struct Outgoing {
     channels: BTreeMap<NodeId, Channel>,
     sinks: BTreeMap<(NodeId, usize), SinkBuffer>,
     last_announcement: Option<Instant>,
+    causes: Causes,
 }
 
 impl Outgoing {
+    pub(crate) fn new(causes: Causes) -> Self {
+        Self { causes, ..Self::default() }
+    }
+
     /// A task that has run before tells every receiver its frontier again: it may have been idle, and no longer be.
-    pub(crate) fn add_channel(&mut self, exchange: NodeId, stage: usize, tasks: usize, has_run: bool) {
+    pub(crate) fn add_channel(
+        &mut self,
+        exchange: NodeId,
+        stage: usize,
+        tasks: usize,
+        has_run: bool,
+        tracks_causes: bool,
+    ) {
         let batches = (0..tasks).map(|_| batch::Writer::default()).collect();
-        let told = vec![(!has_run).then_some(Frontier::START); tasks];
+        let has_news = has_run || (tracks_causes && !self.causes.passed.is_empty());
+        let told = vec![(!has_news).then_some(Frontier::START); tasks];
         self.channels.insert(
             exchange,
-            Channel { stage: stage as u32, frontier: Frontier::START, is_due: false, batches, told },
+            Channel {
+                stage: stage as u32,
+                frontier: Frontier::START,
+                is_due: false,
+                batches,
+                told,
+                tracks_causes,
+            },
         );
     }
 
@@ -115,6 +140,38 @@ impl Outgoing {
         self.sinks.values().any(|buffer| buffer.is_full)
     }
 
+    fn tracked(&self) -> impl Iterator<Item = &Channel> {
+        self.channels.values().filter(|channel| channel.tracks_causes)
+    }
+
+    /// Whether any receiver keeps track of causes.
+    pub(crate) fn tracks_causes(&self) -> bool {
+        self.tracked().next().is_some()
+    }
+
+    /// Whether it has records for such a receiver.
+    pub(crate) fn has_records(&self) -> bool {
+        self.tracked().flat_map(|channel| &channel.batches).any(|batch| !batch.is_empty())
+    }
+
+    /// Whether such a receiver has yet to be told of a frontier.
+    pub(crate) fn has_news(&self) -> bool {
+        self.tracked().any(Channel::has_news)
+    }
+
+    pub(crate) fn causes(&self) -> &Causes {
+        &self.causes
+    }
+
+    /// Takes on the causes of the task's input. None passes while some of its effects are still to come.
+    pub(crate) fn follow(&mut self, input: &Causes, is_unfinished: bool) {
+        self.causes.seen.clone_from(&input.seen);
+        if !is_unfinished && !self.causes.passed.has_reached(&input.passed) {
+            self.causes.passed.clone_from(&input.passed);
+            self.channels.values_mut().filter(|it| it.tracks_causes).for_each(|it| it.told.fill(None));
+        }
+    }
+
     /// When to tell every receiver of a new frontier, if there is one.
     pub(crate) fn announcement_due(&self) -> Option<Instant> {
         let has_news = self.channels.values().any(Channel::has_news);
@@ -127,12 +184,16 @@ impl Outgoing {
             self.last_announcement = Some(Instant::now());
         }
         let mut batches = BTreeMap::<TaskId, Vec<Section>>::new();
-        for (&exchange, Channel { stage, frontier, is_due, batches: lanes, told }) in &mut self.channels {
+        for (&exchange, Channel { stage, frontier, is_due, batches: lanes, told, tracks_causes }) in
+            &mut self.channels
+        {
             let is_due = std::mem::take(is_due);
             for (index, (batch, told)) in (0..).zip(lanes.iter_mut().zip(told)) {
                 if is_due || !batch.is_empty() || (announce && *told != Some(*frontier)) {
                     let (count, records) = (batch.len(), batch.finish().map_err(data::unstorable)?);
-                    let section = Section { exchange, frontier: *frontier, count, records, is_behind };
+                    let causes = if *tracks_causes { self.causes.clone() } else { Causes::default() };
+                    let section =
+                        Section { exchange, frontier: *frontier, count, records, is_behind, causes };
                     batches.entry(TaskId { stage: *stage, index }).or_default().push(section);
                     *told = Some(*frontier);
                 }

@@ -10,6 +10,7 @@ use tokio::sync::mpsc;
 
 use super::{Feed, ReadAhead};
 use crate::budget::Charge;
+use crate::causes::Causes;
 use crate::data;
 use crate::frontier::Frontier;
 use crate::graph::Role;
@@ -84,11 +85,24 @@ impl InboxFeed {
             self.sender_is_behind = section.is_behind;
             task.taken += section.count as u64;
             producer.frontiers.insert(section.exchange, section.frontier);
+            producer.passed.advance(section.causes.passed.iter());
+            task.causes.seen.advance(section.causes.seen.iter());
             if let (Role::Exchange { receive, .. }, 1..) = (&nodes[section.exchange].role, section.count) {
                 inputs[input].records = Some(receive(&section.records)?);
             }
         }
         Ok(())
+    }
+
+    /// The last of a task's causes that has passed on every way from there.
+    fn passed(&self, origin: TaskId) -> Option<u64> {
+        let is_on_the_way = |producer: TaskId| {
+            let follows = self.shared.stage(producer).upstream.contains(&(origin.stage as usize));
+            // An upgrade sends batches in the receiver's own name.
+            producer != self.task && (producer == origin || follows)
+        };
+        let producers = self.producers.iter().filter(|(producer, _)| is_on_the_way(**producer));
+        producers.map(|(_, producer)| producer.passed.of(origin)).min()
     }
 }
 
@@ -109,6 +123,8 @@ impl Feed for InboxFeed {
             let told = self.producers.values().filter_map(|producer| producer.frontiers.get(&exchange.node));
             input.frontier = Frontier::of(told.copied());
         }
+        let Causes { seen, passed } = &mut task.causes;
+        passed.advance(seen.iter().filter_map(|(origin, _)| Some((origin, self.passed(origin)?))));
         Ok(moved)
     }
 

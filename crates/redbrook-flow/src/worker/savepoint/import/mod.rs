@@ -15,6 +15,7 @@ use redbrook_core::{Error, Marker, Result, TaskId, Timestamp};
 use self::pools::Pools;
 use super::mapping::{Mapping, Successor};
 use super::{PartSink, SavepointPart};
+use crate::causes::Causes;
 use crate::data;
 use crate::frontier::Frontier;
 use crate::graph::plan::Plan;
@@ -227,6 +228,7 @@ impl<'a> Import<'a> {
                 count: batch.len(),
                 records: batch.finish().map_err(data::unstorable)?,
                 is_behind: false,
+                causes: Causes::default(),
             }])?;
             let (store, id) = (self.store, TaskId { stage, index: index as u32 });
             let task = self.task(id);

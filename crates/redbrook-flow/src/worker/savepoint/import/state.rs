@@ -82,7 +82,7 @@ impl Import<'_> {
             return Ok(Some(Target { step: old.id.clone(), stage, place, successor }));
         }
         // The state of these is records that are passing through.
-        if matches!(old.kind.as_str(), "async" | "rate_limit" | "flat_map") {
+        if matches!(old.kind.as_str(), "async" | "rate_limit" | "flat_map" | "pair") {
             return Err(has_no_place(&old.id));
         }
         // A split that is gone has been named already.

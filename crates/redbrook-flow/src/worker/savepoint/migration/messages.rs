@@ -59,7 +59,7 @@ pub(super) struct Section {
 impl Section {
     /// The other way round, for records that have no key.
     pub(super) fn for_one_task(section: contract::Section) -> Result<Self> {
-        let contract::Section { exchange, frontier, count, records, is_behind } = section;
+        let contract::Section { exchange, frontier, count, records, is_behind, .. } = section;
         let (batch, mut packed) = (batch::Reader::new(&records).map_err(unreadable)?, Vec::new());
         for Event { stamp, watermark, value } in batch.encoded().map_err(unreadable)? {
             let mut plain = Vec::new();
@@ -85,7 +85,7 @@ impl Section {
             }
         }
         let records = batch.finish().map_err(unstorable)?;
-        Ok(contract::Section { exchange, frontier, count, records, is_behind })
+        Ok(contract::Section { exchange, frontier, count, records, is_behind, causes: Default::default() })
     }
 }
 
