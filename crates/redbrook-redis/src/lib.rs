@@ -1,5 +1,5 @@
-//! Redbrook on Redis and Valkey (standalone, Sentinel or Cluster): a store for jobs, streams, lists and hashes that
-//! they read and write exactly once, and a broker for [queues](queue). Start at [`Redis`].
+//! Redbrook on Redis and Valkey (standalone, Sentinel or Cluster): a store for jobs, streams, lists, hashes and sorted
+//! sets that they read and write exactly once, and a broker for [queues](queue). Start at [`Redis`].
 //!
 //! ```
 //! use redbrook_core::source::Extent;
@@ -27,7 +27,7 @@ mod error;
 #[cfg(feature = "fuzz")]
 #[doc(hidden)]
 pub mod fuzz;
-mod hash;
+mod keyed;
 mod keys;
 pub mod list;
 pub mod queue;
@@ -37,7 +37,7 @@ mod server;
 mod store;
 pub mod stream;
 
-pub use hash::Hash;
+pub use keyed::{Hash, SortedSet};
 pub use list::List;
 pub use queue::RedisBroker;
 pub use redis::Redis;

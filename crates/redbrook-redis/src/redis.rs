@@ -7,7 +7,7 @@ use redbrook_core::Result;
 use crate::doctor::{self, Finding};
 use crate::error::explain;
 use crate::server::{Link, Server, Settings};
-use crate::{Durability, Hash, List, RedisBroker, RedisStore, Stream};
+use crate::{Durability, Hash, List, RedisBroker, RedisStore, SortedSet, Stream};
 
 /// A Redis or Valkey deployment, and how Redbrook uses it. Clones share their connections.
 ///
@@ -94,6 +94,17 @@ impl Redis {
     /// A sink for the hash at `key`, or for those that its edits name. This does no I/O.
     pub fn hash<R>(&self, key: impl Into<String>) -> Hash<R> {
         Hash::new(Arc::clone(&self.0), key.into())
+    }
+
+    /// A sink for the sorted set at `key`, or for those that its edits name. `member` and `score` name fields of a row.
+    /// This does no I/O.
+    pub fn sorted_set<R>(
+        &self,
+        key: impl Into<String>,
+        member: impl Into<String>,
+        score: impl Into<String>,
+    ) -> SortedSet<R> {
+        SortedSet::new(Arc::clone(&self.0), key.into(), member.into(), score.into())
     }
 
     /// Refuses now, rather than at first use, a server that is too old or may evict keys.

@@ -1,22 +1,24 @@
-//! Hashes as a sink.
+//! Hashes and sorted sets as sinks, which keep rows by key.
 //!
 //! A delivery can touch any slot of a cluster, so each slot has a marker of its own, and takes its part once.
 
+mod hash;
+mod sorted_set;
 mod write;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use redbrook_client::{Command, Deployment, FromRedisValue, key_slot};
-use redbrook_core::edit::OnTruncate;
-use redbrook_core::sink::{Delivery, Opening, Receipt, Refusal, Sink};
-use redbrook_core::{Cause, Edit, Encoder, Error, Guarantee, JobId, Json, Marker, Result};
-use serde::Serialize;
+use redbrook_core::edit::{Action, JsonRow, OnTruncate};
+use redbrook_core::sink::{Delivery, Receipt, Refusal};
+use redbrook_core::{Cause, Edit, Error, JobId, Marker, Result};
 
+pub use self::hash::Hash;
+pub use self::sorted_set::SortedSet;
 use self::write::Write;
 use crate::delivery::{Held, sender};
 use crate::error::explain;
@@ -31,68 +33,57 @@ const CALLS_AT_ONCE: usize = 256;
 /// About what a server does in 4 ms.
 const EDITS_IN_A_PIECE: usize = 1_000;
 
-/// An exactly-once [`Sink`] that keeps rows of type `R` in hashes. Made by [`Redis::hash`](crate::Redis::hash).
-///
-/// A row is a whole hash, unless [`by`](Self::by) makes it a field of one. An edit's [target](Edit::to) names the hash,
-/// in place of the sink's key. An edit to a key that holds another type is refused.
-///
-/// ```
-/// # use redbrook_core::Edit;
-/// # #[derive(Clone, serde::Serialize)] struct Order { id: u64 }
-/// # let redis = redbrook_redis::Redis::new("redis://localhost")?;
-/// # let job = redbrook_flow::Job::new("cache");
-/// # let orders = job.read(redis.stream("orders").json::<u64>()).map(|id| Order { id });
-/// // HGET orders 7
-/// orders.clone().map(Edit::put).write(redis.hash("orders").by(["id"]));
-/// // HGETALL order:7
-/// let own_hash = |order: Order| Edit::put(order.clone()).to(format!("order:{}", order.id));
-/// orders.map(own_hash).write(redis.hash("order:*"));
-/// # Ok::<(), redbrook_core::Error>(())
-/// ```
-#[must_use = "a hash does nothing until a job writes it"]
-pub struct Hash<R> {
+/// How rows are kept in keys of one type.
+trait Layout: Sync {
+    const NAME: &str;
+    /// What `TYPE` calls it.
+    const TYPE: &str;
+    /// The commands that count a key's entries, and that read one.
+    const COUNT: &str;
+    const READ: &str;
+
+    /// What an action does to its key. A truncate of a key that holds many rows may remove `at_most` so many.
+    fn write(&self, action: &Action<JsonRow<'_>>, at_most: Option<u64>) -> Result<Write, Cause>;
+}
+
+/// The keys that one sink writes.
+struct Keyed<L> {
     server: Arc<Server>,
     key: String,
-    by: Vec<String>,
+    layout: L,
     ttl: Option<Duration>,
     on_truncate: OnTruncate,
-    rows: PhantomData<fn(R)>,
 }
 
 /// A delivery's writes to one slot, each with the number of its record.
 type Share = Vec<(usize, Write)>;
 
-impl<R> Hash<R> {
-    pub(crate) fn new(server: Arc<Server>, key: String) -> Self {
-        Self { server, key, by: Vec::new(), ttl: None, on_truncate: OnTruncate::Check, rows: PhantomData }
+impl<L: Layout> Keyed<L> {
+    fn new(server: Arc<Server>, key: String, layout: L) -> Self {
+        Self { server, key, layout, ttl: None, on_truncate: OnTruncate::Check }
     }
 
-    /// Keeps each row as JSON, in a field that is named by the values of these fields of the row.
-    pub fn by(mut self, fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.by = fields.into_iter().map(Into::into).collect();
-        self
+    fn name(&self) -> String {
+        format!("{} {}", L::NAME, self.key)
     }
 
-    /// A hash expires this long after it was last written.
-    pub fn ttl(mut self, ttl: Duration) -> Self {
-        self.ttl = Some(ttl);
-        self
-    }
-
-    /// What to do with a truncate. By default the job stops if the hash has rows of others too.
-    pub fn on_truncate(self, on_truncate: OnTruncate) -> Self {
-        Self { on_truncate, ..self }
+    async fn open(&self) -> Result<()> {
+        if self.ttl.is_some_and(|ttl| ttl.is_zero()) {
+            let cause = format!("a ttl of 0 would remove every {} as it is written", L::NAME);
+            return Err(Error::invalid(cause).at(self.name()));
+        }
+        self.server.check_type(&self.key, L::TYPE).await
     }
 
     /// Gives `None` if there is nothing to do.
     fn write_of(&self, record: &[u8]) -> Result<Option<Write>, Cause> {
-        let Some(edit) = self.on_truncate.apply(serde_json::from_slice(record)?) else { return Ok(None) };
-        match Write::of(edit, &self.key, &self.by)? {
-            Write { key, .. } if self.server.keys().has(&key) && key != self.key => {
-                Err(format!("the key {key} is among Redbrook's own; use other keys").into())
-            }
-            write => Ok(Some(write)),
+        let edit = self.on_truncate.apply(serde_json::from_slice(record)?);
+        let Some(Edit { action, target, at_most, .. }) = edit else { return Ok(None) };
+        let key = target.unwrap_or_else(|| self.key.clone());
+        if self.server.keys().has(&key) && key != self.key {
+            return Err(format!("the key {key} is among Redbrook's own; use other keys").into());
         }
+        Ok(Some(Write { key, ..self.layout.write(&action, at_most)? }))
     }
 
     /// Fails if a truncate in `share` would remove more rows than it may. The script could not undo the writes before it.
@@ -104,13 +95,14 @@ impl<R> Hash<R> {
             let earlier = share[..at].iter().map(|(_, write)| write).filter(|write| write.key == *key);
             let (is_emptied, touched) = Write::effect(earlier);
             let mut rows = touched.values().filter(|is_there| **is_there).count() as u64;
-            if !is_emptied && client.call::<String>(ask("TYPE")).await.map_err(explain)? == "hash" {
-                let are_there = touched.keys().map(|field| ask("HEXISTS").arg(*field)).collect();
-                let replaced: u64 = self.call_all::<u64>(are_there).await?.iter().sum();
-                rows += client.call::<u64>(ask("HLEN")).await.map_err(explain)?.saturating_sub(replaced);
+            if !is_emptied && client.call::<String>(ask("TYPE")).await.map_err(explain)? == L::TYPE {
+                let are_there = touched.keys().map(|field| ask(L::READ).arg(*field)).collect();
+                let replaced =
+                    self.call_all::<Option<String>>(are_there).await?.iter().flatten().count() as u64;
+                rows += client.call::<u64>(ask(L::COUNT)).await.map_err(explain)?.saturating_sub(replaced);
             }
             if rows > at_most && !self.has_taken(delivery, slot).await? {
-                return Err(OnTruncate::refusal(format_args!("the hash {key}")));
+                return Err(OnTruncate::refusal(format_args!("the {} {key}", L::NAME)));
             }
         }
         Ok(())
@@ -144,7 +136,8 @@ impl<R> Hash<R> {
         let call = piece.iter().fold(call, |call, (_, write)| call.key(&write.key));
         let ttl = self.ttl.map(|ttl| millis(ttl).to_string()).unwrap_or_default();
         let after = Held { marker, written: (end < share.len()).then_some(end) };
-        let mut call = call.arg((sender(delivery), marker.to_string(), written, after.to_string(), ttl));
+        let mut call =
+            call.arg((sender(delivery), marker.to_string(), written, after.to_string(), ttl)).arg(L::TYPE);
         piece.iter().for_each(|(_, write)| write.push_args(&mut call));
         call
     }
@@ -190,7 +183,7 @@ impl<R> Hash<R> {
         for held in self.call_all::<Option<String>>(reads.collect()).await? {
             let Held { marker, written } = held.map_or(Ok(Held::default()), |held| held.parse())?;
             if marker.epoch < delivery.marker.epoch || (marker == delivery.marker && written.is_some()) {
-                return Err(Error::unavailable(format!("a failover has undone writes to hash {}", self.key)));
+                return Err(Error::unavailable(format!("a failover has undone writes to {}", self.name())));
             }
         }
         Ok(())
@@ -210,37 +203,6 @@ impl<R> Hash<R> {
             self.make_durable(delivery, &shares.keys().copied().collect::<Vec<_>>()).await?;
         }
         Ok(replies)
-    }
-}
-
-impl<R: Serialize + Send + 'static> Sink for Hash<R> {
-    type Item = Edit<R>;
-
-    fn name(&self) -> String {
-        format!("hash {}", self.key)
-    }
-
-    fn guarantee(&self) -> Guarantee {
-        Guarantee::ExactlyOnce
-    }
-
-    fn may_refuse(&self) -> bool {
-        true
-    }
-
-    fn encode(&self, edit: &Edit<R>, out: &mut Vec<u8>) -> Result<(), Cause> {
-        Json.encode(edit, out)
-    }
-
-    async fn open(&self, _: &Opening) -> Result<()> {
-        if self.ttl.is_some_and(|ttl| ttl.is_zero()) {
-            return Err(Error::invalid("a ttl of 0 would remove every hash as it is written").at(self.name()));
-        }
-        self.server.check_type(&self.key, "hash").await
-    }
-
-    async fn check(&self, opening: &Opening) -> Result<()> {
-        self.open(opening).await
     }
 
     async fn deliver(&self, delivery: &Delivery) -> Result<Receipt> {
@@ -269,8 +231,10 @@ impl<R: Serialize + Send + 'static> Sink for Hash<R> {
             let refused =
                 refused.split(' ').filter_map(|number| number.parse::<usize>().ok()?.checked_sub(1));
             for (index, Write { key, .. }) in refused.filter_map(|at| share.get(at)) {
-                let cause =
-                    format!("the key {key} holds something other than a hash; delete it, or use other keys");
+                let cause = format!(
+                    "the key {key} holds something other than a {}; delete it, or use other keys",
+                    L::NAME
+                );
                 refusals.push(Refusal::new(records[*index], cause));
             }
         }
@@ -285,8 +249,9 @@ impl<R: Serialize + Send + 'static> Sink for Hash<R> {
     }
 }
 
-impl<R> fmt::Debug for Hash<R> {
+impl<L: fmt::Debug> fmt::Debug for Keyed<L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Hash").field("key", &self.key).field("by", &self.by).field("ttl", &self.ttl).finish()
+        let Self { key, layout, ttl, .. } = self;
+        f.debug_struct("Keyed").field("key", key).field("layout", layout).field("ttl", ttl).finish()
     }
 }
