@@ -55,8 +55,9 @@ impl Binder {
         let last = self.steps(common.steps.map_or_else(Vec::new, Spanned::into_inner), input)?;
         let picks_tables = self.plan().read_between(input, last).names.iter().any(|name| name == "source");
         kind.try_map(|kind| {
-            let (name, schema) = (kind.name().into(), &self.bound.plan[last].output.schema);
-            let output = kind.compile(Some(schema), picks_tables, &mut self.scope)?;
+            let name = kind.name().into();
+            let output =
+                sink::Destination::compile(kind, &self.bound.plan, last, picks_tables, &mut self.scope)?;
             let sink = Sink { sink: self.bound.sinks.len(), name, fields: output.required() };
             self.bound.sinks.push(output);
             self.plan().add(None, Op::Sink(sink), &[last]).map(drop)

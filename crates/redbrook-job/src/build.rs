@@ -10,7 +10,7 @@ use redbrook_sql::value::Record;
 
 use crate::Context;
 use crate::limiter::NamedLimit;
-use crate::sink::Output;
+use crate::sink::Destination;
 use crate::source::Source;
 use crate::testing::Stage;
 
@@ -19,7 +19,7 @@ use crate::testing::Stage;
 pub(crate) struct Bound {
     pub(crate) plan: Plan,
     pub(crate) sources: Vec<Source>,
-    pub(crate) sinks: Vec<Box<dyn Output>>,
+    pub(crate) sinks: Vec<Destination>,
     pub(crate) limits: Vec<NamedLimit>,
 }
 
@@ -51,10 +51,10 @@ impl<'a> Connectors for Named<'a> {
     }
 
     fn sink(&mut self, sink: &Sink, rows: Rows) -> Result<(), Problem> {
-        let Rows::Appends(records) = rows else { return Err(Problem::new("this sink takes no changes")) };
+        let destination = &self.bound.sinks[sink.sink];
         match self.build.stage {
-            Some(stage) => stage.write(records),
-            None => self.bound.sinks[sink.sink].write(records, self.build.context)?,
+            Some(stage) => stage.write(destination.records(rows)?),
+            None => destination.write(rows, self.build.context)?,
         }
         Ok(())
     }

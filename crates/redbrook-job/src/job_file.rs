@@ -395,8 +395,8 @@ fn version(mut tree: Node) -> String {
             (parent, key),
             (None, "on_error" | "tests")
                 | (Some("stream"), "url" | "allow_gaps")
-                | (Some("list" | "hash" | "postgres" | "mqtt"), "url")
-                | (Some("hash" | "postgres" | "elasticsearch"), "on_truncate")
+                | (Some("list" | "hash" | "sorted_set" | "postgres" | "mqtt"), "url")
+                | (Some("hash" | "sorted_set" | "postgres" | "elasticsearch"), "on_truncate")
                 | (Some("file"), "allow_gaps" | "overwrite")
                 | (Some("postgres_cdc" | "mysql_cdc"), "url" | "on_gap" | "discover_every")
                 | (Some("sql_poll"), "url" | "every" | "settle" | "page")

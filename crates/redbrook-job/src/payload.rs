@@ -11,6 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
+use crate::sink::Input;
 use crate::yaml::Spanned;
 
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
@@ -42,15 +43,21 @@ impl Payload {
         }
     }
 
-    /// `schema` is that of the records, or `None` for dead letters, which are always JSON.
+    /// Dead letters and change events are always JSON.
     pub(crate) fn of_sink(
         format: Format,
         field: Option<Spanned<SmolStr>>,
-        schema: Option<&Schema>,
+        input: Input<'_>,
     ) -> Result<Self, Problem> {
         let payload = Self::of_source(format, field)?;
-        match (&payload, schema) {
+        match (&payload, input.schema) {
             (Self::Json, _) => {}
+            _ if input.changing.is_some() => {
+                return Err(Problem::new(
+                    "this result changes, and a payload of text cannot say that a row is taken back",
+                )
+                .help("remove `format`, to get change events as JSON"));
+            }
             (Self::Text(name), Some(schema)) => drop(schema.field(name)?),
             (Self::Text(_), None) => {
                 return Err(Problem::new("`rejects` are written as JSON; remove `format`"));

@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use redbrook_connectors::file;
 use redbrook_sql::problem::Problem;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::folders::Folders;
 use crate::yaml::Spanned;
@@ -63,6 +64,12 @@ impl Scope {
         }
         self.files.push((file, access));
         Ok(())
+    }
+
+    /// An id that is made of a description, and so stays the same when other steps come and go.
+    pub(crate) fn claim_id_for(&mut self, description: &str) -> String {
+        let id = |seed| format!("{:08x}", xxh3_64_with_seed(description.as_bytes(), seed) as u32);
+        (0..).map(id).find(|id| self.ids.insert(id.clone())).unwrap_or_default()
     }
 
     pub(crate) fn claim_id(&mut self, id: &Spanned<String>) -> Result<(), Problem> {

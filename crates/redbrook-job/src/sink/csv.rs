@@ -1,14 +1,18 @@
 //! The columns of a sink that writes CSV or TSV.
 
+use std::collections::HashSet;
+
 use redbrook_connectors::format::CsvWriter;
 use redbrook_core::Encoder;
 use redbrook_flow::Stream;
 use redbrook_flow::process::Declarations;
 use redbrook_sql::problem::Problem;
-use redbrook_sql::schema::{FieldSet, Schema};
-use redbrook_sql::value::Record;
+use redbrook_sql::schema::FieldSet;
+use redbrook_sql::value::{Packer, Record};
 use smol_str::SmolStr;
 
+use super::Input;
+use super::changing::event_fields;
 use crate::yaml::Spanned;
 
 const DEAD_LETTER: [&str; 7] = ["reason", "cause", "place", "step", "record", "record_base64", "at"];
@@ -19,17 +23,19 @@ pub(super) struct Csv {
     escapes_formulas: bool,
     /// `None` if only the first record can tell.
     columns: Option<Vec<SmolStr>>,
+    /// For change events, which have columns of their own: the fields of their rows, or none for all.
+    row_fields: Option<Vec<SmolStr>>,
 }
 
 impl Csv {
-    /// `schema` is that of the records, or `None` for dead letters.
     pub(super) fn compile(
         separator: u8,
         escapes_formulas: bool,
         listed: Vec<Spanned<SmolStr>>,
-        schema: Option<&Schema>,
+        Input { schema, changing, .. }: Input<'_>,
     ) -> Result<Self, Problem> {
-        let columns = match (&listed[..], schema) {
+        let is_listed = !listed.is_empty();
+        let mut columns = match (&listed[..], schema) {
             ([], None) => Some(DEAD_LETTER.map(SmolStr::new).into()),
             ([first, ..], None) => return Err(first.problem("`rejects` have columns of their own")),
             ([], Some(schema)) => schema.all_names(),
@@ -38,11 +44,21 @@ impl Csv {
                 Some(listed.into_iter().map(Spanned::into_inner).collect())
             }
         };
-        Ok(Self { separator, escapes_formulas, columns })
+        let row_fields = changing.map(|_| {
+            let mut names = columns.replace(event_fields()).filter(|_| is_listed).unwrap_or_default();
+            let mut seen = HashSet::new();
+            names.retain(|name| seen.insert(name.clone()));
+            names
+        });
+        Ok(Self { separator, escapes_formulas, columns, row_fields })
+    }
+
+    pub(super) fn packer(&self) -> Packer {
+        self.row_fields.as_ref().filter(|names| !names.is_empty()).map_or_else(Packer::whole, Packer::of)
     }
 
     pub(super) fn required(&self) -> FieldSet {
-        FieldSet::whole().with(self.columns.iter().flatten())
+        FieldSet::whole().with(self.row_fields.as_ref().or(self.columns.as_ref()).into_iter().flatten())
     }
 
     /// The writer, if the columns are known.

@@ -4,16 +4,15 @@ use std::sync::Arc;
 
 use redbrook_connectors::elasticsearch::ElasticsearchSink;
 use redbrook_connectors::http::Endpoint;
+use redbrook_core::Edit;
 use redbrook_flow::Stream;
 use redbrook_sql::problem::Problem;
-use redbrook_sql::schema::{FieldSet, Schema};
-use redbrook_sql::value::Record;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
-use super::edits::{self, Edits};
-use super::{Output, texts};
+use super::edits::{self, Edits, Keeper, Row};
+use super::{Input, Output, texts};
 use crate::duration::Duration;
 use crate::scope::Scope;
 use crate::yaml::{Entries, OneOrMany, Spanned};
@@ -45,16 +44,12 @@ struct ElasticsearchOutput {
     edits: Arc<Edits>,
 }
 
-pub(super) fn compile(
-    model: Model,
-    schema: Option<&Schema>,
-    picks_tables: bool,
-    scope: &Scope,
-) -> Result<Box<dyn Output>, Problem> {
+pub(super) fn compile(model: Model, input: Input<'_>, scope: &Scope) -> Result<Box<dyn Output>, Problem> {
     let endpoint =
         http::endpoint(&model.url, &model.headers, model.timeout.as_ref(), model.tls_ca.as_ref(), scope)?;
     let Model { index, id: OneOrMany(id), fields: OneOrMany(fields), changes, delete, on_truncate, .. } =
         model;
+    let id = input.key_or_own("id", id, &index)?;
     let edits = Edits::compile(
         edits::Model {
             target: &index,
@@ -63,9 +58,8 @@ pub(super) fn compile(
             changes,
             delete: delete.as_ref(),
             on_truncate,
-            picks_tables,
         },
-        schema,
+        input,
     )?;
     if id.is_empty() && edits.need_a_key() {
         return Err(Problem::new("documents are changed or deleted, so they need an `id`")
@@ -79,16 +73,14 @@ pub(super) fn compile(
     }))
 }
 
-impl Output for ElasticsearchOutput {
-    fn required(&self) -> FieldSet {
-        self.edits.required()
+impl Keeper for ElasticsearchOutput {
+    fn edits(&self) -> &Arc<Edits> {
+        &self.edits
     }
 
-    fn write(&self, records: Stream<Record>, _: &Context) -> Result<(), Problem> {
+    fn write_edits(&self, edits: Stream<Edit<Row>>, _: &Context) -> Result<(), Problem> {
         let sink = ElasticsearchSink::new(self.endpoint.clone(), &self.index).id(&self.id);
-        self.edits
-            .of(records)
-            .write(sink.on_truncate(self.edits.on_truncate).trust_names(self.edits.has_trusted_names));
+        edits.write(sink.on_truncate(self.edits.on_truncate).trust_names(self.edits.has_trusted_names));
         Ok(())
     }
 }

@@ -7,14 +7,14 @@ use redbrook_connectors::stdio::StdoutSink;
 use redbrook_core::{Encoder, Json, Text};
 use redbrook_flow::{Job, Stream};
 use redbrook_sql::problem::Problem;
-use redbrook_sql::schema::{FieldSet, Schema};
-use redbrook_sql::value::{JsonObject, Record};
+use redbrook_sql::schema::FieldSet;
+use redbrook_sql::value::{JsonObject, Packer, Record};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::Output;
 use super::csv::Csv;
+use super::{Input, Output};
 use crate::Context;
 use crate::scope::{Access, Scope};
 use crate::source::separator;
@@ -72,7 +72,7 @@ struct File {
 }
 
 impl Model {
-    fn csv(self, by_name: Format, schema: Option<&Schema>) -> Result<Option<Csv>, Problem> {
+    fn csv(self, by_name: Format, input: Input<'_>) -> Result<Option<Csv>, Problem> {
         let separator = match (self.format.unwrap_or(by_name), &self.separator, &self.columns.0[..]) {
             (Format::Jsonl, None, []) => {
                 let misplaced =
@@ -86,19 +86,19 @@ impl Model {
             (Format::Csv, ..) => b',',
             (Format::Tsv, ..) => b'\t',
         };
-        Csv::compile(separator, self.escape_formulas.as_deref() != Some(&false), self.columns.0, schema)
+        Csv::compile(separator, self.escape_formulas.as_deref() != Some(&false), self.columns.0, input)
             .map(Some)
     }
 }
 
-pub(super) fn compile_stdout(model: Model, schema: Option<&Schema>) -> Result<Box<dyn Output>, Problem> {
+pub(super) fn compile_stdout(model: Model, input: Input<'_>) -> Result<Box<dyn Output>, Problem> {
     if let Some(path) = &model.path {
         return Err(path.problem("`stdout` has no `path`").help("to write a file, use `file`"));
     }
     if let Some(flag) = &model.overwrite {
         return Err(flag.problem("`overwrite` is for a `file`"));
     }
-    match (model.csv(Format::Jsonl, schema)?, schema) {
+    match (model.csv(Format::Jsonl, input)?, input.schema) {
         (Some(_), None) => Err(Problem::new("on `stdout`, `rejects` are written as JSON; remove `format`")),
         (csv, _) => Ok(Box::new(Stdout(csv))),
     }
@@ -106,7 +106,7 @@ pub(super) fn compile_stdout(model: Model, schema: Option<&Schema>) -> Result<Bo
 
 pub(super) fn compile_file(
     model: Model,
-    schema: Option<&Schema>,
+    input: Input<'_>,
     scope: &mut Scope,
 ) -> Result<Box<dyn Output>, Problem> {
     let path = model.path.clone().ok_or_else(|| Problem::new("the key `path` is missing"))?;
@@ -114,7 +114,7 @@ pub(super) fn compile_file(
     let by_name = path.check(|path| Format::of_path(Path::new(path)))?;
     Ok(Box::new(File {
         overwrites: model.overwrite.as_deref() == Some(&true),
-        csv: model.csv(by_name, schema)?,
+        csv: model.csv(by_name, input)?,
         path: path.into_inner(),
         folder: scope.folder.clone(),
     }))
@@ -123,6 +123,10 @@ pub(super) fn compile_file(
 impl Output for Stdout {
     fn required(&self) -> FieldSet {
         self.0.as_ref().map_or_else(FieldSet::whole, Csv::required)
+    }
+
+    fn packer(&self) -> Packer {
+        self.0.as_ref().map_or_else(Packer::whole, Csv::packer)
     }
 
     fn write(&self, records: Stream<Record>, _: &Context) -> Result<(), Problem> {
@@ -155,6 +159,10 @@ impl File {
 impl Output for File {
     fn required(&self) -> FieldSet {
         self.csv.as_ref().map_or_else(FieldSet::whole, Csv::required)
+    }
+
+    fn packer(&self) -> Packer {
+        self.csv.as_ref().map_or_else(Packer::whole, Csv::packer)
     }
 
     fn write(&self, records: Stream<Record>, _: &Context) -> Result<(), Problem> {

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
+use redbrook_core::Edit;
 use redbrook_flow::Stream;
 use redbrook_sql::problem::Problem;
-use redbrook_sql::schema::{FieldSet, Schema};
-use redbrook_sql::value::Record;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
-use super::edits::{self, Edits};
-use super::{Output, texts};
+use super::changing::Changing;
+use super::edits::{self, Edits, Keeper, Row};
+use super::{Input, Output, texts};
 use crate::Context;
 use crate::duration::Duration;
 use crate::redis_key::RedisKey;
@@ -40,11 +40,7 @@ struct HashOutput {
     edits: Arc<Edits>,
 }
 
-pub(super) fn compile(
-    model: Model,
-    schema: Option<&Schema>,
-    picks_tables: bool,
-) -> Result<Box<dyn Output>, Problem> {
+pub(super) fn compile(model: Model, input: Input<'_>) -> Result<Box<dyn Output>, Problem> {
     let Model { key, url, by: OneOrMany(by), ttl, fields: OneOrMany(fields), changes, delete, on_truncate } =
         model;
     let edits = Edits::compile(
@@ -55,13 +51,16 @@ pub(super) fn compile(
             changes,
             delete: delete.as_ref(),
             on_truncate,
-            picks_tables,
         },
-        schema,
+        input,
     )?;
-    if by.is_empty() && !edits.are_routed() && changes.unwrap_or(schema.is_some_and(Schema::is_of_changes)) {
-        let fix =
-            "give each row a hash, as with `key: \"order:{id}\"`, or a field of this one, as with `by: [id]`";
+    let has_many_rows = input.changing.map_or(edits.are_changes, |result| result.key != Some(Vec::new()));
+    if by.is_empty() && !edits.are_routed() && has_many_rows {
+        let by = input.changing.map_or("id".into(), Changing::likely_key);
+        let own = format!("{}:{{{}}}", *key, by.replace(", ", "}:{"));
+        let fix = format!(
+            "give each row a hash, as with `key: \"{own}\"`, or a field of this one, as with `by: [{by}]`"
+        );
         return Err(key.problem("every row would take the place of the last").help(fix));
     }
     let ttl = ttl.map(|ttl| ttl.above_zero()).transpose()?;
@@ -73,15 +72,15 @@ pub(super) fn compile(
     }))
 }
 
-impl Output for HashOutput {
-    fn required(&self) -> FieldSet {
-        self.edits.required()
+impl Keeper for HashOutput {
+    fn edits(&self) -> &Arc<Edits> {
+        &self.edits
     }
 
-    fn write(&self, records: Stream<Record>, context: &Context) -> Result<(), Problem> {
+    fn write_edits(&self, edits: Stream<Edit<Row>>, context: &Context) -> Result<(), Problem> {
         let hash =
             self.key.server(context)?.hash(self.key.name()).by(&self.by).on_truncate(self.edits.on_truncate);
-        self.edits.of(records).write(self.ttl.into_iter().fold(hash, redbrook_redis::Hash::ttl));
+        edits.write(self.ttl.into_iter().fold(hash, redbrook_redis::Hash::ttl));
         Ok(())
     }
 }

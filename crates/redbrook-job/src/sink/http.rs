@@ -6,13 +6,13 @@ use redbrook_connectors::http::{Endpoint, HttpSink};
 use redbrook_core::Backoff;
 use redbrook_flow::{Job, Stream};
 use redbrook_sql::problem::Problem;
-use redbrook_sql::schema::{FieldSet, Schema};
+use redbrook_sql::schema::FieldSet;
 use redbrook_sql::value::Record;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
-use super::Output;
+use super::{Input, Output};
 use crate::duration::Duration;
 use crate::payload::{Format, Payload};
 use crate::scope::Scope;
@@ -42,11 +42,7 @@ struct HttpOutput {
     backoff: Backoff,
 }
 
-pub(super) fn compile(
-    model: Model,
-    schema: Option<&Schema>,
-    scope: &Scope,
-) -> Result<Box<dyn Output>, Problem> {
+pub(super) fn compile(model: Model, input: Input<'_>, scope: &Scope) -> Result<Box<dyn Output>, Problem> {
     let backoff = Backoff::exponential();
     Ok(Box::new(HttpOutput {
         endpoint: http::endpoint(
@@ -56,7 +52,7 @@ pub(super) fn compile(
             model.tls_ca.as_ref(),
             scope,
         )?,
-        payload: Payload::of_sink(model.format, model.field, schema)?,
+        payload: Payload::of_sink(model.format, model.field, input)?,
         concurrency: model.concurrency.map_or(1, NonZeroUsize::get),
         backoff: model.max_attempts.map_or(backoff.forever(), |attempts| backoff.attempts(attempts.get())),
     }))

@@ -3,14 +3,14 @@
 use redbrook_connectors::kafka::{Kafka, KafkaSink};
 use redbrook_flow::{Job, Stream};
 use redbrook_sql::problem::Problem;
-use redbrook_sql::schema::{FieldSet, Schema};
+use redbrook_sql::schema::FieldSet;
 use redbrook_sql::value::Record;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
-use super::Output;
-use super::stream::message_key;
+use super::by::By;
+use super::{Input, Output};
 use crate::payload::{Format, Payload};
 use crate::yaml::{Entries, OneOrMany, Spanned};
 use crate::{Context, kafka};
@@ -34,10 +34,11 @@ struct KafkaOutput {
     kafka: Kafka,
     topic: String,
     payload: Payload,
-    by: Vec<SmolStr>,
+    by: By,
 }
 
-pub(super) fn compile(model: Model, schema: Option<&Schema>) -> Result<Box<dyn Output>, Problem> {
+pub(super) fn compile(model: Model, input: Input<'_>) -> Result<Box<dyn Output>, Problem> {
+    let schema = input.schema;
     for name in &model.by.0 {
         let schema = schema.ok_or_else(|| name.problem("`rejects` have no key, so they take no `by`"))?;
         name.check(|name| schema.field(name))?;
@@ -45,22 +46,26 @@ pub(super) fn compile(model: Model, schema: Option<&Schema>) -> Result<Box<dyn O
     Ok(Box::new(KafkaOutput {
         kafka: kafka::cluster(&model.url, model.properties)?,
         topic: kafka::topic(model.topic)?,
-        payload: Payload::of_sink(model.format, model.field, schema)?,
-        by: model.by.0.into_iter().map(Spanned::into_inner).collect(),
+        payload: Payload::of_sink(model.format, model.field, input)?,
+        by: By::new(model.by.0, input),
     }))
 }
 
 impl Output for KafkaOutput {
     fn required(&self) -> FieldSet {
-        self.payload.required().with(&self.by)
+        self.payload.required().with(&self.by.names)
+    }
+
+    fn by(&self) -> &[SmolStr] {
+        &self.by.names
     }
 
     fn write(&self, records: Stream<Record>, _: &Context) -> Result<(), Problem> {
         let (sink, by) = (KafkaSink::new(&self.kafka, &self.topic, self.payload.clone()), self.by.clone());
-        records.write(if by.is_empty() {
+        records.write(if by.names.is_empty() {
             sink
         } else {
-            sink.by(move |record| message_key(&by, record).to_string())
+            sink.by(move |record| by.key(record).to_string())
         });
         Ok(())
     }

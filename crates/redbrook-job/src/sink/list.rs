@@ -5,13 +5,13 @@ use std::num::NonZeroU32;
 use redbrook_flow::{Job, Stream};
 use redbrook_redis::List;
 use redbrook_sql::problem::Problem;
-use redbrook_sql::schema::{FieldSet, Schema};
+use redbrook_sql::schema::FieldSet;
 use redbrook_sql::value::Record;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
-use super::Output;
+use super::{Input, Output};
 use crate::Context;
 use crate::payload::{Format, Payload};
 use crate::redis_key::RedisKey;
@@ -39,9 +39,9 @@ struct ListOutput {
     payload: Payload,
 }
 
-pub(super) fn compile(model: Model, schema: Option<&Schema>) -> Result<Box<dyn Output>, Problem> {
+pub(super) fn compile(model: Model, input: Input<'_>) -> Result<Box<dyn Output>, Problem> {
     let (key, payload) =
-        (RedisKey::new("list", model.key, model.url)?, Payload::of_sink(model.format, model.field, schema)?);
+        (RedisKey::new("list", model.key, model.url)?, Payload::of_sink(model.format, model.field, input)?);
     Ok(Box::new(ListOutput { key, push: model.push, max_len: model.max_len, payload }))
 }
 

@@ -3,16 +3,15 @@
 use std::sync::Arc;
 
 use redbrook_connectors::postgres::Postgres;
+use redbrook_core::Edit;
 use redbrook_flow::Stream;
 use redbrook_sql::problem::Problem;
-use redbrook_sql::schema::{FieldSet, Schema};
-use redbrook_sql::value::Record;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
-use super::edits::{self, Edits};
-use super::{Output, texts};
+use super::edits::{self, Edits, Keeper, Row};
+use super::{Input, Output, texts};
 use crate::Context;
 use crate::yaml::{OneOrMany, Spanned};
 
@@ -42,11 +41,7 @@ struct PostgresOutput {
     edits: Arc<Edits>,
 }
 
-pub(super) fn compile(
-    model: Model,
-    schema: Option<&Schema>,
-    picks_tables: bool,
-) -> Result<Box<dyn Output>, Problem> {
+pub(super) fn compile(model: Model, input: Input<'_>) -> Result<Box<dyn Output>, Problem> {
     let Model {
         url,
         table,
@@ -57,6 +52,11 @@ pub(super) fn compile(
         delete,
         on_truncate,
     } = model;
+    if upsert == Some(false) && input.changing.is_some() {
+        return Err(Problem::new("with `upsert: false` no row could be updated, and this result changes")
+            .help("remove `upsert`"));
+    }
+    let key = input.key_or_own("key", key, &table)?;
     let edits = Edits::compile(
         edits::Model {
             target: &table,
@@ -65,9 +65,8 @@ pub(super) fn compile(
             changes,
             delete: delete.as_ref(),
             on_truncate,
-            picks_tables,
         },
-        schema,
+        input,
     )?
     .in_schema(DEFAULT_SCHEMA);
     let (postgres, upserts) =
@@ -81,12 +80,12 @@ pub(super) fn compile(
     }))
 }
 
-impl Output for PostgresOutput {
-    fn required(&self) -> FieldSet {
-        self.edits.required()
+impl Keeper for PostgresOutput {
+    fn edits(&self) -> &Arc<Edits> {
+        &self.edits
     }
 
-    fn write(&self, records: Stream<Record>, _: &Context) -> Result<(), Problem> {
+    fn write_edits(&self, edits: Stream<Edit<Row>>, _: &Context) -> Result<(), Problem> {
         let Self { postgres, table, .. } = self;
         let sink = match table.split_once('{').filter(|_| self.edits.are_routed()) {
             None => postgres.table(table),
@@ -96,7 +95,7 @@ impl Output for PostgresOutput {
         };
         let sink =
             sink.key(&self.key).on_truncate(self.edits.on_truncate).trust_names(self.edits.has_trusted_names);
-        self.edits.of(records).write(if self.upserts { sink.upsert() } else { sink });
+        edits.write(if self.upserts { sink.upsert() } else { sink });
         Ok(())
     }
 }

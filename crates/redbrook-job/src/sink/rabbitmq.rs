@@ -5,13 +5,14 @@ use redbrook_connectors::rabbitmq::{RabbitMq, RabbitMqSink};
 use redbrook_core::Encoder;
 use redbrook_flow::{Job, Stream};
 use redbrook_sql::problem::Problem;
-use redbrook_sql::schema::{FieldSet, Schema};
+use redbrook_sql::schema::FieldSet;
 use redbrook_sql::value::{Record, Value};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
-use super::Output;
+use super::by::By;
+use super::{Input, Output};
 use crate::Context;
 use crate::payload::{Format, Payload};
 use crate::rabbitmq::{self, ExchangeType};
@@ -37,11 +38,12 @@ struct RabbitMqOutput {
     rabbit: RabbitMq,
     topic: String,
     routing_key: Option<String>,
-    by: Vec<SmolStr>,
+    by: By,
     payload: Payload,
 }
 
-pub(super) fn compile(model: Model, schema: Option<&Schema>) -> Result<Box<dyn Output>, Problem> {
+pub(super) fn compile(model: Model, input: Input<'_>) -> Result<Box<dyn Output>, Problem> {
+    let schema = input.schema;
     for name in &model.by.0 {
         let schema =
             schema.ok_or_else(|| name.problem("`rejects` take no `by`; give them a `routing_key`"))?;
@@ -64,8 +66,8 @@ pub(super) fn compile(model: Model, schema: Option<&Schema>) -> Result<Box<dyn O
         rabbit,
         topic,
         routing_key: model.routing_key.map(rabbitmq::name).transpose()?,
-        by: model.by.0.into_iter().map(Spanned::into_inner).collect(),
-        payload: Payload::of_sink(model.format, model.field, schema)?,
+        by: By::new(model.by.0, input),
+        payload: Payload::of_sink(model.format, model.field, input)?,
     }))
 }
 
@@ -88,22 +90,21 @@ fn word(value: &Value) -> String {
 
 impl Output for RabbitMqOutput {
     fn required(&self) -> FieldSet {
-        self.payload.required().with(&self.by)
+        self.payload.required().with(&self.by.names)
+    }
+
+    fn by(&self) -> &[SmolStr] {
+        &self.by.names
     }
 
     fn write(&self, records: Stream<Record>, _: &Context) -> Result<(), Problem> {
         let (start, by) = (self.routing_key.clone(), self.by.clone());
         records.write(self.sink(self.payload.clone()).by(move |record: &Record| {
-            match (&start, &by[..]) {
-                (None, [whole]) if !matches!(record.get(whole), Value::Null) => {
-                    record.get(whole).to_text().into()
+            match (&start, &Vec::from_iter(by.values(record))[..]) {
+                (None, [whole]) if !whole.is_null() => whole.to_text().into(),
+                (_, values) => {
+                    Vec::from_iter(start.iter().cloned().chain(values.iter().copied().map(word))).join(".")
                 }
-                _ => start
-                    .iter()
-                    .cloned()
-                    .chain(by.iter().map(|name| word(record.get(name))))
-                    .collect::<Vec<_>>()
-                    .join("."),
             }
         }));
         Ok(())

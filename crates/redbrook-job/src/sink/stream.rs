@@ -7,13 +7,14 @@ use redbrook_core::Cause;
 use redbrook_flow::{Job, Stream};
 use redbrook_redis::stream::{FieldsEncoder, FieldsWriter};
 use redbrook_sql::problem::Problem;
-use redbrook_sql::schema::{FieldSet, Schema};
-use redbrook_sql::value::{Key, Record, Value};
+use redbrook_sql::schema::FieldSet;
+use redbrook_sql::value::{Record, Value};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
-use super::Output;
+use super::by::By;
+use super::{Input, Output};
 use crate::Context;
 use crate::duration::Duration;
 use crate::redis_stream::{Format, Location};
@@ -37,13 +38,14 @@ pub(crate) struct Model {
 
 struct StreamOutput {
     location: Location,
-    by: Vec<SmolStr>,
+    by: By,
     payload_field: Option<String>,
     max_len: Option<NonZeroU64>,
     max_age: Option<Duration>,
 }
 
-pub(super) fn compile(model: Model, schema: Option<&Schema>) -> Result<Box<dyn Output>, Problem> {
+pub(super) fn compile(model: Model, input: Input<'_>) -> Result<Box<dyn Output>, Problem> {
+    let schema = input.schema;
     match (&model.partitions, &model.by.0[..], schema) {
         (None, [], _) => {}
         (None, [by, ..], _) => return Err(by.problem("`by` chooses a partition, so it needs `partitions`")),
@@ -64,7 +66,7 @@ pub(super) fn compile(model: Model, schema: Option<&Schema>) -> Result<Box<dyn O
     }
     Ok(Box::new(StreamOutput {
         location: Location::new(model.key, model.partitions, model.url)?,
-        by: model.by.0.into_iter().map(Spanned::into_inner).collect(),
+        by: By::new(model.by.0, input),
         payload_field: model.format.payload_field(model.field)?,
         max_len: model.max_len,
         max_age: model.max_age.map(Spanned::into_inner),
@@ -89,7 +91,7 @@ impl StreamOutput {
         records: Stream<Record>,
     ) {
         let by = self.by.clone();
-        records.write(if by.is_empty() { stream } else { stream.by(move |record| message_key(&by, record)) });
+        records.write(if by.names.is_empty() { stream } else { stream.by(move |record| by.key(record)) });
     }
 }
 
@@ -112,18 +114,13 @@ impl FieldsEncoder<Record> for RecordFields {
     }
 }
 
-/// One field gives its bare text, so that a record goes where any other producer would put that key.
-pub(super) fn message_key(by: &[SmolStr], record: &Record) -> SmolStr {
-    match Key::from_iter(by.iter().map(|name| record.get(name))).parts() {
-        [Value::Null] => SmolStr::default(),
-        [only] => only.to_text(),
-        parts => Value::list(parts.iter().cloned()).to_text(),
-    }
-}
-
 impl Output for StreamOutput {
     fn required(&self) -> FieldSet {
-        FieldSet::whole().with(&self.by)
+        FieldSet::whole().with(&self.by.names)
+    }
+
+    fn by(&self) -> &[SmolStr] {
+        &self.by.names
     }
 
     fn write(&self, records: Stream<Record>, context: &Context) -> Result<(), Problem> {

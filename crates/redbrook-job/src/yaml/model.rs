@@ -34,6 +34,12 @@ impl<T> Spanned<T> {
         self.value
     }
 
+    /// Another value in its place.
+    #[cfg(any(feature = "elasticsearch", feature = "postgres"))]
+    pub(crate) fn with<U>(&self, value: U) -> Spanned<U> {
+        Spanned { span: self.span.clone(), value }
+    }
+
     pub(crate) fn problem(&self, cause: impl Into<String>) -> Problem {
         Problem::new(cause).at(&self.span)
     }

@@ -48,7 +48,7 @@ impl Place {
             (_, "stream" | "list" | "hash" | "kafka" | "rabbitmq" | "http" | "mqtt" | "elasticsearch") => {
                 Self::Connector
             }
-            (_, "postgres" | "postgres_cdc" | "mysql_cdc" | "sql_poll") => Self::Connector,
+            (_, "sorted_set" | "postgres" | "postgres_cdc" | "mysql_cdc" | "sql_poll") => Self::Connector,
             _ => Self::Other,
         }
     }

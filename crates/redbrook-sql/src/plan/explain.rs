@@ -8,8 +8,8 @@ use serde::Serialize;
 use smol_str::SmolStr;
 
 use super::{
-    Changelog, EquiJoin, EquiJoinKind, EventTime, Expire, Match, Node, Op, Over, Pace, Pairing, Panes,
-    Partitioning, PerNode, Plan, RateLimit, TopN, Window, WindowKind,
+    Changelog, EquiJoin, EquiJoinKind, EventTime, Expire, Match, Node, NodeId, Op, Over, Pace, Pairing,
+    Panes, Partitioning, PerNode, Plan, RateLimit, TopN, Window, WindowKind,
 };
 use crate::projection::Projection;
 
@@ -94,7 +94,7 @@ impl Plan {
     /// A hash of each node and of all that leads to it. State that rows are taken back from fits no other plan.
     pub(crate) fn fingerprints(&self) -> PerNode<u64> {
         let mut fingerprints = self.per_node();
-        for node in self.live() {
+        for node in self.ids() {
             let inputs = self[node].inputs.iter().map(|input| (fingerprints[input.from], &input.carried));
             let described = match &self[node].op {
                 Op::Scan(scan) => ("scan", scan.name.clone()),
@@ -104,6 +104,11 @@ impl Plan {
             fingerprints[node] = xxhash_rust::xxh3::xxh3_64(&text);
         }
         fingerprints
+    }
+
+    /// A hash of the node and of all that leads to it.
+    pub fn fingerprint(&self, node: NodeId) -> u64 {
+        self.fingerprints()[node]
     }
 }
 

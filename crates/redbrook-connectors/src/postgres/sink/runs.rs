@@ -128,7 +128,7 @@ fn advise(server: &Server, Target { sql: table, schema, key, .. }: &Target, erro
         SqlState::INVALID_COLUMN_REFERENCE => {
             let key: Vec<_> = key.iter().map(|name| escape_identifier(name)).collect();
             format!(
-                "{table} has no unique index on `key`; run: CREATE UNIQUE INDEX ON {table} ({});",
+                "{table} has no unique index on `key`; set `key` to the columns of one, or run: CREATE UNIQUE INDEX ON {table} ({});",
                 key.join(", ")
             )
         }

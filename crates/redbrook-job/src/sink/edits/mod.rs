@@ -1,5 +1,7 @@
 //! What the sinks that keep rows by key have in common: which edit each record stands for.
 
+mod changing;
+
 use std::sync::Arc;
 
 use redbrook_core::Edit;
@@ -7,13 +9,16 @@ use redbrook_core::edit::{self, Action, UNCHANGED};
 use redbrook_flow::Stream;
 use redbrook_sql::expr::{Expression, Want};
 use redbrook_sql::problem::Problem;
-use redbrook_sql::schema::{FieldSet, Schema};
+use redbrook_sql::schema::FieldSet;
 use redbrook_sql::value::{Fault, Record, Value};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
+use super::changing::{Changes, Changing};
 use super::template::Template;
+use super::{Input, Output};
+use crate::Context;
 use crate::yaml::Spanned;
 
 /// The options that each of those sinks has.
@@ -26,8 +31,6 @@ pub(super) struct Model<'a> {
     pub(super) changes: Option<bool>,
     pub(super) delete: Option<&'a Spanned<String>>,
     pub(super) on_truncate: Option<OnTruncate>,
-    /// Whether the sink's own steps read `source`, and so may let only one table through.
-    pub(super) picks_tables: bool,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -39,12 +42,19 @@ pub(super) enum OnTruncate {
 }
 
 pub(super) struct Edits {
+    name: String,
     target: Option<Template>,
+    key: Vec<SmolStr>,
     /// The fields of a row that decide where it is kept.
     identity: Vec<SmolStr>,
     /// Empty for all.
     fields: Vec<SmolStr>,
-    are_changes: bool,
+    /// A field that must be a number.
+    number: Option<SmolStr>,
+    /// Whether a row that is put leaves the fields that it lacks as they were.
+    keeps_other_fields: bool,
+    /// Whether the records are change events.
+    pub(super) are_changes: bool,
     delete: Option<Expression>,
     required: FieldSet,
     pub(super) on_truncate: edit::OnTruncate,
@@ -57,18 +67,54 @@ pub(super) struct Edits {
 
 pub(super) type Row = Arc<Record>;
 
+/// A sink that keeps rows by key.
+pub(super) trait Keeper: Send + Sync {
+    fn edits(&self) -> &Arc<Edits>;
+
+    fn write_edits(&self, edits: Stream<Edit<Row>>, context: &Context) -> Result<(), Problem>;
+}
+
+impl<K: Keeper> Output for K {
+    fn required(&self) -> FieldSet {
+        self.edits().required.clone()
+    }
+
+    fn place(&self) -> String {
+        let Edits { name, key, fields, .. } = &**self.edits();
+        format!("{name}\n{}\n{}", key.join("\t"), fields.join("\t"))
+    }
+
+    fn write(&self, records: Stream<Record>, context: &Context) -> Result<(), Problem> {
+        let edits = Arc::clone(self.edits());
+        self.write_edits(records.try_flat_map(move |record| edits.edits(record)), context)
+    }
+
+    fn write_changes(&self, changes: Changes, changing: &Changing, context: &Context) -> Result<(), Problem> {
+        self.write_edits(self.edits().of_changes(changes, changing), context)
+    }
+}
+
 impl Edits {
-    /// `schema` is that of the records, or `None` for dead letters.
     pub(super) fn compile(
-        Model { target, key, fields, changes, delete, on_truncate, picks_tables }: Model<'_>,
-        schema: Option<&Schema>,
+        Model { target, key, fields, changes, delete, on_truncate }: Model<'_>,
+        Input { schema, picks_tables, changing }: Input<'_>,
     ) -> Result<Self, Problem> {
         let schema = schema.ok_or_else(super::no_rejects)?;
         if target.is_empty() {
             return Err(target.problem("the name is empty"));
         }
+        let options = [
+            ("changes", changes.is_some()),
+            ("delete", delete.is_some()),
+            ("on_truncate", on_truncate.is_some()),
+        ];
+        if let Some((name, _)) = options.iter().find(|(_, is_set)| *is_set && changing.is_some()) {
+            let cause =
+                format!("`{name}` is for records that stand for edits, and this result changes by itself");
+            return Err(Problem::new(cause).help("remove it; a row that leaves the result leaves the sink"));
+        }
         let template = target.check(|text| Template::parse(text))?;
-        let are_changes = changes.unwrap_or(schema.is_of_changes());
+        let are_changes = changes.unwrap_or(schema.is_of_changes() && changing.is_none());
         let mut names: Vec<_> = key.iter().chain(fields).map(|name| (**name).clone()).collect();
         if are_changes {
             names = ["op", "before", "after"].map(SmolStr::new).into();
@@ -85,7 +131,9 @@ impl Edits {
             delete.iter().map(Expression::reads).fold(FieldSet::whole().with(&names), FieldSet::union);
         let kept = key.iter().filter(|_| !fields.is_empty()).chain(fields).map(|name| (**name).clone());
         let is_plain = template.paths().next().is_none() && !target.contains(['{', '}']);
-        let routing = template.paths().filter(|path| !matches!(path, [first, _, ..] if first == "source"));
+        let routing = template
+            .paths()
+            .filter(|path| !are_changes || !matches!(path, [first, _, ..] if first == "source"));
         let is_named_by_table = template.paths().any(|path| path == ["source", "table"]);
         #[cfg(any(feature = "elasticsearch", feature = "postgres"))]
         let has_trusted_names = template.paths().all(|path| schema.is_of_changes() && path[0] == "source");
@@ -93,8 +141,12 @@ impl Edits {
             #[cfg(any(feature = "elasticsearch", feature = "postgres"))]
             has_trusted_names,
             identity: key.iter().map(|name| &**name).chain(routing.map(|path| &path[0])).cloned().collect(),
+            name: target.to_string(),
             target: (!is_plain).then_some(template),
+            key: key.iter().map(|name| (**name).clone()).collect(),
             fields: kept.collect(),
+            number: None,
+            keeps_other_fields: false,
             are_changes,
             delete,
             required,
@@ -111,11 +163,11 @@ impl Edits {
     /// For targets that are tables, of which no record's text may change the schema.
     #[cfg(feature = "postgres")]
     pub(super) fn in_schema(self, default: &str) -> Self {
-        Self { target: self.target.map(|target| target.in_schema(default)), ..self }
+        Self { target: self.target.map(|target| target.in_schema(default)), keeps_other_fields: true, ..self }
     }
 
-    pub(super) fn required(&self) -> FieldSet {
-        self.required.clone()
+    pub(super) fn requiring_number(self, field: &SmolStr) -> Self {
+        Self { number: Some(field.clone()), ..self }
     }
 
     /// Whether records say where they go.
@@ -127,11 +179,6 @@ impl Edits {
     #[cfg(any(feature = "elasticsearch", feature = "postgres"))]
     pub(super) fn need_a_key(&self) -> bool {
         self.are_changes || self.delete.is_some()
-    }
-
-    pub(super) fn of(self: &Arc<Self>, records: Stream<Record>) -> Stream<Edit<Row>> {
-        let this = Arc::clone(self);
-        records.try_flat_map(move |record| this.edits(record))
     }
 
     fn edits(&self, record: &Record) -> Result<impl Iterator<Item = Edit<Row>> + use<>, Fault> {
