@@ -38,6 +38,11 @@ impl Writer {
         Self { bytes: Vec::new(), layouts, count: 0, last: ORIGIN, expected: 0 }
     }
 
+    /// Says about how many bytes the records to come will have.
+    pub(crate) fn expect(&mut self, bytes: usize) {
+        self.expected = bytes;
+    }
+
     /// Adds a record, or nothing if it cannot be encoded.
     #[inline]
     pub(crate) fn push(&mut self, stamp: Stamp, watermark: Timestamp, value: &impl Serialize) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::hash::Hash;
+use std::ops::Range;
 
 use bytes::Bytes;
 use redbrook_core::{Error, Result};
@@ -40,6 +41,12 @@ pub(crate) fn key_group(encoded_key: &[u8]) -> u8 {
 #[inline]
 pub(crate) fn partition_of(group: u8, partitions: usize) -> usize {
     usize::from(group) * partitions / KEY_GROUPS
+}
+
+/// The key groups that a task owns.
+pub(crate) fn groups_of(partition: usize, partitions: usize) -> Range<usize> {
+    let first_of = |partition: usize| (partition * KEY_GROUPS).div_ceil(partitions);
+    first_of(partition)..first_of(partition + 1)
 }
 
 /// Appends a value with no format byte, as a part of something that has one.
@@ -157,6 +164,9 @@ mod tests {
     fn every_partition_owns_some_groups() {
         for partitions in 1..=KEY_GROUPS {
             let mut owners: Vec<usize> = (0..=255).map(|group| partition_of(group, partitions)).collect();
+            for (group, &owner) in owners.iter().enumerate() {
+                assert!(groups_of(owner, partitions).contains(&group));
+            }
             owners.dedup();
             assert_eq!(owners, Vec::from_iter(0..partitions));
         }

@@ -53,6 +53,8 @@ pub use api::{
     Dedupe, GroupedTable, IntervalJoin, Job, KeyedStream, Lookup, Stream, Table, WindowedStream, pattern,
     process,
 };
+#[doc(hidden)]
+pub use api::{HashJoin, JoinInput};
 pub use budget::MemoryBudget;
 #[doc(hidden)]
 pub use codec::{CodecError, Layout, Names, Packed, Scalar};
@@ -63,6 +65,8 @@ pub use graph::{Outline, PathOutline, StageOutline};
 pub use memory::{Collect, Items};
 #[doc(hidden)]
 pub use operators::changes::events::TableWriter;
+#[doc(hidden)]
+pub use operators::changes::hash_join::{JoinKind, Joined};
 pub use operators::contract::{Counts, OnError};
 pub use operators::dedupe::bloom::Bloom;
 pub use operators::event_time::{EventTime, MaxDelay, Watermarks};

@@ -1,6 +1,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use redbrook_core::Cause;
+
 use super::exchange::OptionalKey;
 use super::late::LateRoute;
 use super::stream::Stream;
@@ -41,7 +43,7 @@ impl<L: Data + Clone> Stream<L> {
             right: Input { stream: right, key: Box::new(right_key), late: None },
             before: Duration::ZERO,
             after: Duration::ZERO,
-            condition: Arc::new(|_, _| true),
+            condition: Arc::new(|_, _| Ok(true)),
         }
     }
 }
@@ -60,11 +62,19 @@ impl<K: Key, L: Data + Clone, R: Data + Clone> IntervalJoin<K, L, R> {
     /// Pairs only the records for which `condition` is true as well. Unlike a filter after an outer join, it
     /// leaves the others unmatched.
     pub fn matching(self, condition: impl Fn(&L, &R) -> bool + Send + Sync + 'static) -> Self {
+        self.try_matching(move |left, right| Ok::<_, Cause>(condition(left, right)))
+    }
+
+    /// Like [`matching`](Self::matching). An error rejects the pair, which is then no match.
+    pub fn try_matching<E: Into<Cause>>(
+        self,
+        condition: impl Fn(&L, &R) -> Result<bool, E> + Send + Sync + 'static,
+    ) -> Self {
         let earlier = self.condition;
-        Self {
-            condition: Arc::new(move |left, right| earlier(left, right) && condition(left, right)),
-            ..self
-        }
+        let both = move |left: &L, right: &R| {
+            Ok(earlier(left, right)? && condition(left, right).map_err(Into::into)?)
+        };
+        Self { condition: Arc::new(both), ..self }
     }
 
     /// Hands late left records to `route` as a stream, instead of sending them to the dead letters.

@@ -17,10 +17,10 @@ use crate::data::{self, Data};
 use crate::event::{Event, Stamp};
 
 /// A segment ends once it has this many bytes.
-const FULL_SEGMENT: usize = 512 << 10;
+pub(super) const FULL_SEGMENT: usize = 512 << 10;
 
 /// One with fewer is written again together with later records, so that a quiet job has few segments too.
-const SMALL_SEGMENT: usize = 32 << 10;
+pub(super) const SMALL_SEGMENT: usize = 32 << 10;
 
 /// `T` is a tuple that starts with the record's key, by which its segments are divided among other tasks.
 pub(crate) struct Queue<T> {

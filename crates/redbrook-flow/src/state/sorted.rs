@@ -13,7 +13,7 @@ use crate::data::{self, Data, Key};
 const CACHED_KEYS: usize = 1 << 10;
 const FETCHED_AHEAD: usize = 64;
 
-type Few<T> = SmallVec<[T; FETCHED_AHEAD]>;
+pub(super) type Few<T> = SmallVec<[T; FETCHED_AHEAD]>;
 
 /// A sorted map for each key. Each of its entries is stored by itself, so a commit writes only those that changed.
 pub(crate) struct Sorted<K, S, V> {
@@ -91,25 +91,26 @@ impl<K: Key, S: Key, V> Sorted<K, S, V> {
         records: &mut std::vec::IntoIter<E>,
         key: impl Fn(&E) -> &K,
     ) -> Option<E> {
-        if self.is_time_to_prefetch(records.len()) {
-            self.prefetch_keys(records.as_slice().iter().map(key));
-        }
+        self.prefetch_ahead(records.len(), records.as_slice().iter().map(key));
         records.next()
+    }
+
+    /// The same, for a caller that takes the records itself. It has so many `left`, with these keys.
+    #[inline]
+    pub(crate) fn prefetch_ahead<'k>(&self, left: usize, keys: impl Iterator<Item = &'k K>) {
+        if is_time_to_prefetch(self.keys.len(), left) {
+            self.prefetch_keys(keys);
+        }
     }
 
     /// Does the same for the keys at the end of a stack, whose entries are about to be removed.
     #[inline]
     pub(super) fn prefetch_last<E>(&self, stack: &[E], id: impl Fn(&E) -> KeyId) {
-        if self.is_time_to_prefetch(stack.len()) {
+        if is_time_to_prefetch(self.keys.len(), stack.len()) {
             let ids = stack.iter().rev().take(FETCHED_AHEAD).map(&id);
             ids.clone().for_each(|id| self.prefetch(id));
             self.prefetch_keys(ids.filter_map(|id| self.at(id)).map(|(key, _)| key));
         }
-    }
-
-    #[inline]
-    fn is_time_to_prefetch(&self, left: usize) -> bool {
-        self.keys.len() > CACHED_KEYS && left.is_multiple_of(FETCHED_AHEAD)
     }
 
     /// Each loop is short, and none of its loads depends on an earlier one.
@@ -289,9 +290,14 @@ impl<K: Key, S: Key, V> Sorted<K, S, V> {
     }
 }
 
+#[inline]
+pub(super) fn is_time_to_prefetch(keys: usize, left: usize) -> bool {
+    keys > CACHED_KEYS && left.is_multiple_of(FETCHED_AHEAD)
+}
+
 /// Starts to load a value into the processor's cache.
 #[inline]
-fn prefetch<T>(value: &T) {
+pub(super) fn prefetch<T>(value: &T) {
     let start = std::ptr::from_ref(value).cast::<u8>();
     for offset in (0..size_of::<T>()).step_by(64).take(4).chain([size_of::<T>().saturating_sub(1)]) {
         branches::prefetch_read_data::<_, 0>(start.wrapping_add(offset));

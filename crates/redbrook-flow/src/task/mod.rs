@@ -125,6 +125,10 @@ impl Task {
         let mut context =
             Context::new(shared.clone(), shared.settings.clock.now(), progress.counts, outgoing);
         context.causes = input_causes;
+        if shared.stage(id).partitions.is_some() {
+            context.groups =
+                data::groups_of(id.index as usize, shared.manifest.stages[id.stage as usize].tasks);
+        }
         shared.view.change(|view| {
             let task_view = view.task(id);
             task_view.committed(head.epoch, &progress);
@@ -249,6 +253,7 @@ impl Task {
         };
         exchange_frontiers(inputs);
         let (count, mut slices) = (chunk.count / SLICE, chunk.into_slices());
+        self.context.is_mid_batch = true;
         for _ in 1..count {
             // A step that has to stop needs a commit, and that needs the whole batch.
             if self.dataflow.is_unfinished() {
@@ -257,6 +262,7 @@ impl Task {
             self.dataflow.inputs()[input].records = Some(slices(SLICE));
             self.run_steps().await?;
         }
+        self.context.is_mid_batch = false;
         exchange_frontiers(self.dataflow.inputs());
         self.dataflow.inputs()[input].records = Some(slices(usize::MAX));
         Ok(())

@@ -103,6 +103,11 @@ impl Crash {
         Self { points_left: Arc::new(points.into()), happened: Arc::default() }
     }
 
+    /// From now on, it lets only so many pass.
+    pub(crate) fn in_points(&self, points: usize) {
+        self.points_left.store(points, Ordering::Relaxed);
+    }
+
     /// A store with failpoints around the calls that move records.
     pub(crate) fn on(&self, store: impl IntoStore) -> FaultyStore {
         self.around(store, |call| matches!(call, "commit" | "post" | "forget" | "outbox"))

@@ -31,7 +31,7 @@ use self::typed::Typed;
 pub use self::typed::Want;
 use crate::problem::Problem;
 use crate::schema::{FieldSet, Schema, Type};
-use crate::value::{Fault, Record, Row, Value};
+use crate::value::{Fault, Field, Record, Row, Value};
 
 /// A compiled expression.
 pub struct Expression {
@@ -62,6 +62,18 @@ impl Expression {
         let code = code::Code::value(|record| Ok(Value::object(record.clone())));
         let typed = Typed::new(code, Type::Object(schema.clone().into()));
         Self { text: "*".into(), typed, reads: FieldSet::whole(), path: Vec::new(), is_volatile: false }
+    }
+
+    /// The field with exactly this name, of any type.
+    pub(crate) fn of_field(name: SmolStr) -> Self {
+        let typed = Typed::new(code::Code::Field(Field::new(name.clone())), Type::Any);
+        Self {
+            text: name.to_string(),
+            typed,
+            reads: FieldSet::default().with([&name]),
+            path: vec![name],
+            is_volatile: false,
+        }
     }
 
     /// Compiles an expression over aggregates, such as `sum(a) / count(*)`, and adds them to

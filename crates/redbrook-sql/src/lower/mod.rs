@@ -109,10 +109,10 @@ fn lower_node(
         Op::Match(pattern) => Appends(pattern::lower(pattern, input().appends(), id)?),
         Op::Table(key) => table::lower(key, input(), id),
         Op::Group(grouping) => group::lower(grouping, input().rows, id)?,
-        Op::EquiJoin(join) => equi_join::lower(join, input(), input(), id)?,
+        Op::EquiJoin(join) => equi_join::lower(join, input(), input(), id),
         Op::TopN(top) => top_n::lower(top, input(), id)?,
         Op::Over(over) => over::lower(over, input(), id)?,
-        Op::Expire(expire) => expire::lower(expire, input(), id)?,
+        Op::Expire(expire) => expire::lower(expire, node.output.key.as_deref(), input(), id),
         Op::Sink(sink) => return connectors.sink(sink, input().rows).map(|()| None),
     }))
 }

@@ -1,9 +1,11 @@
 //! What joins and lookups share: the keys by which two records meet, and the record that is made of them.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use redbrook_flow::Stream;
 use smallvec::SmallVec;
+use smol_str::SmolStr;
 
 use super::match_key::MatchKey;
 use super::{Input, Rejected, damaged, unpack};
@@ -70,33 +72,79 @@ impl Keys {
     }
 }
 
+/// Makes a flat record of some fields of two rows.
+pub(super) struct Picker {
+    names: Names,
+    fields: Vec<(Side, Field)>,
+}
+
+impl Picker {
+    /// Names beyond the last of the `fields` are left null.
+    pub(super) fn new<'a>(names: Names, fields: impl IntoIterator<Item = (Side, &'a SmolStr)>) -> Self {
+        Self {
+            names,
+            fields: fields.into_iter().map(|(side, name)| (side, Field::new(name.clone()))).collect(),
+        }
+    }
+
+    /// The fields of a missing row are null.
+    #[inline]
+    pub(super) fn record(&self, left: Option<&Row>, right: Option<&Row>) -> Result<Record, Fault> {
+        let mut record = Record::of_nulls(&self.names);
+        for (slot, (side, field)) in self.fields.iter().enumerate() {
+            let row = match side {
+                Side::Left => left,
+                Side::Right => right,
+            };
+            if let Some(row) = row {
+                field.read_into(row, record.slot_mut(slot))?;
+            }
+        }
+        Ok(record)
+    }
+}
+
 /// Makes the records of a join or a lookup.
 pub(super) struct Pairs {
-    left: Keys,
-    right: Keys,
+    /// The parts of the keys of which only a pair can tell whether their types meet.
+    unchecked: Vec<(Arc<Expression>, Arc<Expression>)>,
     alias: FieldWriter,
-    fused: Option<(Names, Vec<(Side, Field)>)>,
+    fused: Option<Picker>,
 }
 
 impl Pairs {
     pub(super) fn new(pairing: &Pairing) -> Self {
         let fused = pairing.fused.as_ref().map(|projection| {
-            let picks = projection.fields().map(|(_, pick)| {
-                let (side, name) = pairing.origin_of(pick).expect("only picks are fused");
-                (side, Field::new(name.clone()))
-            });
-            (projection.names().clone(), picks.collect())
+            let picks =
+                projection.fields().map(|(_, pick)| pairing.origin_of(pick).expect("only picks are fused"));
+            Picker::new(projection.names().clone(), picks)
         });
-        let (left, right) = (pairing.left.clone(), pairing.right.clone());
-        Self { left, right, alias: FieldWriter::new(pairing.alias.clone()), fused }
+        let parts =
+            pairing.left.0.iter().zip(&*pairing.right.0).map(|(left, right)| (&left.field, &right.field));
+        let unchecked = parts.filter(|(left, right)| match (left.ty().is_open(), right.ty().is_open()) {
+            (false, false) => left.ty().is_text() != right.ty().is_text(),
+            (left, right) => left && right,
+        });
+        let unchecked = unchecked.map(|(left, right)| (Arc::clone(left), Arc::clone(right))).collect();
+        Self { unchecked, alias: FieldWriter::new(pairing.alias.clone()), fused }
+    }
+
+    /// For right rows of which only [`check`](Self::check) reads anything. Gives the way to make them of no more than that.
+    pub(super) fn reduce_right(&mut self) -> impl Fn(&Record) -> Result<Record, Fault> + use<> {
+        let stand_in = |(_, part): &mut (_, Arc<Expression>)| {
+            let field = Expression::of_field(part.text().into());
+            std::mem::replace(part, field.into())
+        };
+        let parts = Vec::from_iter(self.unchecked.iter_mut().map(stand_in));
+        let names = Names::new(parts.iter().map(|part| part.text()));
+        move |record| Record::try_of(&names, parts.iter().map(|part| part.eval(record).map(Cow::into_owned)))
     }
 
     /// Fails if two records with one [`MatchKey`] have a number and text where they were to be equal.
     #[inline]
     pub(super) fn check(&self, left: &Row, right: &Row) -> Result<(), Fault> {
         let is_text = |value: &Value| matches!(value, Value::String(_));
-        for (KeyPart { field, .. }, KeyPart { field: partner, .. }) in self.left.0.iter().zip(&*self.right.0)
-        {
+        for (field, partner) in &self.unchecked {
             if field.int_in(left).is_some() && partner.int_in(right).is_some() {
                 continue;
             }
@@ -119,18 +167,10 @@ impl Pairs {
     /// The record of the fused projection, if there is one, and otherwise the [nested](Self::nested) one.
     #[inline]
     pub(super) fn record(&self, left: Option<&Row>, right: Option<&Row>) -> Result<Record, Rejected> {
-        let Some((names, picks)) = &self.fused else { return self.nested(left, right) };
-        let mut record = Record::of_nulls(names);
-        for (slot, (side, field)) in picks.iter().enumerate() {
-            let row = match side {
-                Side::Left => left,
-                Side::Right => right,
-            };
-            if let Some(row) = row {
-                field.read_into(row, record.slot_mut(slot)).map_err(damaged)?;
-            }
+        match &self.fused {
+            Some(picker) => picker.record(left, right).map_err(damaged),
+            None => self.nested(left, right),
         }
-        Ok(record)
     }
 
     /// The left record, with the right one in a field.

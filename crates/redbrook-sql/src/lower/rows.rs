@@ -70,6 +70,20 @@ impl Rows {
         }
     }
 
+    /// What a keyed step takes of each row and its weight, if anything. An append has the weight 1.
+    pub(super) fn sift<T: Send + 'static>(
+        self,
+        f: impl Fn(&Record, i64) -> Result<Option<T>, Fault> + Send + Sync + 'static,
+    ) -> Stream<T> {
+        let sifted = match self {
+            Self::Appends(records) => records.try_flat_map(move |record| f(record, 1)),
+            Self::Changes(changes) => changes.try_flat_map(move |&Weighted { ref row, weight }| {
+                unless_retracted(weight, f(row, weight)).map(Option::flatten)
+            }),
+        };
+        sifted.numbered_as("filter")
+    }
+
     /// What a keyed step takes of each row. An append has the weight 1.
     pub(super) fn weigh<T: Serialize + Send + 'static>(
         self,

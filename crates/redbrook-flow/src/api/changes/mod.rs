@@ -1,4 +1,8 @@
 //! The steps over [weighted](crate::Weighted) rows that SQL is lowered onto.
 
+mod expire;
+mod hash_join;
 mod table;
 mod updates;
+
+pub use hash_join::{HashJoin, JoinInput};

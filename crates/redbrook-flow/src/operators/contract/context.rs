@@ -81,6 +81,10 @@ pub(crate) struct Context {
     /// Whether whatever is in no table must be passed on now: in the last round before a commit and, in a stage that
     /// passes [causes](crate::causes) on, after each batch.
     pub is_committing: bool,
+    /// Whether the records of this turn are a slice of a batch, with more to come before any commit.
+    pub is_mid_batch: bool,
+    /// In a keyed task: the key groups that it owns.
+    pub groups: Range<usize>,
     /// The earliest epoch whose input may be behind the records of this turn.
     pub since: u64,
     /// Those of the task's input, with the records at hand, if its stage keeps track of them.
@@ -119,6 +123,8 @@ impl Context {
             pool: None,
             unnamed: BTreeMap::new(),
             is_committing: false,
+            is_mid_batch: false,
+            groups: 0..0,
             since: 0,
             causes: Causes::default(),
             waker: Arc::default(),

@@ -1,7 +1,9 @@
+use std::cell::RefCell;
+
 use redbrook_core::Result;
 
-use super::Condition;
 use super::side::{Reach, Side};
+use super::{Condition, Pair};
 use crate::data::{Data, Key};
 use crate::event::{Event, Stamp, sort_by_time};
 use crate::operators::contract::{Operator, Quota, Scale, Turn};
@@ -43,18 +45,28 @@ impl<K: Key, L: Data + Clone, R: Data + Clone, O: Send + 'static> Operator for J
         let (lefts, rights) = (turn.take::<(Option<(K,)>, L)>(0), turn.take::<(Option<(K,)>, R)>(1));
         let arrived = lefts.len() + rights.len();
         let (mut results, mut quota) = (Vec::with_capacity(lefts.len()), Quota::new(turn, arrived));
+        let rejected = RefCell::new(Vec::new());
         let offer =
             |results: &mut Vec<_>, (left_stamp, left): (Stamp, &L), (right_stamp, right): (Stamp, &R)| {
-                condition(left, right).then(|| {
-                    let row = (rows.pair)(left.clone(), right.clone());
-                    results.push(Event::made(Stamp::of_pair(left_stamp, right_stamp), row));
-                    scale.weigh(&(left, right))
-                })
+                match condition(left, right) {
+                    Ok(false) => (false, 0),
+                    Ok(true) => {
+                        let row = (rows.pair)(left.clone(), right.clone());
+                        results.push(Event::made(Stamp::of_pair(left_stamp, right_stamp), row));
+                        (true, scale.weigh(&(left, right)))
+                    }
+                    Err(cause) => {
+                        let pair = Pair { left: left.clone(), right: right.clone() };
+                        rejected.borrow_mut().push((left_stamp, pair, cause));
+                        (false, scale.weigh(&(left, right)))
+                    }
+                }
             };
         take(turn, lefts, (left, right), rows.left, (&mut results, &mut quota), offer)?;
         let reversed =
             |results: &mut Vec<_>, right: (Stamp, &R), left: (Stamp, &L)| offer(results, left, right);
         take(turn, rights, (right, left), rows.right, (&mut results, &mut quota), reversed)?;
+        rejected.take().into_iter().try_for_each(|(stamp, pair, cause)| turn.reject(stamp, &pair, cause))?;
 
         // Nothing that an unfinished search needs may expire.
         let (watermark, searching) = (turn.watermark, [left.searching(), right.searching()]);
@@ -100,7 +112,7 @@ fn take<K: Key, T: Data, U: Data, O>(
     (side, other): (&mut Side<K, T>, &mut Side<K, U>),
     single: Option<fn(T) -> O>,
     (results, quota): (&mut Vec<Event<O>>, &mut Quota),
-    offer: impl Fn(&mut Vec<Event<O>>, (Stamp, &T), (Stamp, &U)) -> Option<usize>,
+    offer: impl Fn(&mut Vec<Event<O>>, (Stamp, &T), (Stamp, &U)) -> (bool, usize),
 ) -> Result<()> {
     while let Some((id, _)) = side.searching().filter(|_| !quota.is_spent()) {
         side.search(id, other, quota, |own, theirs| offer(results, own, theirs));

@@ -84,14 +84,14 @@ impl<K: Key, T: Data> Side<K, T> {
     }
 
     /// Goes on with a record's search, for as long as `quota` lasts. `offer` is shown two records that are near enough,
-    /// and gives the size of their result if they match.
+    /// and gives whether they match, and the size of what it made of them.
     #[inline]
     pub(super) fn search<U: Data>(
         &mut self,
         id: RecordId,
         other: &mut Side<K, U>,
         quota: &mut Quota,
-        mut offer: impl FnMut((Stamp, &T), (Stamp, &U)) -> Option<usize>,
+        mut offer: impl FnMut((Stamp, &T), (Stamp, &U)) -> (bool, usize),
     ) {
         let &Event { stamp, value: ref held, .. } = self.held.get(id);
         let (place, mut partnered, mut has_partner) = ((stamp, held.number), Vec::new(), false);
@@ -109,10 +109,12 @@ impl<K: Key, T: Data> Side<K, T> {
             last = Some(their_place);
             let theirs = &other.held.get(their_id).value;
             let is_second = other.last_visited(theirs, their_place).is_none_or(|last| last >= Some(place));
-            let size =
-                is_second.then(|| offer((stamp, &held.record), (their_place.0, &theirs.record))).flatten();
-            quota.spend(size.unwrap_or(0));
-            if size.is_some() {
+            let (is_match, size) = match is_second {
+                true => offer((stamp, &held.record), (their_place.0, &theirs.record)),
+                false => (false, 0),
+            };
+            quota.spend(size);
+            if is_match {
                 has_partner = true;
                 partnered.extend(theirs.is_single.then_some(their_id));
             }
