@@ -49,6 +49,8 @@ mod weighted;
 mod worker;
 
 pub use aggregate::Aggregate;
+#[doc(hidden)]
+pub use api::ordered;
 pub use api::{
     Dedupe, GroupedTable, IntervalJoin, Job, KeyedStream, Lookup, Stream, Table, WindowedStream, pattern,
     process,

@@ -20,6 +20,7 @@ mod union;
 mod window;
 mod write;
 
+pub use changes::ordered;
 pub use changes::{HashJoin, JoinInput};
 pub use dedupe::Dedupe;
 pub use job::Job;

@@ -16,10 +16,13 @@ mod deadlines;
 mod journal;
 mod lists;
 pub(crate) mod log;
+mod partition;
+mod partitions;
 mod queue;
 mod records;
 #[cfg(test)]
 mod saved;
+mod sequence;
 mod small_map;
 mod sorted;
 mod timers;
@@ -41,10 +44,14 @@ pub(crate) use self::collections::{Check, Collection, Collections, Due, Edit, En
 pub(crate) use self::deadlines::Deadlines;
 pub(crate) use self::lists::Lists;
 pub(crate) use self::log::segment::{Segment, SegmentId};
+pub(crate) use self::partition::Forgotten;
+pub use self::partition::{Ordered, Partition};
+pub(crate) use self::partitions::{PartitionId, Partitions};
 pub(crate) use self::queue::Queue;
 pub(crate) use self::records::split_segment;
 #[cfg(test)]
 pub(crate) use self::saved::Saved;
+pub(crate) use self::sequence::Slot;
 pub(crate) use self::small_map::SmallMap;
 pub(crate) use self::sorted::{Entries, KeyId, Sorted, spread};
 pub(crate) use self::timers::Timers;

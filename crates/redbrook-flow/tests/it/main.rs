@@ -15,6 +15,7 @@ mod handle;
 mod harness;
 mod hash_joins;
 mod live;
+mod ordered;
 mod orders;
 mod patterns;
 mod paused;

@@ -110,9 +110,9 @@ fn lower_node(
         Op::Table(key) => table::lower(key, input(), id),
         Op::Group(grouping) => group::lower(grouping, input().rows, id)?,
         Op::EquiJoin(join) => equi_join::lower(join, input(), input(), id),
-        Op::TopN(top) => top_n::lower(top, input(), id)?,
-        Op::Over(over) => over::lower(over, input(), id)?,
         Op::Expire(expire) => expire::lower(expire, node.output.key.as_deref(), input(), id),
+        Op::TopN(top) => top_n::lower(top, input(), id),
+        Op::Over(over) => over::lower(over, input(), id),
         Op::Sink(sink) => return connectors.sink(sink, input().rows).map(|()| None),
     }))
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+pub(crate) use redbrook_flow::ordered::Ranking;
 use smol_str::SmolStr;
 
 use crate::expr::Expression;
@@ -49,30 +50,11 @@ pub struct TopN {
     pub(crate) place: Option<SmolStr>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Ranking {
-    RowNumber,
-    Rank,
-    DenseRank,
-}
-
 /// Adds a field to each row for each window function.
 #[derive(Clone)]
 pub struct Over {
     pub(crate) partitioning: Partitioning,
     pub(crate) calls: Vec<(SmolStr, OverCall)>,
-}
-
-impl Ranking {
-    pub(crate) const ALL: [Self; 3] = [Self::RowNumber, Self::Rank, Self::DenseRank];
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::RowNumber => "row_number",
-            Self::Rank => "rank",
-            Self::DenseRank => "dense_rank",
-        }
-    }
 }
 
 impl Partitioning {

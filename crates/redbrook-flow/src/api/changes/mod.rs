@@ -2,6 +2,7 @@
 
 mod expire;
 mod hash_join;
+pub mod ordered;
 mod table;
 mod updates;
 

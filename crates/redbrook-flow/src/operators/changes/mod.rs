@@ -5,6 +5,7 @@ pub(crate) mod expire;
 pub(crate) mod hash_join;
 pub(crate) mod latest;
 mod net;
+pub(crate) mod ordered;
 pub(crate) mod pair;
 
 pub(crate) use self::net::net;
