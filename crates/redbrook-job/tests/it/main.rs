@@ -4,6 +4,7 @@ mod mistakes;
 mod pairing;
 mod patterns;
 mod plans;
+mod queries;
 mod rewrites;
 mod running;
 mod sources;
