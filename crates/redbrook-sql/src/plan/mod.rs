@@ -79,6 +79,13 @@ impl Plan {
                 "of the steps, `filter`, `select`, `set` and `explode` follow changes; write the rest in `sql`",
             ));
         }
+        if let Some(expression) =
+            op.volatile().filter(|_| inputs.iter().any(|&input| self[input].output.changes()))
+        {
+            let cause =
+                format!("`{expression}` gives something else each time, and these rows can be taken back");
+            return Err(Problem::new(cause).help("compute it where the rows only append"));
+        }
         let output = op.output(&inputs.iter().map(|&input| &self[input].output).collect::<Vec<_>>());
         let node = NodeId(self.nodes.len());
         if matches!(op, Op::Sink(_)) {

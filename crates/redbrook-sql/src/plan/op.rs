@@ -71,6 +71,18 @@ impl Op {
         )
     }
 
+    /// For a step that follows changes, an expression that would make a retraction differ from its row.
+    pub(super) fn volatile(&self) -> Option<&Arc<Expression>> {
+        match self {
+            Self::Filter(condition) => Some(condition).filter(|it| it.is_volatile()),
+            Self::Project(projection) => {
+                projection.fields().map(|(_, value)| value).find(|it| it.is_volatile())
+            }
+            Self::Extend(fields) => fields.iter().map(|(_, value)| value).find(|it| it.is_volatile()),
+            _ => None,
+        }
+    }
+
     /// How many of its first inputs can take no row back.
     pub(super) fn inputs_that_must_append(&self) -> usize {
         match self {
