@@ -68,6 +68,8 @@ pub use memory::{Collect, Items};
 #[doc(hidden)]
 pub use operators::changes::events::TableWriter;
 #[doc(hidden)]
+pub use operators::changes::group::GroupBy;
+#[doc(hidden)]
 pub use operators::changes::hash_join::{JoinKind, Joined};
 pub use operators::contract::{Counts, OnError};
 pub use operators::dedupe::bloom::Bloom;

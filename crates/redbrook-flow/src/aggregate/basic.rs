@@ -216,6 +216,10 @@ impl<T, A: Aggregate<T>, F: Fn(&T) -> bool + Send + Sync + 'static> Aggregate<T>
         self.aggregate.parts(accumulator)
     }
 
+    fn is_worth_rewriting(&self, accumulator: &A::Accumulator) -> bool {
+        self.aggregate.is_worth_rewriting(accumulator)
+    }
+
     fn can_unmerge(&self) -> Unmerge {
         self.aggregate.can_unmerge()
     }

@@ -38,6 +38,10 @@ impl<T, A: Aggregate<T>, To: Send + 'static> Aggregate<T> for Mapped<A, A::Outpu
         self.aggregate.parts(accumulator)
     }
 
+    fn is_worth_rewriting(&self, accumulator: &A::Accumulator) -> bool {
+        self.aggregate.is_worth_rewriting(accumulator)
+    }
+
     fn can_unmerge(&self) -> Unmerge {
         self.aggregate.can_unmerge()
     }

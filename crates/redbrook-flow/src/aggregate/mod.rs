@@ -84,6 +84,12 @@ pub trait Aggregate<T>: Send + Sync + 'static {
         None
     }
 
+    /// Whether the [`parts`](Self::parts) given so far are much larger than the accumulator, as when they cancel. A commit
+    /// then drops them, and stores instead a new accumulator into which this one was merged.
+    fn is_worth_rewriting(&self, _accumulator: &Self::Accumulator) -> bool {
+        false
+    }
+
     /// Whether a hopping window should keep one accumulator, and [`unmerge`](Self::unmerge) each slice that leaves it.
     /// That pays where accumulators are large, since the other way merges several of a window's size for each row.
     fn can_unmerge(&self) -> Unmerge {

@@ -61,6 +61,10 @@ macro_rules! tuple {
                 Ok(())
             }
 
+            fn is_worth_rewriting(&self, accumulator: &Self::Accumulator) -> bool {
+                $(self.$index.is_worth_rewriting(&accumulator.$index))||+
+            }
+
             fn parts(&self, accumulator: &mut Self::Accumulator) -> Option<Parts<Self::Accumulator>> {
                 let parts = ($(self.$index.parts(&mut accumulator.$index),)+);
                 if $(parts.$index.is_none())&&+ {

@@ -2,6 +2,7 @@
 
 mod backlog;
 pub(crate) mod changes;
+mod combine;
 pub(crate) mod contract;
 pub(crate) mod dedupe;
 pub(crate) mod event_time;

@@ -161,6 +161,10 @@ impl Host for Shared {
         limits.max().unwrap_or_default()
     }
 
+    fn only_catches_up(&self) -> bool {
+        self.extent() == Extent::CatchUp
+    }
+
     fn mirrors_sink(&self, step: NodeId) -> bool {
         self.plan.nodes[step].mirrors_sink
     }

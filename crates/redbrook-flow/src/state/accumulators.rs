@@ -11,7 +11,8 @@ use crate::data::{self, Key};
 
 /// An aggregate's accumulator for each key and slot `S`, such as a window.
 ///
-/// One that [grows](Aggregate::parts) is stored as a head, which is rewritten, and pieces, which are not.
+/// One that [grows](Aggregate::parts) is stored as a head, which is rewritten, and pieces, which stay until
+/// the whole [is worth rewriting](Aggregate::is_worth_rewriting).
 pub(crate) struct Accumulators<K, S, T, A: Aggregate<T>> {
     aggregate: Arc<A>,
     entries: Sorted<K, S, A::Accumulator>,
@@ -55,7 +56,13 @@ impl<K: Key, S: Key, T, A: Aggregate<T>> Table for Accumulators<K, S, T, A> {
         self.entries.save_parts(
             changes,
             |changes, key, slot, parts| (0..parts).try_for_each(|part| changes.remove(key, &(slot, part))),
-            |changes, key, slot, accumulator, parts| {
+            |changes, key, slot, accumulator, mut parts| {
+                if parts > 1 && self.aggregate.is_worth_rewriting(accumulator) {
+                    (1..std::mem::take(&mut parts))
+                        .try_for_each(|part| changes.remove(key, &(slot, part)))?;
+                    let old = std::mem::replace(accumulator, self.aggregate.start());
+                    self.aggregate.merge(accumulator, &old);
+                }
                 let Some(Parts { head, growth }) = self.aggregate.parts(accumulator) else {
                     return changes.set(key, &(slot, 0), accumulator).map(|()| parts.max(1));
                 };

@@ -254,7 +254,7 @@ impl<K: Key, S: Key, V> Sorted<K, S, V> {
                     && let Some(tracked) = entries.get_mut(entry).filter(|tracked| tracked.is_changed)
                 {
                     let parts = set(changes, key, entry, &mut tracked.value, tracked.parts)?;
-                    self.stored += (parts - tracked.parts) as usize;
+                    self.stored = self.stored + parts as usize - tracked.parts as usize;
                     (tracked.parts, tracked.is_changed) = (parts, false);
                 }
             }

@@ -3,14 +3,15 @@
 use std::fmt;
 use std::sync::Arc;
 
-use redbrook_core::Cause;
-use redbrook_flow::aggregate::{Parts, Retract, Unmerge};
-use redbrook_flow::{Aggregate, Stamp};
+use redbrook_flow::GroupBy;
+use redbrook_flow::aggregate::Retract;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 use sqlparser::ast::Expr;
 
-use super::{Accumulator, Accumulators, Aggregates, Call, Function, Inputs, Totals};
+use super::function::Usage;
+use super::totalling::Totalling;
+use super::{Aggregates, Inputs, Totals};
 use crate::expr::Expression;
 use crate::problem::Problem;
 use crate::projection::Projection;
@@ -27,8 +28,8 @@ pub struct Grouping {
 /// All that a grouping takes from one record.
 #[derive(Serialize, Deserialize)]
 pub struct Contribution {
-    by: Key,
-    inputs: Inputs,
+    pub(super) by: Key,
+    pub(super) inputs: Inputs,
 }
 
 impl Contribution {
@@ -57,17 +58,20 @@ impl GroupingBuilder {
 
     /// Compiles an expression over aggregates, and adds those to what the grouping computes.
     pub fn compile(&mut self, text: &str) -> Result<Expression, Problem> {
+        self.aggregates.shown = None;
         Expression::compile_aggregated(text, &self.group, &mut self.aggregates)
     }
 
     /// For records that can be taken back. It comes before anything is compiled.
     #[must_use]
-    pub(crate) fn retracting(self) -> Self {
+    pub(crate) fn retracting(mut self) -> Self {
+        self.aggregates.is_retracting = true;
         self
     }
 
     /// Like [`compile`](Self::compile), for an expression that is parsed already. `text` is how it is shown.
     pub(crate) fn compile_tree(&mut self, text: &str, tree: &Expr) -> Result<Expression, Problem> {
+        self.aggregates.shown = Some(text.into());
         Expression::of_aggregated_tree(text, tree, &self.group, &mut self.aggregates)
     }
 
@@ -107,7 +111,27 @@ impl Grouping {
     }
 
     pub fn aggregate(&self) -> impl Retract<Contribution, Output = Totals> + use<> {
-        Totalling(Arc::clone(&self.aggregates), self.by.clone())
+        self.totalling(if self.aggregates.is_retracting { Usage::Changes } else { Usage::Appends })
+    }
+
+    /// For groups that are kept up to date. Their state fits only a grouping of the same [`version`](Self::version).
+    pub(crate) fn groups(
+        &self,
+        takes_changes: bool,
+    ) -> Result<impl GroupBy<Contribution, Output = Totals, Key = Key, Row = Record> + use<>, Problem> {
+        if takes_changes {
+            self.aggregates.calls.iter().try_for_each(|call| call.function.check_retractable())?;
+        }
+        Ok(self.totalling(if takes_changes { Usage::Changes } else { Usage::Groups }))
+    }
+
+    pub(crate) fn version(&self) -> String {
+        let ids = Vec::from_iter(self.aggregates.calls.iter().flat_map(|call| call.id.to_le_bytes()));
+        format!("of calls {:016x}", xxhash_rust::xxh3::xxh3_64(&ids))
+    }
+
+    pub(super) fn totalling(&self, usage: Usage) -> Totalling {
+        Totalling::new(Arc::clone(&self.aggregates), self.by.clone(), usage)
     }
 
     /// The row of one group. `own` starts with the values of the operator's own fields.
@@ -128,85 +152,5 @@ impl fmt::Display for Grouping {
         let outputs: Vec<_> =
             self.aggregates.outputs.iter().map(|(name, output)| format!("{name}: {output}")).collect();
         write!(f, "by {}, aggregating [{}]", self.by, outputs.join(", "))
-    }
-}
-
-struct Totalling(Arc<Aggregates>, Projection);
-
-impl Aggregate<Contribution> for Totalling {
-    type Accumulator = Accumulators;
-    type Output = Totals;
-
-    fn start(&self) -> Accumulators {
-        Accumulators::default()
-    }
-
-    #[inline]
-    fn add(&self, accumulators: &mut Accumulators, record: &Contribution, stamp: Stamp) {
-        self.0.add(accumulators, &record.inputs, stamp);
-    }
-
-    fn merge(&self, accumulators: &mut Accumulators, other: &Accumulators) {
-        self.0.merge(accumulators, other);
-    }
-
-    /// The outputs may read the key, so they wait for [`Grouping::row`].
-    fn finish(&self, accumulators: &Accumulators) -> Result<Totals, Cause> {
-        Ok(self.0.finish(accumulators)?)
-    }
-
-    fn admit(&self, accumulators: &Accumulators, record: &Contribution, stamp: Stamp) -> Result<(), Cause> {
-        let group = self.1.values_of_key(&record.by);
-        Ok(self.0.admit(accumulators, &record.inputs, stamp, group)?)
-    }
-
-    fn can_unmerge(&self) -> Unmerge {
-        let of_call = |call: &Call| match call.function {
-            Function::Count => Unmerge::Possible,
-            Function::CountDistinct => Unmerge::Wanted,
-            _ => Unmerge::No,
-        };
-        self.0.calls.iter().map(of_call).fold(Unmerge::Possible, Unmerge::and)
-    }
-
-    fn unmerge(&self, accumulators: &mut Accumulators, other: &Accumulators) {
-        let other = self.0.aligned(other);
-        accumulators
-            .0
-            .iter_mut()
-            .zip(&other.0)
-            .filter(|((_, accumulator), _)| accumulator.can_unmerge())
-            .for_each(|((_, accumulator), (_, gone))| accumulator.unmerge(gone));
-    }
-
-    fn remainder(&self, accumulators: &Accumulators) -> Accumulators {
-        let aligned = self.0.aligned(accumulators);
-        let part = |(call, (id, own)): (&Call, &(u64, Accumulator))| {
-            (*id, if own.can_unmerge() { call.function.start() } else { own.clone() })
-        };
-        Accumulators(self.0.calls.iter().zip(&aligned.0).map(part).collect())
-    }
-
-    fn set_remainder(&self, accumulators: &mut Accumulators, mut remainder: Accumulators) {
-        self.0.align(accumulators);
-        self.0.align(&mut remainder);
-        let parts = accumulators.0.iter_mut().zip(remainder.0);
-        parts.filter(|((_, own), _)| !own.can_unmerge()).for_each(|(own, part)| *own = part);
-    }
-
-    fn parts(&self, accumulators: &mut Accumulators) -> Option<Parts<Accumulators>> {
-        self.0.parts(accumulators)
-    }
-}
-
-impl Retract<Contribution> for Totalling {
-    fn add_weighted(
-        &self,
-        accumulators: &mut Accumulators,
-        record: &Contribution,
-        weight: i64,
-        stamp: Stamp,
-    ) {
-        (0..weight).for_each(|_| self.add(accumulators, record, stamp));
     }
 }

@@ -1,26 +1,33 @@
-//! A step's `aggregate`: named expressions over `count`, `sum` and the like.
+//! Aggregates: named expressions over `count`, `sum` and the like, for a step's `aggregate` or a query's groups.
 
 mod accumulator;
+mod call;
+mod dyadic;
+mod exact;
 mod function;
 mod grouping;
+mod member;
+mod members;
+mod middle;
+mod multiset;
+mod seen;
 mod sum;
 #[cfg(test)]
 mod tests;
+mod totalling;
 mod wire;
 
-use std::borrow::Cow;
-
-use redbrook_flow::Stamp;
-use redbrook_flow::aggregate::Parts;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use smol_str::{SmolStr, format_smolstr};
 
 use self::accumulator::Accumulator;
+use self::call::Call;
 use self::function::Function;
 pub use self::function::NAMES;
 pub use self::grouping::{Contribution, Grouping, GroupingBuilder};
 pub use self::sum::Sum;
+use self::totalling::Accumulators;
 use crate::expr::{AggregateCall, Aggregation, Expression};
 use crate::problem::Problem;
 use crate::schema::{FieldSet, Schema, Type};
@@ -29,7 +36,13 @@ use crate::value::{Fault, Names, Record, Value};
 /// The aggregates of one step, and the fields that it computes from them.
 struct Aggregates {
     input: Schema,
+    /// Whether records can be taken back.
+    is_retracting: bool,
+    /// How messages show the calls that are being added, if not as they are spelt.
+    shown: Option<String>,
     calls: Vec<Call>,
+    /// Each with its spelling.
+    filters: Vec<(String, Expression)>,
     outputs: Vec<(SmolStr, Expression)>,
     /// Whether an output is more than one call, so that it can fail where the calls do not.
     computes: bool,
@@ -58,31 +71,22 @@ impl Default for Outputs {
     }
 }
 
-struct Call {
-    /// A hash of the call's text. It labels the call's state, so that when a job is edited no
-    /// aggregate takes up the state of another.
-    id: u64,
-    /// The field from which the outputs read its result.
-    field: SmolStr,
-    function: Function,
-    argument: Option<Expression>,
-    filter: Option<Expression>,
-}
-
 /// What one record gives to each aggregate. Null gives nothing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(transparent)]
 struct Inputs(SmallVec<[Value; 3]>);
 
-/// What the aggregates remember of one group.
-#[derive(Clone, Debug, Default, Serialize)]
-#[serde(transparent)]
-struct Accumulators(SmallVec<[(u64, Accumulator); 2]>);
-
 /// The result of each aggregate for one group.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Totals(SmallVec<[Value; 3]>);
+
+/// Equal totals make the very same row, so even `0.0` differs from `-0.0`.
+impl PartialEq for Totals {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.len() == other.0.len() && self.0.iter().zip(&other.0).all(|(a, b)| a.strict_cmp(b).is_eq())
+    }
+}
 
 /// An entry of a window's or a running step's state, as a list with what each of its aggregates holds.
 pub fn summarise(entry: &redbrook_flow::StateEntry) -> Option<Value> {
@@ -95,7 +99,10 @@ impl Aggregates {
     fn new(input: &Schema) -> Self {
         Self {
             input: input.clone(),
+            is_retracting: false,
+            shown: None,
             calls: Vec::new(),
+            filters: Vec::new(),
             outputs: Vec::new(),
             computes: false,
             rows: Rows::default(),
@@ -109,78 +116,28 @@ impl Aggregates {
 
     /// The fields of the input that are read.
     fn reads(&self) -> FieldSet {
-        let parts = self.calls.iter().flat_map(|call| call.argument.iter().chain(&call.filter));
-        let reads: FieldSet = parts.map(Expression::reads).collect();
+        let parts = self
+            .calls
+            .iter()
+            .flat_map(|call| call.argument.iter().chain(call.order.iter().map(|part| &part.by)));
+        let filters = self.filters.iter().map(|(_, filter)| filter);
+        let reads: FieldSet = parts.chain(filters).map(Expression::reads).collect();
         self.outputs.iter().fold(reads, |reads, (_, output)| reads.union(&output.reads().only_nested()))
     }
 
     /// Evaluates all that can fail for a record, so that adding it cannot.
     #[inline]
     fn inputs(&self, record: &Record) -> Result<Inputs, Fault> {
-        let mut inputs = SmallVec::new();
+        let (mut inputs, mut holds) =
+            (SmallVec::with_capacity(self.calls.len()), SmallVec::<[bool; 16]>::new());
+        for (_, filter) in &self.filters {
+            holds.push(filter.holds(record)?);
+        }
         for call in &self.calls {
-            inputs.push(call.input(record)?);
+            let is_wanted = call.filter.is_none_or(|filter| holds[filter]);
+            inputs.push(if is_wanted { call.input(record)? } else { Value::Null });
         }
         Ok(Inputs(inputs))
-    }
-
-    #[inline]
-    fn add(&self, accumulators: &mut Accumulators, inputs: &Inputs, stamp: Stamp) {
-        self.align(accumulators);
-        accumulators
-            .0
-            .iter_mut()
-            .zip(&inputs.0)
-            .for_each(|((_, accumulator), value)| accumulator.add(value, stamp));
-    }
-
-    fn merge(&self, accumulators: &mut Accumulators, other: &Accumulators) {
-        self.align(accumulators);
-        let other = self.aligned(other);
-        accumulators
-            .0
-            .iter_mut()
-            .zip(&other.0)
-            .for_each(|((_, accumulator), (_, more))| accumulator.merge(more));
-    }
-
-    fn finish(&self, accumulators: &Accumulators) -> Result<Totals, Fault> {
-        let accumulators = self.aligned(accumulators);
-        let totals = self.calls.iter().zip(&accumulators.0).map(|(call, (_, accumulator))| {
-            accumulator.finish(&call.function).map_err(|fault| call.blame(fault))
-        });
-        totals.collect::<Result<_, _>>().map(Totals)
-    }
-
-    /// Fails if a group's row would, once a record with these inputs was added.
-    fn admit(
-        &self,
-        accumulators: &Accumulators,
-        inputs: &Inputs,
-        stamp: Stamp,
-        group: impl IntoIterator<Item = Value>,
-    ) -> Result<(), Fault> {
-        let (accumulators, mut totals) = (self.aligned(accumulators), Totals(SmallVec::new()));
-        for ((call, (_, accumulator)), value) in self.calls.iter().zip(&accumulators.0).zip(&inputs.0) {
-            // Only a sum can overflow.
-            if self.computes || matches!(accumulator, Accumulator::Sum(_)) {
-                let total = accumulator.finish_with(&call.function, value, stamp);
-                totals.0.push(total.map_err(|fault| call.blame(fault))?);
-            }
-        }
-        if self.computes { self.row(&totals, group).map(drop) } else { Ok(()) }
-    }
-
-    /// A piece of growth has only the accumulators that grew; merging aligns it.
-    fn parts(&self, accumulators: &mut Accumulators) -> Option<Parts<Accumulators>> {
-        self.calls.iter().find(|call| matches!(call.function, Function::CountDistinct))?;
-        let (mut heads, mut grown) = (Accumulators::default(), Accumulators::default());
-        for (id, accumulator) in &mut accumulators.0 {
-            let Parts { head, growth } = accumulator.parts();
-            heads.0.push((*id, head));
-            grown.0.extend(growth.map(|growth| (*id, growth)));
-        }
-        Some(Parts { head: heads, growth: (!grown.0.is_empty()).then_some(grown) })
     }
 
     /// Fixes the names of its rows, once it has all its outputs. Those follow the fields of `group`.
@@ -220,38 +177,12 @@ impl Aggregates {
         }
     }
 
-    #[inline]
-    fn align(&self, accumulators: &mut Accumulators) {
-        if !self.is_aligned(accumulators) {
-            self.realign(accumulators);
-        }
-    }
-
-    fn realign(&self, accumulators: &mut Accumulators) {
-        if accumulators.0.is_empty() {
-            accumulators.0.reserve_exact(self.calls.len());
-            return self.calls.iter().for_each(|call| accumulators.0.push((call.id, call.function.start())));
-        }
-        *accumulators = self.aligned(accumulators).into_owned();
-    }
-
-    #[inline]
-    fn is_aligned(&self, accumulators: &Accumulators) -> bool {
-        accumulators.0.len() == self.calls.len()
-            && accumulators.0.iter().zip(&self.calls).all(|((id, _), call)| *id == call.id)
-    }
-
-    /// `accumulators` with one accumulator for each call, in order. Only new state, and state that an earlier
-    /// version of the job stored, differs from that.
-    fn aligned<'a>(&self, accumulators: &'a Accumulators) -> Cow<'a, Accumulators> {
-        if self.is_aligned(accumulators) {
-            return Cow::Borrowed(accumulators);
-        }
-        let accumulator = |call: &Call| {
-            let stored = accumulators.0.iter().find(|(id, _)| *id == call.id);
-            stored.cloned().unwrap_or_else(|| (call.id, call.function.start()))
-        };
-        Cow::Owned(Accumulators(self.calls.iter().map(accumulator).collect()))
+    /// The place of a filter, which is evaluated once however many calls have it.
+    fn share(&mut self, (text, filter): (String, Expression)) -> usize {
+        self.filters.iter().position(|(known, _)| *known == text).unwrap_or_else(|| {
+            self.filters.push((text, filter));
+            self.filters.len() - 1
+        })
     }
 }
 
@@ -260,33 +191,22 @@ impl Aggregation for Aggregates {
         &self.input
     }
 
+    fn shown(&self) -> Option<&str> {
+        self.shown.as_deref()
+    }
+
     fn add(&mut self, call: AggregateCall) -> Result<(SmolStr, Type), Problem> {
-        let (function, argument, ty) = Function::check(&call.name, call.distinct, call.arguments)?;
-        let id = xxhash_rust::xxh3::xxh3_64(call.text.as_bytes());
+        let AggregateCall { name, text, arguments, distinct, mut order, filter } = call;
+        let (function, argument, ty) = Function::check(&name, distinct, arguments, &mut order)?;
+        if self.is_retracting {
+            function.check_retractable()?;
+        }
+        let id = xxhash_rust::xxh3::xxh3_64(text.as_bytes());
         let field = format_smolstr!("#{id:x}");
         if self.calls.iter().all(|call| call.id != id) {
-            self.calls.push(Call { id, field: field.clone(), function, argument, filter: call.filter });
+            let filter = filter.map(|filter| self.share(filter));
+            self.calls.push(Call { id, field: field.clone(), function, argument, order, filter });
         }
         Ok((field, ty))
-    }
-}
-
-impl Call {
-    #[inline]
-    fn input(&self, record: &Record) -> Result<Value, Fault> {
-        if let Some(filter) = &self.filter
-            && !filter.holds(record)?
-        {
-            return Ok(Value::Null);
-        }
-        let Some(argument) = &self.argument else { return Ok(Value::Bool(true)) };
-        let value = argument.eval(record)?;
-        self.function.check_input(&value).map_err(|fault| self.blame(fault))?;
-        Ok(value.into_owned())
-    }
-
-    #[cold]
-    fn blame(&self, fault: Fault) -> Fault {
-        self.argument.as_ref().map(|argument| argument.blame(&fault)).unwrap_or(fault)
     }
 }

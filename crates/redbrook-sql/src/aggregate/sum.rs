@@ -219,6 +219,6 @@ impl Totals {
     }
 }
 
-fn overflow() -> Fault {
+pub(super) fn overflow() -> Fault {
     "overflow in the sum; a sum of ints has room for 38 digits if the field is declared as `decimal`".into()
 }

@@ -23,10 +23,11 @@ use redbrook_flow::Scalar;
 use smol_str::SmolStr;
 use sqlparser::ast::{Expr, Ident};
 
-pub use self::call::{AggregateCall, Aggregation};
+pub use self::call::{AggregateCall, Aggregation, SortedBy};
 use self::compile::Compiler;
 pub(crate) use self::functions::names as function_names;
 pub(crate) use self::parse::Sql;
+pub(crate) use self::size::{bounded_list, check_size};
 use self::typed::Typed;
 pub use self::typed::Want;
 use crate::problem::Problem;

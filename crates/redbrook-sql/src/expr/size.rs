@@ -14,7 +14,7 @@ const ITEM_BYTES: usize = 8;
 const MAX_DEPTH: usize = 100;
 
 /// Refuses to build something of so many bytes, if that is too many.
-pub(super) fn check_size(bytes: usize) -> Result<(), Fault> {
+pub(crate) fn check_size(bytes: usize) -> Result<(), Fault> {
     if bytes > MAX_BYTES { Err("the result would be longer than 16 MiB".into()) } else { Ok(()) }
 }
 
@@ -28,7 +28,7 @@ pub(super) fn bounded_text(text: impl AsRef<str>) -> Result<Value, Fault> {
 }
 
 /// It takes no more of `items` once they are over the limit.
-pub(super) fn bounded_list(items: impl IntoIterator<Item = Value>) -> Result<Value, Fault> {
+pub(crate) fn bounded_list(items: impl IntoIterator<Item = Value>) -> Result<Value, Fault> {
     try_bounded_list(items.into_iter().map(Ok))
 }
 

@@ -1,9 +1,16 @@
-//! Groups that are kept up to date.
+//! Groups that are kept up to date. Only their keys and accumulators cross the shuffle.
 
 use super::{Id, Rows};
-use crate::aggregate::Grouping;
+use crate::aggregate::{Grouping, Totals};
 use crate::problem::Problem;
 
-pub(super) fn lower(_: &Grouping, _: Rows, _: Id) -> Result<Rows, Problem> {
-    Err(Problem::new("this build cannot run the query"))
+pub(super) fn lower(grouping: &Grouping, rows: Rows, id: Id) -> Result<Rows, Problem> {
+    let takes_changes = matches!(rows, Rows::Changes(_));
+    let (groups, before, after) = (grouping.groups(takes_changes)?, grouping.clone(), grouping.clone());
+    let contributions = id.name_part("input", rows.weigh(move |record| before.contribution(record)));
+    if takes_changes || grouping.has_aggregates() || grouping.by().is_empty() {
+        return Ok(Rows::Changes(id.name_exactly(contributions.group(groups).version(&grouping.version()))));
+    }
+    let keys = id.name_exactly(contributions.distinct_keys(groups));
+    Ok(Rows::Appends(id.name_part("output", keys.try_map(move |key| after.row(key, [], &Totals::default())))))
 }

@@ -26,6 +26,29 @@ impl Value {
         self.order(other, true)
     }
 
+    /// An order in which only values that are spelt alike are equal, and those that are the same lie side by side.
+    #[inline]
+    pub fn strict_cmp(&self, other: &Self) -> Ordering {
+        match (self, other) {
+            (Self::Int(left), Self::Int(right)) => left.cmp(right),
+            (Self::String(left), Self::String(right)) => left.cmp(right),
+            _ => self.order(other, false).then_with(|| self.spelling_cmp(other)),
+        }
+    }
+
+    /// For two that are the same value.
+    fn spelling_cmp(&self, other: &Self) -> Ordering {
+        match (self, other) {
+            (Self::List(left), Self::List(right)) => in_turn(left, right, Self::spelling_cmp),
+            (Self::Object(left), Self::Object(right)) => {
+                let pairs = left.iter().zip(right.iter());
+                let mut orders = pairs.map(|(a, b)| a.0.cmp(b.0).then_with(|| a.1.spelling_cmp(b.1)));
+                orders.find(|order| order.is_ne()).unwrap_or_else(|| left.len().cmp(&right.len()))
+            }
+            _ => self.spelling().cmp(&other.spelling()),
+        }
+    }
+
     fn order(&self, other: &Self, settle_ties: bool) -> Ordering {
         let order = match (self, other) {
             (Self::Bool(left), Self::Bool(right)) => left.cmp(right),

@@ -2,6 +2,7 @@
 
 pub(crate) mod events;
 pub(crate) mod expire;
+pub(crate) mod group;
 pub(crate) mod hash_join;
 pub(crate) mod latest;
 mod net;

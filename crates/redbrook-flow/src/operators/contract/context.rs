@@ -46,6 +46,8 @@ pub(crate) trait Host: Send + Sync {
 
     fn mirrors_sink(&self, step: NodeId) -> bool;
 
+    fn only_catches_up(&self) -> bool;
+
     /// The name of the split with this number in the whole job.
     fn split_name(&self, number: u32) -> Option<SplitName>;
 
@@ -146,6 +148,11 @@ impl Context {
     /// Whether a step's state must outlast the end of its input, since its sink may be added to later.
     pub(crate) fn mirrors_sink(&self, step: NodeId) -> bool {
         self.host.mirrors_sink(step)
+    }
+
+    /// Whether the run stops once it has read what there is, with no end of input and no regard for wake-ups.
+    pub(crate) fn only_catches_up(&self) -> bool {
+        self.host.only_catches_up()
     }
 
     /// The size of the largest result that a sink is given.

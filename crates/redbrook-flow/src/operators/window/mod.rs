@@ -5,12 +5,10 @@
 //! row is combined too. All others are `general`.
 
 mod aligned;
-mod allowance;
 pub(crate) mod combine;
 pub(crate) mod enter;
 pub(crate) mod general;
 pub(crate) mod grid;
-mod held;
 mod lane;
 pub(crate) mod merge;
 pub(crate) mod records;

@@ -10,10 +10,9 @@ use super::Session;
 use crate::aggregate::Aggregate;
 use crate::data::Key;
 use crate::event::Event;
+use crate::operators::combine::{Allowance, Group, Held, MOST_HELD};
 use crate::operators::contract::{Operator, Turn};
 use crate::operators::window::Span;
-use crate::operators::window::allowance::Allowance;
-use crate::operators::window::held::{Group, Held, MOST_HELD};
 use crate::operators::window::windows::{Assigner, Cut, assign};
 
 /// A split that wakes can send records that it does not know to be late. For so long each goes alone, so that a late one

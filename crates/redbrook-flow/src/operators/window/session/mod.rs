@@ -159,4 +159,8 @@ impl<T, A: Aggregate<T>> Aggregate<T> for Spanning<A> {
         let Parts { head, growth } = self.0.parts(accumulator)?;
         Some(Parts { head: (*span, *records, head), growth: growth.map(|growth| (*span, 0, growth)) })
     }
+
+    fn is_worth_rewriting(&self, (.., accumulator): &Self::Accumulator) -> bool {
+        self.0.is_worth_rewriting(accumulator)
+    }
 }

@@ -7,12 +7,13 @@ use std::io::Write;
 use std::process::Stdio;
 
 use redbrook_core::Timestamp;
-use redbrook_flow::{Aggregate, Stamp};
+use redbrook_flow::Stamp;
+use redbrook_flow::aggregate::Retract;
 use redbrook_testkit::{DatabaseServer, Engine, Sql, python, soak};
 
 use self::columns::{COLUMNS, Column};
 use super::*;
-use crate::aggregate::{self, GroupingBuilder};
+use crate::aggregate::{self, Contribution, Grouping, GroupingBuilder, Totals};
 use crate::projection::Projection;
 use crate::value::{Interval, json};
 
@@ -185,20 +186,51 @@ fn aggregates_are_those_of_duckdb() {
         let output = grouping.compile(text).unwrap();
         grouping.add_output(&"v".into(), output).unwrap();
         let grouping = grouping.finish();
-        let (aggregate, mut groups) = (grouping.aggregate(), BTreeMap::new());
-        for (position, record) in (0..).zip(&records) {
-            let contribution = grouping.contribution(record).unwrap();
-            let group = groups.entry(contribution.key()).or_insert_with(|| aggregate.start());
-            aggregate.add(group, &contribution, Stamp::new(Timestamp::MIN, 0, position));
+        let appends = Vec::from_iter(records.iter().map(|record| (record.clone(), 1)));
+        let mut results = vec![
+            rows(&grouping, &grouping.aggregate(), &appends),
+            rows(&grouping, &grouping.groups(false).unwrap(), &appends),
+        ];
+        if let Ok(groups) = grouping.groups(true) {
+            // Each group also has the values of the next record for a while.
+            let strays = records.iter().zip(&records[1..]).map(|(record, next)| {
+                let mut stray = next.clone();
+                ["n", "k"].into_iter().for_each(|name| stray.set(name.into(), record.get(name).clone()));
+                stray
+            });
+            let strays = |weight| strays.clone().map(move |stray| (stray, weight));
+            results.push(rows(
+                &grouping,
+                &groups,
+                &Vec::from_iter(strays(2).chain(appends).chain(strays(-2))),
+            ));
         }
-        let row = |(key, group)| grouping.row(key, [], &aggregate.finish(group).unwrap()).unwrap();
-        let rows: Vec<_> = groups.iter().map(row).collect();
-        let answers = answers.next().unwrap().unwrap();
-        assert_eq!(rows.len(), answers.len(), "{text}");
-        for (row, answer) in rows.iter().zip(answers.into_iter().flatten()) {
-            assert!(is_same(row.get("v"), &value_of(&answer).unwrap()), "{text}: {row:?}, not {answer}");
+        let answers = answers.next().unwrap().unwrap_or_else(|cause| panic!("{text}: {cause}"));
+        for rows in results {
+            assert_eq!(rows.len(), answers.len(), "{text}");
+            for (row, answer) in rows.iter().zip(answers.iter().flatten()) {
+                assert!(is_same(row.get("v"), &value_of(answer).unwrap()), "{text}: {row:?}, not {answer}");
+            }
         }
     }
+}
+
+/// The row of each group, in the order of their keys.
+fn rows(
+    grouping: &Grouping,
+    aggregate: &impl Retract<Contribution, Output = Totals>,
+    changes: &[(Record, i64)],
+) -> Vec<Record> {
+    let mut groups = BTreeMap::new();
+    for (position, (record, weight)) in (0..).zip(changes) {
+        let contribution = grouping.contribution(record).unwrap();
+        let group = groups.entry(contribution.key()).or_insert_with(|| aggregate.start());
+        aggregate.add_weighted(group, &contribution, *weight, Stamp::new(Timestamp::MIN, 0, position));
+    }
+    groups
+        .iter()
+        .map(|(key, group)| grouping.row(key, [], &aggregate.finish(group).unwrap()).unwrap())
+        .collect()
 }
 
 #[test]

@@ -1,30 +1,68 @@
-use proptest::prelude::*;
+mod changes;
 
+use proptest::prelude::*;
+use redbrook_flow::aggregate::Parts;
+use redbrook_flow::{Aggregate, GroupBy, Stamp};
+
+use super::function::Usage;
+use super::totalling::Totalling;
 use super::*;
+use crate::projection::Projection;
 use crate::schema::Rest;
+use crate::value::Key;
 use crate::value::strategies::{decimal, int, record, seeded};
 
-fn compile(outputs: &[&str], input: Rest) -> Result<Aggregates, Problem> {
-    let mut aggregates = Aggregates::new(&Schema::new(input));
-    for (index, text) in outputs.iter().enumerate() {
-        let output = Expression::compile_aggregated(text, &Schema::new(Rest::Nothing), &mut aggregates)?;
-        aggregates.add_output(&index.to_string().into(), output);
+/// A grouping by nothing.
+struct Compiled(Grouping, Totalling);
+
+impl std::ops::Deref for Compiled {
+    type Target = Totalling;
+
+    fn deref(&self) -> &Totalling {
+        &self.1
     }
-    aggregates.lay_out(&Schema::new(Rest::Nothing));
-    Ok(aggregates)
 }
 
-fn fold(aggregates: &Aggregates, records: impl IntoIterator<Item = Record>) -> Accumulators {
+fn compile(outputs: &[&str], input: Rest) -> Result<Compiled, Problem> {
+    compile_for(Usage::Appends, outputs, input)
+}
+
+fn compile_for(usage: Usage, outputs: &[&str], input: Rest) -> Result<Compiled, Problem> {
+    let by = Projection::new(Vec::<(SmolStr, Expression)>::new());
+    let builder = GroupingBuilder::new(by, &[], &Schema::new(input))?;
+    let mut builder = if usage == Usage::Changes { builder.retracting() } else { builder };
+    for (index, text) in outputs.iter().enumerate() {
+        let output = builder.compile(text)?;
+        builder.add_output(&index.to_string().into(), output)?;
+    }
+    let grouping = builder.finish();
+    let totalling = grouping.totalling(usage);
+    Ok(Compiled(grouping, totalling))
+}
+
+fn stamp(position: u64) -> Stamp {
+    Stamp::new(redbrook_core::Timestamp::MIN, 0, position)
+}
+
+fn stored(accumulators: &Accumulators) -> Accumulators {
+    rmp_serde::from_slice(&rmp_serde::to_vec_named(accumulators).unwrap()).unwrap()
+}
+
+fn fold(aggregates: &Compiled, records: impl IntoIterator<Item = Record>) -> Accumulators {
     let mut accumulators = Accumulators::default();
     for (position, record) in (0..).zip(records) {
-        let stamp = Stamp::new(redbrook_core::Timestamp::MIN, 0, position);
-        aggregates.add(&mut accumulators, &aggregates.inputs(&record).unwrap(), stamp);
+        aggregates.add(&mut accumulators, &aggregates.0.contribution(&record).unwrap(), stamp(position));
     }
-    rmp_serde::from_slice(&rmp_serde::to_vec_named(&accumulators).unwrap()).unwrap()
+    stored(&accumulators)
 }
 
-fn results(aggregates: &Aggregates, accumulators: Accumulators) -> Result<String, Fault> {
-    let row = aggregates.row(&aggregates.finish(&accumulators)?, [])?;
+fn results(
+    aggregates: &Compiled,
+    accumulators: impl std::borrow::Borrow<Accumulators>,
+) -> Result<String, Fault> {
+    let totals = aggregates.finish(accumulators.borrow());
+    let row = totals.and_then(|totals| aggregates.row(&Key::of(&Value::Null), &totals));
+    let row = row.map_err(|cause| cause.to_string())?;
     Ok(Value::list(row.iter().map(|(_, value)| value.clone())).to_string())
 }
 
@@ -66,6 +104,26 @@ fn first_and_last_skip_nulls() {
 }
 
 #[test]
+fn lists_with_no_order_follow_the_records() {
+    let outputs = ["list(x)", "string_agg(x)", "list(distinct x)", "string_agg(x, null)", "any_value(x)"];
+    assert_eq!(
+        run(&outputs, &["5", "null", "2", "5.0"]).unwrap(),
+        r#"[[5,null,2,5.0],"5,2,5.0",[2,5,null],null,2]"#
+    );
+}
+
+#[test]
+fn a_running_step_rejects_the_record_that_would_make_a_list_too_long() {
+    let aggregates = compile(&["string_agg(x)"], Rest::Json).unwrap();
+    let long = Record::from_iter([("x".into(), Value::string("x".repeat(9 << 20)))]);
+    let accumulators = fold(&aggregates, [long.clone()]);
+    let admit =
+        |record| aggregates.admit(&accumulators, &aggregates.0.contribution(record).unwrap(), stamp(1));
+    assert!(admit(&long).unwrap_err().to_string().contains("16 MiB"));
+    assert!(admit(&record(r#"{"x": "short"}"#)).is_ok());
+}
+
+#[test]
 fn a_commit_holds_only_the_new_members_of_a_distinct_count() {
     let aggregates = compile(&["count(*)", "count(distinct x)", "count(x)"], Rest::Json).unwrap();
     let mut accumulators = fold(&aggregates, of_x(&["1", "2"]));
@@ -103,7 +161,8 @@ fn only_the_result_of_a_sum_can_overflow() {
 
 #[test]
 fn text_in_a_sum_is_a_fault_of_its_record() {
-    let fault = compile(&["sum(x)"], Rest::Json).unwrap().inputs(&record(r#"{"x": "5"}"#)).unwrap_err();
+    let fault =
+        compile(&["sum(x)"], Rest::Json).unwrap().0.contribution(&record(r#"{"x": "5"}"#)).err().unwrap();
     assert!(fault.starts_with("in `sum(x)`: expected a number") && fault.contains("`fields`"), "{fault}");
 }
 
@@ -119,11 +178,11 @@ fn state_follows_its_call_when_the_job_is_edited() {
 #[test]
 fn counts_and_sums_of_ints_are_read_with_and_without_their_names() {
     let aggregates = compile(&["count(*)", "sum(x)"], Rest::Json).unwrap();
-    let [count, sum] = [0, 1].map(|call| aggregates.calls[call].id);
+    let [count, sum] = ["count(*)", "sum(x)"].map(|call| xxhash_rust::xxh3::xxh3_64(call.as_bytes()));
     let short = serde_json::json!([[count, 2], [sum, [2, 5]]]);
     assert_eq!(serde_json::to_value(fold(&aggregates, of_x(&["2", "3"]))).unwrap(), short);
     for stored in [short, serde_json::json!([[count, {"count": 2}], [sum, {"sum": {"n": 2, "i": 5}}]])] {
-        let accumulators = rmp_serde::from_slice(&rmp_serde::to_vec(&stored).unwrap()).unwrap();
+        let accumulators: Accumulators = rmp_serde::from_slice(&rmp_serde::to_vec(&stored).unwrap()).unwrap();
         assert_eq!(results(&aggregates, accumulators).unwrap(), "[2,5]");
     }
 }
@@ -139,7 +198,13 @@ fn mistakes_name_their_fix() {
         ("sum(*)", "takes one argument"),
         ("count(*) filter (where 1)", "expected a bool"),
         ("count(*) over ()", "not supported"),
-        ("sum(distinct amount)", "only in `count`"),
+        ("count(distinct *)", "takes one argument"),
+        ("list(distinct a order by b)", "only by its argument"),
+        ("list(a order by amount)", "`fields: {amount: float}`"),
+        ("arg_max(a)", "two arguments, as in `arg_max(bidder, price)`"),
+        ("string_agg(a, b)", "constant text"),
+        ("count_if(1)", "expected a bool"),
+        ("upper(a order by b)", "not an aggregate"),
         ("count(distinct a, b)", "takes one argument"),
         ("approx_quantile(amount, 0.5)", "`fields: {amount: float}`"),
         ("approx_quantile(1, 90)", "from 0 to 1"),

@@ -11,9 +11,9 @@ use crate::event::Stamp;
 use crate::state::spread;
 
 /// Past this many accumulators, keys repeat too seldom for waiting to pay.
-pub(super) const MOST_HELD: usize = 16_384;
+pub(crate) const MOST_HELD: usize = 16_384;
 
-pub(super) struct Held<K, S, C> {
+pub(crate) struct Held<K, S, C> {
     /// The hash of each group, and its place in `groups`.
     places: HashTable<(u32, u32)>,
     groups: Vec<Group<K, S, C>>,
@@ -22,7 +22,7 @@ pub(super) struct Held<K, S, C> {
 
 /// The fields keep this order, so that the plain ones are spread over its cache lines.
 #[repr(C)]
-pub(super) struct Group<K, S, C> {
+pub(crate) struct Group<K, S, C> {
     pub records: u64,
     pub slice: S,
     pub key: K,
@@ -31,7 +31,7 @@ pub(super) struct Group<K, S, C> {
     pub first: Stamp,
 }
 
-pub(super) struct Id<K, S> {
+pub(crate) struct Id<K, S> {
     hash: u32,
     slice: S,
     key: K,
@@ -39,12 +39,12 @@ pub(super) struct Id<K, S> {
 
 impl<K: Hash + Eq, S: Copy + Hash + Eq, C> Held<K, S, C> {
     #[inline]
-    pub(super) fn id(&self, key: K, slice: S) -> Id<K, S> {
+    pub(crate) fn id(&self, key: K, slice: S) -> Id<K, S> {
         Id { hash: self.hasher.hash_one((&key, slice)) as u32, slice, key }
     }
 
     /// Brings groups into the cache. These loads do not depend on each other, so their misses overlap.
-    pub(super) fn warm<'a>(&self, ids: impl Iterator<Item = &'a Id<K, S>>)
+    pub(crate) fn warm<'a>(&self, ids: impl Iterator<Item = &'a Id<K, S>>)
     where
         K: 'a,
         S: 'a,
@@ -58,7 +58,7 @@ impl<K: Hash + Eq, S: Copy + Hash + Eq, C> Held<K, S, C> {
 
     /// The place of a group, which is started if need be.
     #[inline]
-    pub(super) fn place_of(&mut self, id: Id<K, S>, first: Stamp, start: impl FnOnce() -> C) -> usize {
+    pub(crate) fn place_of(&mut self, id: Id<K, S>, first: Stamp, start: impl FnOnce() -> C) -> usize {
         let Id { hash, slice, key } = id;
         let is_it = |&(own, place): &(u32, u32)| {
             own == hash && {
@@ -75,19 +75,19 @@ impl<K: Hash + Eq, S: Copy + Hash + Eq, C> Held<K, S, C> {
     }
 
     #[inline]
-    pub(super) fn at(&mut self, place: usize) -> &mut Group<K, S, C> {
+    pub(crate) fn at(&mut self, place: usize) -> &mut Group<K, S, C> {
         &mut self.groups[place]
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.groups.len()
     }
 
-    pub(super) fn accumulators(&self) -> impl Iterator<Item = &C> {
+    pub(crate) fn accumulators(&self) -> impl Iterator<Item = &C> {
         self.groups.iter().map(|group| &group.accumulator)
     }
 
-    pub(super) fn drain(&mut self) -> impl Iterator<Item = Group<K, S, C>> {
+    pub(crate) fn drain(&mut self) -> impl Iterator<Item = Group<K, S, C>> {
         self.places.clear();
         self.groups.drain(..)
     }

@@ -13,20 +13,20 @@ const BYTES: usize = 750_000;
 /// Weighing costs as much as sending, so it is done once in so many times, while the answer is steady.
 const WEIGH_EVERY: usize = 16;
 
-pub(super) struct Allowance {
+pub(crate) struct Allowance {
     records: usize,
     /// How many times it may be spent before the next weighing, or `None` if accumulators do not grow.
     unweighed: Option<usize>,
 }
 
 impl Allowance {
-    pub(super) fn new(accumulators_grow: bool) -> Self {
+    pub(crate) fn new(accumulators_grow: bool) -> Self {
         let records = if accumulators_grow { FEWEST_RECORDS } else { MOST_RECORDS };
         Self { records, unweighed: accumulators_grow.then_some(0) }
     }
 
     /// Whether `accumulators`, which have so many `records`, must go now.
-    pub(super) fn is_spent(&mut self, records: usize, accumulators: impl Iterator<Item: Serialize>) -> bool {
+    pub(crate) fn is_spent(&mut self, records: usize, accumulators: impl Iterator<Item: Serialize>) -> bool {
         if records < self.records {
             return false;
         }
