@@ -51,10 +51,9 @@ impl<'a> Connectors for Named<'a> {
     }
 
     fn sink(&mut self, sink: &Sink, rows: Rows) -> Result<(), Problem> {
-        let destination = &self.bound.sinks[sink.sink];
         match self.build.stage {
-            Some(stage) => stage.write(destination.records(rows)?),
-            None => destination.write(rows, self.build.context)?,
+            Some(stage) => stage.write(rows),
+            None => self.bound.sinks[sink.sink].write(rows, self.build.context)?,
         }
         Ok(())
     }

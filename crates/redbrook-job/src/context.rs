@@ -10,6 +10,8 @@ use redbrook_redis::Redis;
 pub struct Context {
     pub(crate) redis: Option<Redis>,
     redis_settings: Option<Arc<dyn Fn(Redis) -> Redis + Send + Sync>>,
+    /// Whether sources must leave their servers as they find them.
+    pub(crate) is_read_only: bool,
 }
 
 impl Context {
@@ -30,6 +32,10 @@ impl Context {
     pub fn redis_settings(mut self, apply: impl Fn(Redis) -> Redis + Send + Sync + 'static) -> Self {
         self.redis_settings = Some(Arc::new(apply));
         self
+    }
+
+    pub(crate) fn read_only(self) -> Self {
+        Self { is_read_only: true, ..self }
     }
 
     pub(crate) fn configure(&self, server: Redis) -> Redis {

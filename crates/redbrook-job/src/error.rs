@@ -31,15 +31,28 @@ struct Details {
 }
 
 impl JobFileError {
-    pub(crate) fn new(mut problem: Problem, path: &Path, text: &str) -> Self {
+    pub(crate) fn new(problem: Problem, path: &Path, text: &str) -> Self {
+        let hidden = |span| Credentials::in_file(text).map(|it| (it.hide(text), it.moved(&span)));
+        Self::showing(problem, path, text, hidden)
+    }
+
+    /// For a query that stands in no file.
+    pub(crate) fn in_query(problem: Problem, sql: &str) -> Self {
+        Self::showing(problem, Path::new("query"), sql, |span| Some((sql.into(), span)))
+    }
+
+    fn showing(
+        mut problem: Problem,
+        path: &Path,
+        text: &str,
+        shown: impl FnOnce(Range<usize>) -> Option<(String, Range<usize>)>,
+    ) -> Self {
         let word = problem.word.take();
         let span = problem.span.take().map(|span| narrow(span, word.as_deref(), problem.earlier, text));
         let place = span.as_ref().map(|span| &text[..span.start]).map(|before| {
             (before.matches('\n').count() + 1, before.chars().rev().take_while(|&c| c != '\n').count() + 1)
         });
-        let shown =
-            span.and_then(|span| Credentials::in_file(text).map(|it| (it.hide(text), it.moved(&span))));
-        Self(Box::new(Details { path: path.into(), problem, place, shown }))
+        Self(Box::new(Details { path: path.into(), problem, place, shown: span.and_then(shown) }))
     }
 
     pub(crate) fn masked(mut self, mask: &Mask) -> Self {

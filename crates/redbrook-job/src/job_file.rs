@@ -16,6 +16,7 @@ use redbrook_core::mask::HIDDEN;
 use redbrook_flow::{Job, check_job_name};
 use redbrook_sql::plan::Explanation;
 use redbrook_sql::problem::Problem;
+use redbrook_sql::query::Catalog;
 use redbrook_sql::rewrite::rewrite;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -115,6 +116,7 @@ struct Checked {
     source_order: Option<bool>,
     on_error: OnError,
     bound: Bound,
+    catalog: Catalog,
     rejects: Option<Box<dyn Output>>,
     tests: Vec<testing::Model>,
     #[cfg(any(feature = "mysql", feature = "postgres"))]
@@ -233,7 +235,8 @@ impl JobFile {
                 JobFileError::new(problem, &self.path, &self.text).masked(&self.mask).into()
             })
         };
-        self.checked.tests.iter().map(|test| test.run(&build)).collect()
+        let sources = Vec::from_iter(self.checked.bound.sources.iter().map(source::Source::side));
+        self.checked.tests.iter().map(|test| test.run(&sources, &build)).collect()
     }
 
     /// Its secrets, passwords and keys, to keep out of whatever you show or log.
@@ -269,6 +272,23 @@ impl JobFile {
     pub fn build(&self, context: &Context) -> Result<Job, JobFileError> {
         let placed = |problem| JobFileError::new(problem, &self.path, &self.text).masked(&self.mask);
         Ok(self.checked.build(context).map_err(placed)?.mask(self.mask.clone()))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub(crate) fn bound(&self) -> &Bound {
+        &self.checked.bound
+    }
+
+    /// Its `sources` and `views`.
+    pub(crate) fn catalog(&self) -> &Catalog {
+        &self.checked.catalog
     }
 }
 
@@ -345,6 +365,7 @@ impl Checked {
             source_order: model.source_order,
             on_error: model.on_error,
             bound,
+            catalog,
             rejects: model.rejects.map(|rejects| sink::compile_rejects(rejects, &mut scope)).transpose()?,
             tests: model.tests,
             #[cfg(any(feature = "mysql", feature = "postgres"))]

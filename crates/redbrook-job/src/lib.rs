@@ -1,4 +1,5 @@
-//! Job files: YAML and SQL expressions that describe a job. Start at [`JobFile`].
+//! Job files: YAML and SQL expressions that describe a job. Start at [`JobFile`] or, for SQL whose rows come back
+//! to the program, at [`Query`].
 //!
 //! A file is read into models, which are bound onto a logical plan: each step is checked against what is known of its
 //! input. To build the [`Job`](redbrook_flow::Job), the plan is rewritten and lowered onto the typed API, with the
@@ -18,11 +19,13 @@ mod kafka;
 mod limiter;
 mod payload;
 mod projection;
+mod query;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;
 mod redis_key;
 mod redis_list;
 mod redis_stream;
+mod sample;
 #[doc(hidden)]
 pub mod scaffold;
 mod scope;
@@ -37,6 +40,7 @@ pub use context::Context;
 pub use duration::parse_duration;
 pub use error::JobFileError;
 pub use job_file::JobFile;
+pub use query::{Query, ResultSet, Row, RunningQuery};
 pub use redbrook_sql::plan::{Changelog, ExplainedInput, ExplainedNode, Explanation};
 pub use testing::TestResult;
 

@@ -30,7 +30,7 @@
 //! | `folder` | yes | `FolderStore`, which keeps jobs on a local disk |
 //! | `file` | yes | The modules `file` and `format`: CSV, TSV and JSON Lines files |
 //! | `stdio` | yes | The modules `stdio` and `format`: standard input and output |
-//! | `job` | no | The module `job`, which turns a job file into a [`Job`], and has the control plane |
+//! | `job` | no | The module `job`, which turns a job file into a [`Job`], runs SQL queries, and has the control plane |
 //! | `metrics` | no | The module `metrics`, for Prometheus |
 //! | `postgres`, `mysql` | no | The module of that name, and `database`: change data capture, polling, and a sink for PostgreSQL |
 //! | `http`, `elasticsearch`, `mqtt` | no | The module of that name |
@@ -94,7 +94,7 @@ pub use redbrook_services as services;
 
 pub use self::store_location::StoreLocation;
 
-/// Job files, which start at [`JobFile`](job::JobFile), and the [control plane](job::control) that deploys them.
+/// Job files, which start at [`JobFile`](job::JobFile), SQL [queries](job::Query), and the [control plane](job::control) that deploys them.
 #[cfg(feature = "job")]
 pub mod job {
     pub use redbrook_control as control;

@@ -10,7 +10,7 @@ use smol_str::SmolStr;
 
 static EVENT: LazyLock<Names> = LazyLock::new(|| Names::new(["op", "before", "after"]));
 
-pub(super) type Changes = Stream<Weighted<Record>>;
+pub(crate) type Changes = Stream<Weighted<Record>>;
 
 /// What a sink needs to know of such a result.
 pub(crate) struct Changing {
@@ -23,7 +23,7 @@ pub(crate) struct Changing {
 }
 
 impl Changing {
-    pub(super) fn of(plan: &Plan, node: NodeId) -> Option<Self> {
+    pub(crate) fn of(plan: &Plan, node: NodeId) -> Option<Self> {
         let output = &plan[node].output;
         let is_row_by_row = |op: &Op| matches!(op, Op::Filter(_) | Op::Project(_) | Op::Extend(_));
         let chain = std::iter::successors(Some(node), |&node| Some(plan[node].inputs.first()?.from));
@@ -35,7 +35,7 @@ impl Changing {
         })
     }
 
-    pub(super) fn named(self, id: String) -> Self {
+    pub(crate) fn named(self, id: String) -> Self {
         Self { id, ..self }
     }
 
@@ -46,7 +46,7 @@ impl Changing {
 
     /// Its change events, whose rows are as `packer` makes them. An update of the fields in `by` is a delete and an
     /// insert, since the two rows go to different places.
-    pub(super) fn events(&self, changes: Changes, by: &[SmolStr], packer: Packer) -> Stream<Record> {
+    pub(crate) fn events(&self, changes: Changes, by: &[SmolStr], packer: Packer) -> Stream<Record> {
         let names = self.key.as_ref().map(|key| [key, by].concat());
         let is_scattered = names.is_some() && !self.is_partitioned_by_key;
         let key_of =
@@ -77,6 +77,6 @@ fn event(Update { before, after, .. }: &Update<Row>) -> Result<Record, Fault> {
     Ok(Record::of(&EVENT, [Value::string(op), object(before)?, object(after)?]))
 }
 
-pub(super) fn event_fields() -> Vec<SmolStr> {
+pub(crate) fn event_fields() -> Vec<SmolStr> {
     EVENT.as_slice().into()
 }

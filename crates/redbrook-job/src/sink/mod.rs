@@ -32,7 +32,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
-use self::changing::{Changes, Changing};
+use self::changing::Changes;
+pub(crate) use self::changing::{Changing, event_fields};
 use crate::Context;
 use crate::scope::Scope;
 use crate::step;
@@ -182,14 +183,6 @@ impl Destination {
             Rows::Appends(records) => self.output.write(records, context),
             Rows::Changes(changes) => self.output.write_changes(changes, self.changing()?, context),
         }
-    }
-
-    /// The records that a sink would get if it kept no rows.
-    pub(crate) fn records(&self, rows: Rows) -> Result<Stream<Record>, Problem> {
-        Ok(match rows {
-            Rows::Appends(records) => records,
-            Rows::Changes(changes) => self.changing()?.events(changes, &[], Packer::whole()),
-        })
     }
 
     fn changing(&self) -> Result<&Changing, Problem> {

@@ -33,6 +33,7 @@ pub(super) enum TypeName {
     Timestamp,
     List,
     Object,
+    Any,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -56,6 +57,7 @@ impl Declaration {
             Self::Name(TypeName::String) => Conversion::String,
             Self::Name(TypeName::List) => Conversion::List,
             Self::Name(TypeName::Object) => Conversion::Object,
+            Self::Name(TypeName::Any) => Conversion::Keep,
             Self::Name(TypeName::Timestamp) => Conversion::Timestamp(time_reader(None, None, zone)?),
             Self::Timestamp(model) if matches!(*model.r#type, TypeName::Timestamp) => Conversion::Timestamp(
                 time_reader(model.unit, model.format.as_ref(), model.zone.as_ref().or(zone))?,

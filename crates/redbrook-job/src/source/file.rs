@@ -55,14 +55,15 @@ pub(super) fn compile_file(
     }))
 }
 
-/// The first records of a file, with every field and no declared types.
-pub(crate) async fn sample(path: &Path, count: usize) -> redbrook_core::Result<Vec<Record>> {
+/// The first records of a file, with every field and no declared types, and what its format knows of them.
+pub(crate) async fn sample(path: &Path, count: usize) -> redbrook_core::Result<(Schema, Vec<Record>)> {
     let (mut decoding, settings) =
         (Decoding::default(), format!("path: {}", crate::yaml::quote(&path.to_string_lossy())));
     let text =
         Node::parse(&settings, &|_| None).and_then(|tree| Model::deserialize(&tree)?.compile(&mut decoding));
     let text = text.map_err(|problem| problem.help("end the file's name in .csv, .tsv, .jsonl or .json"));
-    let format = text.map_err(Error::invalid)?.format(RecordReader::new(&decoding, &FieldSet::whole()));
+    let text = text.map_err(Error::invalid)?;
+    let format = text.format(RecordReader::new(&decoding, &FieldSet::whole()));
     let (file, job) = (FileSource::new(path, format), JobId { name: "sample".into(), generation: 0 });
     let first = file.splits().await?.into_iter().next().unwrap_or_default();
     let (mut reader, mut records, mut seen) =
@@ -76,7 +77,7 @@ pub(crate) async fn sample(path: &Path, count: usize) -> redbrook_core::Result<V
         if batch.flow == Flow::Ended || seen >= count {
             return match rejection.filter(|_| records.is_empty()) {
                 Some((origin, cause)) => Err(Error::failed(cause).at(origin.place)),
-                None => Ok(records),
+                None => Ok((text.schema(), records)),
             };
         }
     }

@@ -116,6 +116,9 @@ impl Input for KafkaInput {
         if let Some(group) = &self.group {
             source = source.group(group);
         }
+        if build.context.is_read_only {
+            source = source.without_group();
+        }
         if self.allow_gaps {
             source = source.allow_gaps();
         }

@@ -30,6 +30,7 @@ use redbrook_sql::plan::{EventTime, Op, Scan};
 use redbrook_sql::problem::Problem;
 use redbrook_sql::schema::{FieldSet, Schema};
 use redbrook_sql::value::Record;
+use redbrook_sql::value::spelling::is_other_case;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
@@ -222,6 +223,12 @@ impl Source {
     }
 
     pub(crate) fn attach(&self, required: &FieldSet, build: &Build) -> Result<Stream<Record>, Problem> {
+        if build.context.is_read_only && self.kind == "postgres_cdc" {
+            return Err(Problem::new(
+                "`postgres_cdc` makes a slot in its database, and a query writes to no server",
+            )
+            .help("put the query in a job file"));
+        }
         let reader = RecordReader::new(&self.decoding, required);
         let records = match build.stage {
             Some(stage) => stage.read(build.job, self.side.as_deref(), reader),
@@ -231,5 +238,29 @@ impl Source {
             Some(clock) => clock.attach(records),
             None => records,
         })
+    }
+
+    /// Like [`attach`](Self::attach), but a declared field that is not required is not decoded, and so rejects no record.
+    pub(crate) fn attach_only(
+        &mut self,
+        required: &FieldSet,
+        build: &Build,
+    ) -> Result<Stream<Record>, Problem> {
+        let time = self.clock.as_ref().map(Clock::event_time);
+        self.decoding.declared.retain(|(name, _)| {
+            // Another spelling stays declared, or it would stand in for the one that is read.
+            let is_read = required.names.iter().any(|read| read == name || is_other_case(read, name));
+            required.whole || is_read || time == Some(EventTime::Column(name.clone()))
+        });
+        self.attach(required, build)
+    }
+
+    /// For a source whose records are known to have only the declared fields.
+    pub(crate) fn without_other_fields(self) -> Self {
+        Self { schema: self.schema.closed(), ..self }
+    }
+
+    pub(crate) fn side(&self) -> Option<SmolStr> {
+        self.side.clone()
     }
 }

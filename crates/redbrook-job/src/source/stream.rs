@@ -72,6 +72,9 @@ impl Input for StreamInput {
         if self.allow_gaps {
             stream = stream.allow_gaps();
         }
+        if build.context.is_read_only {
+            stream = stream.without_group();
+        }
         Ok(match &self.payload_field {
             Some(field) => build.job.read(stream.payload(reader).field(field)),
             None => build.job.read(stream.fields_with(Entries(reader))),

@@ -1,18 +1,20 @@
 //! A job file's `tests`.
 
+mod input;
 mod stage;
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time;
 
 use redbrook_core::{Error, Result, Timestamp};
-use redbrook_flow::{Collect, Items, Job, JobHandle, ManualClock, MemoryStore};
-use redbrook_sql::value::{Record, Value, json};
+use redbrook_flow::{Job, JobHandle, ManualClock, MemoryStore};
+use redbrook_sql::value::json;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 
-pub(crate) use self::stage::Stage;
+use self::input::{Input, by_name};
+pub(crate) use self::stage::{Side, Stage};
 use crate::duration::Duration;
 use crate::yaml::{Entries, JsonText, OneOf};
 
@@ -27,15 +29,16 @@ pub(crate) struct Model {
     name: String,
     /// The time at the start, such as 2030-01-01T00:00:00Z.
     clock: Option<String>,
+    /// The records of the source or, under its name, of each of the `sources`.
     #[serde(default)]
-    input: Vec<JsonText>,
+    input: Input,
     /// The records of each join and lookup, under its `as`.
     #[serde(default)]
     with: Entries<Vec<JsonText>>,
     /// What happens after `input`, while the source is still open.
     #[serde(default)]
     then: Vec<OneOf<Nothing, Action>>,
-    /// The rest of the rows, once the source has ended.
+    /// The rest of the rows, once the source has ended. Of a result that changes, all that are left.
     expect: Option<Vec<JsonText>>,
     /// Whose rows are meant, counting from 1.
     sink: Option<usize>,
@@ -54,7 +57,7 @@ struct Nothing {}
 #[schemars(inline)]
 #[serde(rename = "step of a test", rename_all = "snake_case")]
 enum Action {
-    Input(Vec<JsonText>),
+    Input(Input),
     Advance(Duration),
     Expect(Vec<JsonText>),
 }
@@ -72,7 +75,7 @@ pub struct TestResult {
 type Build<'a> = &'a (dyn Fn(&Stage, usize) -> Result<Job> + Sync);
 
 impl Model {
-    pub(crate) fn run(&self, build: Build<'_>) -> TestResult {
+    pub(crate) fn run(&self, sources: &[Side], build: Build<'_>) -> TestResult {
         // A thread of its own, since the caller may be in a runtime already.
         let run = || {
             let runtime =
@@ -80,66 +83,69 @@ impl Model {
             let endless = |_| Error::failed("the job did not come to an end");
             runtime
                 .map_err(Error::failed)?
-                .block_on(async { timeout(LONGEST_TEST, self.play(build)).await.map_err(endless)? })
+                .block_on(async { timeout(LONGEST_TEST, self.play(sources, build)).await.map_err(endless)? })
         };
         let outcome = std::thread::scope(|scope| scope.spawn(run).join());
         let outcome = outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         TestResult { name: self.name.clone(), failure: outcome.err().map(|error| error.to_string()) }
     }
 
-    async fn play(&self, build: Build<'_>) -> Result<()> {
+    async fn play(&self, sources: &[Side], build: Build<'_>) -> Result<()> {
         if self.expect.is_none()
             && !self.then.iter().any(|OneOf(_, action)| matches!(**action, Action::Expect(_)))
         {
             return Err(Error::invalid("it expects nothing; add `expect`, with `[]` for no rows"));
         }
         let start = self.clock.as_deref().map_or_else(|| Ok(Timestamp::now()), str::parse);
-        let stage = Stage {
-            clock: ManualClock::at(start.map_err(|error| Error::invalid(error).at("`clock`"))?),
-            input: Items::open(1),
-            sides: self.with.0.iter().map(|(name, rows)| (name.to_string(), texts(rows))).collect(),
-            sides_read: Mutex::default(),
-            rows: Collect::new(),
-        };
-        let job = build(&stage, self.sink.unwrap_or(1))?;
-        let read = stage.sides_read.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        if let Some(side) = stage.sides.keys().find(|side| !read.contains(*side)) {
-            return Err(Error::invalid(format!(
-                "`with` has `{side}`, which is the `as` of no join or lookup"
-            )));
+        let clock = ManualClock::at(start.map_err(|error| Error::invalid(error).at("`clock`"))?);
+        let whole = by_name(&self.with, sources).map_err(|error| error.at("`with`"))?;
+        let mut open = Vec::new();
+        for input in self.inputs() {
+            open.extend(input.lists(sources)?.into_iter().map(|(side, _)| side));
         }
+        // The job's own source is open for as long as the test goes on, whether or not it has records.
+        open.push(None);
+        let stage = Stage::new(clock, open.iter().chain(whole.iter().map(|(side, _)| side)).cloned());
+        stage.give(&whole);
+        stage.close(|side| !open.contains(side));
+        let job = build(&stage, self.sink.unwrap_or(1))?;
         let letters = Arc::new(Mutex::new(String::new()));
         let noted = Arc::clone(&letters);
         let job = job.clock(stage.clock.clone()).on_dead_letter(move |letter| {
             *noted.lock().unwrap_or_else(PoisonError::into_inner) += &format!("\n{letter}");
         });
-        let outcome = self.act(&job.start(MemoryStore::new()).await?, &stage).await;
+        let outcome = self.act(&job.start(MemoryStore::new()).await?, &stage, sources).await;
         outcome.map_err(|error| {
             Error::failed(format!("{error}{}", letters.lock().unwrap_or_else(PoisonError::into_inner)))
         })
     }
 
-    async fn act(&self, job: &JobHandle, stage: &Stage) -> Result<()> {
+    fn inputs(&self) -> impl Iterator<Item = &Input> {
+        let later = self.then.iter().filter_map(|OneOf(_, action)| match &**action {
+            Action::Input(input) => Some(input),
+            _ => None,
+        });
+        std::iter::once(&self.input).chain(later)
+    }
+
+    async fn act(&self, job: &JobHandle, stage: &Stage, sources: &[Side]) -> Result<()> {
         let mut seen = 0;
-        let mut expect = |expected: &[JsonText]| {
-            let all = stage.rows.records();
-            compare(expected, &all[std::mem::replace(&mut seen, all.len())..])
-        };
-        stage.input.extend(0, texts(&self.input));
+        let mut expect = |expected: &[JsonText]| compare(expected, &stage.rows(&mut seen));
+        stage.give(&self.input.lists(sources)?);
         for (number, OneOf(_, action)) in (1..).zip(&self.then) {
             for _ in 0..2 {
                 job.commit_now().await?;
                 sleep(UNTIL_QUIET).await;
             }
             match &**action {
-                Action::Input(records) => stage.input.extend(0, texts(records)),
+                Action::Input(input) => stage.give(&input.lists(sources)?),
                 Action::Advance(by) => stage.clock.advance(by.0),
                 Action::Expect(rows) => {
                     expect(rows).map_err(|error| error.at(format!("step {number} of `then`")))?
                 }
             }
         }
-        stage.input.close();
+        stage.close(|_| true);
         let counts = job.wait().await?.total;
         self.expect.as_deref().map_or(Ok(()), expect)?;
         if (counts.rejected, counts.late) != (self.rejected, self.late) {
@@ -152,14 +158,10 @@ impl Model {
     }
 }
 
-fn texts(rows: &[JsonText]) -> Vec<String> {
-    rows.iter().map(|row| row.0.clone()).collect()
-}
-
 /// In any order, and as JSON, where a missing field equals null and `1` equals `1.0`.
-fn compare(expected: &[JsonText], found: &[Record]) -> Result<()> {
+fn compare(expected: &[JsonText], found: &[String]) -> Result<()> {
     let read = |text: &str| json::parse(text).map_err(Error::invalid);
-    let found = found.iter().map(|row| read(&Value::object(row.clone()).to_string()));
+    let found = found.iter().map(|row| read(row));
     let (mut found, mut differences) = (found.collect::<Result<Vec<_>>>()?, Vec::new());
     for JsonText(text) in expected {
         let row = read(text)?;

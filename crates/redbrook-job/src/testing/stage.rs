@@ -1,38 +1,75 @@
 //! What stands in for a job's sources and its sink in a test.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use redbrook_core::source::{Batch, KnownOrigins, Reader, Source, Split};
 use redbrook_core::{Origin, Result};
-use redbrook_flow::{Collect, Items, Job, ManualClock, Stream};
+use redbrook_flow::{Collect, Items, Job, ManualClock, Stream, Weighted};
 use redbrook_sql::decode::RecordReader;
-use redbrook_sql::value::Record;
+use redbrook_sql::lower::Rows;
+use redbrook_sql::value::{Record, Value};
+use smol_str::SmolStr;
+
+use crate::yaml::JsonText;
+
+/// A source's name under `sources`, or the `as` of its join or lookup. The job's `source` has none.
+pub(crate) type Side = Option<SmolStr>;
 
 pub(crate) struct Stage {
     pub(super) clock: ManualClock,
-    /// The JSON of the job's own source.
-    pub(super) input: Items<String>,
-    /// That of each join and lookup, by its `as`.
-    pub(super) sides: BTreeMap<String, Vec<String>>,
-    pub(super) sides_read: Mutex<BTreeSet<String>>,
+    /// The JSON of each source. One that is not here has no records.
+    sources: BTreeMap<Side, Items<String>>,
     /// What the sink would be given.
-    pub(super) rows: Collect<Record>,
+    rows: Collect<Weighted<Record>>,
+    rows_change: AtomicBool,
 }
 
 impl Stage {
+    /// Its sources stay open until they are closed.
+    pub(super) fn new(clock: ManualClock, sources: impl Iterator<Item = Side>) -> Self {
+        let sources = sources.map(|side| (side, Items::open(1))).collect();
+        Self { clock, sources, rows: Collect::new(), rows_change: AtomicBool::new(false) }
+    }
+
+    pub(super) fn give(&self, lists: &[(Side, &[JsonText])]) {
+        for (side, records) in lists {
+            self.sources[side].extend(0, records.iter().map(|record| record.0.clone()));
+        }
+    }
+
+    pub(super) fn close(&self, is_meant: impl Fn(&Side) -> bool) {
+        self.sources.iter().filter(|(side, _)| is_meant(side)).for_each(|(_, lines)| lines.close());
+    }
+
     pub(crate) fn read(&self, job: &Job, side: Option<&str>, reader: RecordReader) -> Stream<Record> {
-        self.sides_read.lock().unwrap_or_else(PoisonError::into_inner).extend(side.map(str::to_owned));
-        let lines = match side {
-            Some(side) => Items::new(self.sides.get(side).cloned().unwrap_or_default()),
-            None => self.input.clone(),
-        };
+        let lines = self.sources.get(&side.map(SmolStr::new)).cloned().unwrap_or_else(|| Items::new([]));
         let name = side.unwrap_or("input").into();
         job.read(StandIn { name, lines, reader: Arc::new(reader), clock: self.clock.clone() })
     }
 
-    pub(crate) fn write(&self, records: Stream<Record>) {
-        records.write(self.rows.clone());
+    pub(crate) fn write(&self, rows: Rows) {
+        self.rows_change.store(matches!(rows, Rows::Changes(_)), Ordering::Relaxed);
+        match rows {
+            Rows::Appends(records) => records.map(Weighted::added).write(self.rows.clone()),
+            Rows::Changes(changes) => changes.write(self.rows.clone()),
+        }
+    }
+
+    /// The JSON of the rows that have come since the first `seen`, or, if they can be taken back, of all that are left.
+    pub(super) fn rows(&self, seen: &mut usize) -> Vec<String> {
+        let changes = self.rows.records();
+        let first =
+            if self.rows_change.load(Ordering::Relaxed) { 0 } else { std::mem::replace(seen, changes.len()) };
+        let (mut rows, mut copies) = (Vec::new(), HashMap::<String, i64>::new());
+        for Weighted { row, weight } in changes.into_iter().skip(first) {
+            let row = Value::object(row).to_string();
+            *copies.entry(row.clone()).or_default() += weight;
+            rows.push(row);
+        }
+        let mut left = |row: &String| copies.remove(row).unwrap_or(0).try_into().unwrap_or(0);
+        rows.iter().flat_map(|row| std::iter::repeat_n(row.clone(), left(row))).collect()
     }
 }
 

@@ -9,9 +9,11 @@ mod model;
 mod node;
 mod schema;
 pub(crate) mod variables;
+mod write;
 
 pub(crate) use self::credentials::Credentials;
 pub(crate) use self::model::{Entries, JsonText, OneOf, OneOrMany, Spanned};
-pub(crate) use self::node::{LARGEST_FILE, Node, quote};
+pub(crate) use self::node::{LARGEST_FILE, Node};
 pub(crate) use self::schema::{described_as, schema_of};
 pub(crate) use self::variables::{SECRET, Variables, variable_of_secret};
+pub(crate) use self::write::{block, key, quote};

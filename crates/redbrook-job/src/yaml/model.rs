@@ -30,6 +30,11 @@ impl<T> From<Parts<T>> for Spanned<T> {
 }
 
 impl<T> Spanned<T> {
+    /// A value that no file holds.
+    pub(crate) fn nowhere(value: T) -> Self {
+        Self { span: 0..0, value }
+    }
+
     pub(crate) fn into_inner(self) -> T {
         self.value
     }

@@ -54,11 +54,6 @@ impl Place {
     }
 }
 
-/// `text` as a YAML string in which no variable is filled.
-pub(crate) fn quote(text: &str) -> String {
-    serde_json::Value::from(text.replace("${", "$${")).to_string()
-}
-
 impl Node {
     pub(crate) fn parse(text: &str, variables: Variables) -> Result<Self, Problem> {
         Self::parse_with(text, Some(variables))
@@ -69,7 +64,7 @@ impl Node {
     }
 
     /// With no variable filled in.
-    pub(super) fn parse_as_written(text: &str) -> Result<Self, Problem> {
+    pub(crate) fn parse_as_written(text: &str) -> Result<Self, Problem> {
         Self::parse_with(text, None)
     }
 

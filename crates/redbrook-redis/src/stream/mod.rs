@@ -53,6 +53,7 @@ struct Options {
     max_len: Option<u64>,
     max_age: Option<Duration>,
     destinations: OnceLock<Vec<Destination>>,
+    has_group: bool,
     lag_warning: OnceLock<()>,
 }
 
@@ -69,6 +70,7 @@ impl Stream {
             max_len,
             max_age,
             destinations,
+            has_group: true,
             lag_warning,
         };
         Self { options, format: Arc::new(()), hash_of_key: None }
@@ -120,6 +122,13 @@ impl<T, F> Stream<T, F> {
     /// Warns and reads on when entries were removed before the job read them. By default the job fails.
     pub fn allow_gaps(mut self) -> Self {
         self.options.allow_gaps = true;
+        self
+    }
+
+    /// Reads without the consumer group that shows a job's lag, and so writes nothing to the server.
+    #[doc(hidden)]
+    pub fn without_group(mut self) -> Self {
+        self.options.has_group = false;
         self
     }
 

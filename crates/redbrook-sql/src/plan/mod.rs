@@ -6,6 +6,7 @@
 
 mod equi_join;
 mod explain;
+mod limit;
 mod op;
 mod order;
 mod pairing;
@@ -110,6 +111,12 @@ impl Plan {
             sink.fields = FieldSet::whole();
         }
         Some(plan)
+    }
+
+    /// The same nodes, of which none is computed until a new sink reads it.
+    #[must_use]
+    pub fn without_sinks(&self) -> Self {
+        Self { sinks: Vec::new(), ..self.clone() }
     }
 
     pub(crate) fn ids(&self) -> impl DoubleEndedIterator<Item = NodeId> + use<> {

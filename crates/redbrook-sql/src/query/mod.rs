@@ -50,7 +50,13 @@ pub struct TableName {
 }
 
 impl Catalog {
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.tables.iter().map(|(name, _)| name.as_str())
+    }
+
+    /// It takes the place of any table of that name.
     pub fn add_table(&mut self, name: &str, node: NodeId) {
+        self.tables.retain(|(own, _)| own != name);
         self.tables.push((name.into(), Table::of(node)));
     }
 

@@ -41,6 +41,7 @@ pub struct KafkaSource<T> {
     payloads: Option<Arc<dyn Decoder<T>>>,
     start: KafkaStart,
     group: Option<String>,
+    commits_offsets: bool,
     allows_gaps: bool,
     skips_tombstones: bool,
     max_record_size: usize,
@@ -101,6 +102,7 @@ impl<T: 'static> KafkaSource<T> {
             payloads: None,
             start: KafkaStart::Beginning,
             group: None,
+            commits_offsets: true,
             allows_gaps: false,
             skips_tombstones: false,
             max_record_size: DEFAULT_MAX_RECORD_SIZE,
@@ -121,6 +123,13 @@ impl<T: 'static> KafkaSource<T> {
     #[must_use]
     pub fn group(self, group: impl Into<String>) -> Self {
         Self { group: Some(group.into()), ..self }
+    }
+
+    /// Commits no group's offsets, and so writes nothing to the cluster.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn without_group(self) -> Self {
+        Self { commits_offsets: false, ..self }
     }
 
     /// Goes on, with a warning, when messages were removed before the job had read them, or the topic was made anew.
@@ -296,7 +305,9 @@ impl<T: Send + 'static> Source for KafkaSource<T> {
     }
 
     async fn confirm(&self, split: Split<KafkaPosition>) -> Result<()> {
-        let Some(KafkaPosition { offset, .. }) = split.position else { return Ok(()) };
+        let Some(KafkaPosition { offset, .. }) = split.position.filter(|_| self.commits_offsets) else {
+            return Ok(());
+        };
         let (partition, group) = (self.partition_of(&split.name)?, self.group_of(&split.job));
         let commit = async {
             let mut turn = Arc::clone(&self.confirmer).lock_owned().await;

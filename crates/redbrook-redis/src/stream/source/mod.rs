@@ -46,7 +46,7 @@ impl<T: Send + 'static, F: FieldsDecoder<T>> Source for Stream<T, F> {
     }
 
     async fn confirm(&self, split: Split<StreamPosition>) -> Result<()> {
-        let Some(position) = split.position else { return Ok(()) };
+        let Some(position) = split.position.filter(|_| self.options.has_group) else { return Ok(()) };
         let server = &self.options.server;
         let group = server.keys().group(&split.job);
         let read = position.passed.and_then(|passed| i64::try_from(passed).ok()).unwrap_or(-1);
