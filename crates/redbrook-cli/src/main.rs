@@ -18,6 +18,7 @@ mod report;
 mod run;
 mod savepoint;
 mod services;
+mod sql;
 mod store;
 mod supervisor;
 mod terminal;
@@ -44,6 +45,8 @@ struct CommandLine {
 enum Command {
     /// Run a job, until its sources end or it is stopped
     Run(run::Arguments),
+    /// Query files and streams with SQL, once or as they grow
+    Sql(sql::Arguments),
     /// Validate a job file without connecting to anything, and show its plan
     Check(check::Arguments),
     /// Write a first job file, for your own file or stream if you name one
@@ -101,6 +104,7 @@ impl Command {
     async fn execute(self) -> Result<Status, Failure> {
         match self {
             Self::Run(arguments) => run::execute(arguments).await,
+            Self::Sql(arguments) => sql::execute(arguments).await,
             Self::Check(arguments) => check::execute(&arguments),
             Self::Savepoint(command) => savepoint::execute(command).await,
             Self::Cdc(command) => cdc::execute(command).await,

@@ -1,7 +1,7 @@
 //! `redbrook run`.
 
 mod home;
-mod progress;
+pub(crate) mod progress;
 pub(crate) mod signals;
 pub(crate) mod summary;
 
@@ -193,15 +193,19 @@ impl Arguments {
             (_, true) => Extent::CatchUp,
             _ => Extent::All,
         };
-        let seen = AtomicU64::new(0);
-        let show = move |letter: &DeadLetter| match seen.fetch_add(1, Ordering::Relaxed) {
-            ..DEAD_LETTERS_SHOWN => terminal::say_line(letter),
-            DEAD_LETTERS_SHOWN => {
-                terminal::say(format_args!("only the first {DEAD_LETTERS_SHOWN} dead letters are shown"))
-            }
-            _ => {}
-        };
-        Ok(job.extent(extent).reset(self.reset).upgrade(self.upgrade).on_dead_letter(show))
+        Ok(job.extent(extent).reset(self.reset).upgrade(self.upgrade).on_dead_letter(show_dead_letters()))
+    }
+}
+
+/// Says the first few.
+pub(crate) fn show_dead_letters() -> impl Fn(&DeadLetter) + Send + Sync {
+    let seen = AtomicU64::new(0);
+    move |letter: &DeadLetter| match seen.fetch_add(1, Ordering::Relaxed) {
+        ..DEAD_LETTERS_SHOWN => terminal::say_line(letter),
+        DEAD_LETTERS_SHOWN => {
+            terminal::say(format_args!("only the first {DEAD_LETTERS_SHOWN} dead letters are shown"))
+        }
+        _ => {}
     }
 }
 

@@ -14,7 +14,7 @@ const WITH_AN_END: &str = "{percent:>3}% {bar:16.cyan/blue} {eta:>3}  {wide_msg}
 const ENDLESS: &str = "{spinner:.cyan} {elapsed:>3}  {wide_msg}";
 
 /// The progress bar of a run. It is cleared when dropped.
-pub(super) struct Progress {
+pub(crate) struct Progress {
     is_wanted: bool,
 }
 
@@ -28,12 +28,18 @@ impl Progress {
         Self { is_wanted: io::stderr().is_terminal() && !shares_the_terminal }
     }
 
-    pub(super) async fn show(self, job: &JobHandle) -> Infallible {
+    /// For a job that prints nothing while it runs.
+    pub(crate) fn on_a_terminal() -> Self {
+        Self { is_wanted: io::stderr().is_terminal() }
+    }
+
+    pub(crate) async fn show(self, job: &JobHandle) -> Infallible {
         if !self.is_wanted {
             return std::future::pending().await;
         }
         let [with_an_end, endless] = [WITH_AN_END, ENDLESS]
             .map(|template| ProgressStyle::with_template(template).expect("the template is valid"));
+        BAR.reset();
         BAR.set_length(STEPS);
         BAR.set_draw_target(ProgressDrawTarget::stderr());
         loop {
@@ -52,5 +58,6 @@ impl Progress {
 impl Drop for Progress {
     fn drop(&mut self) {
         BAR.finish_and_clear();
+        BAR.set_draw_target(ProgressDrawTarget::hidden());
     }
 }

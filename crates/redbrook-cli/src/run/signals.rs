@@ -12,6 +12,11 @@ impl Signals {
         Ok(Self(vec![signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
     }
 
+    /// SIGINT alone.
+    pub(crate) fn interrupts() -> io::Result<Self> {
+        Ok(Self(vec![signal(SignalKind::interrupt())?]))
+    }
+
     /// Also takes for a request the other signals by which a terminal would end or suspend this process.
     pub(crate) fn with_the_terminals(mut self) -> io::Result<Self> {
         let suspend = SignalKind::from_raw(rustix::process::Signal::TSTP.as_raw());
@@ -29,6 +34,10 @@ impl Signals {
 #[cfg(not(unix))]
 impl Signals {
     pub(crate) fn listen() -> io::Result<Self> {
+        Ok(Self())
+    }
+
+    pub(crate) fn interrupts() -> io::Result<Self> {
         Ok(Self())
     }
 

@@ -27,6 +27,7 @@ mod savepoints;
 mod services;
 mod sharing;
 mod signals;
+mod sql;
 mod stored;
 mod supervised;
 mod support;
