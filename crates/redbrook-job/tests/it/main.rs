@@ -1,5 +1,6 @@
 //! Job files, from their text to their rows.
 
+mod changes;
 mod mistakes;
 mod pairing;
 mod patterns;

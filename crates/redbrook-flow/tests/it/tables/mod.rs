@@ -1,5 +1,6 @@
 //! Interval joins, tables and lookups.
 
+mod events;
 mod exposed;
 mod input;
 mod joins;
