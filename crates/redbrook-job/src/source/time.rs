@@ -152,8 +152,9 @@ impl Clock {
             rules = rules.idle_after(idle_after.0);
         }
         let rules = rules.max_delay(model.max_delay.0).advance_when_idle(model.advance_when_idle);
+        // A table needs every event, whatever its time.
         match self.is_in_rows {
-            true => records.event_time_with(rules.watermarks(AfterNewRows(model.max_delay.0))),
+            true => records.event_time_with(rules.keep_future().watermarks(AfterNewRows(model.max_delay.0))),
             false => records.event_time_with(rules),
         }
     }

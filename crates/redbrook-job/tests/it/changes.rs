@@ -76,11 +76,12 @@ async fn a_rejected_row_takes_the_old_one_with_it_and_cannot_be_replayed() {
 }
 
 #[tokio::test]
-async fn no_event_is_late_for_the_table() {
+async fn no_event_is_too_late_or_too_early_for_the_table() {
     let event = |id, at| format!("{{\"op\":\"u\",\"after\":{{\"id\":{id},\"v\":{at},\"at\":{at}}}}}\n");
-    let events = [event(1, 50), event(2, 60), event(3, 70), event(1, 5)].concat();
+    let events =
+        [event(1, 50), event(2, 60), event(3, 70), event(1, 5), event(3, 9_000_000_000_i64)].concat();
     let outcome = table("time: {field: at, unit: s}", &(events + r#"{"op":"d","before":{"id":2}}"#)).await;
-    assert_eq!(rows(&outcome), ["1 5", "3 70"]);
+    assert_eq!(rows(&outcome), ["1 5", "3 9000000000"]);
     outcome.assert_dead_letters(&[]);
 }
 

@@ -65,7 +65,7 @@ pub(crate) type Read<T, K, V> = Arc<dyn Fn(&T, &mut TableWriter<K, V>) -> Result
 pub(crate) struct ReadEvents<T, K, V> {
     read: Read<T, K, V>,
     group_keys: Arc<[K]>,
-    /// The highest time of a new row. A delete or a truncate has no row to take a time from, and happens no sooner than this.
+    /// The highest time of a new row, of those that have come. A delete or a truncate has no row to take a time from, and happens no sooner than this.
     newest: Cell<Option<Timestamp>>,
 }
 
@@ -98,7 +98,7 @@ impl<T: Serialize + Send + 'static, K: Key, V: Send + 'static> Operator for Read
             if !table.has_row {
                 let time = event.stamp.time.max(event.watermark).max(newest);
                 table.updates[first..].iter_mut().for_each(|update| update.stamp.time = time);
-            } else if event.stamp.time > newest {
+            } else if event.stamp.time > newest && event.stamp.time <= turn.task.now {
                 *self.newest.get_mut() = Some(event.stamp.time);
             }
         }

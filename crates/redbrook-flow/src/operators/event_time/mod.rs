@@ -68,6 +68,7 @@ pub struct EventTime<T, W = MaxDelay> {
     watermarks: W,
     pub(crate) max_delay: Duration,
     max_ahead: Duration,
+    keeps_future: bool,
     pub(crate) idle_after: Duration,
     advance_when_idle: bool,
 }
@@ -103,6 +104,7 @@ impl<T> EventTime<T> {
             watermarks: MaxDelay::default(),
             max_delay: Duration::ZERO,
             max_ahead: Duration::from_secs(86_400),
+            keeps_future: false,
             idle_after: Duration::from_secs(60),
             advance_when_idle: false,
         }
@@ -115,8 +117,8 @@ impl<T> EventTime<T> {
 
     /// Uses your own rule for watermarks.
     pub fn watermarks<W: Watermarks<T>>(self, watermarks: W) -> EventTime<T, W> {
-        let Self { time_of, max_delay, max_ahead, idle_after, advance_when_idle, .. } = self;
-        EventTime { time_of, watermarks, max_delay, max_ahead, idle_after, advance_when_idle }
+        let Self { time_of, max_delay, max_ahead, keeps_future, idle_after, advance_when_idle, .. } = self;
+        EventTime { time_of, watermarks, max_delay, max_ahead, keeps_future, idle_after, advance_when_idle }
     }
 }
 
@@ -125,6 +127,12 @@ impl<T, W> EventTime<T, W> {
     /// this far beyond the others of its split moves the watermark only once the next confirms it. The default is a day.
     pub fn max_ahead(self, max_ahead: Duration) -> Self {
         Self { max_ahead, ..self }
+    }
+
+    /// Passes on the records that [`max_ahead`](Self::max_ahead) would reject. The watermark is guarded as before.
+    #[doc(hidden)]
+    pub fn keep_future(self) -> Self {
+        Self { keeps_future: true, ..self }
     }
 
     /// A split that is read to its end and silent for this long stops holding the others back. The default is a
@@ -171,7 +179,7 @@ impl<S> SplitTime<S> {
         turn.pass_on(|Event { stamp, watermark, value }: &mut Event<T>| {
             let time =
                 rules.time_of.as_ref().map_or(Ok(stamp.time), |time_of| time_of(value, *watermark_now))?;
-            if time > latest {
+            if time > latest && !rules.keeps_future {
                 return Err(
                     format!("its time, {time}, is further ahead of the clock than max_ahead allows").into()
                 );

@@ -10,7 +10,7 @@ use redbrook_flow::Stream;
 use redbrook_sql::expr::{Expression, Want};
 use redbrook_sql::problem::Problem;
 use redbrook_sql::schema::FieldSet;
-use redbrook_sql::value::{Fault, Record, Value};
+use redbrook_sql::value::{ChangeEvent, Fault, Record, Value};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smol_str::SmolStr;
@@ -182,15 +182,21 @@ impl Edits {
     }
 
     fn edits(&self, record: &Record) -> Result<impl Iterator<Item = Edit<Row>> + use<>, Fault> {
-        let mut action =
-            if self.are_changes { change(record)? } else { Action::Put(Arc::new(record.clone())) };
         let mut leaving = None;
-        if let (Action::Patch(after), Value::Object(before)) = (&action, record.get("before"))
-            && self.has_moved(before, after)
-        {
-            leaving = Some(self.edit(Action::Delete(before.clone()), record)?);
-            action = Action::Put(after.clone());
-        }
+        let mut action = match self.are_changes.then(|| ChangeEvent::of(record)).transpose()? {
+            None => Action::Put(Arc::new(record.clone())),
+            Some(ChangeEvent::Insert(after)) => Action::Put(after.clone()),
+            Some(ChangeEvent::Update { before: Some(before), after }) if self.has_moved(before, after) => {
+                leaving = Some(self.edit(Action::Delete(before.clone()), record)?);
+                Action::Put(after.clone())
+            }
+            // It counts as a patch until it is known to have the whole row.
+            Some(ChangeEvent::Update { after, .. }) => Action::Patch(after.clone()),
+            Some(ChangeEvent::Delete(before)) => {
+                Action::Delete(before.ok_or("field `before`: expected a row, found null")?.clone())
+            }
+            Some(ChangeEvent::Truncate) => Action::Clear,
+        };
         if let (Some(row), Some(delete)) = (action.row(), &self.delete)
             && delete.holds(record)?
         {
@@ -271,20 +277,5 @@ impl Edits {
                 "the database did not log `{name}`; have it log whole rows (REPLICA IDENTITY FULL)"
             )),
         }
-    }
-}
-
-/// An update counts as a patch until it is known to have the whole row.
-fn change(event: &Record) -> Result<Action<Row>, Fault> {
-    let row = |name| match event.get(name) {
-        Value::Object(row) => Ok(row.clone()),
-        other => Err(format!("field `{name}`: {}", other.is_not("a row"))),
-    };
-    match event.get("op") {
-        Value::String(op) if op == "r" || op == "c" => row("after").map(Action::Put),
-        Value::String(op) if op == "u" => row("after").map(Action::Patch),
-        Value::String(op) if op == "d" => row("before").map(Action::Delete),
-        Value::String(op) if op == "t" => Ok(Action::Clear),
-        other => Err(format!("field `op`: expected r, c, u, d or t, found {}", other.describe())),
     }
 }
