@@ -11,9 +11,12 @@ use redbrook_core::sink::{Delivery, Receipt};
 use redbrook_core::source::{Batch, Flow, KnownOrigins, Reader, Split};
 use redbrook_core::{Cause, DeadLetter, Origin, Result, Sink, Source, Timestamp, TooLarge};
 use redbrook_flow::aggregate::{count, count_distinct, last, sum};
-use redbrook_flow::{BottleneckKind, Calls, Collect, Hopping, Items, Job, MemoryStore, Stream, Tumbling};
+use redbrook_flow::{
+    BottleneckKind, Calls, Collect, Hopping, Items, Job, MemoryStore, Stream, Tumbling, Weighted,
+};
 use redbrook_testkit::{FaultyStore, eventually};
 
+use crate::groups::Totals;
 use crate::harness::{self, dead_letters, simulate};
 
 const KB: usize = 1 << 10;
@@ -170,6 +173,16 @@ fn records_that_wait_for_a_call_count_against_the_budget() {
     let sink = run_within(4 * MB, texts, |texts| texts.map_async(Calls::concurrent(64), slowly));
     assert_eq!(sink.total(), 20_000 * KB);
     assert!(sink.furthest_ahead() <= 4 * MB, "{}", sink.furthest_ahead());
+}
+
+#[test]
+fn the_large_rows_of_many_groups_are_sent_a_few_at_a_time() {
+    let sink = run_within(64 * MB, Texts::new(1, Vec::from_iter(0..200)), |texts| {
+        let pairs = texts.map(|text| Weighted::added((text.len() as u32, 100 * KB as i64)));
+        pairs.group(Totals { is_one_group: false }).map(|change| "x".repeat(change.row.1 as usize))
+    });
+    assert_eq!(sink.total(), 20_000 * KB);
+    assert!(sink.largest_delivery() < 3 * MB, "{}", sink.largest_delivery());
 }
 
 #[test]

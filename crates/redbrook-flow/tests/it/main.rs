@@ -10,6 +10,7 @@ mod exactness;
 mod expire;
 mod failpoints;
 mod format1;
+mod groups;
 mod growth;
 mod handle;
 mod harness;

@@ -58,7 +58,7 @@ pub(super) enum Accumulator {
 }
 
 impl Accumulator {
-    /// Adds an [input](Call::input) so many times. Null is skipped. A record that can be taken back has no stamp.
+    /// Adds an [input](Call::input) so many times. Null is skipped. A record has a stamp if records come in an order.
     #[inline]
     pub(super) fn add(&mut self, call: &Call, input: &Value, weight: i64, stamp: Option<Stamp>) {
         let key = || Key::of(input);

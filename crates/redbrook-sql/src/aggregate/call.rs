@@ -31,7 +31,7 @@ impl Call {
         if self.is_listed() { self.listed(value.into_owned(), record) } else { Ok(value.into_owned()) }
     }
 
-    /// The member for an input that is not null. A record that cannot be taken back has a stamp.
+    /// The member for an input that is not null. A record has a stamp if records come in an order.
     pub(super) fn member(&self, input: &Value, stamp: Option<Stamp>) -> Member {
         let (value, keys) = match input {
             Value::List(items) if self.is_listed() => items.split_first().unwrap_or((input, &[])),

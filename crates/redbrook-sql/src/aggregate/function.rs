@@ -73,8 +73,18 @@ pub(super) enum Usage {
     /// Windows and running aggregates.
     Appends,
     /// Groups of records that are never taken back. Later steps compare their rows, so even floats must not vary by run.
-    Groups,
+    Groups {
+        has_order: bool,
+    },
     Changes,
+}
+
+impl Usage {
+    /// Whether the records' stamps put them in an order.
+    #[inline]
+    pub(super) fn has_order(self) -> bool {
+        matches!(self, Self::Appends | Self::Groups { has_order: true })
+    }
 }
 
 impl Function {
@@ -144,16 +154,18 @@ impl Function {
         Ok((function, Some(argument.expect(wanted)?), ty))
     }
 
-    /// Refuses what has no meaning over rows that change.
-    pub(super) fn check_retractable(&self) -> Result<(), Problem> {
+    /// Refuses what has no meaning unless rows come in an order.
+    pub(super) fn check_needs_no_order(&self) -> Result<(), Problem> {
         let name = match self.kind {
             Kind::First => "first",
             Kind::Last => "last",
             _ => return Ok(()),
         };
-        Err(Problem::new(format!("rows that can be updated or deleted have no order, so `{name}` needs one"))
-            .help(format!("give it one, as in `{name}(status order by updated_at)`, or use `any_value`"))
-            .about(name))
+        Err(Problem::new(format!(
+            "`{name}` needs an order here, since rows that change or were joined have none"
+        ))
+        .help(format!("give it one, as in `{name}(status order by updated_at)`, or use `any_value`"))
+        .about(name))
     }
 
     #[inline]
@@ -177,7 +189,7 @@ impl Function {
         match (&self.kind, usage) {
             (Kind::CountIf | Kind::BoolAnd | Kind::BoolOr, _) => Accumulator::Truths(0, 0),
             (Kind::Count, Usage::Appends) if self.is_distinct => Accumulator::Distinct(Box::default()),
-            (Kind::Count, Usage::Groups) if self.is_distinct => Accumulator::Seen(Default::default()),
+            (Kind::Count, Usage::Groups { .. }) if self.is_distinct => Accumulator::Seen(Default::default()),
             _ if self.is_distinct => members(),
             (Kind::Count, _) => Accumulator::Count(0),
             (Kind::Sum | Kind::Avg, Usage::Appends) => Accumulator::Sum(Sum::default()),
@@ -185,7 +197,7 @@ impl Function {
             (Kind::Variance { .. }, _) => Accumulator::Moments(Box::default()),
             // Past its limit the sketch of `top_k` depends on the batches.
             (Kind::Median | Kind::List | Kind::Join { .. }, _)
-            | (Kind::TopK { .. }, Usage::Groups)
+            | (Kind::TopK { .. }, Usage::Groups { .. })
             | (_, Usage::Changes) => members(),
             (Kind::ApproxCountDistinct, _) => Accumulator::HyperLogLog(Box::default()),
             (Kind::Min, _) => Accumulator::Min(Value::Null),

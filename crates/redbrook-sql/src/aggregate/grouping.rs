@@ -118,11 +118,13 @@ impl Grouping {
     pub(crate) fn groups(
         &self,
         takes_changes: bool,
+        has_order: bool,
     ) -> Result<impl GroupBy<Contribution, Output = Totals, Key = Key, Row = Record> + use<>, Problem> {
-        if takes_changes {
-            self.aggregates.calls.iter().try_for_each(|call| call.function.check_retractable())?;
+        let usage = if takes_changes { Usage::Changes } else { Usage::Groups { has_order } };
+        if !usage.has_order() {
+            self.aggregates.calls.iter().try_for_each(|call| call.function.check_needs_no_order())?;
         }
-        Ok(self.totalling(if takes_changes { Usage::Changes } else { Usage::Groups }))
+        Ok(self.totalling(usage))
     }
 
     pub(crate) fn version(&self) -> String {

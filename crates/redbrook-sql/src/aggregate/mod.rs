@@ -199,7 +199,7 @@ impl Aggregation for Aggregates {
         let AggregateCall { name, text, arguments, distinct, mut order, filter } = call;
         let (function, argument, ty) = Function::check(&name, distinct, arguments, &mut order)?;
         if self.is_retracting {
-            function.check_retractable()?;
+            function.check_needs_no_order()?;
         }
         let id = xxhash_rust::xxh3::xxh3_64(text.as_bytes());
         let field = format_smolstr!("#{id:x}");

@@ -47,7 +47,7 @@ impl Totalling {
 
     #[inline]
     fn stamp(&self, stamp: Stamp) -> Option<Stamp> {
-        (self.usage != Usage::Changes).then_some(stamp)
+        self.usage.has_order().then_some(stamp)
     }
 
     #[inline]

@@ -6,8 +6,9 @@ use crate::problem::Problem;
 
 pub(super) fn lower(grouping: &Grouping, rows: Rows, id: Id) -> Result<Rows, Problem> {
     let takes_changes = matches!(rows, Rows::Changes(_));
-    let (groups, before, after) = (grouping.groups(takes_changes)?, grouping.clone(), grouping.clone());
+    let (before, after) = (grouping.clone(), grouping.clone());
     let contributions = id.name_part("input", rows.weigh(move |record| before.contribution(record)));
+    let groups = grouping.groups(takes_changes, contributions.has_order())?;
     if takes_changes || grouping.has_aggregates() || grouping.by().is_empty() {
         return Ok(Rows::Changes(id.name_exactly(contributions.group(groups).version(&grouping.version()))));
     }

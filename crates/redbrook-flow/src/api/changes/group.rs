@@ -27,6 +27,12 @@ impl<T: Serialize + Send + 'static> Stream<Weighted<T>> {
         self.combined(Arc::new(Counting(rules))).shuffle().then(distinct)
     }
 
+    /// Whether its records' stamps put them in one order on every run. After a shuffle, only event time does.
+    #[doc(hidden)]
+    pub fn has_order(&self) -> bool {
+        self.is_timed() || !self.graph.lock().follows_exchange(self.outlet.node)
+    }
+
     fn combined<G: GroupBy<T>>(self, rules: Arc<Counting<G>>) -> Stream<(G::Key, Counted<G::Accumulator>)> {
         let combine = Node::new("combine", move || Combine::<T, G>::new(rules.clone()));
         self.without_event_time().then(combine.assists())

@@ -102,7 +102,7 @@ fn a_long_history_gives_what_its_last_rows_would() {
         "arg_max(x, x % 7)",
         "list(distinct x order by x desc)",
     ];
-    for usage in [Usage::Changes, Usage::Groups] {
+    for usage in [Usage::Changes, Usage::Groups { has_order: false }] {
         let aggregates = compile_for(usage, &outputs, Rest::Json).unwrap();
         let (mut dice, mut rows) = (fastrand::Rng::with_seed(1), Vec::new());
         let (mut accumulators, mut store) = (Accumulators::default(), Store::default());
@@ -143,8 +143,6 @@ fn a_commit_costs_what_changed_and_what_has_left_is_not_kept() {
     assert_eq!(results(&aggregates, store.load(&aggregates)).unwrap(), "[4499.5]");
 
     aggregates.merge(&mut accumulators, &partial(&aggregates, (4001..5000).map(|x| (row(x), -1))));
-    for _ in 0..2 {
-        store.save(&aggregates, &mut accumulators);
-    }
+    store.save(&aggregates, &mut accumulators);
     assert!(store.size() < 100, "{}", store.size());
 }

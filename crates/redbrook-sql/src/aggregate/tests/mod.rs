@@ -117,8 +117,9 @@ fn a_running_step_rejects_the_record_that_would_make_a_list_too_long() {
     let aggregates = compile(&["string_agg(x)"], Rest::Json).unwrap();
     let long = Record::from_iter([("x".into(), Value::string("x".repeat(9 << 20)))]);
     let accumulators = fold(&aggregates, [long.clone()]);
-    let admit =
-        |record| aggregates.admit(&accumulators, &aggregates.0.contribution(record).unwrap(), stamp(1));
+    let admit = |record: &Record| {
+        aggregates.admit(&accumulators, &aggregates.0.contribution(record).unwrap(), stamp(1))
+    };
     assert!(admit(&long).unwrap_err().to_string().contains("16 MiB"));
     assert!(admit(&record(r#"{"x": "short"}"#)).is_ok());
 }

@@ -48,12 +48,12 @@ impl<T: 'static, G: GroupBy<T>> Operator for Merge<T, G> {
         }
         self.start_only_group(turn);
         let has_ended = turn.watermark == Timestamp::MAX;
-        let must_send = self.is_draining || has_ended || turn.task.is_committing;
-        if must_send {
+        // The halves of an update can lie in different slices of a batch.
+        let is_crowded = self.queue.len() >= MOST_WAITING && !turn.task.is_mid_batch;
+        if is_crowded || self.is_draining || has_ended || turn.task.is_committing {
             self.send(turn)?;
+            self.is_draining = !self.queue.is_empty();
         }
-        // Draining starts in the next turn, which has the rest of a sliced batch. So no update is sent by halves.
-        self.is_draining = self.queue.len() >= if must_send { 1 } else { MOST_WAITING };
         if self.is_draining || (has_ended && !self.groups.clear_some()) {
             turn.unfinished(turn.watermark);
         }

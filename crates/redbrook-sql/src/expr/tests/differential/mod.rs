@@ -189,9 +189,9 @@ fn aggregates_are_those_of_duckdb() {
         let appends = Vec::from_iter(records.iter().map(|record| (record.clone(), 1)));
         let mut results = vec![
             rows(&grouping, &grouping.aggregate(), &appends),
-            rows(&grouping, &grouping.groups(false).unwrap(), &appends),
+            rows(&grouping, &grouping.groups(false, true).unwrap(), &appends),
         ];
-        if let Ok(groups) = grouping.groups(true) {
+        if let Ok(groups) = grouping.groups(true, false) {
             // Each group also has the values of the next record for a while.
             let strays = records.iter().zip(&records[1..]).map(|(record, next)| {
                 let mut stray = next.clone();
