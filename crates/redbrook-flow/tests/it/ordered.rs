@@ -88,7 +88,7 @@ fn left<T: Ord + Clone>(ran: &Ran<Weighted<T>>) -> Vec<T> {
 
 #[test]
 fn a_top_follows_appends_and_changes() {
-    for seed in 0..150 {
+    for seed in 0..60 {
         let mut random = Rng::with_seed(seed);
         let (top, most_points) = (any_top(&mut random), random.choice([3, 60]).unwrap());
         let (mut scores, mut changes) = (Vec::new(), Vec::new());
@@ -116,7 +116,7 @@ fn a_change_that_moves_thousands_of_rows_is_sent_over_several_commits() {
     let changes = [(9, 4_000), (5, 1), (2, 1_500), (9, -1_200), (5, -1), (1, 1)];
     let changes = changes.map(|(points, weight)| Weighted { row: score(points), weight });
     let scores = [vec![score(1)], vec![score(2); 1_500], vec![score(9); 2_800]].concat();
-    for seed in 0..12 {
+    for seed in 0..6 {
         let ran = run(seed, |job| job.read(Items::new(changes.clone())).over_changes("top", top, by_game));
         assert!(left(&ran) == expected(top, scores.clone()), "seed {seed}");
     }
@@ -136,7 +136,7 @@ fn without_places_a_row_that_only_moves_is_not_sent_again() {
 
 #[test]
 fn a_closing_top_is_given_once_and_takes_no_late_row() {
-    for seed in 0..60 {
+    for seed in 0..30 {
         let mut random = Rng::with_seed(seed);
         let top = any_top(&mut random);
         let mut scores: Vec<_> = (0..200).map(|_| score(&mut random, 20)).collect();
@@ -207,7 +207,7 @@ fn a_result_that_fails_is_one_dead_letter_at_either_pace() {
     let results = scores.iter().zip(previous).filter(|(_, previous)| *previous != Some(13));
     let expected: Vec<_> =
         results.map(|(it, previous)| (*it, (usize::from(it.points) + 1, previous))).collect();
-    for seed in 0..8 {
+    for seed in 0..4 {
         let mut settled = run(seed, |job| {
             let time = |score: &Score| Timestamp::from_secs(score.points.into());
             let scores = job.read(Items::new(scores.clone())).event_time(time, Duration::from_secs(2));

@@ -232,12 +232,17 @@ impl<A: Retract<Contribution, Output = Totals>> Settle<Item> for Functions<A> {
         }
     }
 
-    fn merge(&self, memo: &mut Self::Memo, growth: &Self::Memo) {
-        for ((slider, slide), growth) in self.sliders.iter().zip(&mut memo.slides).zip(&growth.slides) {
-            if let (Some(slide), Some(growth)) = (slide, growth) {
-                slider.merge(slide, growth);
-            }
+    fn merge(&self, memo: &mut Self::Memo, other: &Self::Memo) {
+        memo.first = memo.first.take().or_else(|| other.first.clone());
+        memo.slides.resize_with(self.sliders.len(), || None);
+        for ((slider, slide), other) in self.sliders.iter().zip(&mut memo.slides).zip(&other.slides) {
+            other.iter().for_each(|other| slider.merge(slide, other));
         }
+    }
+
+    fn is_worth_rewriting(&self, memo: &Self::Memo) -> bool {
+        let mut slides = self.sliders.iter().zip(&memo.slides);
+        slides.any(|(slider, slide)| slide.as_ref().is_some_and(|slide| slider.is_worth_rewriting(slide)))
     }
 }
 

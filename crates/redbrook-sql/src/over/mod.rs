@@ -32,9 +32,9 @@ const PICKS: [&str; 4] = ["lag", "lead", "first_value", "last_value"];
 /// SQL's others.
 const UNSUPPORTED: [&str; 5] = ["ntile", "percent_rank", "cume_dist", "nth_value", "fill"];
 /// The aggregates that go by the order of their rows, unless they have an `order by` of their own.
-const IN_ORDER: [&str; 5] = ["first", "last", "any_value", "array_agg", "string_agg"];
+const IN_ORDER: &[&str] = &["first", "last", "array_agg", "list", "string_agg", "group_concat", "listagg"];
 /// Those whose results, once two frames agree in them, stay equal as both gain the same rows. So do exact sums.
-const STEADY: [&str; 6] = ["count", "count_if", "min", "max", "bool_and", "bool_or"];
+const STEADY: &[&str] = &["count", "count_if", "countif", "min", "max", "any_value", "bool_and", "bool_or"];
 
 /// One window function, with its frame.
 #[derive(Clone)]
@@ -98,9 +98,12 @@ impl OverCall {
         let written = call.name.to_string();
         let name = written.to_lowercase();
         let (call, frame) = (respecting_nulls(call)?, Frame::compile(frame, order)?);
-        let compiled = if aggregate::NAMES.contains(&name.as_str()) {
+        // As `first` and `last` do wherever they are given an order, they then keep nulls.
+        let is_pick = PICKS.contains(&name.as_str())
+            || (matches!(name.as_str(), "first" | "last") && plain_arguments(&name, &call).is_ok());
+        let compiled = if !is_pick && aggregate::NAMES.contains(&name.as_str()) {
             Aggregated::compile(text, &name, call, input).map(|(it, ty)| (Kind::Aggregate(frame, it), ty))
-        } else if PICKS.contains(&name.as_str()) {
+        } else if is_pick {
             plain_arguments(&name, &call).and_then(|arguments| pick(text, &name, &arguments, frame, input))
         } else if let Some(ranking) = Ranking::ALL.into_iter().find(|it| it.name() == name) {
             plain_arguments(&name, &call).and_then(|arguments| match arguments[..] {
@@ -207,7 +210,8 @@ fn pick(
         .help("convert one of them with `cast`")
     })?;
     let frame = if is_shift { Frame::of_row(if name == "lag" { -offset } else { offset }) } else { frame };
-    let pick = Pick { value: value.into(), default: default.map(Arc::new), is_last: name == "last_value" };
+    let pick =
+        Pick { value: value.into(), default: default.map(Arc::new), is_last: name.starts_with("last") };
     Ok((Kind::Pick(frame, pick), ty))
 }
 

@@ -94,7 +94,12 @@ impl<A: Retract<Contribution, Output = Totals>> Slider<A> {
         Parts { head: part(head), growth: growth.map(part) }
     }
 
-    pub(super) fn merge(&self, slide: &mut Slide<A::Accumulator>, growth: &Slide<A::Accumulator>) {
-        self.aggregate.merge(&mut slide.accumulator, &growth.accumulator);
+    pub(super) fn merge(&self, slide: &mut Option<Slide<A::Accumulator>>, other: &Slide<A::Accumulator>) {
+        let start = || Slide { rows: other.rows.clone(), accumulator: self.aggregate.start() };
+        self.aggregate.merge(&mut slide.get_or_insert_with(start).accumulator, &other.accumulator);
+    }
+
+    pub(super) fn is_worth_rewriting(&self, slide: &Slide<A::Accumulator>) -> bool {
+        self.aggregate.is_worth_rewriting(&slide.accumulator)
     }
 }

@@ -50,8 +50,13 @@ pub trait Settle<T>: WindowFunction<T> {
     /// What a commit must write of a memo: all that the rows which are needed do not give back.
     fn parts(&self, memo: &mut Self::Memo) -> Parts<Self::Memo>;
 
-    /// Adds a piece of growth to a restored head.
-    fn merge(&self, memo: &mut Self::Memo, growth: &Self::Memo);
+    /// Adds a piece of growth to a restored head, or a whole memo to a new one.
+    fn merge(&self, memo: &mut Self::Memo, other: &Self::Memo);
+
+    /// See [`Aggregate::is_worth_rewriting`](crate::Aggregate::is_worth_rewriting).
+    fn is_worth_rewriting(&self, _memo: &Self::Memo) -> bool {
+        false
+    }
 }
 
 /// A row that has come or gone.

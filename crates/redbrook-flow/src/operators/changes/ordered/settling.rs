@@ -219,8 +219,15 @@ impl<T: 'static, F: Settle<T>> Aggregate<bool> for Tally<T, F> {
         progress.forgotten.count(*ends_group);
     }
 
-    fn merge(&self, progress: &mut Self::Accumulator, growth: &Self::Accumulator) {
-        self.0.merge(&mut progress.memo, &growth.memo);
+    fn merge(&self, progress: &mut Self::Accumulator, other: &Self::Accumulator) {
+        if progress.next < other.next {
+            (progress.next, progress.forgotten) = (other.next, other.forgotten);
+        }
+        self.0.merge(&mut progress.memo, &other.memo);
+    }
+
+    fn is_worth_rewriting(&self, progress: &Self::Accumulator) -> bool {
+        self.0.is_worth_rewriting(&progress.memo)
     }
 
     fn finish(&self, progress: &Self::Accumulator) -> Result<Forgotten, Cause> {
