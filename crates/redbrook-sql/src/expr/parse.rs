@@ -132,6 +132,11 @@ impl Dialect for Sql {
         c.is_alphanumeric() || c == '_'
     }
 
+    /// So that `ignore nulls` is refused by its name.
+    fn supports_window_function_null_treatment_arg(&self) -> bool {
+        true
+    }
+
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
         match parser.peek_token_ref().token {
             Token::Tilde

@@ -181,6 +181,7 @@ impl Context {
         let place = match split {
             Some(split) if stamp.position >= Stamp::FIRST_REPLAYED => format!("{split}, a replayed record"),
             Some(split) => format!("{split}, record {}", stamp.position + 1),
+            None if stamp.time == Timestamp::MIN => "a result".into(),
             None => format!("the result at {}", stamp.time),
         };
         let raw = as_json().unwrap_or_else(|cause| format!("(it has no form in JSON: {cause})").into_bytes());
