@@ -1,6 +1,8 @@
-//! What `check` says of a query: its mistakes with their places, whether it only appends, and which state grows.
+//! What `check` says of a query: its mistakes with their places, whether it only appends, and which state grows. Also the rows of
+//! queries that are unlikely to be generated.
 
-use redbrook_job::{Changelog, Context, JobFile, JobFileError};
+use redbrook_job::{Changelog, Context, JobFile, JobFileError, Query};
+use serde_json::{Value, json};
 
 const SOURCES: &str = "\
 name: test
@@ -57,6 +59,8 @@ fn a_mistake_is_shown_at_its_place_with_its_fix() {
         ("select id from orders union ^select id, at from auction", "2 columns"),
         ("select price from bid union ^select at from auction", "cannot be mixed"),
         ("select price from bid ^except all select id from orders", "not supported"),
+        ("select 1 from bid where (auction, price) not in (^select id, 1 from auction)", "`not exists`"),
+        ("select * exclude (^b.price) from bid b", "bare names"),
         ("select price from bid group by ^2", "count from 1 to 1"),
         ("select price from bid limit ^'ten'", "whole number"),
         ("select ^uuid() from orders", "rows that can be taken back"),
@@ -97,6 +101,7 @@ fn a_query_past_the_limits_is_refused() {
         (format!("select 1{} from bid", " + price".repeat(4_000)), "too long"),
         (vec!["select id from orders"; 200].join(" union all "), "more than 100 tables"),
         (format!("select 1 as a0{doubling}"), "repeats too much"),
+        (format!("{}select 1{}", "select *, * from (".repeat(14), ")".repeat(14)), "more than 2000 columns"),
     ] {
         let Err(error) = query(&sql) else { panic!("{words}: it was accepted") };
         assert!(error.cause().contains(words), "{words}: {}", error.cause());
@@ -159,6 +164,47 @@ fn what_event_time_bounds_only_appends_and_frees_its_state() {
             true,
             false,
         ),
+        (
+            &format!(
+                "select count(*) from {windows} w join tumble(bid, at, interval '1 minute') b \
+                 on b.window_start = w.window_start group by w.window_start"
+            ),
+            true,
+            false,
+        ),
+        (
+            "select count(*) from (from bid union all from auction) group by date_trunc('hour', at)",
+            true,
+            false,
+        ),
+        (
+            "select count(*) from (select * exclude (price) from bid) group by date_trunc('hour', at)",
+            true,
+            false,
+        ),
+        (
+            "with t as (select *, price * 2 as twice from bid) \
+             select count(*) from (select at from t union all select at from t) group by date_trunc('hour', at)",
+            true,
+            false,
+        ),
+        (
+            "with t as (from tumble(bid, at, interval '1 minute')) \
+             select count(*) from t a join t b using (window_start) group by window_start",
+            true,
+            false,
+        ),
+        (
+            "select b.price from bid b join auction for system_time as of b.at a on a.id = b.auction \
+             where b.at > now() - interval '15 minutes'",
+            false,
+            false,
+        ),
+        (
+            "select b.price from bid b join auction a on a.id = b.auction where greatest(a.at, b.at) < now()",
+            false,
+            true,
+        ),
         ("select lag(price) over (order by at) from bid", true, false),
         ("select lead(price) over (order by at) from bid", false, true),
         ("select price from bid order by price desc limit 3", false, false),
@@ -172,7 +218,51 @@ fn what_event_time_bounds_only_appends_and_frees_its_state() {
             plan.nodes.iter().any(|node| node.growing_state.is_some()),
         );
         assert_eq!(found, (appends, grows), "{sql}\n{plan}");
-        file.build(&Context::new()).unwrap_or_else(|error| panic!("{sql}\n{error}"));
+        let _job = file.build(&Context::new()).unwrap_or_else(|error| panic!("{sql}\n{error}"));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn odd_queries_give_their_rows() {
+    let at = |time: &str| format!("2024-01-01T00:{time}Z");
+    let t = [(1, 1, "00:00"), (2, 1, "01:00"), (3, 1, "02:01"), (4, 2, "00:30")]
+        .map(|(id, k, time)| json!({"id": id, "k": k, "at": at(time)}));
+    let u = [json!({"k": 2, "y": 4}), json!({"k": 3, "y": 1})];
+    for (sql, expected) in [
+        ("select * exclude (at) from t join u using (k)", json!([{"id": 4, "k": 2, "y": 4}])),
+        ("select * from t right join u using (k) where id is null", json!([{"k": 3, "y": 1}])),
+        ("select * replace (y * 2 as y) from u where k = 2", json!([{"k": 2, "y": 8}])),
+        ("select distinct * exclude (id, at) from t order by k", json!([{"k": 1}, {"k": 2}])),
+        ("select id from (from t order by id desc) limit 2", json!([{"id": 4}, {"id": 3}])),
+        ("select 3 in (select k from u) as a, 1 in (select k from u) as b", json!([{"a": true, "b": false}])),
+        ("select id from t where (k, id) in (select k, y from u)", json!([{"id": 4}])),
+        (
+            "select id from t where k = any (select k from u) and id <> all (select k from u)",
+            json!([{"id": 4}]),
+        ),
+        (
+            "select id from t where exists (from u where u.k = t.k and u.y >= t.id limit 1)",
+            json!([{"id": 4}]),
+        ),
+        (
+            "select y from (select k, (select max(id) from t) as top from t) a left join u on u.k = a.k and y <= top where a.k = 2",
+            json!([{"y": 4}]),
+        ),
+        (
+            "select e from (select exists (from u where u.k = t.k) as e from t group by k) where e",
+            json!([{"e": true}]),
+        ),
+        (
+            "select count(*) as n, window_end from session(t, at, interval '1 minute') group by k, window_end order by 2",
+            json!([
+                {"n": 1, "window_end": at("01:30")},
+                {"n": 2, "window_end": at("02:00")},
+                {"n": 1, "window_end": at("03:01")},
+            ]),
+        ),
+    ] {
+        let rows = Query::new(sql).records("t", &t).records("u", &u).rows::<Value>().await;
+        assert_eq!(Value::from(rows.unwrap_or_else(|error| panic!("{sql}\n{error}"))), expected, "{sql}");
     }
 }
 

@@ -76,6 +76,12 @@ impl Columns {
         column
     }
 
+    /// The fields that its table is known to have.
+    pub(super) fn known_fields(&mut self, scan: ScanId) -> Vec<(SmolStr, Column)> {
+        let schema = Arc::clone(&self.scan(scan).schema);
+        schema.names().map(|name| (name.clone(), self.field(scan, name))).collect()
+    }
+
     pub(super) fn name(&self, column: Column) -> &SmolStr {
         &self.names[column.0].0
     }

@@ -210,6 +210,9 @@ impl Finder {
         {
             self.query(query);
         }
+        if let Expr::AnyOp { left, right, .. } | Expr::AllOp { left, right, .. } = tree {
+            [left, right].into_iter().for_each(|side| self.expression(side));
+        }
         children(tree).into_iter().flatten().for_each(|child| self.expression(child));
     }
 

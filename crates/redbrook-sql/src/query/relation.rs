@@ -65,6 +65,8 @@ pub(super) struct Windows {
     /// A session has none.
     pub every: Option<Duration>,
     pub bounds: [Column; 2],
+    /// For the time of the row before, by which sessions are found where no watermark closes them.
+    pub previous: Column,
     pub place: Location,
 }
 

@@ -110,6 +110,16 @@ impl Scalar {
         self.functions.iter().map(String::as_str).find(|name| names.contains(name))
     }
 
+    pub(super) fn reads_clock(&self) -> bool {
+        self.call_among(&[NOW, TODAY].concat()).is_some()
+    }
+
+    /// An object without the field of this name.
+    pub(super) fn without(&self, name: &str) -> Self {
+        let name = Self::new(Expr::value(Value::SingleQuotedString(name.into())), self.place);
+        Self::made("omit_fields(a, b)", &[self, &name], self.place)
+    }
+
     /// The two sides of an equality.
     pub(super) fn as_equality(&self) -> Option<[Self; 2]> {
         let Expr::BinaryOp { left, op: BinaryOperator::Eq, right } = self.tree() else { return None };

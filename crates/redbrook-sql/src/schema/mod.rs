@@ -189,9 +189,17 @@ impl Schema {
         self.fields.iter().map(|(name, _)| name)
     }
 
+    /// Without the fields whose names `is_kept` turns down.
+    pub(crate) fn only(&self, is_kept: impl Fn(&str) -> bool) -> Self {
+        let fields = self.fields.iter().filter(|(name, _)| is_kept(name)).cloned().collect();
+        Self { fields, ..Self::new(self.rest) }
+    }
+
     /// With the fields of these objects in their places. Of two with one name, the first keeps it.
     pub(crate) fn spread(&self, objects: &[SmolStr]) -> Self {
-        let mut spread = Self::new(Rest::Json);
+        let is_text =
+            |name: &SmolStr| matches!(self.field(name), Ok(Type::Object(it)) if it.rest == Rest::Text);
+        let mut spread = Self::new(if objects.iter().all(is_text) { Rest::Text } else { Rest::Json });
         for own @ (name, ty) in &self.fields {
             let fields = match ty {
                 Type::Object(object) if objects.contains(name) => &object.fields[..],

@@ -7,6 +7,7 @@ use crate::expr::size::{bounded_object, bounded_text};
 use crate::expr::typed::Typed;
 use crate::problem::Problem;
 use crate::schema::Type;
+use crate::value::spelling::is_other_case;
 use crate::value::{Fault, Record, Value, excerpt, json};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -33,6 +34,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     .optional(1),
     compiled("json_exists", &[Any, Any], |a| of_part(a, Type::Bool, |part| Value::Bool(part.is_some()))),
     lenient("json_object json_build_object", &[Any], ANY, object).optional(1).variadic(),
+    compiled("omit_fields", &[Any, Text], omit_fields).variadic(),
     strict("to_json", &[Any], TEXT, |a| {
         serde_json::to_string(a.value(0)).map_err(|error| error.to_string()).and_then(bounded_text)
     }),
@@ -103,6 +105,23 @@ fn object(a: Arguments) -> Result<Value, Fault> {
     let fields =
         (0..a.0.len()).step_by(2).map(|index| Ok((a.text(index)?.into(), a.value(index + 1).clone())));
     fields.collect::<Result<Record, Fault>>().and_then(bounded_object)
+}
+
+fn omit_fields(arguments: Vec<Typed>) -> Result<Typed, Problem> {
+    let names = arguments[1..].iter().map(|name| name.text_constant().map(String::from));
+    let names = names.collect::<Option<Vec<_>>>();
+    let names = names.ok_or_else(|| Problem::new("`omit_fields` takes the fields' names in quotes"))?;
+    let is_kept = move |own: &str| !names.iter().any(|name| own == name || is_other_case(own, name));
+    let ty = match &arguments[0].ty {
+        Type::Object(schema) => Type::Object(schema.only(&is_kept).into()),
+        open if open.is_open() => Type::Any,
+        other => return Err(other.is_not("an object", "object")),
+    };
+    apply_strictly(arguments, ty, move |a| {
+        let Value::Object(fields) = a.value(0) else { return Err(a.value(0).is_not("an object")) };
+        let kept = fields.iter().filter(|(name, _)| is_kept(name));
+        Ok(Value::object(kept.map(|(name, value)| (name.clone(), value.clone())).collect::<Record>()))
+    })
 }
 
 /// DuckDB's names.

@@ -2,8 +2,8 @@
 
 use smol_str::SmolStr;
 use sqlparser::ast::{
-    AccessExpr, Expr, Function, Ident, InTarget, NamedWindowDefinition, OneOrManyWithParens, UnaryOperator,
-    Value, ValueWithSpan,
+    AccessExpr, BinaryOperator, Expr, Function, Ident, InTarget, NamedWindowDefinition, OneOrManyWithParens,
+    UnaryOperator, Value, ValueWithSpan,
 };
 use sqlparser::tokenizer::Location;
 
@@ -116,6 +116,9 @@ impl Binder<'_> {
         let parameters: Vec<_>;
         let place = own_place(tree).unwrap_or(context.place);
         let mut context = Context { place, ..context };
+        if let Some(membership) = as_membership(tree) {
+            *tree = membership;
+        }
         match tree {
             Expr::Identifier(name) => {
                 return self.path(std::slice::from_ref(name), Vec::new(), context).map(|new| *tree = new);
@@ -141,6 +144,11 @@ impl Binder<'_> {
                     exists
                 };
                 return Ok(());
+            }
+            Expr::In { expr, target: InTarget::Subquery(query), negated, .. }
+                if matches!(**expr, Expr::Tuple(_)) =>
+            {
+                return self.row_in(expr, query, *negated, context).map(|new| *tree = new);
             }
             Expr::In { expr, target: target @ InTarget::Subquery(_), .. } => {
                 self.resolve(expr, context)?;
@@ -256,6 +264,17 @@ impl Binder<'_> {
         };
         (goes_first && context.takes(value)).then_some(value)
     }
+}
+
+/// `= any (select …)` is `in`, and `<> all (select …)` is `not in`.
+fn as_membership(tree: &Expr) -> Option<Expr> {
+    let (left, right, negated) = match tree {
+        Expr::AnyOp { left, compare_op: BinaryOperator::Eq, right, .. } => (left, right, false),
+        Expr::AllOp { left, compare_op: BinaryOperator::NotEq, right } => (left, right, true),
+        _ => return None,
+    };
+    let Expr::Subquery(query) = &**right else { return None };
+    Some(Expr::In { expr: left.clone(), target: InTarget::Subquery(query.clone()), negated, global: false })
 }
 
 /// Checks that a call may stand here, and spells it in one way.

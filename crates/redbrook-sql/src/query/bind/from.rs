@@ -149,6 +149,7 @@ impl Binder<'_> {
         }
         let own_tables = scope.tables.len();
         scope.tables.extend(theirs.tables);
+        scope.order.clear();
         match constraint {
             JoinConstraint::On(condition) => {
                 on = conjuncts(&self.scalar(condition, Context::new(&scope, Clause::Plain("on"), place))?);
@@ -185,7 +186,7 @@ impl Binder<'_> {
     }
 
     fn factor<'s>(&mut self, factor: &TableFactor, outer: Option<&'s Scope<'s>>) -> Result<Tables<'s>> {
-        let (name, alias, Bound { relation, mut items, .. }) = match factor {
+        let (name, alias, Bound { relation, mut items, order }) = match factor {
             _ if as_unnest(factor).is_some() => {
                 return self.from(&[], outer).and_then(|none| self.unnest(none, factor));
             }
@@ -223,10 +224,8 @@ impl Binder<'_> {
             }
         };
         alias.iter().try_for_each(|alias| rename(&mut items, alias))?;
-        Ok((
-            relation,
-            Scope::of(alias.as_ref().map(|alias| alias.name.value.as_str().into()).or(name), items, outer),
-        ))
+        let alias = alias.as_ref().map(|alias| alias.name.value.as_str().into()).or(name);
+        Ok((relation, Scope { order, ..Scope::of(alias, items, outer) }))
     }
 
     fn table(&mut self, name: &Ident) -> Result<Bound> {
@@ -316,7 +315,8 @@ impl Binder<'_> {
         let bounds = names.clone().map(|name| self.columns.add(&name));
         bound.items.retain(|item| !matches!(item, Item::Named(name, _) if names.contains(name)));
         bound.items.extend(names.into_iter().zip(bounds).map(|(name, column)| Item::Named(name, column)));
-        bound.relation = bound.relation.then(Operator::Windows(Windows { time, size, every, bounds, place }));
+        let windows = Windows { time, size, every, bounds, previous: self.columns.add("previous"), place };
+        bound.relation = bound.relation.then(Operator::Windows(windows));
         Ok((name, bound))
     }
 

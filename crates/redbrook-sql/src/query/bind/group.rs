@@ -2,9 +2,9 @@
 
 use sqlparser::ast::{Expr, GroupByExpr};
 
-use super::Binder;
 use super::expression::{Clause, Context, has, is_aggregate};
 use super::select::{Output, Results, as_position, output_at, output_named};
+use super::{Binder, check_width};
 use crate::problem::Problem;
 use crate::query::mistake::{Mistake, Result, unsupported};
 use crate::query::relation::{Definition, Operator, Relation};
@@ -21,6 +21,7 @@ impl Binder<'_> {
         let context = context.within(Clause::GroupBy);
         match group_by {
             GroupByExpr::Expressions(keys, modifiers) if modifiers.is_empty() => {
+                check_width(keys.len(), context.place)?;
                 let written =
                     keys.iter().filter(|key| !matches!(key, Expr::Tuple(parts) if parts.is_empty()));
                 let bound = written.map(|key| self.key(key, outputs, context)).collect::<Result<_>>()?;

@@ -8,6 +8,7 @@ mod scope;
 mod select;
 mod set;
 mod subquery;
+mod wildcard;
 
 use std::collections::BTreeMap;
 
@@ -37,6 +38,8 @@ use crate::value::Value;
 const MOST_TABLES: usize = 100;
 /// An alias stands for a copy of its expression, so a short query can mean a vast one.
 const MOST_COPIED: usize = 100_000;
+/// Of a `select`, a `group by` or a row of `values`. Each `select *, *` doubles them.
+const MOST_COLUMNS: usize = 2_000;
 
 pub(super) struct Binder<'a> {
     catalog: &'a Catalog,
@@ -72,8 +75,9 @@ pub(super) enum Item {
     Named(SmolStr, Column),
     /// Whatever fields the records of a table with no fixed schema have.
     Fields(ScanId),
-    /// The same, once they are in one object.
-    Members(Column),
+    /// The same, once they are in one object. Those that it is known to have are columns too, and so keep their types and
+    /// their bearing on event time.
+    Members(Column, Vec<(SmolStr, Column)>),
 }
 
 impl Bound {
@@ -104,6 +108,12 @@ impl<'a> Binder<'a> {
 
     /// Adds a whole query to the plan.
     pub(super) fn finish(&mut self, Bound { relation, items, .. }: Bound) -> Result<Table> {
+        // Whoever reads the table may go by a time that this query never names.
+        for item in &items {
+            if let Item::Fields(scan) = *item {
+                self.columns.known_fields(scan);
+            }
+        }
         let relation = push_filters(relation, Vec::new(), &self.columns);
         Emitter::new(self.plan, &self.columns).table(relation, &items)
     }
@@ -168,6 +178,7 @@ impl<'a> Binder<'a> {
             sort.by = Scalar::of(self.column_of(&sort.by, None, &mut computed), sort.by.place);
             relation = relation.compute(computed);
         }
+        self.forget_subqueries();
         Ok(Bound { relation, items, order })
     }
 
@@ -248,6 +259,11 @@ impl<'a> Binder<'a> {
             Ok(())
         }
     }
+}
+
+fn check_width(columns: usize, place: Location) -> Result<()> {
+    let problem = || Problem::new(format!("this list has more than {MOST_COLUMNS} columns"));
+    if columns > MOST_COLUMNS { Err(problem().near(place)) } else { Ok(()) }
 }
 
 /// Gives a table's first columns the names in its alias, as in `t(a, b)`.

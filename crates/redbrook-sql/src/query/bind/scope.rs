@@ -7,6 +7,7 @@ use super::Item;
 use crate::problem::{Problem, one_of};
 use crate::query::columns::{Columns, ScanId};
 use crate::query::mistake::Result;
+use crate::query::relation::Sort;
 use crate::query::scalar::Column;
 use crate::value::spelling::is_other_case;
 
@@ -16,6 +17,8 @@ pub(in crate::query) struct Scope<'a> {
     /// Each with its alias.
     pub(super) tables: Vec<(Option<SmolStr>, Vec<Item>)>,
     pub(super) merged: Vec<Merged>,
+    /// That of its only table, if that is a subquery with an `order by`.
+    pub(super) order: Vec<Sort>,
     pub(super) outer: Option<&'a Scope<'a>>,
 }
 
@@ -63,7 +66,7 @@ impl Found {
 
 impl<'a> Scope<'a> {
     pub(super) fn of(alias: Option<SmolStr>, items: Vec<Item>, outer: Option<&'a Scope<'a>>) -> Self {
-        Self { tables: vec![(alias, items)], merged: Vec::new(), outer }
+        Self { tables: vec![(alias, items)], outer, ..Self::default() }
     }
 
     pub(super) fn outwards(&self) -> impl Iterator<Item = &Scope<'a>> {
@@ -141,7 +144,10 @@ pub(super) fn find_in(items: &[Item], name: &Ident, columns: &Columns) -> Result
                 Item::Fields(scan) => {
                     (Target::Field(*scan), columns.scan(*scan).schema.names().find(|it| is_it(it))?)
                 }
-                Item::Members(_) => return None,
+                Item::Members(_, known) => {
+                    let (own, column) = known.iter().find(|(own, _)| is_it(own))?;
+                    (Target::Column(*column), own)
+                }
             };
             Some(Found { target, name: name.clone(), is_known: true })
         })
@@ -154,7 +160,7 @@ pub(super) fn find_in(items: &[Item], name: &Ident, columns: &Columns) -> Result
     let mut open = items.iter().filter_map(|item| match item {
         Item::Named(..) => None,
         Item::Fields(scan) => Some(Target::Field(*scan)),
-        Item::Members(object) => Some(Target::Member(*object)),
+        Item::Members(object, _) => Some(Target::Member(*object)),
     });
     match (open.next(), open.next()) {
         (Some(_), Some(_)) => {

@@ -2,18 +2,18 @@
 
 use smol_str::SmolStr;
 use sqlparser::ast::{
-    self, Distinct, ExcludeSelectItem, Expr, OrderBy, OrderByExpr, OrderByKind, OrderByOptions, OrderBySort,
-    Select, SelectItem, SelectItemQualifiedWildcardKind, WildcardAdditionalOptions,
+    self, Distinct, Expr, OrderBy, OrderByExpr, OrderByKind, OrderByOptions, OrderBySort, Select, SelectItem,
+    SelectItemQualifiedWildcardKind,
 };
 use sqlparser::tokenizer::Location;
 
 use super::expression::{Alias, Clause, Context};
 use super::scope::{Scope, is_named};
-use super::{Binder, Bound, Item};
+use super::{Binder, Bound, Item, check_width};
 use crate::problem::Problem;
 use crate::query::mistake::{Result, unsupported};
 use crate::query::parse::table_name;
-use crate::query::relation::{Operator, Partition, Relation, Sort};
+use crate::query::relation::{Definition, Operator, Partition, Relation, Sort};
 use crate::query::rewrite::conjuncts;
 use crate::query::scalar::{Scalar, arguments_of, as_call};
 
@@ -67,7 +67,9 @@ impl Binder<'_> {
         let (mut relation, scope) = self.from(&select.from, outer)?;
         let mut context = Context::new(&scope, Clause::Select, place);
         context.windows = &select.named_window;
-        let (outputs, aliases) = self.outputs(select, context)?;
+        let mut objects = Vec::new();
+        let (outputs, aliases) = self.outputs(select, context, &mut objects)?;
+        relation = objects.into_iter().fold(relation, |relation, object| relation.compute(vec![object]));
         context.aliases = &aliases;
 
         let mut bind = |tree: &Option<Expr>, clause| {
@@ -81,6 +83,7 @@ impl Binder<'_> {
             .order
             .extend(order_by.map(|it| self.order_by(it, &outputs, last)).transpose()?.into_iter().flatten());
         for key in if let Some(Distinct::On(keys)) = &select.distinct { &keys[..] } else { &[] } {
+            check_width(partition.by.len(), place)?;
             partition.by.push(self.output_or_scalar(key, &outputs, last)?);
         }
         let mut results = Results { outputs, having, qualify, partition };
@@ -95,7 +98,14 @@ impl Binder<'_> {
             .over(relation, &mut results)?
             .filter(results.qualify.take().iter().flat_map(conjuncts).collect());
         relation = self.unnest_outputs(relation, &mut results)?;
-        let Results { outputs, partition: Partition { by, order }, .. } = results;
+        self.forget_subqueries();
+        let Results { outputs, partition: Partition { by, mut order }, .. } = results;
+        // As in DuckDB, the rows of a subquery stay in its order, so a `limit` keeps the first of them.
+        if order_by.is_none() && select.distinct.is_none() && !scope.order.is_empty() {
+            let columns = relation.columns(&self.columns);
+            order
+                .extend(scope.order.iter().take_while(|sort| sort.by.columns().is_subset(&columns)).cloned());
+        }
         let mut bound = self.project(relation, outputs, order);
         match select.distinct {
             Some(Distinct::Distinct) => self.distinct(bound, place),
@@ -108,8 +118,13 @@ impl Binder<'_> {
         }
     }
 
-    /// Also gives those that have an alias.
-    fn outputs(&mut self, select: &Select, context: Context) -> Result<(Vec<Output>, Vec<Alias>)> {
+    /// Also gives those that have an alias. What a `*` needs computed first is added to `objects`.
+    fn outputs(
+        &mut self,
+        select: &Select,
+        context: Context,
+        objects: &mut Vec<Definition>,
+    ) -> Result<(Vec<Output>, Vec<Alias>)> {
         let (mut outputs, mut aliases) = (Vec::new(), Vec::new());
         for item in &select.projection {
             let mut context = context;
@@ -125,7 +140,8 @@ impl Binder<'_> {
                     aliases.push((name, value));
                 }
                 SelectItem::Wildcard(options) => {
-                    outputs.extend(self.wildcard(all_items(context.scope), options, context)?)
+                    let items = self.all_items(context, objects);
+                    outputs.extend(self.wildcard(&items, options, context, objects)?);
                 }
                 SelectItem::QualifiedWildcard(
                     SelectItemQualifiedWildcardKind::ObjectName(alias),
@@ -135,54 +151,21 @@ impl Binder<'_> {
                     let unknown =
                         || Problem::unknown("table", &alias.value, context.scope.aliases()).on(&alias);
                     let items = context.scope.table(&alias.value).ok_or_else(unknown)?.to_vec();
-                    outputs.extend(self.wildcard(items, options, context)?);
+                    outputs.extend(self.wildcard(&items, options, context, objects)?);
                 }
                 _ => return Err(unsupported("this form of output", "select", context.place)),
             }
+            check_width(outputs.len(), select.select_token.0.span.start)?;
         }
         // `from orders` alone selects everything.
         if select.projection.is_empty() {
-            outputs.extend(all_items(context.scope).iter().map(|item| Output::of(item, context.place)));
+            outputs
+                .extend(self.all_items(context, objects).iter().map(|item| Output::of(item, context.place)));
         }
         match outputs.is_empty() {
             true => Err(Problem::new("this `select` has no columns").near(context.place)),
             false => Ok((outputs, aliases)),
         }
-    }
-
-    fn wildcard(
-        &mut self,
-        items: Vec<Item>,
-        options: &WildcardAdditionalOptions,
-        context: Context,
-    ) -> Result<Vec<Output>> {
-        let place = options.wildcard_token.0.span.start;
-        let mut outputs = Vec::from_iter(items.iter().map(|item| Output::of(item, place)));
-        let position = |outputs: &[Output], name: &ast::Ident| {
-            let found = outputs
-                .iter()
-                .position(|it| matches!(it, Output::Value(own, _) if is_named(own, &name.value)));
-            found.ok_or_else(|| match items.iter().all(|item| matches!(item, Item::Named(..))) {
-                true => super::scope::unknown_in(&items, name).on(name),
-                false => Problem::new("`exclude` and `replace` need a table whose columns are all known")
-                    .help("name the columns that you want, in place of `*`")
-                    .on(name),
-            })
-        };
-        let excluded = match &options.opt_exclude {
-            Some(ExcludeSelectItem::Single(name)) => std::slice::from_ref(name),
-            Some(ExcludeSelectItem::Multiple(names)) => names,
-            None => &[],
-        };
-        for name in excluded {
-            outputs.remove(position(&outputs, &table_name(name))?);
-        }
-        for replacement in options.opt_replace.iter().flat_map(|all| &all.items) {
-            let (name, value) = (&replacement.column_name, self.scalar(&replacement.expr, context)?);
-            let position = position(&outputs, name)?;
-            outputs[position] = Output::Value(name.value.as_str().into(), value);
-        }
-        Ok(outputs)
     }
 
     pub(super) fn order_by(
@@ -196,6 +179,7 @@ impl Binder<'_> {
             OrderByKind::Expressions(items) => {
                 for OrderByExpr { expr, options, .. } in items {
                     order.push(sort(self.output_or_scalar(expr, outputs, context)?, options)?);
+                    check_length(&order)?;
                 }
             }
             OrderByKind::All(options) => {
@@ -273,22 +257,6 @@ fn check_clauses(select: &Select, place: Location) -> Result<()> {
     ];
     let found = clauses.into_iter().find(|(_, is_there)| *is_there);
     found.map_or(Ok(()), |(word, _)| Err(unsupported(&format!("`{word}`"), word, place)))
-}
-
-/// What `*` stands for. A column of `using` comes once.
-fn all_items(scope: &Scope) -> Vec<Item> {
-    let mut items = Vec::from_iter(scope.tables.iter().flat_map(|(_, items)| items).cloned());
-    for merged in &scope.merged {
-        items.retain(|item| !matches!(item, Item::Named(_, column) if *column == merged.of[1]));
-        for item in &mut items {
-            if let Item::Named(_, column) = item
-                && *column == merged.of[0]
-            {
-                *column = merged.column;
-            }
-        }
-    }
-    items
 }
 
 pub(super) fn sort(by: Scalar, options: &OrderByOptions) -> Result<Sort> {

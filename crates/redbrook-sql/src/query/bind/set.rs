@@ -5,7 +5,7 @@ use sqlparser::tokenizer::Location;
 
 use super::expression::{Clause, Context};
 use super::scope::Scope;
-use super::{Binder, Bound, Item, start_of};
+use super::{Binder, Bound, Item, check_width, start_of};
 use crate::problem::Problem;
 use crate::query::mistake::{Result, unsupported};
 use crate::query::relation::{Definition, Operator, Relation};
@@ -40,6 +40,7 @@ impl Binder<'_> {
     fn values(&mut self, values: &Values, place: Location) -> Result<Bound> {
         self.count_table()?;
         let (scope, width) = (Scope::default(), values.rows.first().map_or(0, |row| row.content.len()));
+        check_width(width, place)?;
         let mut rows = Vec::new();
         for row in &values.rows {
             let place = row.opening_token.0.span.start;
@@ -73,7 +74,7 @@ impl Binder<'_> {
     }
 
     fn union(&mut self, [mut left, mut right]: [Bound; 2], place: Location) -> Result<Bound> {
-        let of = [self.fix_columns(&mut left), self.fix_columns(&mut right)];
+        let mut of = [self.fix_columns(&mut left), self.fix_columns(&mut right)];
         let is_named = |item: &Item| matches!(item, Item::Named(..));
         if !left.items.iter().map(is_named).eq(right.items.iter().map(is_named)) {
             let problem = match left.items.iter().chain(&right.items).all(is_named) {
@@ -91,11 +92,21 @@ impl Binder<'_> {
         for item in &mut left.items {
             let (name, column) = match item {
                 Item::Named(name, column) => (name.as_str(), column),
-                Item::Members(column) => ("*", column),
+                Item::Members(column, _) => ("*", column),
                 Item::Fields(_) => continue,
             };
             *column = self.columns.add(name);
             columns.push(*column);
+        }
+        for sides in left.items.iter_mut().zip(&right.items) {
+            let (Item::Members(_, known), Item::Members(_, theirs)) = sides else { continue };
+            known.retain_mut(|(name, column)| {
+                let Some((_, other)) = theirs.iter().find(|(other, _)| other == name) else { return false };
+                of[0].push(std::mem::replace(column, self.columns.add(name)));
+                of[1].push(*other);
+                columns.push(*column);
+                true
+            });
         }
         let relation = Relation {
             operator: Operator::Union { columns, of, place },
@@ -140,18 +151,21 @@ impl Binder<'_> {
                 keys.iter().all(|(key, _)| *key != column).then(|| (column, Scalar::of(column, place))),
             );
         }
+        for item in &mut bound.items {
+            if let Item::Members(_, known) = item {
+                known.clear();
+            }
+        }
         keys
     }
 
-    /// A column for each item. From here on, no table can be asked for another field.
+    /// A column for each item.
     fn fix_columns(&mut self, bound: &mut Bound) -> Vec<Column> {
-        let column = |item: &mut Item| match *item {
-            Item::Named(_, column) | Item::Members(column) => column,
-            Item::Fields(scan) => {
-                *item = Item::Members(self.columns.scan(scan).whole);
-                self.columns.scan(scan).whole
-            }
+        bound.items.iter_mut().for_each(|item| self.gather(item));
+        let column = |item: &Item| match *item {
+            Item::Named(_, column) | Item::Members(column, _) => Some(column),
+            Item::Fields(_) => None,
         };
-        bound.items.iter_mut().map(column).collect()
+        bound.items.iter().filter_map(column).collect()
     }
 }

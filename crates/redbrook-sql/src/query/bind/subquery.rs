@@ -3,11 +3,11 @@
 use sqlparser::ast::{Expr, InTarget, Query, UnaryOperator};
 use sqlparser::tokenizer::Location;
 
-use super::expression::Context;
+use super::expression::{Clause, Context};
 use super::{Binder, Item, start_of};
 use crate::problem::Problem;
 use crate::query::columns::ColumnSet;
-use crate::query::mistake::Result;
+use crate::query::mistake::{Mistake, Result};
 use crate::query::relation::{Definition, JoinKind, Operator, Relation};
 use crate::query::rewrite::decorrelate;
 use crate::query::scalar::{Column, Scalar, as_call, bare};
@@ -21,6 +21,8 @@ pub(super) enum Use {
     Exists,
     /// Its column is the only item of the list of an `in`.
     In,
+    /// `(a, b) in (…)`, as an `exists` with those equalities. The two differ only where a null would be told from false.
+    Row,
 }
 
 #[derive(Clone)]
@@ -43,7 +45,9 @@ impl Binder<'_> {
             [Item::Named(_, only)] => (bound.relation, only),
             _ => return Err(Problem::new("this subquery must select one column, by its name").near(place)),
         };
-        while used_as == Use::Exists && matches!(relation.operator, Operator::Compute(_)) {
+        while used_as == Use::Exists
+            && matches!(relation.operator, Operator::Compute(_) | Operator::Limit { skip: 0, last: 1.., .. })
+        {
             (_, relation) = relation.peel();
         }
         self.subqueries.insert(
@@ -51,6 +55,42 @@ impl Binder<'_> {
             Subquery { used_as, relation, value: Scalar::of(value, place), place, is_attached: false },
         );
         Ok(column.at(place))
+    }
+
+    /// Gives the column that stands for `row in (query)`.
+    pub(super) fn row_in(
+        &mut self,
+        row: &Expr,
+        query: &Query,
+        is_negated: bool,
+        context: Context,
+    ) -> Result<Expr> {
+        let (place, bound) = (start_of(&query.body), self.query(query, Some(context.scope))?);
+        let parts = if let Expr::Tuple(parts) = row { &parts[..] } else { std::slice::from_ref(row) };
+        let wrong =
+            || Problem::new(format!("this subquery must select {} columns, by their names", parts.len()));
+        if parts.len() != bound.items.len() {
+            return Err(wrong().near(place));
+        }
+        let mut equalities = Vec::new();
+        for (part, item) in parts.iter().zip(&bound.items) {
+            let Item::Named(_, column) = *item else { return Err(wrong().near(place)) };
+            let part = self.scalar(part, context.within(Clause::Plain("(…) in")))?;
+            if is_negated || self.has_subquery(&part) {
+                return Err(misplaced_row(place));
+            }
+            equalities.push(Scalar::made("a = b", &[&part, &Scalar::of(column, place)], place));
+        }
+        let (column, relation) = (self.columns.add("found"), bound.relation.filter(equalities));
+        let value = Scalar::of(column, place);
+        self.subqueries
+            .insert(column, Subquery { used_as: Use::Row, relation, value, place, is_attached: false });
+        Ok(column.at(place))
+    }
+
+    /// To the queries around a `select`, the results of its subqueries are columns like any other.
+    pub(super) fn forget_subqueries(&mut self) {
+        self.subqueries.retain(|_, subquery| !subquery.is_attached);
     }
 
     pub(super) fn has_subquery(&self, value: &Scalar) -> bool {
@@ -76,13 +116,16 @@ impl Binder<'_> {
             };
             let exists = Column::of(test).and_then(|column| self.subqueries.get(&column));
             let exists = exists.filter(|it| {
-                it.used_as == Use::Exists && !it.relation.outer_columns(&self.columns).is_empty()
+                let is_join = it.used_as == Use::Exists || (it.used_as == Use::Row && kind == JoinKind::Semi);
+                is_join && !it.is_attached && self.is_correlated(it)
             });
             relation = if let Some(subquery) = exists.cloned() {
                 self.match_rows(relation, kind, &subquery, None)?
-            } else if let (Some((operand, column, false)), JoinKind::Semi) = (self.as_in(test), kind) {
+            } else if let (Some((operand, column, false)), JoinKind::Semi) = (self.as_in(test), kind)
+                && !self.subqueries[&column].is_attached
+            {
                 let (operand, subquery) =
-                    (self.attach(&mut relation, &condition.part(operand))?, self.subqueries[&column].clone());
+                    (self.sought(&mut relation, &condition.part(operand))?, self.subqueries[&column].clone());
                 let is_equal = Scalar::made("a = b", &[&operand, &subquery.value], condition.place);
                 self.match_rows(relation, kind, &subquery, Some(is_equal))?
             } else {
@@ -100,18 +143,19 @@ impl Binder<'_> {
         }
         value.try_replace(&mut |tree| {
             let (column, operand, is_negated) = match (self.as_in(tree), Column::of(tree)) {
-                (Some((operand, column, is_negated)), _) => {
-                    (column, Some(self.attach(relation, &value.part(operand))?), is_negated)
-                }
+                (Some((operand, column, is_negated)), _) => (column, Some(value.part(operand)), is_negated),
                 (None, Some(column)) if self.subqueries.contains_key(&column) => (column, None, false),
                 _ => return Ok(None),
             };
             if let Some(subquery) = self.subqueries.get_mut(&column).filter(|subquery| !subquery.is_attached)
             {
                 subquery.is_attached = true;
-                let (subquery, rows) = (subquery.clone(), std::mem::take(relation));
+                let subquery = subquery.clone();
+                let operand = operand.map(|operand| self.sought(relation, &operand)).transpose()?;
+                let rows = std::mem::take(relation);
                 *relation = match operand {
                     Some(operand) => self.join_in(rows, column, &subquery, &operand)?,
+                    None if subquery.used_as == Use::Row => return Err(misplaced_row(subquery.place)),
                     None if subquery.used_as == Use::Exists => self.join_exists(rows, column, &subquery)?,
                     None => self.join_value(rows, column, subquery)?,
                 };
@@ -121,6 +165,16 @@ impl Binder<'_> {
                 if is_negated { Scalar::made("not a", &[&result], value.place) } else { result }.operand(),
             ))
         })
+    }
+
+    /// What an `in` looks for, as the key of a join. For that, a constant must be a column.
+    fn sought(&mut self, relation: &mut Relation, operand: &Scalar) -> Result<Scalar> {
+        if !operand.columns().is_empty() {
+            return self.attach(relation, operand);
+        }
+        let column = self.columns.add_for(operand);
+        *relation = std::mem::take(relation).compute(vec![(column, operand.clone())]);
+        Ok(Scalar::of(column, operand.place))
     }
 
     /// What is looked for, the subquery's column, and whether it is `not in`.
@@ -275,6 +329,12 @@ impl Binder<'_> {
             Scalar::made(template, &[&count, &any], place),
         )
     }
+}
+
+fn misplaced_row(place: Location) -> Mistake {
+    Problem::new("`in` compares several columns only as a condition by itself, with no `not`")
+        .help("write `exists` or `not exists`, with an equality for each")
+        .near(place)
 }
 
 /// Whether it aggregates with no `group by`, and then only filters and computes.

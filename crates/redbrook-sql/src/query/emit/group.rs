@@ -12,9 +12,10 @@ use crate::problem::Problem;
 use crate::projection::Projection;
 use crate::query::columns::ColumnSet;
 use crate::query::mistake::Result;
-use crate::query::relation::{Definition, Operator, Relation, Windows};
+use crate::query::relation::{Definition, Operator, Partition, Relation, Sort, WindowCall, Windows};
 use crate::query::scalar::{Column, NOW, Scalar, as_call};
 use crate::schema::Type;
+use crate::value::Interval;
 
 /// Holds the rows that have one event time, to the millisecond.
 const INSTANT: WindowKind = WindowKind::Hop {
@@ -51,6 +52,9 @@ impl Emitter<'_> {
             if self.lag(&windows.time, &rows.times) == Some(0) || (by_clock && !self.known(&rows).changes()) {
                 return self.group_windows(rows, all, &windows, by_clock);
             }
+            if windows.every.is_none() && !by_clock {
+                return self.group_open_sessions(rows, all, &windows);
+            }
             rows = self.panes(rows, &windows)?;
         }
         let timings =
@@ -70,12 +74,46 @@ impl Emitter<'_> {
         {
             return self.group_buckets(rows, all, key, lag, bucket);
         }
-        let (grouping, fields) = self.grouping(&rows, all, [None; 2])?;
+        self.group_for_ever(&rows, all)
+    }
+
+    fn group_for_ever(&mut self, rows: &Emitted, all: Definitions) -> Result<Emitted> {
+        let (grouping, fields) = self.grouping(rows, all, [None; 2])?;
         Ok(Emitted {
             node: self.add(Op::Group(grouping), &[rows.node], all.place())?,
             fields,
             times: Times::new(),
         })
+    }
+
+    /// Sessions that no watermark closes. A row's session starts at the last row up to it that follows a gap.
+    fn group_open_sessions(
+        &mut self,
+        mut rows: Emitted,
+        all: Definitions,
+        windows: &Windows,
+    ) -> Result<Emitted> {
+        let &Windows { size, bounds: [start, end], previous, place, .. } = windows;
+        let time = Scalar::made("cast(a as timestamp)", &[&windows.time], place);
+        let made = |template: &str| Scalar::made(template, &[&time, &Scalar::of(previous, place)], place);
+        let has_time = made("case when a is null then error('the time of a session is null') else true end");
+        rows = self.then(Op::Filter(self.compile(&has_time, &rows)?.into()), rows, place)?;
+
+        let mut keys =
+            Vec::from_iter(all.keys.iter().filter(|(key, _)| !windows.bounds.contains(key)).cloned());
+        let partition = Partition {
+            by: keys.iter().map(|(_, value)| value.clone()).collect(),
+            order: vec![Sort { by: time.clone(), is_descending: false, nulls_first: false }],
+        };
+        let gap = format!("interval '{}'", Interval::from_micros(micros(size)));
+        let first = format!("max(case when b is null or a > b + {gap} then a end)");
+        for (column, call) in [(previous, made("lag(a)")), (start, made(&first))] {
+            let calls = [WindowCall { column, call, frame: None }];
+            rows = self.add_calls(rows, &partition, &calls, &mut Vec::new(), &ColumnSet::new())?;
+        }
+        keys.push((start, Scalar::of(start, place)));
+        let calls = [all.calls, &[(end, made(&format!("max(a) + {gap}")))][..]].concat();
+        self.group_for_ever(&rows, Definitions { keys: &keys, calls: &calls })
     }
 
     fn group_windows(

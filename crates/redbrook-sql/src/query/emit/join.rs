@@ -67,7 +67,15 @@ impl Emitter<'_> {
         let condition = all_of(&on).map(|condition| self.over_both(&condition, &sides)).transpose()?;
         let (mut fields, picks) =
             self.picks(&sides[..if kind.gives_right_columns() { 2 } else { 1 }], needed);
-        let times = times_after(kind, bounds, &sides);
+        let mut times = times_after(kind, bounds, &sides);
+        for equality in equalities.iter().filter(|_| kind == JoinKind::Inner) {
+            let equal = Vec::from_iter(equality.as_equality().iter().flatten().filter_map(Scalar::as_column));
+            if let [first, second] = equal[..]
+                && let Some(timing) = times.get(&first).or(times.get(&second)).cloned()
+            {
+                times.extend([(first, timing.clone()), (second, timing)]);
+            }
+        }
         let kind = match kind {
             JoinKind::Inner => EquiJoinKind::Inner,
             JoinKind::Left if is_mirrored => EquiJoinKind::Right,

@@ -158,8 +158,7 @@ impl<'a> Emitter<'a> {
             }
             input => self.emit(input, &and_those_of(needed, &conditions))?,
         };
-        let by_clock =
-            Vec::from_iter(conditions.extract_if(.., |it| it.call_among(&[NOW, TODAY].concat()).is_some()));
+        let by_clock = Vec::from_iter(conditions.extract_if(.., |it| it.reads_clock()));
         if let Some(condition) = all_of(&conditions) {
             let compiled =
                 self.compile(&condition, &rows)?.expect(Want::Bool).map_err(|it| condition.blame(it))?;
@@ -233,7 +232,8 @@ impl<'a> Emitter<'a> {
         let name = self.columns.name(column);
         let numbered = (1..).map(|number| format_smolstr!("{name}_{number}"));
         let mut names = [name.clone(), self.columns.label(column)].into_iter().chain(numbered);
-        let name = names.find(|name| fields.values().all(|taken| taken != name)).unwrap_or_default();
+        let taken = foldhash::HashSet::from_iter(fields.values());
+        let name = names.find(|name| !taken.contains(name)).unwrap_or_default();
         fields.insert(column, name.clone());
         name
     }

@@ -55,12 +55,27 @@ impl Emitter<'_> {
     ) -> Result<Emitted> {
         let read = and_those_of(needed, &*conditions);
         calls.retain(|call| read.contains(&call.column));
-        let Some(place) = calls.first().map(|first| first.call.place) else { return self.emit(input, &read) };
-        let mut rows = self
+        if calls.is_empty() {
+            return self.emit(input, &read);
+        }
+        let rows = self
             .emit(input, &and_those_of(&read, partition.scalars().chain(calls.iter().map(|it| &it.call))))?;
+        self.add_calls(rows, partition, &calls, conditions, needed)
+    }
+
+    /// Like [`over`](Self::over), for rows that are in the plan and at least one call.
+    pub(super) fn add_calls(
+        &mut self,
+        mut rows: Emitted,
+        partition: &Partition,
+        calls: &[WindowCall],
+        conditions: &mut Vec<Scalar>,
+        needed: &ColumnSet,
+    ) -> Result<Emitted> {
+        let place = calls[0].call.place;
         let mut partitioning = self.partitioning(&rows, partition, true)?;
         let mut compiled = Vec::new();
-        for WindowCall { call, frame, .. } in &calls {
+        for WindowCall { call, frame, .. } in calls {
             let Expr::Function(tree) = self.tree(call, &rows.fields, IN_ORDER)? else {
                 unreachable!("it is a call")
             };
@@ -77,7 +92,7 @@ impl Emitter<'_> {
         if partitioning.pace == Pace::InEventTime && compiled.iter().any(OverCall::looks_ahead) {
             partitioning.pace = Pace::Changing;
         }
-        if let [WindowCall { column, call, .. }] = &calls[..]
+        if let [WindowCall { column, call, .. }] = calls
             && let Some(ranking) = Ranking::ALL
                 .into_iter()
                 .find(|it| as_call(call.tree()).is_some_and(|call| call.0 == it.name()))

@@ -4,7 +4,7 @@ use smol_str::{SmolStr, format_smolstr};
 use sqlparser::tokenizer::Location;
 
 use super::{Emitter, Table, and_those_of};
-use crate::plan::Op;
+use crate::plan::{Op, WindowKind};
 use crate::projection::Projection;
 use crate::query::bind::Item;
 use crate::query::columns::{ColumnSet, ScanId};
@@ -22,15 +22,16 @@ impl Emitter<'_> {
             return Ok(Table { node: rows.node, times });
         }
         let (mut names, mut values, mut objects) = (Vec::<SmolStr>::new(), Vec::new(), Vec::new());
+        let mut taken = foldhash::HashSet::<SmolStr>::default();
         for item in items {
             let (name, column) = match *item {
                 Item::Named(ref name, column) => (name.as_str(), column),
                 Item::Fields(scan) => ("*", self.columns.scan(scan).whole),
-                Item::Members(object) => ("*", object),
+                Item::Members(object, _) => ("*", object),
             };
             let mut spellings =
                 [name.into()].into_iter().chain((1..).map(|number| format_smolstr!("{name}_{number}")));
-            names.push(spellings.find(|name| !names.contains(name)).unwrap_or_default());
+            names.push(spellings.find(|name| taken.insert(name.clone())).unwrap_or_default());
             objects.extend(names.last().filter(|_| !matches!(item, Item::Named(..))).cloned());
             values.push(Scalar::of(column, Location::empty()));
         }
@@ -44,6 +45,13 @@ impl Emitter<'_> {
                 (_, relation) = relation.peel();
             }
         }
+        // A window's bounds take the place of any fields of their names.
+        let bounds = [WindowKind::START, WindowKind::END];
+        let windowed =
+            names.windows(3).position(|next| objects.contains(&next[0]) && next[1..] == bounds[..]);
+        if let Some(object) = windowed.map(|position| &mut values[position]) {
+            *object = object.without(&bounds[0]).without(&bounds[1]);
+        }
         let rows = self.emit(relation, &and_those_of(&ColumnSet::new(), &values))?;
         let compiled = values.iter().map(|value| self.compile(value, &rows)).collect::<Result<Vec<_>>>()?;
         let timings = names
@@ -53,17 +61,19 @@ impl Emitter<'_> {
         let mut times = Vec::from_iter(timings.flatten());
         let projection = Projection::new(names.iter().cloned().zip(compiled));
         let mut node = self.add(Op::Project(projection), &[rows.node], Location::empty())?;
-        if !objects.is_empty() {
+        if let Some(first) = names.iter().position(|name| objects.contains(name)) {
             // After `*`, a name may be taken by a field that is not known yet.
-            times.retain(|(name, _)| {
-                names.iter().take_while(|name| !objects.contains(name)).any(|it| it == name)
-            });
-            if let Some(&Item::Fields(scan)) = items.first() {
-                let fields = self.columns.scan(scan).fields.iter();
-                times.extend(
-                    fields.filter_map(|(name, column)| Some((name.clone(), rows.times.get(column)?.clone()))),
-                );
-            }
+            let certain = &names[..if windowed == Some(first) { first + 3 } else { first }];
+            times.retain(|(name, _)| certain.contains(name));
+            let fields = match &items[first] {
+                Item::Fields(scan) => &self.columns.scan(*scan).fields[..],
+                Item::Members(_, known) => &known[..],
+                Item::Named(..) => &[],
+            };
+            let fields = fields.iter().filter(|(name, _)| !certain.contains(name));
+            times.extend(
+                fields.filter_map(|(name, column)| Some((name.clone(), rows.times.get(column)?.clone()))),
+            );
             node = self.add(Op::Spread(objects), &[node], Location::empty())?;
         }
         Ok(Table { node, times })

@@ -142,8 +142,8 @@ impl Emitter<'_> {
         let Windows { time, size, bounds: [start, end], place, .. } = windows;
         let Some(every) = windows.every.filter(|_| time.call_among(&NOW).is_none()) else {
             let what = if windows.every.is_some() { "a window by the clock" } else { "a session" };
-            let help = "group by `window_start` or `window_end` in the same `select`, on a table that only appends, and with \
-                        the source's `time` field or `now()` as the time; only the outputs and `having` can read its bounds";
+            let help = "group by `window_start` or `window_end` in the same `select`, and with `now()` as the time only on a \
+                        table that only appends; only the outputs and `having` can read its bounds";
             return Err(Problem::new(format!("{what} cannot be used like this")).help(help).near(*place));
         };
         let compiled =

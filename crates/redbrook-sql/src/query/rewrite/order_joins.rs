@@ -25,6 +25,8 @@ pub(super) fn order_joins(join: Relation, later: Vec<Scalar>, all: &Columns) -> 
         let relation = push_filters(relation, take_within(&mut conditions, &columns), all);
         Input { is_single: relation.is_single(all), relation, columns, place }
     }));
+    // A join cannot follow the clock.
+    let by_clock = Vec::from_iter(conditions.extract_if(.., |it| it.reads_clock()));
     // A join with one row needs no equality, if that row is on its right.
     let first = inputs.iter().position(|input| !input.is_single).unwrap_or(0);
     let Input { mut relation, mut columns, .. } = inputs.remove(first);
@@ -38,7 +40,7 @@ pub(super) fn order_joins(join: Relation, later: Vec<Scalar>, all: &Columns) -> 
         relation =
             relation.join(JoinKind::Inner, next.relation, take_within(&mut conditions, &columns), next.place);
     }
-    relation.filter(conditions)
+    relation.filter([conditions, by_clock].concat())
 }
 
 fn flatten(

@@ -11,6 +11,13 @@ pub(in crate::query) fn push_filters(
     mut conditions: Vec<Scalar>,
     all: &Columns,
 ) -> Relation {
+    // `as of` looks up rows that only append, so the clock takes them back after it.
+    if matches!(relation.operator, Operator::Join(Join { as_of: Some(_), .. }))
+        && conditions.iter().any(Scalar::reads_clock)
+    {
+        let (by_clock, others) = conditions.into_iter().partition(Scalar::reads_clock);
+        return push_filters(relation, others, all).filter(by_clock);
+    }
     let passing = match &relation.operator {
         Operator::Filter(_) => {
             let (Operator::Filter(own), input) = relation.peel() else { unreachable!("it is a filter") };

@@ -24,6 +24,7 @@ const AGGREGATES: &str = include_str!("aggregates.txt");
 const OWN_FUNCTIONS: &[&str] = &[
     "hash",
     "typeof",
+    "omit_fields",
     "approx_count_distinct",
     "approx_quantile",
     "top_k",
