@@ -29,5 +29,6 @@ mod savepoints;
 mod snapshots;
 mod stores;
 mod tables;
+mod updates;
 mod watermarks;
 mod windows;

@@ -12,6 +12,7 @@ mod patterns;
 mod polling;
 mod postgres;
 mod redis;
+mod results;
 mod rows;
 mod search;
 mod sinks;

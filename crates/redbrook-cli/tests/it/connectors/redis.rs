@@ -1,4 +1,4 @@
-//! Lists and hashes.
+//! Lists, hashes and sorted sets.
 
 use std::collections::BTreeMap;
 
@@ -56,6 +56,36 @@ fn each_row_is_a_field() {
         .said(&["only part of a row", "1 rejected"]);
     assert_eq!(fields(&server, "rows"), r#"1={"id":1,"a":"x","b":"y","c":1.5} 3={"id":3,"b":"z"} "#);
     changes_to("key: rows", "").run("check job.yaml").exited(2).said(&["the place of the last"]);
+}
+
+#[test]
+fn a_hash_is_replaced_without_being_deleted() {
+    let server = Server::start();
+    server.query::<()>(&["HSET", "row:1", "stale", "1"]);
+    let sink = format!("key: 'row:{{id}}', url: '{}'", server.url());
+    changes_to(&sink, r#"{"op":"c","after":{"id":1,"a":"x"}}"#).run("run job.yaml").exited(0);
+    assert_eq!(fields(&server, "row:1"), "a=x id=1 ");
+    assert!(!server.query::<String>(&["INFO", "commandstats"]).contains("cmdstat_unlink"));
+}
+
+#[test]
+fn sorted_sets_all_over_a_cluster_take_change_events() {
+    let cluster = Server::builder().start_cluster(3, 0);
+    let desk = job(
+        "source:\n  file: {path: in.jsonl}\nsinks:\n  - sorted_set: {key: 's:{source.table}', member: id, score: n, changes: true}",
+    );
+    let lines = r#"{"op":"c","source":{"table":"a"},"after":{"id":1,"n":1}}
+{"op":"c","source":{"table":"b"},"after":{"id":1,"n":1}}
+{"op":"t","source":{"table":"b","rows":1}}
+{"op":"c","source":{"table":"b"},"after":{"id":2,"n":-2.5}}
+{"op":"c","source":{"table":"a"},"after":{"id":3,"n":null}}
+{"op":"d","source":{"table":"a"},"before":{"id":3}}
+{"op":"u","source":{"table":"a"},"before":{"id":1},"after":{"id":4,"n":8}}
+"#;
+    desk.write("in.jsonl", lines);
+    desk.run(&format!("run job.yaml --store {}", cluster.url())).exited(3).said(&["1 rejected"]);
+    let set = |key| cluster.query::<Vec<String>>(key, &["ZRANGE", key, "0", "-1", "WITHSCORES"]).join(" ");
+    assert_eq!(["s:a", "s:b"].map(set), ["4 8", "2 -2.5"]);
 }
 
 #[test]

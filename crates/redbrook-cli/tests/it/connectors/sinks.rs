@@ -19,6 +19,7 @@ each! {
     stream: stream(),
     list: list(),
     hash: hash(),
+    sorted_set: sorted_set(),
     postgres: postgres(),
     http: http(),
     elasticsearch: elasticsearch(),
@@ -84,6 +85,11 @@ fn hash() -> Place {
     on_redis("hash: {key: 'out:{n}', url: 'URL'}", ("{\"n\":\"taken\"}", "other than a hash"), |server| {
         parsed(server.query::<Vec<String>>(&["KEYS", "out:[0-9]*"]).iter().map(|key| &key[4..]))
     })
+}
+
+fn sorted_set() -> Place {
+    let sink = "sorted_set: {key: out, member: n, score: n, url: 'URL'}";
+    on_redis(sink, ("{\"n\":\"text\"}", "not a number"), |server| server.query(&["ZRANGE", "out", "0", "-1"]))
 }
 
 fn postgres() -> Place {

@@ -49,6 +49,9 @@ pub(crate) struct Pair<K, T> {
     /// Those that have begun to wait in this turn, and its number.
     fresh: VecDeque<(K, T)>,
     turn: u64,
+    /// The keys that seem to be new, each with the turn of its first addition. A row that takes that one's place takes
+    /// its wait too, or else a key that keeps changing would never be shown.
+    new_keys: HashMap<K, u64>,
     /// Each waits twice. On its way here, a new row can cancel out with its own retraction, which has a later cause, and
     /// the row that follows it may then still be to come.
     waits: [VecDeque<Wait<K, T>>; 2],
@@ -75,13 +78,16 @@ type Updates<K, T> = Vec<Event<(K, Update<T>)>>;
 
 impl<K: Key, T: Key> Pair<K, T> {
     pub(crate) fn new(additions_wait: bool) -> Self {
-        let (halves, fresh, waits) = Default::default();
-        Self { additions_wait, halves, fresh, turn: 0, waits }
+        let (halves, fresh, new_keys, waits) = Default::default();
+        Self { additions_wait, halves, fresh, turn: 0, new_keys, waits }
     }
 
     fn take(&mut self, stamp: Stamp, key: K, change: Weighted<T>, updates: &mut Updates<K, T>) {
         let Weighted { row, mut weight } = change;
         weight += self.halves.remove(&key, &row).map_or(0, |half| half.weight);
+        if weight < 0 {
+            self.new_keys.remove(&key);
+        }
         while let Some(other) = self.take_other_half(&key, weight) {
             weight += other.weight;
             let (own, copies) = (Some(row.clone()), other.weight.unsigned_abs());
@@ -92,6 +98,9 @@ impl<K: Key, T: Key> Pair<K, T> {
         if weight > 0 && !self.additions_wait {
             updates.push(Event::made(stamp, (key, Weighted { row, weight }.into())));
         } else if weight != 0 {
+            if weight > 0 {
+                self.new_keys.entry(key.clone()).or_insert(self.turn);
+            }
             self.fresh.push_back((key.clone(), row.clone()));
             self.halves.insert(key, row, Half { weight, stamp, turn: self.turn });
         }
@@ -125,7 +134,16 @@ impl<K: Key, T: Key> Pair<K, T> {
                 second.pop_front();
                 continue;
             };
-            if self.halves.get(&key, &row).is_some_and(|half| half.turn == wait.turn)
+            let is_new = self.new_keys.get(&key) == Some(&wait.turn);
+            let heir =
+                || self.halves.of(&key)?.range(..).min_by_key(|(_, half)| half.turn).map(|it| it.0.clone());
+            let due = match self.halves.get(&key, &row) {
+                Some(half) if half.turn == wait.turn => Some(row),
+                _ if is_new => heir(),
+                _ => continue,
+            };
+            self.new_keys.remove(&key);
+            if let Some(row) = due
                 && let Some(Half { weight, stamp, .. }) = self.halves.remove(&key, &row)
             {
                 quota.spend(data::size_of(&row));
@@ -144,7 +162,9 @@ impl<K: Key, T: Key> Operator for Pair<K, T> {
             self.take(stamp, key, change, &mut updates);
         }
         let mut halves = std::mem::take(&mut self.fresh);
-        halves.retain(|(key, row)| self.halves.get(key, row).is_some());
+        halves.retain(|(key, row)| {
+            self.halves.get(key, row).is_some() || self.new_keys.get(key) == Some(&self.turn)
+        });
         if !halves.is_empty() {
             halves.shrink_to_fit();
             let (since, until) = (turn.task.since, turn.task.causes.seen.clone());
