@@ -58,7 +58,8 @@ impl Binder {
             let name = kind.name().into();
             let output =
                 sink::Destination::compile(kind, &self.bound.plan, last, picks_tables, &mut self.scope)?;
-            let sink = Sink { sink: self.bound.sinks.len(), name, fields: output.required() };
+            let (fields, keeps_rows) = (output.required(), output.keeps_rows());
+            let sink = Sink { sink: self.bound.sinks.len(), name, fields, keeps_rows };
             self.bound.sinks.push(output);
             self.plan().add(None, Op::Sink(sink), &[last]).map(drop)
         })

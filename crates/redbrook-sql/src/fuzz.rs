@@ -61,7 +61,7 @@ pub fn query(text: &str) {
     match tables_in(text).and_then(|_| catalog.bind(text, &mut plan)) {
         Err(problem) => assert!(problem.span.is_some_and(|span| text.get(span).is_some())),
         Ok(rows) => {
-            let sink = Sink { sink: 0, name: "nowhere".into(), fields: FieldSet::whole() };
+            let sink = Sink { sink: 0, name: "nowhere".into(), fields: FieldSet::whole(), keeps_rows: false };
             plan.add(None, Op::Sink(sink), &[rows]).expect("a sink takes any rows");
             let (plan, job) = (rewrite(plan), Job::new("fuzz"));
             assert!(!plan.explain().to_string().is_empty());

@@ -58,14 +58,14 @@ impl Task {
         if !self.shared.stage(self.id).tracks_causes {
             return Ok(());
         }
-        let (is_unfinished, is_source) = (self.dataflow.is_unfinished(), self.is_source());
+        let (owes_changes, is_source) = (self.dataflow.owes_changes(), self.is_source());
         let (causes, outgoing) = (&mut self.context.causes, &mut self.context.outgoing);
         // A watermark is a cause too, since it closes windows.
-        let has_effects = is_unfinished || outgoing.has_records() || (is_source && outgoing.has_news());
+        let has_effects = owes_changes || outgoing.has_records() || (is_source && outgoing.has_news());
         if std::mem::take(&mut self.has_acted_by_itself) && has_effects {
             causes.add_own(self.id);
         }
-        outgoing.follow(causes, is_unfinished);
+        outgoing.follow(causes, owes_changes);
         Ok(())
     }
 }

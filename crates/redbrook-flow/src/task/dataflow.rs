@@ -149,6 +149,11 @@ impl Dataflow {
         self.instances.iter().any(|instance| instance.requests.unfinished)
     }
 
+    /// Whether changes that follow from its input so far may be still to come.
+    pub(super) fn owes_changes(&self) -> bool {
+        self.instances.iter().any(|instance| instance.requests.unfinished || instance.requests.owes_changes)
+    }
+
     /// Whether an unfinished operator has room for its results.
     pub(super) fn can_go_on(&self) -> bool {
         self.instances[self.last_full().unwrap_or(0)..].iter().any(|instance| instance.requests.unfinished)

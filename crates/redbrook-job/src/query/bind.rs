@@ -110,7 +110,7 @@ impl BoundQuery<'_> {
     /// Adds the query to `job`, with `handover` as its sink.
     pub(super) fn build(self, job: &Job, context: &Context, handover: Handover) -> Result<()> {
         let Self { job_file, sources, mut plan, result, events, .. } = self;
-        let sink = Sink { sink: 0, name: NAME.into(), fields: FieldSet::whole() };
+        let sink = Sink { sink: 0, name: NAME.into(), fields: FieldSet::whole(), keeps_rows: false };
         plan.add(None, Op::Sink(sink), &[result]).map_err(Error::invalid)?;
         let context = context.clone().read_only();
         let mut ends = Ends {

@@ -169,13 +169,17 @@ impl Destination {
             Input { schema: Some(&plan[node].output.schema), picks_tables, changing: changing.as_ref() };
         let output = kind.compile(input, scope)?;
         // The rows that it remembers can be taken back only by the query that gave them.
-        let id = || format!("{name} {} of {}", output.place(), plan.fingerprint(node));
+        let id = || format!("{name} {} of {}", output.place().unwrap_or_default(), plan.fingerprint(node));
         let changing = changing.map(|changing| changing.named(scope.claim_id_for(&id())));
         Ok(Self { output, changing })
     }
 
     pub(crate) fn required(&self) -> FieldSet {
         self.output.required()
+    }
+
+    pub(crate) fn keeps_rows(&self) -> bool {
+        self.output.place().is_some()
     }
 
     pub(crate) fn write(&self, rows: Rows, context: &Context) -> Result<(), Problem> {
@@ -208,8 +212,8 @@ pub(crate) trait Output: Send + Sync {
     }
 
     /// If it keeps rows: where, under which key, and with which fields.
-    fn place(&self) -> String {
-        String::new()
+    fn place(&self) -> Option<String> {
+        None
     }
 
     fn write(&self, records: Stream<Record>, context: &Context) -> Result<(), Problem>;

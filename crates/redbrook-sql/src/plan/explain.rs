@@ -178,6 +178,7 @@ impl Op {
     fn growing_state(&self, takes_changes: bool) -> Option<&'static str> {
         Some(match self {
             Self::Table(_) => "every row of the table",
+            Self::Sink(sink) if sink.keeps_rows && takes_changes => "every row of the result",
             Self::Group(grouping) if !grouping.by().is_empty() => "an entry for each group",
             Self::EquiJoin(EquiJoin { bounds: None, .. }) => "every row of both inputs",
             Self::TopN(TopN { partitioning: Partitioning { pace: Pace::Changing, by, .. }, .. }) => {

@@ -114,6 +114,8 @@ pub struct Sink {
     pub name: String,
     /// What it reads of each record.
     pub fields: FieldSet,
+    /// Whether it keeps rows by key. The job then has a copy of those that can change.
+    pub keeps_rows: bool,
 }
 
 /// Gives a record for each tumbling or hopping window that its `time` is in, with that window's bounds.

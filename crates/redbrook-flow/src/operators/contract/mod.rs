@@ -68,13 +68,16 @@ pub(crate) struct Requests {
     pub wake: Option<Timestamp>,
     /// The [`Context::since`] of the oldest record that it has taken and not yet dealt with.
     pub owes: Option<u64>,
+    /// Whether some of those are changes, which keeps their [causes](crate::causes) from passing. Records that only append
+    /// are halves of no update, and can wait for as long as they like.
+    pub owes_changes: bool,
     /// Whether it has no room for more records. It needs a wake-up to say otherwise.
     pub full: bool,
 }
 
 impl Requests {
     pub(crate) fn new(frontier: Frontier) -> Self {
-        Self { frontier, unfinished: false, wake: None, owes: None, full: false }
+        Self { frontier, unfinished: false, wake: None, owes: None, owes_changes: false, full: false }
     }
 }
 

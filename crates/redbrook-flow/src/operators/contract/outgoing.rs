@@ -164,9 +164,9 @@ impl Outgoing {
     }
 
     /// Takes on the causes of the task's input. None passes while some of its effects are still to come.
-    pub(crate) fn follow(&mut self, input: &Causes, is_unfinished: bool) {
+    pub(crate) fn follow(&mut self, input: &Causes, owes_changes: bool) {
         self.causes.seen.clone_from(&input.seen);
-        if !is_unfinished && !self.causes.passed.has_reached(&input.passed) {
+        if !owes_changes && !self.causes.passed.has_reached(&input.passed) {
             self.causes.passed.clone_from(&input.passed);
             self.channels.values_mut().filter(|it| it.tracks_causes).for_each(|it| it.told.fill(None));
         }

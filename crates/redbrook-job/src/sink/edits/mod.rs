@@ -79,9 +79,9 @@ impl<K: Keeper> Output for K {
         self.edits().required.clone()
     }
 
-    fn place(&self) -> String {
+    fn place(&self) -> Option<String> {
         let Edits { name, key, fields, .. } = &**self.edits();
-        format!("{name}\n{}\n{}", key.join("\t"), fields.join("\t"))
+        Some(format!("{name}\n{}\n{}", key.join("\t"), fields.join("\t")))
     }
 
     fn write(&self, records: Stream<Record>, context: &Context) -> Result<(), Problem> {

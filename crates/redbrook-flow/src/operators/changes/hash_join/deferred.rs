@@ -70,7 +70,7 @@ impl<K: Key, T: Data + Eq + Hash> Deferred<K, T> {
         }
         if !self.is_empty() {
             turn.more_to_come(Timestamp::MIN);
-            turn.requests.owes = Some(self.since);
+            (turn.requests.owes, turn.requests.owes_changes) = (Some(self.since), true);
             turn.wake_at(turn.task.now + self.paused_until.saturating_duration_since(Instant::now()));
         }
     }
