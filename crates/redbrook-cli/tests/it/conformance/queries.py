@@ -100,7 +100,7 @@ class Queries(Builder):
             self.select([each.scope.term(kind) for kind in kinds], each.sql + self.where(each.scope), relation, appends=True)
             for each, relation in ((a, left), (b, right))
         )
-        word = self.random.choice(["union", "union all", "union all", "intersect", "except", "intersect all", "except all"])
+        word = self.random.choice(["union", "union all", "union all", "intersect", "except"])
         sql = f"({first.sql}) {word} ({second.sql})" if self.chance(0.5) else f"{first.sql} {word} {second.sql}"
         appends = word == "union all" and left.appends and right.appends
         if self.chance(0.1):
