@@ -6,7 +6,7 @@ from dataclasses import replace
 from expressions import Scope, Term
 from queries import JOINS, Queries
 from relations import Input, Relation, either, table
-from tables import COLUMNS, TIMED
+from tables import COLUMNS, KEYS, TIMED, UNTIMED
 
 # A step and a size, in seconds.
 TUMBLES = [(10, 10), (7, 7), (30, 30), (60, 60)]
@@ -121,6 +121,9 @@ class Streams(Queries):
             keys += [Term(f"{source.alias}.{name}", COLUMNS[name]) for name in names]
             return self.per_window(keys, source.scope, source.sql, stream)
 
+        if self.chance(0.3):
+            untimed = f"select {', '.join(COLUMNS)} from {self.random.choice([*KEYS, *UNTIMED])} where ts is not null"
+            return self.by_name(Relation(untimed, dict(COLUMNS), False, 20), build)
         return self.by_name(self.stream(), build)
 
     def bucket(self) -> Relation:

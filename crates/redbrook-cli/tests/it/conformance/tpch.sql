@@ -1,6 +1,7 @@
 -- The 22 queries of the TPC Benchmark H, whose specification is the Transaction Processing Performance Council's. They are
 -- written out here for testing, and no figure from them is a TPC-H result. Some parameters differ from those that the
--- specification validates with, so that tiny tables give rows.
+-- specification validates with, so that tiny tables give rows. A subquery names the table of an outer column, since its own
+-- table, being JSON, could have a field of any name.
 
 -- q1
 select l_returnflag, l_linestatus, sum(l_quantity) as sum_qty, sum(l_extendedprice) as sum_base_price,
@@ -19,7 +20,7 @@ where p_partkey = ps_partkey and s_suppkey = ps_suppkey and p_size = 7 and p_typ
   and s_nationkey = n_nationkey and n_regionkey = r_regionkey and r_name = 'AMERICA'
   and ps_supplycost = (
     select min(ps_supplycost) from partsupp, supplier, nation, region
-    where p_partkey = ps_partkey and s_suppkey = ps_suppkey and s_nationkey = n_nationkey
+    where part.p_partkey = ps_partkey and s_suppkey = ps_suppkey and s_nationkey = n_nationkey
       and n_regionkey = r_regionkey and r_name = 'AMERICA')
 order by s_acctbal desc, n_name, s_name, p_partkey
 limit 100
@@ -37,7 +38,7 @@ limit 10
 select o_orderpriority, count(*) as order_count
 from orders
 where o_orderdate >= date '1993-07-01' and o_orderdate < date '1993-07-01' + interval '3' month
-  and exists (select * from lineitem where l_orderkey = o_orderkey and l_commitdate < l_receiptdate)
+  and exists (select * from lineitem where l_orderkey = orders.o_orderkey and l_commitdate < l_receiptdate)
 group by o_orderpriority
 order by o_orderpriority
 
@@ -160,7 +161,7 @@ order by supplier_cnt desc, p_brand, p_type, p_size
 select sum(l_extendedprice) / 7.0 as avg_yearly
 from lineitem, part
 where p_partkey = l_partkey and p_brand = 'Brand#13' and p_container = 'JUMBO PKG'
-  and l_quantity < (select 0.2 * avg(l_quantity) from lineitem where l_partkey = p_partkey)
+  and l_quantity < (select 0.2 * avg(l_quantity) from lineitem where l_partkey = part.p_partkey)
 
 -- q18
 select c_name, c_custkey, o_orderkey, o_orderdate, o_totalprice, sum(l_quantity) as quantity
@@ -192,7 +193,7 @@ where s_suppkey in (
     where ps_partkey in (select p_partkey from part where p_name like '%l%')
       and ps_availqty > (
         select 0.5 * sum(l_quantity) from lineitem
-        where l_partkey = ps_partkey and l_suppkey = ps_suppkey
+        where l_partkey = partsupp.ps_partkey and l_suppkey = partsupp.ps_suppkey
           and l_shipdate >= date '1994-01-01' and l_shipdate < date '1994-01-01' + interval '1' year))
   and s_nationkey = n_nationkey and n_name = 'PERU'
 order by s_name
@@ -219,6 +220,6 @@ from (
     and c_acctbal > (
       select avg(c_acctbal) from customer
       where c_acctbal > 0.00 and substring(c_phone from 1 for 2) in ('13', '31', '23', '29', '30', '18', '17'))
-    and not exists (select * from orders where o_custkey = c_custkey)) as custsale
+    and not exists (select * from orders where o_custkey = customer.c_custkey)) as custsale
 group by cntrycode
 order by cntrycode
