@@ -11,7 +11,7 @@ use crate::terminal;
 
 /// A cell shows no more of its text.
 const LONGEST_CELL: usize = 1_000;
-/// A column is not made narrower than this, even if the table is then too wide for the screen.
+/// A table that would need narrower columns to fit the screen is left as wide as it is.
 const NARROWEST: u16 = 8;
 /// The space on each side of a column's text.
 const PADDING: u16 = 2;
@@ -96,7 +96,8 @@ fn fit<'a>(table: &'a mut Table, widths: &[u16]) -> &'a mut Table {
     let fits = |most: &u16| {
         widths.iter().map(|width| usize::from(width.min(most) + PADDING + 1)).sum::<usize>() < screen
     };
-    let most = (NARROWEST..=widths.iter().copied().max().unwrap_or(0)).rev().find(fits).unwrap_or(NARROWEST);
+    let widest = widths.iter().copied().fold(NARROWEST, u16::max);
+    let most = (NARROWEST..=widest).rev().find(fits).unwrap_or(widest);
     let constraint =
         |width: &u16| ColumnConstraint::Absolute(Width::Fixed((*width).clamp(1, most) + PADDING));
     table.set_constraints(widths.iter().map(constraint))

@@ -77,14 +77,17 @@ impl Query {
 }
 
 fn compile(table: Table, description: &str) -> Result<Source, Problem> {
-    let is_closed = table.has_no_other_fields();
+    let all_fields = table.all_fields();
     let mut model = source::Model::deserialize(&Node::parse(description, &|_| None)?)?;
     if let Origin::Records(lines) = table.origin {
         let records = lines?.into_iter().map(|line| Spanned::nowhere(JsonText(line)));
         model.1 = Spanned::nowhere(source::Kind::Values(records.collect()));
     }
     let source = Source::compile(model, Some(table.name.into()), &mut Scope::new(NAME, Path::new(NAME)))?;
-    Ok(if is_closed { source.without_other_fields() } else { source })
+    match all_fields {
+        Some(names) => source.with_only(&names),
+        None => Ok(source),
+    }
 }
 
 impl BoundQuery<'_> {

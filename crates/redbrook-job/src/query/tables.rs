@@ -2,13 +2,16 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use redbrook_core::{Error, Result, Timestamp};
-use redbrook_sql::decode::{Decoding, Inferred, RecordReader, infer};
+use redbrook_sql::decode::{Conversion, Decoding, Inferred, RecordReader, TimeReader, Unit, infer};
 use redbrook_sql::problem::Problem;
 use redbrook_sql::query::{TableName, tables_in};
 use redbrook_sql::schema::FieldSet;
 use redbrook_sql::value::{Record, Value};
+use serde::Deserialize;
+use serde::de::value::StrDeserializer;
 use smol_str::SmolStr;
 
 use super::Query;
@@ -18,6 +21,8 @@ use crate::yaml::{key, quote};
 
 /// JSON whose keys are data can have any number of them, and needs none declared.
 const MOST_JSON_FIELDS: usize = 1_000;
+/// The default of a source's `max_ahead`.
+const MAX_AHEAD: Duration = Duration::from_hours(24);
 
 pub(super) enum Origin {
     File(PathBuf),
@@ -125,20 +130,25 @@ impl Table {
             self.fields().into_iter().map(|name| format!("  {}: {}", key(name), self.type_of(name, &found)));
         lines.push("fields:".into());
         lines.extend(fields);
-        // A record that lacks its event time would be rejected.
-        let is_in_all = |field: &str| {
-            let is_null = |value: &Value| value.is_null() || found.nulls.contains(&value.to_text().trim());
-            !self.sample.records.iter().any(|record| is_null(record.get(field)))
-        };
-        let time = found.time.as_ref().filter(|(field, _)| follows && is_in_all(field));
+        let time = found.time.as_ref().filter(|(field, unit)| follows && self.has_event_times(field, *unit));
         lines.extend(time.map(|(field, unit)| time_setting(field, *unit)));
         Ok(lines)
     }
 
-    /// Whether the sample has shown every field that a record can have, as one file's header does.
-    pub(super) fn has_no_other_fields(&self) -> bool {
+    /// A record is rejected if its event time is missing, or far ahead of the clock as a due date may be.
+    fn has_event_times(&self, field: &str, unit: Option<&str>) -> bool {
+        let unit = unit.and_then(|unit| Unit::deserialize(StrDeserializer::<Problem>::new(unit)).ok());
+        let conversion = Conversion::Timestamp(TimeReader { unit, ..TimeReader::default() });
+        let latest = Timestamp::now() + MAX_AHEAD;
+        let mut times = self.sample.records.iter().map(|record| conversion.value(record.get(field)));
+        times.all(|time| matches!(time, Ok(Value::Timestamp(time)) if time <= latest))
+    }
+
+    /// Every field that a record can have, if the sample shows them as one file's header does.
+    pub(super) fn all_fields(&self) -> Option<Vec<SmolStr>> {
         let is_one_file = matches!(&self.origin, Origin::File(path) if path.is_file());
-        is_one_file && self.sample.is_text && !self.sample.records.is_empty()
+        let has_header = is_one_file && self.sample.is_text && !self.sample.records.is_empty();
+        has_header.then(|| self.fields().into_iter().cloned().collect())
     }
 
     /// In the order in which they first come.

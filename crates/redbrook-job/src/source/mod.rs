@@ -28,7 +28,7 @@ use redbrook_flow::Stream;
 use redbrook_sql::decode::{Decoding, RecordReader};
 use redbrook_sql::plan::{EventTime, Op, Scan};
 use redbrook_sql::problem::Problem;
-use redbrook_sql::schema::{FieldSet, Schema};
+use redbrook_sql::schema::{FieldSet, Rest, Schema};
 use redbrook_sql::value::Record;
 use redbrook_sql::value::spelling::is_other_case;
 use schemars::JsonSchema;
@@ -255,9 +255,13 @@ impl Source {
         self.attach(required, build)
     }
 
-    /// For a source whose records are known to have only the declared fields.
-    pub(crate) fn without_other_fields(self) -> Self {
-        Self { schema: self.schema.closed(), ..self }
+    /// For a source whose records are known to have just these fields, in this order.
+    pub(crate) fn with_only(self, names: &[SmolStr]) -> Result<Self, Problem> {
+        let mut schema = Schema::new(Rest::Nothing);
+        for name in names {
+            schema.set(name, self.schema.field(name)?);
+        }
+        Ok(Self { schema, ..self })
     }
 
     pub(crate) fn side(&self) -> Option<SmolStr> {

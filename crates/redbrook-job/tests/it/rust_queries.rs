@@ -127,6 +127,20 @@ async fn following_keeps_a_join_of_a_stream_and_a_file_right_and_writes_nothing(
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn following_keeps_a_files_columns_in_order_and_its_times_that_are_missing_or_to_come() {
+    for (time, shown) in [
+        ("2024-05-01", r#""2024-05-01T00:00:00Z""#),
+        ("2999-01-01", r#""2999-01-01T00:00:00Z""#),
+        ("NA", "null"),
+    ] {
+        let folder = folder(&[("in.csv", &format!("id,due\n1,2024-01-01\n2,{time}\n"))]);
+        let query = Query::new("select * from t where id = 2").file("t", folder.path().join("in.csv"));
+        let row = format!(r#"{{"id":2,"due":{shown}}}"#);
+        follow_until(&mut query.follow().await.unwrap(), &mut ResultSet::new(), &[&row]).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_job_files_views_are_tables_and_its_queues_are_left_alone() {
     let text = "
 name: j

@@ -173,12 +173,6 @@ impl Schema {
         self.is_of_changes
     }
 
-    /// With no fields but those that it lists.
-    #[must_use]
-    pub fn closed(self) -> Self {
-        Self { rest: Rest::Nothing, ..self }
-    }
-
     /// The names of its fields, if it can have no others.
     pub fn all_names(&self) -> Option<Vec<SmolStr>> {
         (self.rest == Rest::Nothing).then(|| self.names().cloned().collect())
