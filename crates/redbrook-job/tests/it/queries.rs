@@ -74,7 +74,6 @@ fn a_mistake_is_shown_at_its_place_with_its_fix() {
             "event time",
         ),
         ("select sum(^amount) from plain", "`fields: {amount: float}`"),
-        ("select * from plain order by ^amount limit 3", "its order is not known"),
         ("with ^recursive t as (select 1) select * from t", "not supported"),
         ("^delete from bid", "starts with `select`"),
         ("select 1; ^select 2", "`views`"),

@@ -14,8 +14,9 @@ use crate::plan::{Op, Order, Over, Pace, Partitioning, Ranking, TopN};
 use crate::projection::Projection;
 use crate::query::columns::ColumnSet;
 use crate::query::mistake::Result;
-use crate::query::relation::{Partition, Relation, WindowCall};
+use crate::query::relation::{Partition, Relation, Sort, WindowCall};
 use crate::query::scalar::{Column, Scalar, as_call};
+use crate::schema::Type;
 
 const IN_ORDER: Option<&str> = Some("to partition, order or rank rows");
 
@@ -112,7 +113,8 @@ impl Emitter<'_> {
     }
 
     fn partitioning(&self, rows: &Emitted, partition: &Partition, may_stream: bool) -> Result<Partitioning> {
-        let compile = |value| self.compile_in(value, &rows.fields, &self.known(rows).schema, IN_ORDER);
+        let compile =
+            |value: &Scalar| self.compile_in(value, &rows.fields, &self.known(rows).schema, IN_ORDER);
         let (mut by, mut order) = (Vec::<(smol_str::SmolStr, _)>::new(), Vec::new());
         for key in &partition.by {
             let compiled = compile(key)?;
@@ -121,12 +123,16 @@ impl Emitter<'_> {
         }
         for sort in &partition.order {
             let compiled = compile(&sort.by)?;
-            compiled.ty().check_orderable().map_err(|problem| sort.by.blame(problem))?;
-            order.push(Order {
-                by: compiled.into(),
-                is_descending: sort.is_descending,
-                nulls_first: sort.nulls_first,
-            });
+            // Undeclared text may hold numbers, and as text `10` would come before `9`.
+            let number = Scalar::made("try_cast(a as double)", &[&sort.by], sort.by.place);
+            let number =
+                matches!(compiled.ty(), Type::Undeclared(_)).then(|| compile(&number)).transpose()?;
+            let &Sort { is_descending, nulls_first, .. } = sort;
+            order.extend(number.into_iter().chain([compiled]).map(|by| Order {
+                by: by.into(),
+                is_descending,
+                nulls_first,
+            }));
         }
         let first = partition.order.first().filter(|first| may_stream && !first.is_descending);
         let pace = if partition
