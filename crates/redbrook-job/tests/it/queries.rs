@@ -204,6 +204,13 @@ fn what_event_time_bounds_only_appends_and_frees_its_state() {
             false,
             true,
         ),
+        ("select count(*) from bid group by date_trunc('day', at - interval '5 hours')", true, false),
+        (
+            "select count(*) from tumble(bid, at, interval '1 minute') b \
+             join auction for system_time as of b.at a on a.id = b.auction group by window_start, a.seller",
+            true,
+            false,
+        ),
         ("select lag(price) over (order by at) from bid", true, false),
         ("select lead(price) over (order by at) from bid", false, true),
         ("select price from bid order by price desc limit 3", false, false),
@@ -230,6 +237,11 @@ async fn odd_queries_give_their_rows() {
     for (sql, expected) in [
         ("select * exclude (at) from t join u using (k)", json!([{"id": 4, "k": 2, "y": 4}])),
         ("select * from t right join u using (k) where id is null", json!([{"k": 3, "y": 1}])),
+        ("with w as (from u where k = 3) from w where y = 1", json!([{"k": 3, "y": 1}])),
+        (
+            "select coalesce(z, 0) + 1 as z from u group by coalesce(z, 0) + 1 having coalesce(z, 0) + 1 = 1",
+            json!([{"z": 1}]),
+        ),
         ("select * replace (y * 2 as y) from u where k = 2", json!([{"k": 2, "y": 8}])),
         ("select distinct * exclude (id, at) from t order by k", json!([{"k": 1}, {"k": 2}])),
         ("select id from (from t order by id desc) limit 2", json!([{"id": 4}, {"id": 3}])),

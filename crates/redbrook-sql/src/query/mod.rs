@@ -9,6 +9,7 @@
 mod bind;
 mod columns;
 mod emit;
+mod from_first;
 mod mistake;
 mod parse;
 mod relation;

@@ -10,6 +10,7 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
 use super::TableName;
+use super::from_first::add_selects;
 use super::mistake::{Mistake, Result};
 use super::scalar::children;
 use crate::expr::Sql;
@@ -43,7 +44,7 @@ pub(super) fn parse(sql: &str) -> Result<Parsed> {
         return Err(too_large(&format!("has more than {MOST_WORDS} words and signs")));
     }
     check_start(tokens.first())?;
-    let mentions = mentions(&tokens);
+    let (mentions, tokens) = (mentions(&tokens), add_selects(tokens));
     let mut parser = Parser::new(&Sql).with_recursion_limit(MOST_NESTING).with_tokens_with_locations(tokens);
     let query = *parser.parse_query().map_err(invalid)?;
     let has_ended = parser.consume_token(&Token::SemiColon);

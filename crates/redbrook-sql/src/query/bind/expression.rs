@@ -39,6 +39,8 @@ pub(super) struct Context<'a> {
     pub clause: Clause,
     pub aliases: &'a [Alias],
     pub windows: &'a [NamedWindowDefinition],
+    /// Those of `group by`, as they are written.
+    pub keys: &'a [Expr],
     /// Of the last thing before it that has a place.
     pub place: Location,
     parameters: &'a [String],
@@ -53,6 +55,7 @@ impl<'a> Context<'a> {
             clause,
             aliases: &[],
             windows: &[],
+            keys: &[],
             place,
             parameters: &[],
             is_in_aggregate: false,
@@ -116,6 +119,13 @@ impl Binder<'_> {
         let parameters: Vec<_>;
         let place = own_place(tree).unwrap_or(context.place);
         let mut context = Context { place, ..context };
+        // A key that is written again is that key, even if it reads a field with an alias's name.
+        if matches!(context.clause, Clause::Having | Clause::Last)
+            && !matches!(tree, Expr::Identifier(_))
+            && context.keys.contains(tree)
+        {
+            context.clause = Clause::GroupBy;
+        }
         if let Some(membership) = as_membership(tree) {
             *tree = membership;
         }

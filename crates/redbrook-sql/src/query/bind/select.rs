@@ -2,8 +2,8 @@
 
 use smol_str::SmolStr;
 use sqlparser::ast::{
-    self, Distinct, Expr, OrderBy, OrderByExpr, OrderByKind, OrderByOptions, OrderBySort, Select, SelectItem,
-    SelectItemQualifiedWildcardKind,
+    self, Distinct, Expr, GroupByExpr, OrderBy, OrderByExpr, OrderByKind, OrderByOptions, OrderBySort,
+    Select, SelectItem, SelectItemQualifiedWildcardKind,
 };
 use sqlparser::tokenizer::Location;
 
@@ -67,6 +67,9 @@ impl Binder<'_> {
         let (mut relation, scope) = self.from(&select.from, outer)?;
         let mut context = Context::new(&scope, Clause::Select, place);
         context.windows = &select.named_window;
+        if let GroupByExpr::Expressions(keys, _) = &select.group_by {
+            context.keys = keys;
+        }
         let mut objects = Vec::new();
         let (outputs, aliases) = self.outputs(select, context, &mut objects)?;
         relation = objects.into_iter().fold(relation, |relation, object| relation.compute(vec![object]));
@@ -156,11 +159,6 @@ impl Binder<'_> {
                 _ => return Err(unsupported("this form of output", "select", context.place)),
             }
             check_width(outputs.len(), select.select_token.0.span.start)?;
-        }
-        // `from orders` alone selects everything.
-        if select.projection.is_empty() {
-            outputs
-                .extend(self.all_items(context, objects).iter().map(|item| Output::of(item, context.place)));
         }
         match outputs.is_empty() {
             true => Err(Problem::new("this `select` has no columns").near(context.place)),

@@ -12,7 +12,7 @@ use crate::problem::Problem;
 use crate::projection::Projection;
 use crate::query::columns::ColumnSet;
 use crate::query::mistake::Result;
-use crate::query::relation::{Definition, Operator, Partition, Relation, Sort, WindowCall, Windows};
+use crate::query::relation::{Definition, Join, Operator, Partition, Relation, Sort, WindowCall, Windows};
 use crate::query::scalar::{Column, NOW, Scalar, as_call};
 use crate::schema::Type;
 use crate::value::Interval;
@@ -69,8 +69,13 @@ impl Emitter<'_> {
         if !bounds.is_empty() {
             return Ok(Emitted { times: bounds, ..self.window(rows, all, INSTANT, false, [None; 2])? });
         }
-        if let Some((key, Timing::Bucket { lag, bucket })) =
-            timings.into_iter().find(|it| matches!(it.1, Timing::Bucket { .. }))
+        let buckets = timings.into_iter().filter_map(|(key, timing)| match timing {
+            Timing::Bucket { lag, bucket } => Some((key, lag, bucket)),
+            _ => None,
+        });
+        // The shortest closes first.
+        if let Some((key, lag, bucket)) =
+            buckets.min_by_key(|(.., it)| (it.width.months, it.width.exact_micros()))
         {
             return self.group_buckets(rows, all, key, lag, bucket);
         }
@@ -224,7 +229,10 @@ impl Definitions<'_> {
 /// way there do.
 fn take_windows(input: &mut Relation, all: Definitions, read: &mut ColumnSet) -> Option<Windows> {
     match &input.operator {
-        Operator::Filter(_) | Operator::Compute(_) | Operator::Unnest(_) => {
+        Operator::Filter(_)
+        | Operator::Compute(_)
+        | Operator::Unnest(_)
+        | Operator::Join(Join { as_of: Some(_), .. }) => {
             read.extend(input.operator.scalars().into_iter().flat_map(Scalar::columns));
             take_windows(&mut input.inputs[0], all, read)
         }

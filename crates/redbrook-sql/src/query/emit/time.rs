@@ -106,13 +106,12 @@ impl Emitter<'_> {
         compiled?.ok()?.constant().cloned()
     }
 
-    /// For `date_trunc` and `time_bucket` of a time column.
+    /// For `date_trunc` and `time_bucket` of a time that has a lag.
     fn bucket(&self, value: &Scalar, times: &Times) -> Option<Timing> {
         let (name, call) = as_call(value.tree())?;
         let arguments = Vec::from_iter(arguments_of(call)?.into_iter().map(|tree| value.part(tree)));
         let [width, time, more @ ..] = &arguments[..] else { return None };
-        let column = time.as_column()?;
-        let lag = times.get(&column)?.lag()?;
+        let lag = self.lag(time, times)?;
         let (width, zone) =
             match (name, self.constant(width)?, more.first().map(|third| self.constant(third))) {
                 ("date_trunc" | "datetrunc", Value::String(unit), None) => {
@@ -128,8 +127,8 @@ impl Emitter<'_> {
                 _ => return None,
             };
         let epoch = Scalar::made("timestamp '1970-01-01 00:00:00'", &[], value.place);
-        let first = value
-            .try_replace::<()>(&mut |tree| Ok((Column::of(tree) == Some(column)).then(|| epoch.operand())));
+        let first =
+            value.try_replace::<()>(&mut |tree| Ok((bare(tree) == time.tree()).then(|| epoch.operand())));
         let Value::Timestamp(origin) = self.constant(&first.ok()?)? else { return None };
         let origin = if zone.is_some() { Timestamp::from_micros(0) } else { origin };
         let is_whole =
