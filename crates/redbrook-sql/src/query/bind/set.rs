@@ -64,7 +64,15 @@ impl Binder<'_> {
     }
 
     pub(super) fn distinct(&mut self, mut bound: Bound, place: Location) -> Result<Bound> {
-        let keys = self.all_columns(&mut bound, place);
+        // A field of a `*` is among what is selected.
+        let mut sorted: Vec<Column> = bound.order.iter().filter_map(|sort| sort.by.as_column()).collect();
+        sorted.retain(|column| bound.items.iter().any(|item| self.holds(item, *column)));
+        let mut keys = self.all_columns(&mut bound, place);
+        for column in sorted {
+            if keys.iter().all(|(key, _)| *key != column) {
+                keys.push((column, Scalar::of(column, place)));
+            }
+        }
         if let Some(sort) = bound.order.iter().find(|sort| keys.iter().all(|(_, key)| *key != sort.by)) {
             let problem =
                 Problem::new("with `distinct`, `order by` can only go by the columns that are selected");

@@ -93,7 +93,7 @@ impl Binder<'_> {
         position
     }
 
-    fn holds(&self, item: &Item, column: Column) -> bool {
+    pub(super) fn holds(&self, item: &Item, column: Column) -> bool {
         match item {
             Item::Named(_, own) => *own == column,
             Item::Fields(scan) => self.columns.scan(*scan).fields.iter().any(|(_, own)| *own == column),
