@@ -131,7 +131,8 @@ impl Table {
         lines.push("fields:".into());
         lines.extend(fields);
         let time = found.time.as_ref().filter(|(field, unit)| follows && self.has_event_times(field, *unit));
-        lines.extend(time.map(|(field, unit)| time_setting(field, *unit)));
+        // Its unit is under `fields`.
+        lines.extend(time.map(|(field, _)| time_setting(field, None)));
         Ok(lines)
     }
 

@@ -141,6 +141,15 @@ async fn following_keeps_a_files_columns_in_order_and_its_times_that_are_missing
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn following_closes_windows_by_an_inferred_event_time() {
+    let folder = folder(&[("in.csv", "ts\n1700000000000\n1700000001000\n1700009000000\n")]);
+    let query = Query::new("select count(*) as n from t group by date_trunc('hour', ts)");
+    let mut query = query.file("t", folder.path().join("in.csv")).follow().await.unwrap();
+    assert!(!query.needs_result_set());
+    follow_until(&mut query, &mut ResultSet::new(), &[r#"{"n":2}"#]).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_job_files_views_are_tables_and_its_queues_are_left_alone() {
     let text = "
 name: j
