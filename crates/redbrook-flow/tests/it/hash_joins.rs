@@ -216,6 +216,19 @@ async fn rows_are_not_kept_once_the_other_input_has_ended() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_row_that_came_before_its_lasting_partner_is_freed_when_it_goes() {
+    for kind in [Semi, Anti, Mark] {
+        let inputs = open();
+        let (job, results) = start(Spec::plain(kind, [true, false]), &inputs).await;
+        for (side, weight, kept) in [(0, 1, 1), (1, 1, 2), (0, -1, 1)] {
+            inputs[side].extend(0, [Weighted { row: (Some(1), 5), weight }]);
+            assert_eq!(settle(&job).await, kept, "{kind:?}");
+        }
+        assert!(table(results.records()).is_empty(), "{kind:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_pair_whose_condition_fails_is_one_dead_letter_and_no_match() {
     let inputs = open();
     let (job, results) =

@@ -58,8 +58,9 @@ impl<K: Key, T: Data + Clone + Eq + Hash> Sides<K, T> {
         }
         for ((stamp, change), &partners) in changes.iter().zip(&progress.partners) {
             results.alone(side, *stamp, change.with(&change.row), partners > 0)?;
+            // A row that has a partner for good need not be kept, but one that came before its partner has been.
             let is_settled = partners > 0 && !rules.kind.gives_pairs() && !rules.changes[RIGHT];
-            if self.is_needed[side] && !(side == LEFT && is_settled) {
+            if self.is_needed[side] && !(side == LEFT && is_settled && change.weight > 0) {
                 let counted = if rules.kind.counts_partners(side) { partners } else { 0 };
                 self.held[side].update(key, change, counted)?;
             }
