@@ -28,7 +28,11 @@ class Queries(Builder):
     def distinct(self, relation: Relation) -> Relation:
         source = self.read(relation, is_alone=True)
         terms = [source.scope.term() for _ in range(self.random.randint(1, 2))]
-        return self.select(terms, source.sql + self.where(source.scope), relation, word="select distinct")
+        rest = source.sql + self.where(source.scope)
+        if self.chance(0.3):
+            rest += f" order by {source.scope.order([term.sql for term in terms])}"
+            return self.select(terms, rest, relation, word=f"select distinct on ({terms[0].sql})")
+        return self.select(terms, rest, relation, word="select distinct")
 
     def group(self, relation: Relation) -> Relation:
         source = self.read(relation, is_alone=True)
@@ -63,6 +67,9 @@ class Queries(Builder):
         a, b, kind = self.read(left), self.read(right), self.random.choice(JOINS)
         scope, size = a.scope + b.scope, max(left.size * right.size / 5, left.size, right.size)
         on = " and ".join([a.scope.against(b.scope) for _ in range(1 + self.chance(0.15))] + self.extras(a.scope, b.scope))
+        if self.chance(0.05):
+            rest = f"{a.sql} {self.random.choice(['semi', 'anti'])} join {b.sql} on {on}"
+            return self.select(self.outputs(a.scope), rest, left, right)
         if kind == "join" and self.chance(0.2):
             rest = f"{a.sql}, {b.sql} where {on}"
         elif left.is_table and right.is_table and self.chance(0.1):
@@ -210,6 +217,9 @@ class Queries(Builder):
                 more = self.random.choice(["", "", ", 2", f", 1, {scope.constant(term.kind)}"])
                 return Term(f"{name}({term.sql}{more}) over {over}", term.kind)
         call = scope.aggregate(is_over=True)
+        if self.chance(0.2):
+            term = scope.term()
+            call = Term(f"{self.random.choice(['first_value', 'last_value'])}({term.sql})", term.kind)
         return Term(f"{call.sql} over ({window} rows {self.frame(may_follow)})", call.kind)
 
     def top(self, relation: Relation, window: str | None = None) -> Relation:
