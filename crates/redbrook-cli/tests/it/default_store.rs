@@ -78,6 +78,23 @@ fn each_drain_appends_what_a_first_run_would_write() {
 }
 
 #[test]
+fn totals_do_not_read_on_after_a_drain() {
+    let (server, desk) = (Server::start(), Desk::new());
+    let sources = format!("{{t: {{list: {{key: in, url: '{}'}}}}}}", server.url());
+    let sql = "select count(*) as n from t";
+    desk.write(
+        "job.yaml",
+        &format!("name: j\nsources: {sources}\nsql: {sql}\nsinks: [file: {{path: out.jsonl}}]\n"),
+    );
+    push(&server, [1, 2]);
+    desk.run("run job.yaml --drain").exited(0);
+    push(&server, [3]);
+    desk.run("run job.yaml --drain").exited(1).said(&["the job was drained", "--catch-up"]);
+    assert_eq!(server.query::<u64>(&["LLEN", "in"]), 1);
+    assert_eq!(parse(&desk.read("out.jsonl")).last().unwrap()["after"], json!({"n": 2}));
+}
+
+#[test]
 fn a_file_that_is_taken_away_after_a_drain_is_started_anew_and_each_has_one_header() {
     let server = Server::start();
     for sink in ["out.csv", "out.csv, columns: [at, shop]"] {

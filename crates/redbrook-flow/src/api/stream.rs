@@ -52,6 +52,13 @@ impl<T: Send + 'static> Stream<T> {
         self
     }
 
+    /// Says that the results of the step that made this stream stand on every record that it has had.
+    #[doc(hidden)]
+    pub fn cumulative(self) -> Self {
+        self.graph.lock().nodes[self.outlet.node].is_cumulative = true;
+        self
+    }
+
     /// Adds `version` to the settings of the step that made this stream. Change it when the step's state comes to
     /// mean something else, such as with another key, and an upgrade refuses to carry that state over.
     pub fn version(self, version: &str) -> Self {

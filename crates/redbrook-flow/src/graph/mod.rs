@@ -62,6 +62,8 @@ pub(crate) struct Node {
     pub reencode: Option<Reencode>,
     /// Whether its state says what the sink after it holds, and so lasts as long as that does.
     pub mirrors_sink: bool,
+    /// Whether its results stand on every record that it has had. Neither it nor what follows it can start afresh alone.
+    pub is_cumulative: bool,
     /// Whether it holds records, under their keys, until their [causes](crate::causes) have passed.
     pub waits_for_causes: bool,
     pub outputs: Vec<Output>,
@@ -119,6 +121,7 @@ impl Node {
             numbering: None,
             reencode: None,
             mirrors_sink: false,
+            is_cumulative: false,
             waits_for_causes: false,
             outputs: vec![Output::default()],
             operator: Box::new(move || Box::new(operator())),

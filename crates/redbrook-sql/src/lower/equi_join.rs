@@ -56,11 +56,11 @@ fn unbounded(join: &EquiJoin, left: Carried, right: Carried, id: Id) -> Rows {
         condition: condition(join, pairs),
     };
     if appends {
-        return Rows::Appends(id.name_exactly(join.appends(record)));
+        return Rows::Appends(id.name_cumulative(join.appends(record)));
     }
     // Results cancel by their bytes, and so also where only a field that they lack has changed.
     let packer = Packer::whole();
-    let changes = id.name_exactly(join.changes(move |joined| packer.pack(&record(joined)?)));
+    let changes = id.name_cumulative(join.changes(move |joined| packer.pack(&record(joined)?)));
     Rows::Changes(changes.map_or_reject(|change| unpack(&change.row).map(|row| change.with(row))))
 }
 

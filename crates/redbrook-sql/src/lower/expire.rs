@@ -36,7 +36,7 @@ pub(super) fn lower(
         .expire_changes()
     };
     Rows::Changes(
-        id.name_exactly(changes).map_or_reject(|change| unpack(&change.row).map(|row| change.with(row))),
+        id.name_cumulative(changes).map_or_reject(|change| unpack(&change.row).map(|row| change.with(row))),
     )
 }
 

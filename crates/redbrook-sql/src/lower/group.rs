@@ -10,8 +10,10 @@ pub(super) fn lower(grouping: &Grouping, rows: Rows, id: Id) -> Result<Rows, Pro
     let contributions = id.name_part("input", rows.weigh(move |record| before.contribution(record)));
     let groups = grouping.groups(takes_changes, contributions.has_order())?;
     if takes_changes || grouping.has_aggregates() || grouping.by().is_empty() {
-        return Ok(Rows::Changes(id.name_exactly(contributions.group(groups).version(&grouping.version()))));
+        return Ok(Rows::Changes(
+            id.name_cumulative(contributions.group(groups).version(&grouping.version())),
+        ));
     }
-    let keys = id.name_exactly(contributions.distinct_keys(groups));
+    let keys = id.name_cumulative(contributions.distinct_keys(groups));
     Ok(Rows::Appends(id.name_part("output", keys.try_map(move |key| after.row(key, [], &Totals::default())))))
 }

@@ -171,6 +171,11 @@ impl Id<'_> {
         self.name(stream.version(&self.exact_version()))
     }
 
+    /// The same, for one whose results stand on every row that it has had.
+    fn name_cumulative<T: Send + 'static>(self, stream: Stream<T>) -> Stream<T> {
+        self.name_exactly(stream.cumulative())
+    }
+
     fn exact_version(self) -> String {
         format!("of plan {:016x}", self.1)
     }

@@ -19,7 +19,7 @@ pub(super) fn lower(over: &Over, Carried { rows, packer }: Carried, id: Id) -> R
         Ok::<_, Rejected>(record)
     };
     if over.partitioning.pace == Pace::Changing {
-        let changes = id.name_exactly(rows.changes().over_changes("over", functions, arrange));
+        let changes = id.name_cumulative(rows.changes().over_changes("over", functions, arrange));
         return Rows::Changes(changes.map_or_reject(move |it| record(&it.row).map(|row| it.with(row))));
     }
     let results = id.name_exactly(rows.appends().over_in_time(functions, arrange));

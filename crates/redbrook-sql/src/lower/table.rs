@@ -14,7 +14,7 @@ pub(super) fn lower(key: &[SmolStr], Carried { rows, packer }: Carried, id: Id) 
         Events { key: key.iter().cloned().map(Field::new).collect(), fault: Field::new(FAULT), packer };
     let any_key = |number: u16| Key::of_one(Value::Int(number.into()));
     let changes = rows.appends().into_rows(move |event, table| events.apply(event, table), complete, any_key);
-    Rows::Changes(id.name_exactly(changes).netted().try_flat_map(|change| {
+    Rows::Changes(id.name_cumulative(changes).netted().try_flat_map(|change| {
         unless_retracted(change.weight, known(&change.row)).map(|row| row.map(|row| change.with(row)))
     }))
 }

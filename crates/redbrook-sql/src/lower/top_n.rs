@@ -30,5 +30,7 @@ pub(super) fn lower(node: &TopN, Carried { rows, packer }: Carried, id: Id) -> R
             return Rows::Appends(results.map_or_reject(move |result| record(&result)));
         }
     };
-    Rows::Changes(id.name_exactly(changes).map_or_reject(move |it| record(&it.row).map(|row| it.with(row))))
+    Rows::Changes(
+        id.name_cumulative(changes).map_or_reject(move |it| record(&it.row).map(|row| it.with(row))),
+    )
 }

@@ -1,8 +1,8 @@
 //! SQL queries, from their text onto the [`Plan`].
 //!
-//! A query is [parsed](parse), and [bound](bind) to a tree of [relations](relation) in which every name is resolved.
-//! [Rewrites](rewrite) turn subqueries into joins and move conditions to where they belong. That tree is then
-//! [emitted](emit) as nodes of the plan, whose order no later rewrite may change.
+//! A query is parsed, and bound to a tree of relations in which every name is resolved.
+//! Rewrites turn subqueries into joins and move conditions to where they belong. That tree is then
+//! emitted as nodes of the plan, whose order no later rewrite may change.
 //!
 //! The `span` of a [`Problem`] from here is a range of the query's text.
 

@@ -70,6 +70,32 @@ fn sinks_that_keep_no_rows_get_change_events() {
 }
 
 #[test]
+fn an_upgrade_is_refused_where_a_sink_would_lack_the_rows_so_far() {
+    let totals = |sql: &str, sinks: &str| {
+        format!(
+            "name: j\n{}\nsql: select {sql} from t\nsinks: [{sinks}]\n",
+            PLAYERS.replace("source:", "sources:\n t:")
+        )
+    };
+    let (desk, sink) = (players("{discard: {}}"), "{file: {path: out.jsonl}}");
+    desk.write("job.yaml", &totals("sum(n) + 1 as n", sink));
+    change(&desk, json!([{"id": 1, "n": 1}, {"id": 2, "n": 2}]));
+    start(&desk, "--catch-up").finish().exited(0);
+    for edited in [
+        totals("sum(n) + 2 as n", sink),
+        totals("sum(n) + 1 as n", "{file: {path: moved.jsonl}}"),
+        totals("sum(n) + 1 as n", &format!("{sink}, {{sql: select count(*) as n from t, discard: {{}}}}")),
+    ] {
+        desk.write("job.yaml", &edited);
+        start(&desk, "--catch-up --upgrade").finish().exited(1).said(&["would lack the rows", "--reset"]);
+    }
+    desk.write("job.yaml", &totals("sum(n) + 1 as n", sink));
+    change(&desk, json!([1]));
+    start(&desk, "--catch-up --upgrade --partitions 3").finish().exited(0);
+    assert_eq!(written(&desk, "out.jsonl").last().unwrap()["after"], json!({"n": 3}));
+}
+
+#[test]
 fn hashes_and_sorted_sets_follow_the_rows() {
     let server = Server::start();
     let desk = players(

@@ -3,6 +3,7 @@
 use redbrook_core::{Error, Result, TaskId};
 
 use crate::graph::NodeId;
+use crate::graph::plan::Plan;
 use crate::shared::manifest::{Manifest, StageManifest, StepManifest};
 
 pub(super) struct Mapping<'a> {
@@ -36,6 +37,37 @@ impl Successor {
 }
 
 impl Mapping<'_> {
+    /// Refuses a cumulative step that would lose its state, or be followed by something that lacks its earlier results.
+    pub(super) fn check_cumulative(&self, plan: &Plan) -> Result<()> {
+        let is_kept = |new: &StepManifest| {
+            let has_its_place = |old: &&StepManifest| old.id == new.id || new.kind == "sink";
+            let mut old = self.old.steps.iter().filter(has_its_place);
+            old.any(|old| (&old.kind, &old.detail) == (&new.kind, &new.detail))
+        };
+        let mut kept_before: Vec<Option<&StepManifest>> = Vec::new();
+        for (node, step) in plan.nodes.iter().zip(&self.new.steps) {
+            if node.is_cumulative && self.is_finished {
+                return Err(Error::invalid(format!(
+                    "the job was drained, which ended step {}, and its results stand on the records that it had. Use \
+                     --reset to start again from what the sources hold now, and --catch-up in place of --drain to keep \
+                     the state from run to run",
+                    step.id
+                )));
+            }
+            let before = step.inputs.iter().find_map(|&(input, _)| *kept_before.get(input)?);
+            if let Some(before) = before.filter(|_| (step.has_state || step.kind == "sink") && !is_kept(step))
+            {
+                return Err(Error::invalid(format!(
+                    "step {} is new or changed, and would lack the rows that step {} has already given; use --reset to \
+                     compute them again, or undo the change",
+                    step.id, before.id
+                )));
+            }
+            kept_before.push(before.or((node.is_cumulative && is_kept(step)).then_some(step)));
+        }
+        Ok(())
+    }
+
     pub(super) fn successor(&self, task: TaskId) -> Result<Successor> {
         let old = self
             .old

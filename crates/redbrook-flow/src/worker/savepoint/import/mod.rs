@@ -62,6 +62,7 @@ impl<'a> Import<'a> {
         reads_on: bool,
     ) -> Result<Self> {
         let mapping = Mapping { old, new, is_finished: reads_on };
+        mapping.check_cumulative(plan)?;
         mapping.old.tasks().try_for_each(|task| mapping.successor(task).map(drop))?;
         let job = new.job(&settings.name);
         let mut tasks = BTreeMap::new();
