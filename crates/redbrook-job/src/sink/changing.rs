@@ -59,7 +59,8 @@ impl Changing {
             true => keyed
                 .map(|Weighted { row: (key, row), weight }| (key, Weighted { row, weight }))
                 .updates(&self.id),
-            false => keyed.updates_within_turns(),
+            // It has no state, but its events go on from those of the same query alone.
+            false => keyed.id(format!("rows-{}", self.id)).cumulative().updates_within_turns(),
         };
         updates
             .explode(|update| event(update).map(|event| std::iter::repeat_n(event, update.copies as usize)))

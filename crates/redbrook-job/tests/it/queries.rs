@@ -286,7 +286,8 @@ fn a_view_or_a_named_query_is_computed_once() {
         format!("sql: with totals as ({totals}) {twice}"),
     ] {
         let plan = parse(&rest).unwrap().explain();
-        assert_eq!(plan.nodes.iter().filter(|node| node.detail.contains("sum(")).count(), 1, "{plan}");
+        let sums = plan.nodes.iter().filter(|node| node.detail.contains("aggregating [sum("));
+        assert_eq!(sums.count(), 1, "{plan}");
     }
 }
 

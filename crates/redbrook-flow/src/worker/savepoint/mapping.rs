@@ -55,8 +55,8 @@ impl Mapping<'_> {
                 )));
             }
             let before = step.inputs.iter().find_map(|&(input, _)| *kept_before.get(input)?);
-            if let Some(before) = before.filter(|_| (step.has_state || step.kind == "sink") && !is_kept(step))
-            {
+            let needs_all = step.has_state || node.is_cumulative || step.kind == "sink";
+            if let Some(before) = before.filter(|_| needs_all && !is_kept(step)) {
                 return Err(Error::invalid(format!(
                     "step {} is new or changed, and would lack the rows that step {} has already given; use --reset to \
                      compute them again, or undo the change",
