@@ -89,7 +89,7 @@ fn totals_do_not_read_on_after_a_drain() {
     push(&server, [1, 2]);
     desk.run("run job.yaml --drain").exited(0);
     push(&server, [3]);
-    desk.run("run job.yaml --drain").exited(1).said(&["the job was drained", "--catch-up"]);
+    desk.run("run job.yaml --drain").exited(2).said(&["the job was drained", "--catch-up"]);
     assert_eq!(server.query::<u64>(&["LLEN", "in"]), 1);
     assert_eq!(parse(&desk.read("out.jsonl")).last().unwrap()["after"], json!({"n": 2}));
 }

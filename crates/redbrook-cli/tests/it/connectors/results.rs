@@ -87,7 +87,7 @@ fn an_upgrade_is_refused_where_a_sink_would_lack_the_rows_so_far() {
         totals("sum(n) + 1 as n", &format!("{sink}, {{sql: select count(*) as n from t, discard: {{}}}}")),
     ] {
         desk.write("job.yaml", &edited);
-        start(&desk, "--catch-up --upgrade").finish().exited(1).said(&["would lack the rows", "--reset"]);
+        start(&desk, "--catch-up --upgrade").finish().exited(2).said(&["would lack the rows", "--reset"]);
     }
     desk.write("job.yaml", &totals("sum(n) + 1 as n", sink));
     change(&desk, json!([1]));
