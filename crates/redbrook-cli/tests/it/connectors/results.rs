@@ -89,9 +89,9 @@ fn an_upgrade_is_refused_where_a_sink_would_lack_the_rows_so_far() {
         desk.write("job.yaml", &edited);
         start(&desk, "--catch-up --upgrade").finish().exited(2).said(&["would lack the rows", "--reset"]);
     }
-    desk.write("job.yaml", &totals("sum(n) + 1 as n", sink));
+    desk.write("job.yaml", &format!("{}partitions: 3\n", totals("sum(n) + 1 as n", sink)));
     change(&desk, json!([1]));
-    start(&desk, "--catch-up --upgrade --partitions 3").finish().exited(0);
+    start(&desk, "--catch-up --upgrade").finish().exited(0);
     assert_eq!(written(&desk, "out.jsonl").last().unwrap()["after"], json!({"n": 3}));
 }
 
